@@ -1,0 +1,1 @@
+"""Sorting, selection, counting and accurate sums: the only code that knows the platform."""
