@@ -1,19 +1,90 @@
 """Reductions over the class axis of logits."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+
+from jaxmetrics.kernels.dispatch import by_platform
+from jaxmetrics.kernels.keys import order_key
+from jaxmetrics.kernels.sums import sum_columns
 
 
 def softmax_loss(logits: Array, labels: Array) -> tuple[Array, Array]:
-    """Each row's cross-entropy and the logarithm of its softmax denominator."""
-    z = logits.astype(float)
-    top = lax.stop_gradient(z.max(axis=1))
-    rest = jnp.log(jnp.exp(z - top[:, None]).sum(axis=1))
-    own = jnp.take_along_axis(z, labels[:, None], axis=1)[:, 0]
-    return (top - own) + rest, top + rest
+    """Each row's cross-entropy and the logarithm of its softmax denominator.
+
+    The second is not finite exactly when the row holds NaN, +inf or only -inf. Such a row has
+    gradient zero, so masking the results is enough to keep it out of a gradient.
+    """
+    return _loss(logits, labels)
 
 
 def argmax_rows(x: Array) -> Array:
-    """The column of each row's maximum, the first on ties."""
-    return jax.lax.argmax(x, 1, jnp.int32)
+    """The column of each row's maximum, the first on ties. NaN counts as the maximum."""
+
+    def plain(x: Array) -> Array:
+        return lax.argmax(x, 1, jnp.int32)
+
+    if jax.export.is_symbolic_dim(x.shape[1]) or x.shape[1] < 32 or x.dtype.itemsize > 4:
+        return plain(x)
+    return by_platform(x, cpu=_packed_argmax, accelerator=plain)
+
+
+def _packed_argmax(x: Array) -> Array:
+    """A CPU vectorises a maximum of integers, not an argmax, so the column rides in the key."""
+    key = jnp.where(x != x, np.uint32(2**32 - 1), order_key(x).astype(jnp.uint32))
+    column = lax.broadcasted_iota(jnp.uint32, x.shape, 1)
+    with jax.enable_x64(True):
+        packed = (key.astype(jnp.uint64) << 32) | (~column).astype(jnp.uint64)
+        # With two results, XLA fuses the reduction instead of splitting it into stages.
+        tops = lax.reduce(
+            (packed, packed), (np.uint64(0),) * 2, lambda a, b: tuple(map(lax.max, a, b)), (1,)
+        )
+        return (~lax.max(*tops).astype(jnp.uint32)).astype(jnp.int32)
+
+
+def _is_label(logits: Array, labels: Array) -> Array:
+    return lax.broadcasted_iota(labels.dtype, logits.shape, 1) == labels[:, None]
+
+
+def _forward(
+    logits: Array, labels: Array, add_up: Callable[[Array], Array]
+) -> tuple[Array, Array, Array, Array]:
+    """The loss, the top logit, and with the top taken off, the log denominator and rival terms."""
+    top = lax.stop_gradient(logits).max(axis=1).astype(float)
+    own = jnp.take_along_axis(logits, labels[:, None], axis=1, mode="clip")[:, 0].astype(float)
+    # Leaving the label's term out of the sum keeps the digits of a tiny loss.
+    rivals = jnp.where(_is_label(logits, labels), 0, jnp.exp(logits.astype(float) - top[:, None]))
+    excess = jnp.log1p(add_up(rivals) + jnp.expm1(own - top))
+    return (top - own) + excess, top, excess, rivals
+
+
+@jax.custom_jvp
+def _loss(logits: Array, labels: Array) -> tuple[Array, Array]:
+    loss, top, excess, _ = _forward(logits, labels, sum_columns)
+    return loss, top + excess
+
+
+@_loss.defjvp
+def _loss_jvp(primals: Any, tangents: Any) -> Any:
+    logits, labels = primals
+    # The terms can wait in the gradient's buffer, unless that has a narrower type. Then they are
+    # computed again, with the subtraction reversed so that XLA does not see them as the same.
+    kept = logits.dtype == jnp.result_type(float)
+    loss, top, excess, rivals = _forward(
+        logits, labels, partial(jnp.sum, axis=1) if kept else sum_columns
+    )
+    if not kept:
+        rivals = jnp.exp(-(top[:, None] - logits.astype(float)))
+    valid, is_label = jnp.isfinite(excess), _is_label(logits, labels)
+    tangent = tangents[0].astype(float)
+
+    def along(at_label: Array) -> Array:
+        slope = jnp.where(is_label, at_label[:, None], rivals * jnp.exp(-excess)[:, None])
+        return (jnp.where(valid[:, None], slope, 0) * tangent).sum(1)
+
+    return (loss, top + excess), (along(jnp.expm1(-loss)), along(jnp.exp(-loss)))

@@ -1,19 +1,168 @@
-"""Sums and maxima over the rows of an array."""
+"""Sums and maxima over the rows of an array, fused with the expression that makes the rows.
 
+XLA's CPU backend hands a large reduction to a library that fuses only plain arithmetic. An operand
+with a `where` in it is written to memory first, which takes four times as long as the sum. So on a
+CPU a first pass, which XLA compiles itself and fuses, folds every eight rows into one.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
+
+from jaxmetrics.kernels.dispatch import by_platform
+
+# LLVM vectorises across the lanes only if it can unroll the depth. With a long formula it gives up
+# at a depth of 12, and the pass is then seven times slower.
+_DEPTH, _LANES = 8, 16
+_BLOCK = _DEPTH * _LANES
+_FOLD_FROM = 2**14
+# XLA splits a reduction over more entries than this into stages, and fuses nothing into them.
+_UNSPLIT = 32
 
 
 def sum_rows(x: Array) -> Array:
-    """The sum over axis 0, in the type of `x`."""
-    return jnp.sum(x, axis=0, dtype=x.dtype)
+    """The sum over axis 0, in the type of `x`. Its rounding error does not grow with the rows."""
+    return sum_each((x,))[0]
 
 
 def sum_each(xs: tuple[Array, ...]) -> tuple[Array, ...]:
-    """`sum_rows` of each array."""
-    return tuple(sum_rows(x) for x in xs)
+    """`sum_rows` of each array, in one pass if they have one shape and type."""
+    if len({jax.typeof(x).update(weak_type=False) for x in xs}) != 1:
+        return tuple(sum_rows(x) for x in xs)
+    if not _worth_folding(xs[0]):
+        return _plain_sums(xs)
+    return (_float_sums if _is_float(xs[0]) else _folded_sums)(xs)
+
+
+def sum_columns(x: Array) -> Array:
+    """The sum over axis 1 of a float matrix, fused as well where the width allows."""
+    if not is_whole(x) or _UNSPLIT < x.shape[1] < _BLOCK:
+        return lax.reduce_sum(x, (1,))
+    if x.shape[1] <= _UNSPLIT:
+        return lax.reduce(x, np.zeros((), x.dtype), fused_add, (1,))
+    return jax.vmap(lambda row: _float_sums((row,))[0])(x)
 
 
 def max_rows(x: Array) -> Array:
-    """The maximum over axis 0."""
-    return jnp.max(x, axis=0)
+    """The maximum over axis 0, or NaN if there is one. Tied maxima share the gradient."""
+    return _float_max(x) if _is_float(x) else _max(x)
+
+
+def is_whole(*arrays: Array) -> bool:
+    """Whether the arrays may be cut into blocks: their shapes are known, and no mesh splits them.
+
+    The partitioner would bring sharded rows together to cut them.
+    """
+    meshes = [jax.sharding.get_abstract_mesh(), *(jax.typeof(x).sharding.mesh for x in arrays)]
+    return not (
+        any(jax.export.is_symbolic_dim(length) for x in arrays for length in x.shape)
+        or any(m.shape[a] > 1 for m in meshes for a in m.axis_names if a not in m.manual_axes)
+    )
+
+
+def least(dtype: Any) -> np.ndarray:
+    """The maximum of no values."""
+    is_float = jnp.issubdtype(dtype, jnp.floating)
+    return np.array(-np.inf if is_float else jnp.iinfo(dtype).min, dtype)
+
+
+def fused_add(a: Array, b: Array) -> Array:
+    """`a + b`, spelt so that XLA's CPU backend keeps a reduction by it away from its library."""
+    return lax.sub(a, lax.neg(b))
+
+
+def fused_max(a: Array, b: Array) -> Array:
+    """The same for the maximum, which is NaN if either is."""
+    return lax.select((a > b) | (a != a), a, b)
+
+
+def _is_float(x: Array) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.floating)
+
+
+def _worth_folding(x: Array) -> bool:
+    return is_whole(x) and x.shape[0] >= _BLOCK and x.size >= _FOLD_FROM
+
+
+def _blocks(x: Array, identity: np.ndarray) -> Array:
+    """The rows as (blocks, depth, lanes, ...), filled up with `identity`."""
+    n, rest = x.shape[0], x.shape[1:]
+    if n % _BLOCK:
+        # The last block overlaps its neighbour. Padding would stop vectorisation, and a separate
+        # tail would be a second use of `x`, for which XLA writes `x` to memory.
+        wanted = lax.iota(jnp.int32, -(-n // _BLOCK)) * _BLOCK
+        start = jnp.minimum(wanted, n - _BLOCK)
+        x = jax.vmap(
+            lambda row: lax.dynamic_slice_in_dim(x, row, _BLOCK, allow_negative_indices=False)
+        )(start)
+        fresh = lax.broadcasted_iota(jnp.int32, x.shape, 1) >= lax.broadcast_in_dim(
+            wanted - start, x.shape, (0,)
+        )
+        x = jnp.where(fresh, x, identity)
+    return x.reshape(-1, _DEPTH, _LANES, *rest)
+
+
+def _fold(
+    xs: tuple[Array, ...], combine: Callable[[Array, Array], Array], identity: np.ndarray
+) -> tuple[Array, ...]:
+    """Arrays with an eighth of the rows, which reduce to the same results."""
+    folded = lax.reduce(
+        tuple(_blocks(x, identity) for x in xs),
+        (identity,) * len(xs),
+        lambda a, b: tuple(map(combine, a, b)),
+        (1,),
+    )
+    return tuple(x.reshape(-1, *x.shape[2:]) for x in folded)
+
+
+def _plain_sums(xs: tuple[Array, ...]) -> tuple[Array, ...]:
+    return tuple(lax.reduce_sum(x, (0,)) for x in xs)
+
+
+def _folded_sums(xs: tuple[Array, ...]) -> tuple[Array, ...]:
+    zero = np.zeros((), xs[0].dtype)
+    return by_platform(
+        xs, cpu=lambda xs: _plain_sums(_fold(xs, fused_add, zero)), accelerator=_plain_sums
+    )
+
+
+_float_sums = jax.custom_jvp(_folded_sums)
+
+
+@_float_sums.defjvp
+def _sums_jvp(primals: Any, tangents: Any) -> Any:
+    return _float_sums(*primals), _plain_sums(*tangents)
+
+
+def _plain_max(x: Array) -> Array:
+    top = lax.reduce_max(x, (0,))
+    if not _is_float(x):
+        return top
+    # A large maximum on a CPU can skip NaN, and so can one across devices. A sum cannot.
+    return jnp.where(jnp.isnan(lax.reduce_sum(abs(x), (0,))), jnp.nan, top)
+
+
+def _max(x: Array) -> Array:
+    if not _worth_folding(x):
+        return _plain_max(x)
+    return by_platform(
+        x,
+        cpu=lambda x: _plain_max(*_fold((x,), fused_max, least(x.dtype))),
+        accelerator=_plain_max,
+    )
+
+
+_float_max = jax.custom_jvp(_max)
+
+
+@_float_max.defjvp
+def _max_jvp(primals: Any, tangents: Any) -> Any:
+    (x,), (tangent,) = primals, tangents
+    top = _float_max(x)
+    is_top = x == top[None]
+    ties = jnp.maximum(is_top.sum(0, dtype=x.dtype), 1)
+    return top, jnp.where(is_top, tangent, 0).sum(0) / ties
