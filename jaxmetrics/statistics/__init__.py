@@ -1,0 +1,1 @@
+"""The mergeable summaries that every metric is computed from."""

@@ -1,0 +1,32 @@
+"""The integer forms in which a histogram holds values. Both are part of the stored format."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+_OCTAVE = 2**23
+_SIGN = 2**31
+_TINY, _HALF, _ONE = (int(np.float32(x).view(np.uint32)) for x in (2.0**-24, 0.5, 1.0))
+
+
+def bin_key(values: Array) -> Array:
+    """A 32-bit key that never falls as the value rises, and spreads usual scores out evenly.
+
+    It is the float32's bits, with two changes. Values from 0.5 to 1 are keyed by their distance
+    from 1, so that confident probabilities are told apart as well as small ones. The room for that
+    comes from magnitudes under 2**-24, which give up three bits.
+    """
+    values = values.astype(jnp.float32)
+    size = lax.bitcast_convert_type(jnp.abs(values), jnp.uint32)
+    key = jnp.where(size < _TINY, size >> 3, size - np.uint32(_TINY - (_TINY >> 3)))
+    at_half = _HALF - _TINY + (_TINY >> 3)
+    mirrored = np.uint32(at_half + _HALF) - lax.bitcast_convert_type(1 - values, jnp.uint32)
+    positive = jnp.where(size < _HALF, key, jnp.where(size < _ONE, mirrored, key + 23 * _OCTAVE))
+    return jnp.where(jnp.signbit(values), np.uint32(_SIGN) - key, np.uint32(_SIGN) + positive)
+
+
+def decode(codes: Array) -> Array:
+    """The floats behind `order_key`."""
+    sign = codes.dtype.type(1 << (8 * codes.dtype.itemsize - 1))
+    bits = jnp.where(codes >= sign, codes ^ sign, -codes)
+    return lax.bitcast_convert_type(bits, np.dtype(f"f{codes.dtype.itemsize}"))

@@ -1,0 +1,199 @@
+"""The constant-memory store of an ordered statistic: a histogram that finds its own range.
+
+Values are mapped to 32-bit keys. A lane, which is one column of one group, remembers its least and
+greatest key, and puts a key in bin `(key >> shift) % bins`, with the smallest shift at which that
+range fits. As the range grows, neighbouring bins are joined. The bins therefore depend only on the
+values seen, not on their order or on how they were split.
+"""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxmetrics.kernels.count import segment_sum
+from jaxmetrics.kernels.keys import order_key
+from jaxmetrics.kernels.pair import Pair, two_sum
+from jaxmetrics.kernels.scan import running_sum
+from jaxmetrics.statistics.arithmetic import real
+from jaxmetrics.statistics.bin_keys import bin_key, decode
+from jaxmetrics.statistics.order import Columns, Ordered, column_shape
+from jaxmetrics.statistics.quantiles import Sample
+from jaxmetrics.statistics.ranking import Ranking, Sweep
+from jaxmetrics.statistics.rows import MAX_CELLS, Rows
+from jaxmetrics.statistics.varying import varying_like
+
+# A sparse update adds this many rows at a time in plain floats, within 3e-6 at the very worst.
+CHUNK = 256
+NO_KEY = np.uint32(2**32 - 1)
+
+
+class Bins(NamedTuple):
+    """Arrays of shape (lanes, bins), and each lane's range of keys."""
+
+    weights: tuple[Pair, ...]  # Of the positives and the negatives, or of all rows.
+    least: Array  # The bin's extreme values, as their `order_key`.
+    greatest: Array
+    first: Array
+    last: Array
+
+
+class _Entries(NamedTuple):
+    """A batch as a flat list of values. One that does not count has a cell past the end."""
+
+    cell: Array
+    code: Array
+    weights: tuple[Array, ...]
+
+
+@dataclass(frozen=True)
+class Binned:
+    """Keeps a `Ranking` or a `Distribution` in `bins` bins for each column and group."""
+
+    statistic: Ordered
+    bins: int
+    num_groups: int | None
+    shape: tuple[int, ...]  # Of the columns.
+
+    def empty(self, terms: tuple[Array, ...], rows: Rows) -> Bins:
+        shape = ((self.num_groups or 1) * prod(self.shape), self.bins)
+        if prod(shape) > MAX_CELLS // 4:
+            raise ValueError(
+                f"bins={self.bins:,} makes {prod(shape):,} bins over all columns and groups; the "
+                f"limit is {MAX_CELLS // 4:,}."
+            )
+        nothing = jnp.zeros(shape, order_key(terms[0]).dtype)
+        weights = tuple(Pair.of(jnp.zeros(shape, float)) for _ in terms)
+        return Bins(
+            weights, ~nothing, nothing, jnp.full(shape[0], NO_KEY), jnp.zeros(shape[0], jnp.uint32)
+        )
+
+    def update(self, state: Bins, terms: tuple[Array, ...], rows: Rows) -> Bins:
+        terms, rows, _ = self.statistic.pool(*lax.stop_gradient((terms, rows)))
+        rows, width = rows.weighty(), prod(column_shape(terms))
+        values, *labels = (x.reshape(rows.size, width) for x in terms)
+        key = bin_key(values)
+        signed = lax.bitcast_convert_type(key ^ np.uint32(2**31), jnp.int32)
+        first, last = (
+            lax.bitcast_convert_type(x, jnp.uint32).reshape(-1) ^ np.uint32(2**31)
+            for x in (~rows.max(~signed), rows.max(signed))
+        )
+        state = self._widen(state, first, last)
+
+        lane = jnp.arange(width, dtype=jnp.int32)[None]
+        if rows.groups is not None:
+            lane = lane + rows.groups[:, None] * width
+        slot = (key >> self._shift(state.first, state.last)[lane]) % np.uint32(self.bins)
+        cell = rows.hide(lane * self.bins + slot.astype(jnp.int32), state.least.size)
+        sides = (labels[0], ~labels[0]) if labels else (jnp.ones(values.shape, bool),)
+        entries = _Entries(cell, order_key(values), tuple(map(rows.weigh, sides)))
+        return self._add(state, jax.tree.map(jnp.ravel, entries))
+
+    def merge(self, a: Bins, b: Bins) -> Bins:
+        return _join(self._widen(a, b.first, b.last), self._widen(b, a.first, a.last))
+
+    def restore(self, state: Bins, whole: bool, lean: int = 0) -> Columns:
+        shift = self._shift(state.first, state.last)
+
+        def view(lane: Bins, shift: Array) -> Any:
+            start = ((lane.first >> shift) % np.uint32(self.bins)).astype(jnp.int32)
+            weights = [jnp.roll(pair.value, -start) for pair in lane.weights]
+            least, greatest = (jnp.roll(x, -start) for x in (lane.least, lane.greatest))
+            used = least <= greatest
+            low, high = (jnp.where(used, real(decode(x)), 0) for x in (least, greatest))
+            if isinstance(self.statistic, Ranking):
+                tps, fps = (running_sum(x[::-1]) for x in weights)
+                blurred = (least < greatest)[::-1]
+                return Sweep(low[::-1], tps, fps, used[::-1], Rows(self.bins), None, blurred, lean)
+            values = {-1: low, 0: low + (high - low) / 2, 1: high}[lean]
+            return Sample(values, Rows(self.bins, weights[0], used), running_sum(weights[0]), lean)
+
+        lanes = (self.num_groups,) * bool(self.num_groups) + (-1,) * (prod(self.shape) > 1)
+        views = jax.tree.map(lambda x: x.reshape(lanes + x.shape[1:]), jax.vmap(view)(state, shift))
+        return Columns(views, self.shape, self.num_groups is not None)
+
+    def _shift(self, first: Array, last: Array) -> Array:
+        shifts = jnp.arange(32, dtype=jnp.uint32)[None]
+        span = (last[:, None] >> shifts) - (first[:, None] >> shifts)
+        too_wide = (span >= self.bins) & (first <= last)[:, None]
+        return too_wide.sum(1, dtype=jnp.uint32)
+
+    def _widen(self, state: Bins, first: Array, last: Array) -> Bins:
+        """The state with bins wide enough for the keys from `first` to `last` as well."""
+        first, last = jnp.minimum(state.first, first), jnp.maximum(state.last, last)
+        wanted = self._shift(first, last)
+        shift = jnp.where(state.first <= state.last, self._shift(state.first, state.last), wanted)
+
+        def double(carry: tuple[Bins, Array]) -> tuple[Bins, Array]:
+            bins, shift = carry
+            due = shift < wanted
+            doubled = jax.vmap(self._double)(bins, shift)
+            keep = jax.tree.map(lambda new, old: jax.vmap(jnp.where)(due, new, old), doubled, bins)
+            return keep, shift + due.astype(jnp.uint32)
+
+        # A loop that seldom runs, not a `cond`: XLA would copy the bins into the other branch.
+        state = varying_like(state, wanted)
+        state, _ = lax.while_loop(lambda carry: (carry[1] < wanted).any(), double, (state, shift))
+        return state._replace(first=first, last=last)
+
+    def _double(self, lane: Bins, shift: Array) -> Bins:
+        """One lane with bins of twice the width."""
+        size = np.uint32(self.bins)
+        first, last = lane.first >> shift, lane.last >> shift
+        base = first >> 1
+        ahead = (jnp.arange(self.bins, dtype=jnp.uint32) + size - base % size) % size
+
+        def half(which: int) -> Bins:
+            old = 2 * (base + ahead) + which
+            used = (ahead <= (last >> 1) - base) & (old >= first) & (old <= last)
+            weights, least, greatest = jax.tree.map(
+                lambda x: jnp.where(used, x[old % size], 0),
+                (lane.weights, ~lane.least, lane.greatest),
+            )
+            return lane._replace(weights=weights, least=~least, greatest=greatest)
+
+        return _join(half(0), half(1))
+
+    def _add(self, state: Bins, entries: _Entries) -> Bins:
+        shape, count = state.least.shape, entries.cell.shape[0]
+        weights, least, greatest = jax.tree.map(jnp.ravel, state[:3])
+        least = least.at[entries.cell].min(entries.code, mode="drop")
+        greatest = greatest.at[entries.cell].max(entries.code, mode="drop")
+        weights = tuple(
+            _add_sparsely(pair, entries.cell, real(weight))
+            if count <= max(CHUNK, least.size // 8)
+            else pair.plus(Pair.of(segment_sum(weight, entries.cell, least.size)))
+            for pair, weight in zip(weights, entries.weights, strict=True)
+        )
+        tables = jax.tree.map(lambda x: x.reshape(shape), (weights, least, greatest))
+        return Bins._make([*tables, state.first, state.last])
+
+
+def _join(a: Bins, b: Bins) -> Bins:
+    return a._replace(
+        weights=tuple(map(Pair.plus, a.weights, b.weights)),
+        least=jnp.minimum(a.least, b.least),
+        greatest=jnp.maximum(a.greatest, b.greatest),
+    )
+
+
+def _add_sparsely(table: Pair, cell: Array, weight: Array) -> Pair:
+    """Add to the low parts, then renormalise only the cells touched: O(batch), not O(bins)."""
+
+    def add(table: Pair, chunk: tuple[Array, Array]) -> tuple[Pair, None]:
+        cell, weight = chunk
+        low = table.low.at[cell].add(weight, mode="drop")
+        fresh = two_sum(table.high[cell], low[cell])
+        high = table.high.at[cell].set(fresh.high, mode="drop")
+        return Pair(high, low.at[cell].set(fresh.low, mode="drop")), None
+
+    if cell.shape[0] <= CHUNK:
+        return add(table, (cell, weight))[0]
+    short = -cell.shape[0] % CHUNK
+    cell = jnp.pad(cell, (0, short), constant_values=table.high.size).reshape(-1, CHUNK)
+    weight = jnp.pad(weight, (0, short)).reshape(-1, CHUNK)
+    return lax.scan(add, varying_like(table, weight), (cell, weight))[0]

@@ -1,0 +1,101 @@
+"""Counts of agreement between true and predicted labels."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmetrics.kernels.count import class_counts
+from jaxmetrics.statistics.arithmetic import along_rows, others
+from jaxmetrics.statistics.rows import Rows
+from jaxmetrics.statistics.sums import Additive
+
+MAX_CONFUSION_CLASSES = 2**14
+
+
+class Counts(NamedTuple):
+    """Each class against the rest. `seen` is positive if a row, of any weight, names the class."""
+
+    tp: Array
+    fp: Array
+    fn: Array
+    tn: Array
+    seen: Array
+
+    @property
+    def support(self) -> Array:
+        return self.tp + self.fn
+
+    @property
+    def predicted(self) -> Array:
+        return self.tp + self.fp
+
+
+def outcomes(truth: Array, guess: Array) -> tuple[Array, Array, Array, Array]:
+    """The true and false positives, and the false and true negatives, of two boolean arrays."""
+    return truth & guess, ~truth & guess, truth & ~guess, ~truth & ~guess
+
+
+@dataclass(frozen=True)
+class ClassCounts(Additive):
+    """`Counts` in O(classes) memory, for terms `(truth, guess)`.
+
+    They are boolean tables with a column for each class, or integers up to `size`, where `size`
+    itself stands for every class that was not asked for.
+    """
+
+    size: int
+    counts: ClassVar[bool] = True
+
+    def summarise(self, terms: tuple[Array, Array], rows: Rows) -> Counts:
+        truth, guess = terms
+        if truth.ndim == 2:
+            tp, fp, fn, tn = rows.totals(*outcomes(truth, guess))
+            return Counts(tp, fp, fn, tn, jnp.broadcast_to(along_rows(rows.count(), tp), tp.shape))
+        (true_cells, count), (guessed_cells, _) = (rows.cells(x, self.size + 1) for x in terms)
+
+        def tables(weight: Array | None) -> list[Array]:
+            return [
+                rows.by_group(x) for x in class_counts(true_cells, guessed_cells, weight, count)
+            ]
+
+        tp, fp, fn = tables(rows.weight)
+        # Repeats are positive in every row present, so only true weights can hide a class.
+        hides = rows.weight is not None and rows.weight.dtype != jnp.int32
+        seen = sum(tables(None)) if hides else tp + fp + fn
+        tn = tp[..., ::-1] if self.size == 1 else jnp.maximum(others(tp + fn) - fp, 0)
+        return Counts(*(jnp.asarray(x)[..., :-1] for x in (tp, fp, fn, tn, seen)))
+
+
+class Table(NamedTuple):
+    """Weights by true class and predicted class, and the number of times each class is named."""
+
+    matrix: Array
+    seen: Array
+
+
+@dataclass(frozen=True)
+class Confusion(Additive):
+    """The `Table` of integer terms `(truth, guess)`. A row that holds `size` is left out."""
+
+    size: int
+    counts: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        if self.size > MAX_CONFUSION_CLASSES:
+            raise ValueError(
+                f"A confusion matrix takes at most {MAX_CONFUSION_CLASSES:,} classes, not "
+                f"{self.size:,}. Choose some with labels=, or use multilabel_confusion_matrix."
+            )
+
+    def summarise(self, terms: tuple[Array, Array], rows: Rows) -> Table:
+        truth, guess = terms
+        size = self.size
+        cell = jnp.where((truth == size) | (guess == size), size**2, truth * size + guess)
+        matrix = rows.histogram(cell, size**2)
+        matrix = matrix.reshape(*matrix.shape[:-1], size, size)
+        if rows.weight is None:
+            return Table(matrix, matrix.sum(-1) + matrix.sum(-2))
+        once = rows.unweighted()
+        return Table(matrix, once.histogram(truth, size) + once.histogram(guess, size))

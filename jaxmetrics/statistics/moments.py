@@ -1,0 +1,114 @@
+"""Means with the scatter about them. Raw squares would cancel when a mean is large."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxmetrics.kernels.pair import Pair, two_sum
+from jaxmetrics.statistics.arithmetic import along_rows, ratio, real
+from jaxmetrics.statistics.base import Statistic
+from jaxmetrics.statistics.rows import Rows
+
+
+class Centred(NamedTuple):
+    """The means of one variable `x` or two, and scatters in the order `xx` or `xx, xy, yy`."""
+
+    weight: Pair
+    means: tuple[Pair, ...]
+    scatters: tuple[Pair, ...]
+
+    @property
+    def variances(self) -> tuple[Array, ...]:
+        """The scatters for each unit of weight."""
+        return tuple(ratio(scatter.value, self.weight.value) for scatter in self.scatters)
+
+
+def _anchor(x: Array, rows: Rows, weight: Array) -> Array:
+    """Nearly the mean of `x`, and exactly it if `x` is constant.
+
+    The sum is taken about a row of the greatest weight, which cannot lie far from the mean.
+    """
+    x = lax.stop_gradient(x)
+    if rows.weight is not None:
+        heaviest = rows.only(rows.weight == rows.spread(rows.max(rows.weight)))
+    else:
+        heaviest = rows
+    start = x[0] if heaviest.present is None and rows.groups is None else heaviest.max(x)
+    start = jnp.where(jnp.isfinite(start), start, 0)
+    shift = ratio(rows.total(x - rows.spread(start)), along_rows(weight, start), 0)
+    return lax.stop_gradient(start + shift)
+
+
+def _pool(a: Centred, b: Centred) -> tuple[Pair, tuple[Pair, ...]]:
+    """The weight and means of both. The heavier mean is moved, so an empty side changes nothing."""
+    weight = a.weight.plus(b.weight)
+    means = []
+    for mean_a, mean_b in zip(a.means, b.means, strict=True):
+        weight_a, weight_b = (along_rows(x.weight.value, mean_a.high) for x in (a, b))
+        from_a = weight_a >= weight_b
+        base = Pair(*(jnp.where(from_a, x, y) for x, y in zip(mean_a, mean_b, strict=True)))
+        share = ratio(jnp.where(from_a, weight_b, -weight_a), weight_a + weight_b, 0)
+        means.append(base.plus(Pair.of(mean_a.gap_to(mean_b) * share)))
+    return weight, tuple(means)
+
+
+@dataclass(frozen=True)
+class Moments(Statistic):
+    """The means and centred second moments of a tuple of terms."""
+
+    def summarise(self, terms: tuple[Array, ...], rows: Rows) -> Centred:
+        return centred(terms, rows)
+
+    def merge(self, a: Centred, b: Centred) -> Centred:
+        weight, means = _pool(a, b)
+        gaps = [x.gap_to(y) for x, y in zip(a.means, b.means, strict=True)]
+        pull = along_rows(a.weight.value * ratio(b.weight.value, weight.value, 0), gaps[0])
+        between = (pull * x * y for x, y in combinations_with_replacement(gaps, 2))
+        scatters = zip(a.scatters, b.scatters, between, strict=True)
+        return Centred(weight, means, tuple(x.plus(y).plus(Pair.of(z)) for x, y, z in scatters))
+
+
+def centred(terms: tuple[Array, ...], rows: Rows) -> Centred:
+    """The moments of one batch."""
+    weight = rows.mass()
+    anchors = [_anchor(x, rows, weight) for x in terms]
+    gaps = [x - rows.spread(anchor) for x, anchor in zip(terms, anchors, strict=True)]
+    sums = rows.totals(*gaps, *(x * y for x, y in combinations_with_replacement(gaps, 2)))
+    firsts, seconds = sums[: len(terms)], sums[len(terms) :]
+    mass = along_rows(real(weight), firsts[0])
+    offsets = [ratio(first, mass, 0) for first in firsts]
+    excess = (mass * x * y for x, y in combinations_with_replacement(offsets, 2))
+    scatters = tuple(Pair.of(x - y) for x, y in zip(seconds, excess, strict=True))
+    return Centred(Pair.of(weight), tuple(map(two_sum, anchors, offsets)), scatters)
+
+
+@dataclass(frozen=True)
+class Dispersion(Statistic):
+    """The mean of a term, and its total Bregman divergence from that mean.
+
+    `divergence(x, mean, x - mean)` takes the difference as well, which is known more exactly than
+    its ends. About any other centre, the total grows by the weight times the divergence of the
+    mean from that centre. So this merges just as a variance does.
+    """
+
+    divergence: Callable[[Array, Array, Array], Array]
+
+    def summarise(self, terms: Array, rows: Rows) -> Centred:
+        weight, (mean,), _ = centred((terms,), rows)
+        high, low = map(rows.spread, mean)
+        scatter = rows.total(self.divergence(terms, high + low, (terms - high) - low))
+        return Centred(weight, (mean,), (Pair.of(scatter),))
+
+    def merge(self, a: Centred, b: Centred) -> Centred:
+        weight, (mean,) = _pool(a, b)
+        scatter = a.scatters[0].plus(b.scatters[0])
+        for side in a, b:
+            mass = along_rows(side.weight.value, mean.high)
+            gap = jnp.where(mass == 0, 0, mean.gap_to(side.means[0]))
+            own = jnp.where(mass == 0, mean.value, side.means[0].value)
+            scatter = scatter.plus(Pair.of(mass * self.divergence(own, mean.value, gap)))
+        return Centred(weight, (mean,), (scatter,))
