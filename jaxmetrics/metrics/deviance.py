@@ -1,0 +1,171 @@
+"""The deviances of the Tweedie family: normal, Poisson, gamma and those between."""
+
+import math
+from typing import Annotated, Any, Unpack
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmetrics.definition.faults import tweedie_domain
+from jaxmetrics.definition.metric import metric
+from jaxmetrics.definition.notes import warn_if
+from jaxmetrics.definition.options import ArrayLike, Number, Numeric, RowOptions, is_finite
+from jaxmetrics.definition.plan import Plan
+from jaxmetrics.definition.readers.values import Values
+from jaxmetrics.metrics.outputs import mean_of, needs_two_rows
+from jaxmetrics.statistics.arithmetic import ratio
+from jaxmetrics.statistics.base import Bound
+from jaxmetrics.statistics.moments import Centred, Dispersion
+from jaxmetrics.statistics.sums import Mean, RowCount, Total
+
+deviance = metric(Values(single_output=True), higher_is_better=False)
+Power = Annotated[
+    Number,
+    Numeric(
+        "0 or less, or 1 or more", lambda p: ((p <= 0) | (p >= 1)) & is_finite(p), specialise=True
+    ),
+]
+SERIES_RADIUS = 0.25
+
+
+def _pick(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """`where` for two thunks, which traces only one if the condition is a Python bool."""
+    if isinstance(condition, bool):
+        return if_true() if condition else if_false()
+    return jnp.where(condition, if_true(), if_false())
+
+
+def _box_cox(log: Array, exponent: Any) -> Array:
+    """(exp(exponent · log) − 1) / exponent, with its limit at exponent 0."""
+    return _pick(
+        exponent == 0,
+        lambda: log + exponent * log**2 / 2,
+        lambda: jnp.expm1(exponent * log) / _or_one(exponent),
+    )
+
+
+def _or_one(x: Any) -> Any:
+    return _pick(x == 0, lambda: 1.0, lambda: x)
+
+
+def _relative(y: Array, mu: Array, gap: Array, q: Any) -> Array:
+    """((y/μ)^q − 1 − q (y/μ − 1)) / (q (q − 1)) for positive y and μ, without cancellation.
+
+    Near y = μ the closed form loses every digit. There it is Σ Lᵏ (1 + q + … + qᵏ⁻²) / k! over
+    k ≥ 2, with L = log(y/μ).
+    """
+    change = gap / mu
+    close = jnp.abs(change) < 0.5
+    log = jnp.where(close, jnp.log1p(jnp.where(close, change, 0)), jnp.log(y / mu))
+    near = jnp.abs(log) * jnp.maximum(1, abs(q)) < SERIES_RADIUS
+    coefficients, geometric = [], 1.0
+    for k in range(2, 9 if y.dtype == jnp.float32 else 15):
+        coefficients.append(geometric / float(math.factorial(k)))
+        geometric = 1 + q * geometric
+    small, series = jnp.where(near, log, 0), jnp.zeros_like(log)
+    for coefficient in reversed(coefficients):
+        series = series * small + coefficient
+    closed = _pick(
+        q < 0.5,
+        lambda: (_box_cox(log, q) - change) / _or_one(q - 1),
+        lambda: (y / mu * _box_cox(log, q - 1) - change) / _or_one(q),
+    )
+    return jnp.where(near, series * small**2, closed)
+
+
+def unit_deviance(y: Array, mu: Array, gap: Array, power: Any) -> Array:
+    """The deviance of `y` from `mu`, given `gap = y - mu` as well.
+
+    It goes on to μ ≤ 0 as the Bregman divergence that it is, since a batch may have such a mean.
+    """
+
+    def general() -> Array:
+        q = 2 - power
+        inside = (y > 0) & (mu > 0)
+        base = jnp.where(mu > 0, mu, 1)
+        safe_y = jnp.where(inside, y, base)
+        usual = _relative(safe_y, base, jnp.where(inside, gap, 0), q)
+        no_y = 1 / _or_one(q) - _pick(power < 0, lambda: y / base / _or_one(q - 1), lambda: 0.0)
+        value = _pick(q == 1, lambda: base, lambda: base**q) * jnp.where(inside, usual, no_y)
+        no_mu = _pick(
+            power < 0,
+            lambda: jnp.where(y > 0, jnp.where(y > 0, y, 1) ** q, 0) / _or_one(q * (q - 1)),
+            lambda: 0.0,
+        )
+        return 2 * jnp.where(mu > 0, value, no_mu)
+
+    return _pick(power == 0, lambda: gap**2, general)
+
+
+def _deviance(y_true: Array, y_pred: Array, power: Any) -> Array:
+    return unit_deviance(y_true, y_pred, y_true - y_pred, power)
+
+
+def _truth(y_true: Array, y_pred: Array) -> Array:
+    return y_true
+
+
+def _mean_deviance(power: Any) -> Plan:
+    return mean_of(Bound(_deviance, power), domain=Bound(tweedie_domain, power))
+
+
+@deviance
+def mean_tweedie_deviance(
+    y_true: ArrayLike, y_pred: ArrayLike, *, power: Power = 0.0, **rows: Unpack[RowOptions]
+) -> Plan:
+    """The mean deviance of a single output whose variance grows as its mean to the `power`.
+
+    With y the truth, μ the prediction and p the power, a row's deviance is
+    2 (max(y, 0)^(2−p) / ((1−p)(2−p)) − y μ^(1−p) / (1−p) + μ^(2−p) / (2−p)), or its limit.
+    Power 0 is the squared error. Any other needs μ > 0; from 1 on y ≥ 0, and from 2 on y > 0.
+
+    >>> [round(jm.mean_tweedie_deviance([y], [1.5 * y], power=2), 4) for y in (1, 100)]
+    [0.1443, 0.1443]
+    """
+    return _mean_deviance(power)
+
+
+@deviance
+def mean_poisson_deviance(y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[RowOptions]) -> Plan:
+    """The mean of 2 (y log(y / μ) − y + μ), for a truth y ≥ 0 and a prediction μ > 0.
+
+    >>> jm.mean_poisson_deviance([0, 2], [1.5, 2])
+    1.5
+    """
+    return _mean_deviance(1.0)
+
+
+@deviance
+def mean_gamma_deviance(y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[RowOptions]) -> Plan:
+    """The mean of 2 (log(μ / y) + y / μ − 1), for a positive truth y and prediction μ.
+
+    >>> jm.mean_gamma_deviance([2], [3])
+    0.1442...
+    """
+    return _mean_deviance(2.0)
+
+
+@metric(Values(single_output=True), higher_is_better=True)
+def d2_tweedie_score(
+    y_true: ArrayLike, y_pred: ArrayLike, *, power: Power = 0.0, **rows: Unpack[RowOptions]
+) -> Plan:
+    """1 − the Tweedie deviance over that of always predicting the truth's mean.
+
+    It is NaN for a single row, a constant truth, or a mean that the power does not allow.
+
+    >>> jm.d2_tweedie_score([0, 1, 2, 3], [0.5, 1, 2, 2.5])
+    0.9
+    """
+
+    def finish(model: Total, truth: Centred, count: Array) -> Array:
+        baseline = jnp.where((power != 0) & (truth.means[0].value <= 0), 0, truth.scatters[0].value)
+        warn_if(baseline == 0, "y_true is constant or has no usable mean, so D² is NaN.")
+        return needs_two_rows(1 - ratio(model.sum, baseline)[0], count, "D²")
+
+    return Plan(
+        finish,
+        Mean(Bound(_deviance, power)),
+        Dispersion(_truth, Bound(unit_deviance, power)),
+        RowCount(),
+        domain=Bound(tweedie_domain, power),
+    )

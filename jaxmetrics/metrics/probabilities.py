@@ -1,0 +1,174 @@
+"""Proper scoring rules for predicted probabilities, and the share of them that a model explains."""
+
+from typing import Any, Literal, Unpack
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmetrics.definition.metric import metric
+from jaxmetrics.definition.notes import warn_if
+from jaxmetrics.definition.options import ArrayLike, Label, LabelList, Multilabel, RowOptions
+from jaxmetrics.definition.plan import Plan
+from jaxmetrics.definition.readers.base import Logits
+from jaxmetrics.definition.readers.scores import Scores
+from jaxmetrics.definition.readers.targets import Head
+from jaxmetrics.metrics.areas import one_hot
+from jaxmetrics.metrics.losses import entropy_of_rows
+from jaxmetrics.metrics.outputs import mean_or_sum, needs_two_rows, share_explained
+from jaxmetrics.statistics.arithmetic import others, ratio, real
+from jaxmetrics.statistics.base import Bound
+from jaxmetrics.statistics.sums import Mean, RowCount, Total
+
+LIKELIHOOD = Scores("likelihood", greater_is_positive=True, sorts_labels=True)
+PROBABILITY = Scores("probability", greater_is_positive=True, sorts_labels=True)
+
+
+def _resolution(p: Array) -> float:
+    """The epsilon of the type that probabilities came in, or are widened to."""
+    narrow = jnp.issubdtype(p.dtype, jnp.floating) and p.dtype.itemsize <= 4
+    return float(jnp.finfo(jnp.float32 if narrow else real(p).dtype).eps)
+
+
+def _log_loss(y_true: Array, y_proba: Array | Logits) -> Array:
+    if isinstance(y_proba, Logits):
+        (z,) = y_proba
+        if z.ndim == 1:
+            return entropy_of_rows(real(y_true)[:, None], Head(z[:, None], False, False))
+        return entropy_of_rows(y_true, Head(z, True, False))
+    eps = _resolution(y_proba)
+    if y_true.ndim < y_proba.ndim:
+        y_proba = jnp.take_along_axis(y_proba, y_true[:, None], axis=1, mode="clip")[:, 0]
+        return -jnp.log(jnp.clip(real(y_proba), eps, 1 - eps))
+    p = jnp.clip(real(y_proba), eps, 1 - eps)
+    if p.ndim == 1:
+        return -jnp.where(y_true, jnp.log(p), jnp.log1p(-p))
+    return -jnp.where(y_true, jnp.log(p), 0).sum(1)
+
+
+def _indicators(y_true: Array, y_proba: Array | Logits) -> Array:
+    """The truth with a column for each class."""
+    scores = y_proba.values if isinstance(y_proba, Logits) else y_proba
+    if y_true.ndim == 2:
+        return y_true
+    return one_hot(y_true.astype(jnp.int32), 2 if scores.ndim == 1 else scores.shape[1])
+
+
+def _brier(y_true: Array, y_proba: Array, scale_by_half: Any) -> Array:
+    if y_proba.ndim == 1:
+        total = 2 * (real(y_true) - real(y_proba)) ** 2
+    else:
+        total = ((real(_indicators(y_true, y_proba)) - real(y_proba)) ** 2).sum(1)
+    binary = y_proba.ndim == 1 or y_proba.shape[1] == 2
+    return total / 2 if (binary if scale_by_half == "auto" else scale_by_half) else total
+
+
+def _unnormalised(y_true: Array, y_proba: Array | Logits) -> Array:
+    if isinstance(y_proba, Logits) or y_proba.ndim == 1:
+        return jnp.zeros(y_true.shape[0], bool)
+    return abs(real(y_proba).sum(1) - 1) > _resolution(y_proba) ** 0.5
+
+
+def _warn_unnormalised(strays: Total) -> None:
+    warn_if(strays.sum > 0, "Some rows of y_proba do not sum to 1. Are these probabilities?")
+
+
+def _mean_loss(term: Any, normalize: bool = True) -> Plan:
+    def finish(loss: Total, strays: Total) -> Array:
+        _warn_unnormalised(strays)
+        return mean_or_sum(loss, normalize)
+
+    return Plan(finish, Mean(term), Mean(_unnormalised), is_mean=True)
+
+
+def _against_frequencies(y_true: Any, term: Any, baseline: Any) -> Plan:
+    """`baseline(own, rest)` is a class's part in the total loss of predicting the frequencies."""
+
+    def finish(loss: Total, strays: Total, classes: Total, count: Array) -> Array:
+        _warn_unnormalised(strays)
+        own = real(classes.sum)
+        rest = real(classes.weight) - own if y_true.ndim == 2 else others(own)
+        warn_if(((own == 0) | (rest == 0)).all(), "y_true is constant, so D² has no meaning.")
+        score = share_explained(loss.sum, baseline(own, rest).sum(), force_finite=False)
+        return needs_two_rows(score, count, "D²")
+
+    return Plan(finish, Mean(term), Mean(_unnormalised), Mean(_indicators), RowCount())
+
+
+@metric(LIKELIHOOD, higher_is_better=False)
+def log_loss(
+    y_true: ArrayLike,
+    y_proba: ArrayLike | None = None,
+    *,
+    logits: ArrayLike | None = None,
+    normalize: bool = True,
+    labels: LabelList = None,
+    multilabel: Multilabel = None,
+    **rows: Unpack[RowOptions],
+) -> Plan:
+    """The mean, or without `normalize` the sum, of −log of the true class's probability.
+
+    `y_proba` is (n,) for the positive class or (n, k) for the classes in sorted order, which
+    `labels` names if some are absent. The truth may be one-hot. Probabilities are kept one epsilon
+    of their type away from 0 and 1. `logits=` instead are used directly and never clipped; against
+    one-hot truth they need `multilabel=False`.
+
+    >>> jm.log_loss([0, 1], [0.5, 0.5])
+    0.6931...
+    """
+    return _mean_loss(_log_loss, normalize)
+
+
+@metric(PROBABILITY, higher_is_better=False)
+def brier_score_loss(
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
+    *,
+    pos_label: Label = None,
+    labels: LabelList = None,
+    scale_by_half: Literal["auto", True, False] = "auto",
+    **rows: Unpack[RowOptions],
+) -> Plan:
+    """The mean of Σ (p − y)² over the classes, with y one-hot. Shapes are as for `log_loss`.
+
+    `scale_by_half` halves it, by default for two classes, where it is then the mean of (p − y)².
+
+    >>> jm.brier_score_loss([0, 1], [0.5, 1.0])
+    0.125
+    """
+    return _mean_loss(Bound(_brier, scale_by_half))
+
+
+@metric(LIKELIHOOD, higher_is_better=True)
+def d2_log_loss_score(
+    y_true: ArrayLike, y_proba: ArrayLike, *, labels: LabelList = None, **rows: Unpack[RowOptions]
+) -> Plan:
+    """1 − `log_loss` over that of always predicting the classes' frequencies. One row gives NaN.
+
+    >>> round(jm.d2_log_loss_score([0, 1], [0.75, 0.25]), 6)
+    -1.0
+    """
+
+    def entropy(own: Array, rest: Array) -> Array:
+        # A certain class is clipped as a float64 probability of 1 would be.
+        return own * jnp.maximum(jnp.log1p(ratio(rest, own, 0)), 2.0**-52)
+
+    return _against_frequencies(y_true, _log_loss, entropy)
+
+
+@metric(PROBABILITY, higher_is_better=True)
+def d2_brier_score(
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
+    *,
+    pos_label: Label = None,
+    labels: LabelList = None,
+    **rows: Unpack[RowOptions],
+) -> Plan:
+    """1 − `brier_score_loss` over that of predicting the classes' frequencies. One row gives NaN.
+
+    >>> jm.d2_brier_score([0, 1], [0.25, 0.75])
+    0.75
+    """
+    return _against_frequencies(
+        y_true, Bound(_brier, False), lambda own, rest: own * ratio(rest, own + rest, 0)
+    )
