@@ -4,6 +4,11 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from jaxmetrics.definition.notes import UndefinedMetricWarning
+from jaxmetrics.inference.delong import delong, delong_test
+from jaxmetrics.inference.leaderboard import leaderboard
+from jaxmetrics.inference.resampling import bootstrap, compare
+from jaxmetrics.inference.results import Comparison, Interval
+from jaxmetrics.inference.table import Leaderboard
 from jaxmetrics.metrics.agreement import (
     accuracy_score,
     balanced_accuracy_score,
@@ -21,6 +26,7 @@ from jaxmetrics.metrics.confusion import (
     multilabel_confusion_matrix,
 )
 from jaxmetrics.metrics.correlation import concordance_corrcoef, pearson_corrcoef, spearman_corrcoef
+from jaxmetrics.metrics.costs import bayes_decision, bayes_risk, cost_sensitive_error
 from jaxmetrics.metrics.curves import (
     confusion_matrix_at_thresholds,
     det_curve,
@@ -33,7 +39,9 @@ from jaxmetrics.metrics.deviance import (
     mean_poisson_deviance,
     mean_tweedie_deviance,
 )
+from jaxmetrics.metrics.dominance import curve_dominance
 from jaxmetrics.metrics.elementwise import absolute_error, squared_error
+from jaxmetrics.metrics.ensemble import BiasVariance, bias_variance_decomposition
 from jaxmetrics.metrics.errors import (
     huber_loss,
     log_cosh_loss,
@@ -63,6 +71,12 @@ from jaxmetrics.metrics.label_ranking import (
 )
 from jaxmetrics.metrics.losses import cross_entropy, focal_loss, perplexity
 from jaxmetrics.metrics.margins import hinge_loss, top_k_accuracy_score
+from jaxmetrics.metrics.operating import (
+    best_threshold,
+    break_even_point,
+    cost_curve,
+    cost_curve_area,
+)
 from jaxmetrics.metrics.precision_recall import (
     f1_score,
     fbeta_score,
@@ -89,6 +103,10 @@ from jaxmetrics.metrics.retrieval import (
 from jaxmetrics.metrics.surrogates import pairwise_auc_loss, soft_f1_loss
 from jaxmetrics.metrics.thresholds import metric_at_thresholds
 from jaxmetrics.metrics.trapezoid import auc
+from jaxmetrics.transforms.checks import checked
+from jaxmetrics.transforms.custom import mean_metric
+from jaxmetrics.transforms.streams import Stream, stream
+from jaxmetrics.transforms.variants import grouped, per_sample
 
 if _TYPE_CHECKING:
     from jaxmetrics import nnx as nnx
@@ -102,28 +120,47 @@ else:
 
 
 __all__ = [
+    "BiasVariance",
+    "Comparison",
+    "Interval",
+    "Leaderboard",
+    "Stream",
     "UndefinedMetricWarning",
     "absolute_error",
     "accuracy_score",
     "auc",
     "average_precision_score",
     "balanced_accuracy_score",
+    "bayes_decision",
+    "bayes_risk",
+    "best_threshold",
+    "bias_variance_decomposition",
+    "bootstrap",
+    "break_even_point",
     "brier_score_loss",
     "calibration_curve",
+    "checked",
     "class_likelihood_ratios",
     "classification_report",
     "cohen_kappa_score",
+    "compare",
     "concordance_corrcoef",
     "confusion_matrix",
     "confusion_matrix_at_thresholds",
+    "cost_curve",
+    "cost_curve_area",
+    "cost_sensitive_error",
     "coverage_error",
     "cross_entropy",
+    "curve_dominance",
     "d2_absolute_error_score",
     "d2_brier_score",
     "d2_log_loss_score",
     "d2_pinball_score",
     "d2_tweedie_score",
     "dcg_score",
+    "delong",
+    "delong_test",
     "det_curve",
     "error_rate",
     "expected_calibration_error",
@@ -131,12 +168,14 @@ __all__ = [
     "f1_score",
     "fbeta_score",
     "focal_loss",
+    "grouped",
     "hamming_loss",
     "hinge_loss",
     "huber_loss",
     "jaccard_score",
     "label_ranking_average_precision_score",
     "label_ranking_loss",
+    "leaderboard",
     "log_cosh_loss",
     "log_loss",
     "matthews_corrcoef",
@@ -145,6 +184,7 @@ __all__ = [
     "mean_absolute_percentage_error",
     "mean_average_precision",
     "mean_gamma_deviance",
+    "mean_metric",
     "mean_pinball_loss",
     "mean_poisson_deviance",
     "mean_reciprocal_rank",
@@ -157,6 +197,7 @@ __all__ = [
     "ndcg_score",
     "pairwise_auc_loss",
     "pearson_corrcoef",
+    "per_sample",
     "perplexity",
     "precision_at_k",
     "precision_recall_curve",
@@ -173,6 +214,7 @@ __all__ = [
     "spearman_corrcoef",
     "specificity_score",
     "squared_error",
+    "stream",
     "sum_squared_error",
     "symmetric_mean_absolute_percentage_error",
     "top_k_accuracy_score",

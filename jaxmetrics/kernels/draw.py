@@ -1,11 +1,30 @@
 """Bootstrap resamples, as the number of times each row is drawn."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxmetrics.kernels.cross import multiply_high
+from jaxmetrics.kernels.dispatch import by_platform
+
+CELLS_AT_ONCE = 2**24
 ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 KEY_PARITY = 0x1BD11BDA
+
+
+def map_resamples(fn: Callable[[Array], Any], xs: Array, cells: int) -> Any:
+    """`fn` of each entry, in memory that does not grow with their number. One touches `cells`.
+
+    A CPU is fastest on one resample, which stays in its cache. An accelerator needs many at once.
+    """
+    batch = min(max(CELLS_AT_ONCE // max(cells, 1), 1), len(xs)) if isinstance(cells, int) else 1
+    return by_platform(
+        xs, cpu=partial(lax.map, fn), accelerator=partial(lax.map, fn, batch_size=batch)
+    )
 
 
 def draw_counts(key: Array, start: Array, size: Array) -> Array:
@@ -41,12 +60,5 @@ def _scale(high: Array, low: Array, size: Array) -> Array:
     32 bits would not do: at a size of 10**8 some results would be 2% likelier than others.
     """
     middle = high * size
-    carry = middle + _multiply_high(low, size) < middle
-    return _multiply_high(high, size) + carry.astype(jnp.uint32)
-
-
-def _multiply_high(a: Array, b: Array) -> Array:
-    """The upper word of a 32-bit product, without 64-bit integers."""
-    a1, a0, b1, b0 = a >> 16, a & 0xFFFF, b >> 16, b & 0xFFFF
-    cross = a1 * b0 + (a0 * b0 >> 16)
-    return a1 * b1 + (cross >> 16) + ((a0 * b1 + (cross & 0xFFFF)) >> 16)
+    carry = middle + multiply_high(low, size) < middle
+    return multiply_high(high, size) + carry.astype(jnp.uint32)

@@ -44,7 +44,7 @@ Shape = Callable[[Array], Array]
 
 
 def _surprises(z: Array) -> Array:
-    """−log softmax, measured from the leader so that neither a large offset nor a sure win blurs it."""
+    """−log softmax, measured from the leader so that no large offset or sure win blurs it."""
     z = real(z)
     leader = argmax_rows(z)
     top = jnp.take_along_axis(z, leader[:, None], axis=1, mode="clip")
@@ -149,7 +149,7 @@ def focal_loss(
     multilabel: Multilabel = None,
     **rows: Unpack[RowOptions],
 ) -> Plan:
-    """The mean of −Σ α y (1 − p)^γ log p: `cross_entropy` with the easy rows turned down (Lin et al.).
+    """The mean of −Σ α y (1 − p)^γ log p: `cross_entropy` with easy rows turned down (Lin et al.).
 
     Shapes are as for `cross_entropy`. `alpha` is a weight for each class, or for sigmoids and two
     classes the weight of the positive, the negative getting 1 − α.

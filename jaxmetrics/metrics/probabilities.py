@@ -80,18 +80,23 @@ def _mean_loss(term: Any, normalize: bool = True) -> Plan:
     return Plan(finish, Mean(term), Mean(_unnormalised), is_mean=True)
 
 
-def _against_frequencies(y_true: Any, term: Any, baseline: Any) -> Plan:
+def _labels_short_of_one(y_true: Array, y_proba: Array | Logits) -> Array:
+    return 1 - real(_indicators(y_true, y_proba)).sum(1)
+
+
+def _against_frequencies(term: Any, baseline: Any) -> Plan:
     """`baseline(own, rest)` is a class's part in the total loss of predicting the frequencies."""
 
-    def finish(loss: Total, strays: Total, classes: Total, count: Array) -> Array:
+    def finish(loss: Total, strays: Total, classes: Total, short: Total, count: Array) -> Array:
         _warn_unnormalised(strays)
         own = real(classes.sum)
-        rest = real(classes.weight) - own if y_true.ndim == 2 else others(own)
+        rest = jnp.maximum(others(own) + short.sum, 0)
         warn_if(((own == 0) | (rest == 0)).all(), "y_true is constant, so D² has no meaning.")
         score = share_explained(loss.sum, baseline(own, rest).sum(), force_finite=False)
         return needs_two_rows(score, count, "D²")
 
-    return Plan(finish, Mean(term), Mean(_unnormalised), Mean(_indicators), RowCount())
+    means = map(Mean, (term, _unnormalised, _indicators, _labels_short_of_one))
+    return Plan(finish, *means, RowCount())
 
 
 @metric(LIKELIHOOD, higher_is_better=False)
@@ -152,7 +157,7 @@ def d2_log_loss_score(
         # A certain class is clipped as a float64 probability of 1 would be.
         return own * jnp.maximum(jnp.log1p(ratio(rest, own, 0)), 2.0**-52)
 
-    return _against_frequencies(y_true, _log_loss, entropy)
+    return _against_frequencies(_log_loss, entropy)
 
 
 @metric(PROBABILITY, higher_is_better=True)
@@ -170,5 +175,5 @@ def d2_brier_score(
     0.75
     """
     return _against_frequencies(
-        y_true, Bound(_brier, False), lambda own, rest: own * ratio(rest, own + rest, 0)
+        Bound(_brier, False), lambda own, rest: own * ratio(rest, own + rest, 0)
     )

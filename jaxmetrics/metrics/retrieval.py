@@ -30,7 +30,7 @@ def _discounts(y_score: Array, k: int | None) -> np.ndarray:
 def _dcg(y_true: Array, y_score: Array, k: int | None, ignore_ties: bool) -> Array:
     """Tied items share the discounts of the places that they fill."""
     above, through = outranking(y_score, break_ties=ignore_ties)
-    running = np.append(0, np.cumsum(_discounts(y_score, k)))
+    running = np.append(0, np.cumsum(_discounts(y_score, k), dtype=np.longdouble))
     # In two parts, so that a late discount is not lost in the difference of two large sums.
     high = running.astype(y_true.dtype)
     parts = (jnp.asarray(x) for x in (high, (running - high).astype(high.dtype)))

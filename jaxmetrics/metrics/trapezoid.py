@@ -22,11 +22,15 @@ ERRORS = (
 )
 
 
+def trapezoids(x: Array, y: Array) -> Array:
+    return sum_rows((x[1:] - x[:-1]) * (y[1:] + y[:-1])) / 2
+
+
 def _area(x: Array, y: Array) -> Outcome:
     x, y = real(x).ravel(), real(y).ravel()
     width = x[1:] - x[:-1]
     falls, rises = (width < 0).any(), (width > 0).any()
-    area = sum_rows(width * (y[1:] + y[:-1])) / 2
+    area = trapezoids(x, y)
     flags = jnp.stack([~(jnp.isfinite(x) & jnp.isfinite(y)).all(), falls & rises])
     status = Status.of(jnp.zeros((), jnp.int32), flags, ERRORS, ("x", "y"))
     return Outcome(spoil(jnp.where(falls, -area, area), flags.any()), status)

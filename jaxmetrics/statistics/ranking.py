@@ -1,7 +1,7 @@
 """The weights of positives and negatives at or above each score: the basis of every curve."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -9,10 +9,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxmetrics.kernels.keys import order_key
+from jaxmetrics.kernels.scan import fill_back, running_sum
 from jaxmetrics.kernels.sweep import sweep, sweep_sorted
 from jaxmetrics.statistics.arithmetic import clamp, real, unit_scale
 from jaxmetrics.statistics.order import Ordered, Sorted, changes, previous, segments_of
-from jaxmetrics.statistics.rows import Rows
+from jaxmetrics.statistics.rows import MAX_CELLS, Rows
 
 # Bounds are widened by this much, which covers the rounding of sums in float32.
 ROUNDING = 2.0**-18
@@ -25,6 +26,7 @@ class Step(NamedTuple):
     fp: Array  # Negatives at or above it.
     tn: Array  # Negatives below it.
     tied: Array  # Negatives at it.
+    gained: Array  # Positives at it.
 
 
 @jax.tree_util.register_dataclass
@@ -39,6 +41,23 @@ class Curve:
     positives: Array
     negatives: Array
     is_bound: bool = field(default=False, metadata={"static": True})  # Then no point is dropped.
+
+    def rescaled(self) -> "Curve":
+        """With weights scaled by a power of two, so that their products stay in range."""
+        if jnp.issubdtype(self.tps.dtype, jnp.integer):
+            return self
+        scale = unit_scale(self.positives + self.negatives)
+        weights = ("tps", "fps", "positives", "negatives")
+        return replace(self, **{name: getattr(self, name) * scale for name in weights})
+
+    def only_live(self) -> tuple[Array, Array]:
+        """`tps` and `fps`, in which an entry that is not live repeats the live one before it."""
+        started = running_sum(self.live.astype(jnp.int32)) > 0
+        tps, fps = (
+            jnp.where(started, fill_back(x[::-1], self.live[::-1])[::-1], 0)
+            for x in (self.tps, self.fps)
+        )
+        return tps, fps
 
 
 @jax.tree_util.register_dataclass
@@ -79,8 +98,8 @@ class Sweep:
         scale = self.segments.spread(self.scale)
         tps, fps, tied = self._leaning()
         below = self.segments.spread(self.negatives) - fps
-        step = Step(*(real(x) * scale for x in (tps, fps, below, tied)))
-        return self.segments.total(real(self._new(self.tps)) * scale * term(step))
+        step = Step(*(real(x) * scale for x in (tps, fps, below, tied, self._new(self.tps))))
+        return self.segments.total(step.gained * term(step))
 
     def share(self, x: Array) -> Array:
         """A result that lies in [0, 1]. A bound is moved outwards, past any rounding."""
@@ -94,6 +113,11 @@ class Sweep:
             fps = jnp.minimum(fps * (1 - self.lean * ROUNDING), self.negatives)
         rows, live = self.segments, self.live
         if rows.groups is not None and rows.num_groups is not None:
+            if isinstance(rows.size, int) and rows.size * rows.num_groups > MAX_CELLS // 4:
+                raise ValueError(
+                    f"A curve for each of {rows.num_groups:,} groups of {rows.size:,} rows would "
+                    f"take more than the limit of {MAX_CELLS // 4:,} points."
+                )
             live = live[None] & (
                 rows.groups[None] == jnp.arange(rows.num_groups, dtype="i4")[:, None]
             )

@@ -1,4 +1,4 @@
-"""Inside `shard_map`, a value's type says over which mesh axes it varies, and a loop must keep it."""
+"""Inside `shard_map`, a value's type says over which axes it varies, and a loop must keep it."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any

@@ -86,7 +86,7 @@ class Scores(Reader):
                 checks += as_indicator(y_true, Fault.TRUE_NOT_INDICATOR)[1]
             y_true, more = most_likely(y_true)
             checks += more
-        y_pred, more = self._prediction(y_pred, y_true.ndim == 1 and y_pred.ndim == 2, context)
+        y_pred, more = self.prediction(y_pred, y_true.ndim == 1 and y_pred.ndim == 2, context)
         checks += more
         scores = y_pred.values if isinstance(y_pred, Logits) else y_pred
         negatives: Negatives = []
@@ -222,7 +222,8 @@ class Scores(Reader):
             Check(Fault.TRUE_OUT_OF_RANGE, places == width),
         ]
 
-    def _prediction(self, x: Array, softmax: bool, context: Context) -> tuple[Any, list[Check]]:
+    def prediction(self, x: Array, softmax: bool, context: Context) -> tuple[Any, list[Check]]:
+        """The scores in the form that this kind of metric takes, and their checks."""
         collapse = softmax and x.shape[1] == 2 and self._wants_one_score
         if context.form == "logits":
             return self._from_logits(real(x), softmax, collapse), logit_checks(x, softmax)

@@ -1,0 +1,1 @@
+"""How sure a result is, and whether two models differ."""

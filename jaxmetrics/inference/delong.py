@@ -1,0 +1,130 @@
+"""The variance of the ROC AUC by DeLong, DeLong and Clarke-Pearson (1988), from one sort a score."""
+
+from typing import Any, NamedTuple, Unpack
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxmetrics.definition.metric import metric
+from jaxmetrics.definition.notes import warn_if
+from jaxmetrics.definition.options import ArrayLike, Number, RowOptions
+from jaxmetrics.definition.plan import Plan
+from jaxmetrics.definition.readers.models import ONE_SCORE, Rivals, side_by_side
+from jaxmetrics.inference.results import Comparison, ConfidenceLevel, Interval, normal_pvalue
+from jaxmetrics.metrics.curves import scored
+from jaxmetrics.statistics.arithmetic import ratio, real, root
+from jaxmetrics.statistics.order import Order, Ordered, Read, Sorted
+from jaxmetrics.statistics.rows import Rows
+
+
+class _Estimate(NamedTuple):
+    value: Array
+    variance: Array
+    rows: Array
+
+    def margin(self, level: Any) -> Array:
+        warn_if(jnp.isnan(self.variance), "DeLong's variance needs two rows of each class.")
+        return 2**0.5 * lax.erf_inv(real(level)) * root(self.variance)
+
+
+def _placements(order: Order, positive: Array) -> Array:
+    """For each row, the share of the other class with which it is in the right order."""
+    rows = order.rows
+    shares = []
+    for side in ~positive, positive:
+        below, through = order.ranks(side)
+        shares.append(ratio(real(below) + real(through), 2 * rows.spread(rows.total(side)), 0))
+    return jnp.where(positive, shares[0], 1 - shares[1])
+
+
+def _estimate(placements: Array, positive: Array, rows: Rows) -> _Estimate:
+    """The mean placement of either class is the area, and their variances give its variance."""
+    means, variance = [], real(0)
+    for side in rows.only(positive), rows.only(~positive):
+        mass, count = side.mass(), side.weighty().count()
+        means.append(ratio(side.total(placements), mass))
+        pull = ratio(side.weigh(placements - side.spread(means[-1])), side.spread(mass), 0)
+        variance += side.unweighted().total(pull**2) * ratio(count, jnp.maximum(count - 1, 0))
+    value = jnp.where(jnp.isnan(means[1]), jnp.nan, means[0])
+    return _Estimate(value, variance, rows.weighty().count())
+
+
+def _of_one(column: Sorted) -> _Estimate:
+    (order,), ((_, positive),) = column.orders, column.ordered
+    return _estimate(_placements(order, positive), positive, order.rows)
+
+
+def _of_difference(column: Sorted) -> _Estimate:
+    a, b = (
+        order.unsort(_placements(order, terms[-1]))
+        for order, terms in zip(column.orders, column.ordered, strict=True)
+    )
+    return _estimate(a - b, column.terms[-1], column.rows)
+
+
+def _both_scored(y_true: Array, scores: Array) -> tuple[Array, Array, Array]:
+    return scores[:, 0], scores[:, 1], y_true
+
+
+@metric(ONE_SCORE, higher_is_better=None)
+def delong(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    confidence_level: ConfidenceLevel = 0.95,
+    **rows: Unpack[RowOptions],
+) -> Plan:
+    """The `Interval` of a binary ROC AUC from DeLong's variance, with no resampling.
+
+    It is the normal interval, cut to [0, 1], and is too narrow for an area near 1 on few rows. As
+    in `bootstrap`, a weight is a row's importance and not a number of independent copies. With
+    fewer than two rows of a class the interval is NaN.
+
+    >>> result = jm.delong([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
+    >>> result.value, round(result.standard_error, 4)
+    (0.75, 0.3536)
+    """
+
+    def finish(area: _Estimate) -> Interval:
+        margin = area.margin(confidence_level)
+        low, high = (jnp.clip(area.value + x, 0, 1) for x in (-margin, margin))
+        return Interval(area.value, low, high, root(area.variance), area.rows)
+
+    return Plan(finish, Read(Ordered(scored), _of_one))
+
+
+def _plan(
+    y_true: ArrayLike,
+    scores: ArrayLike,
+    *,
+    confidence_level: ConfidenceLevel,
+    **rows: Unpack[RowOptions],
+) -> Plan:
+    def finish(gap: _Estimate) -> Comparison:
+        margin, pvalue = gap.margin(confidence_level), normal_pvalue(gap.value, root(gap.variance))
+        return Comparison(gap.value, gap.value - margin, gap.value + margin, pvalue)
+
+    return Plan(finish, Read(Ordered(_both_scored, keys=2), _of_difference))
+
+
+_plan.__name__ = "delong_test"
+_test = metric(Rivals(), higher_is_better=None)(_plan)
+
+
+def delong_test(
+    y_true: ArrayLike,
+    score_a: ArrayLike,
+    score_b: ArrayLike,
+    *,
+    confidence_level: Number = 0.95,
+    **rows: Unpack[RowOptions],
+) -> Comparison:
+    """DeLong's paired `Comparison` of two ROC AUCs on the same rows, a − b.
+
+    >>> result = jm.delong_test([0, 1, 0, 1], [0.1, 0.8, 0.5, 0.9], [0.1, 0.3, 0.5, 0.9])
+    >>> result.difference, round(result.pvalue, 4)
+    (0.25, 0.4795)
+    """
+    others = [y_true, confidence_level, *rows.values()]
+    scores = side_by_side({"score_a": score_a, "score_b": score_b}, others)
+    return _test(y_true, scores, confidence_level=confidence_level, **rows)

@@ -1,0 +1,93 @@
+"""Whether one score's curve encloses another's."""
+
+from typing import Any, Literal, Unpack
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmetrics.definition.metric import metric
+from jaxmetrics.definition.notes import fail_if
+from jaxmetrics.definition.options import ArrayLike, Label, RowOptions
+from jaxmetrics.definition.plan import Plan
+from jaxmetrics.definition.readers.models import Rivals, side_by_side
+from jaxmetrics.kernels.cross import Point, height, uncertainty
+from jaxmetrics.metrics.curves import from_origin, whole_curve
+from jaxmetrics.statistics.order import previous
+from jaxmetrics.statistics.ranking import Curve
+
+
+def _at(points: Point, index: Array) -> Point:
+    return points[0].at[index].get(mode="clip"), points[1].at[index].get(mode="clip")
+
+
+def _roc_leads(own: Point, other: Point) -> Array:
+    """How far each point is above the other curve, which is met at as many predicted positive."""
+    own, other = ((fps + tps, tps) for fps, tps in (own, other))
+    end = jnp.clip(jnp.searchsorted(other[0], own[0]), 1, other[0].shape[0] - 1)
+    start = _at(other, end - 1)
+    under = own[1] < start[1] - uncertainty(start[1])
+    lead = height(start, (own[0], jnp.maximum(own[1], start[1])), _at(other, end))
+    return jnp.where(under, -1, lead)
+
+
+def _precision_leads(own: Point, other: Point) -> Array:
+    """Where recall rises, how much steeper the ray from the origin is than at the other's step."""
+    fps, tps = own
+    rival = _at(other, jnp.searchsorted(other[1], tps - uncertainty(tps)))
+    origin = jnp.zeros_like(fps), jnp.zeros_like(tps)
+    return jnp.where(tps > previous(tps), height(origin, own, rival), 0)
+
+
+def _plan(
+    y_true: ArrayLike,
+    scores: ArrayLike,
+    *,
+    curve: Literal["pr", "roc"] = "pr",
+    pos_label: Label = None,
+    **rows: Unpack[RowOptions],
+) -> Plan:
+    def points(both: Curve, column: int) -> Point:
+        one = jax.tree.map(lambda x: x[..., column], both).rescaled()
+        _, tps, fps = from_origin([one.score, *one.only_live()])
+        return fps, tps
+
+    def finish(both: Curve) -> Array:
+        fail_if(
+            (both.positives == 0) | ((both.negatives == 0) & (curve == "roc")),
+            "y_true holds one class only, so there are no curves to compare.",
+        )
+        a, b = points(both, 0), points(both, 1)
+        leads = _roc_leads if curve == "roc" else _precision_leads
+        gaps = jnp.concatenate([leads(a, b), -leads(b, a)])
+        return (gaps > 0).any().astype(float) - (gaps < 0).any().astype(float)
+
+    return Plan(finish, whole_curve())
+
+
+_plan.__name__ = "curve_dominance"
+_dominance = metric(Rivals(), higher_is_better=None)(_plan)
+
+
+def curve_dominance(
+    y_true: ArrayLike,
+    score_a: ArrayLike,
+    score_b: ArrayLike,
+    *,
+    curve: Literal["pr", "roc"] = "pr",
+    pos_label: Any = None,
+    **rows: Unpack[RowOptions],
+) -> Any:
+    """1 if a's curve is nowhere below b's and somewhere above, −1 for the reverse, and else 0.
+
+    ROC points are joined by straight lines, as in `roc_auc_score`. Precision is a staircase, as in
+    `average_precision_score`: at any recall it is that of the first threshold to reach it. The
+    curves are compared at every corner of both, exactly; with weights, gaps within the rounding of
+    their sums count as none. From JAX arrays the result is a float, so that bad input can give NaN.
+
+    >>> jm.curve_dominance([0, 1, 0, 1], [0.1, 0.8, 0.5, 0.9], [0.1, 0.3, 0.5, 0.9], curve="roc")
+    1
+    """
+    scores = side_by_side({"score_a": score_a, "score_b": score_b}, [y_true, *rows.values()])
+    verdict = _dominance(y_true, scores, curve=curve, pos_label=pos_label, **rows)
+    return int(verdict) if isinstance(verdict, float) else verdict

@@ -1,0 +1,95 @@
+"""The loss of many fits of one model, split into bias, variance and noise."""
+
+from typing import Any, Literal, NamedTuple, Unpack
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmetrics.definition.call import as_array, has_jax
+from jaxmetrics.definition.metric import metric
+from jaxmetrics.definition.options import ArrayLike, RowOptions
+from jaxmetrics.definition.plan import Plan
+from jaxmetrics.definition.readers.models import Ensemble, side_by_side
+from jaxmetrics.kernels.rows import outranking
+from jaxmetrics.metrics.errors import squared
+from jaxmetrics.statistics.arithmetic import real
+from jaxmetrics.statistics.sums import Mean
+
+Loss = Literal["squared", "zero_one"]
+
+
+class BiasVariance(NamedTuple):
+    """The result of `bias_variance_decomposition`."""
+
+    loss: Any
+    bias: Any
+    variance: Any
+    noise: Any
+
+
+def _by_row(*parts: Array) -> Array:
+    return jnp.stack([real(x).mean(tuple(range(1, x.ndim))) for x in parts], axis=1)
+
+
+def _squared_parts(truths: Array, y_pred: Array) -> Array:
+    observed, noiseless = truths[..., :1], truths[..., 1:]
+    errors = y_pred - noiseless  # Before any mean, which would round a large common offset.
+    offset, noise = errors.mean(-1, keepdims=True), observed - noiseless
+    return _by_row(
+        squared(observed, y_pred), offset**2, squared(errors, offset), noise * (noise - 2 * offset)
+    )
+
+
+def _zero_one_parts(truths: Array, y_pred: Array) -> Array:
+    observed, noiseless = truths[..., :1], truths[..., 1:]
+    above, through = outranking(y_pred.reshape(-1, y_pred.shape[-1]))
+    votes = (through - above).reshape(y_pred.shape)
+    leaders = jnp.where(votes == votes.max(-1, keepdims=True), y_pred, 2**31 - 1)
+    main = leaders.min(-1, keepdims=True)
+    return _by_row(y_pred != observed, main != noiseless, y_pred != main, observed != noiseless)
+
+
+def _plan(y_true: ArrayLike, y_pred: ArrayLike, *, loss: Loss, **rows: Unpack[RowOptions]) -> Plan:
+    parts = _squared_parts if loss == "squared" else _zero_one_parts
+    return Plan(lambda total: BiasVariance(*total.mean), Mean(parts))
+
+
+_plan.__name__ = "bias_variance_decomposition"
+_decompose = metric(Ensemble(), higher_is_better=None)(_plan)
+
+
+def bias_variance_decomposition(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    loss: Loss = "squared",
+    y_noiseless: ArrayLike | None = None,
+    **rows: Unpack[RowOptions],
+) -> BiasVariance:
+    """`.loss`, `.bias`, `.variance` and `.noise` of predictions of shape (models, n).
+
+    For the squared loss, bias is the squared error of the mean prediction, and variance the spread
+    about that mean. Given `y_noiseless`, bias is measured against it, and noise is what then
+    remains of the loss, so the three always add up to it. In a small sample it can be negative.
+
+    For "zero_one" the parts are Domingos's (2000), and do not simply add up. The main prediction
+    is the most frequent, and on ties the least. Bias is how often it is wrong, variance how often a
+    model departs from it, and noise how often `y_true` departs from `y_noiseless`.
+
+    >>> jm.bias_variance_decomposition([0, 0], [[1, 1], [3, 3]])
+    BiasVariance(loss=5.0, bias=4.0, variance=1.0, noise=0.0)
+    """
+    noiseless = y_true if y_noiseless is None else y_noiseless
+    truths = side_by_side({"y_true": y_true, "y_noiseless": noiseless}, [y_pred, *rows.values()])
+    fits = as_array("y_pred", y_pred, has_jax(truths))
+    shape = truths.shape[:-1]
+    if (
+        fits.ndim < 2
+        or shape not in (fits.shape[1:], (*fits.shape[1:], 1))
+        and fits.shape[1:] != (*shape, 1)
+    ):
+        raise ValueError(
+            f"y_true has shape {shape} and y_pred {fits.shape}: y_pred needs a first axis of "
+            "models, and then the shape of y_true."
+        )
+    return _decompose(truths, fits.transpose(*range(1, fits.ndim), 0), loss=loss, **rows)

@@ -1,0 +1,1 @@
+"""Functions that take a metric and give it another form."""
