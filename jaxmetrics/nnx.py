@@ -30,7 +30,7 @@ class Metric(_nnx.Metric):
     """A `stream` that updates in place, for `nnx.MultiMetric` and `nnx.jit`.
 
     `keywords` renames those of `update`: with `{"labels": "targets"}` the truth is read from
-    `targets=`, and with `{"logits": None}` logits are not read. Other options are those of `stream`.
+    `targets=`, and with `{"logits": None}` logits are not read. Other options are `stream`'s.
 
     >>> accuracy = jm.nnx.Metric(jm.accuracy_score)
     >>> accuracy.update(labels=jnp.array([0, 0]), logits=jnp.eye(2), loss=0.3)

@@ -1,4 +1,4 @@
-"""The variance of the ROC AUC by DeLong, DeLong and Clarke-Pearson (1988), from one sort a score."""
+"""The ROC AUC's variance by DeLong, DeLong and Clarke-Pearson (1988), from one sort a score."""
 
 from typing import Any, NamedTuple, Unpack
 

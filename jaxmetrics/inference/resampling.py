@@ -39,7 +39,7 @@ def _by_field(summarise: Callable[..., Any], value: Any, replicates: Any, level:
     """For a metric with several results, one summary whose fields each hold them all."""
     leaves, structure = jax.tree.flatten(value)
     parts = [summarise(*x, level) for x in zip(leaves, jax.tree.leaves(replicates), strict=True)]
-    return type(parts[0])(*map(structure.unflatten, zip(*parts, strict=True)))
+    return type(parts[0])(*(jax.tree.unflatten(structure, x) for x in zip(*parts, strict=True)))
 
 
 @lru_cache(maxsize=1024)

@@ -27,7 +27,7 @@ class Interval(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """The `difference` a − b, its confidence interval, and the two-sided p-value of no difference."""
+    """The `difference` a − b, its interval, and the two-sided p-value of no difference."""
 
     difference: Any
     low: Any
@@ -57,7 +57,7 @@ def percentile_interval(value: Array, replicates: Array, level: Any) -> Interval
 
 
 def percentile_test(difference: Array, replicates: Array, level: Any) -> Comparison:
-    """The p-value is twice the share on the rarer side of zero, with the data counted as one more."""
+    """The p-value is twice the share on the rarer side of zero, with one added for the data."""
     interval = percentile_interval(difference, replicates, level)
     rarer = jnp.minimum((replicates <= 0).sum(0), (replicates >= 0).sum(0))
     pvalue = jnp.minimum(ratio(2 * (rarer + 1), interval.num_valid + 1), 1)

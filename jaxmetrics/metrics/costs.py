@@ -72,7 +72,7 @@ _decide = metric(Beliefs(), higher_is_better=None, rowwise=lambda options: True)
 
 
 def bayes_decision(y_proba: ArrayLike, *, cost_matrix: ArrayLike, sample_ndim: int = 1) -> Any:
-    """For each sample, the class j of least expected cost Σᵢ pᵢ cost_matrix[i, j]; on ties the first.
+    """Each sample's class j of least expected cost Σᵢ pᵢ cost_matrix[i, j]; on ties the first.
 
     `y_proba` is (n, classes), or (n,) for the positive of two classes. From JAX arrays, a row that
     is no distribution gives −1.

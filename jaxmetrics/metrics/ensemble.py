@@ -9,7 +9,7 @@ from jaxmetrics.definition.call import as_array, has_jax
 from jaxmetrics.definition.metric import metric
 from jaxmetrics.definition.options import ArrayLike, RowOptions
 from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.models import Ensemble, side_by_side
+from jaxmetrics.definition.readers.models import Ensemble, alike, side_by_side
 from jaxmetrics.kernels.rows import outranking
 from jaxmetrics.metrics.errors import squared
 from jaxmetrics.statistics.arithmetic import real
@@ -83,11 +83,7 @@ def bias_variance_decomposition(
     truths = side_by_side({"y_true": y_true, "y_noiseless": noiseless}, [y_pred, *rows.values()])
     fits = as_array("y_pred", y_pred, has_jax(truths))
     shape = truths.shape[:-1]
-    if (
-        fits.ndim < 2
-        or shape not in (fits.shape[1:], (*fits.shape[1:], 1))
-        and fits.shape[1:] != (*shape, 1)
-    ):
+    if fits.ndim < 2 or not alike(shape, fits.shape[1:]):
         raise ValueError(
             f"y_true has shape {shape} and y_pred {fits.shape}: y_pred needs a first axis of "
             "models, and then the shape of y_true."

@@ -1,4 +1,4 @@
-"""Matplotlib pictures of metrics. Each function takes `ax=`, and returns the Axes that it drew on."""
+"""Matplotlib pictures of metrics. Each function takes `ax=`, and returns its Axes."""
 
 try:
     import matplotlib as _matplotlib  # noqa: F401

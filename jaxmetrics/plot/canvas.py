@@ -23,7 +23,7 @@ def fetched(*values: Any) -> Any:
     return [np.asarray(x) if isinstance(x, jax.Array) else x for x in values]
 
 
-def fetched_options(options: dict[str, Any]) -> dict[str, Any]:
+def fetched_options(options: dict[Any, Any]) -> dict[Any, Any]:
     return dict(zip(options, fetched(*options.values()), strict=True))
 
 

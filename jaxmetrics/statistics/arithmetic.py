@@ -1,11 +1,13 @@
 """Division and roots whose values and gradients stay finite where a formula is undefined."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 
-def real(x: ArrayLike) -> Array:
+def real(x: Any) -> Array:
     """`x` in the default float type."""
     return jnp.asarray(x).astype(float)
 

@@ -50,7 +50,7 @@ class Blueprint:
         self.uses: list[list[int]] = []  # For each metric, the shelf of each need.
         self.groupings = sorted({recipe.num_groups or 0 for recipe in settings.recipes})
         jax.eval_shape(self._arrange)
-        self.structure = jax.tree.structure(jax.eval_shape(self.empty))
+        self.structure: Any = jax.tree.structure(jax.eval_shape(self.empty))
 
     def __hash__(self) -> int:
         return self._hash
@@ -139,9 +139,9 @@ class Blueprint:
         for job, uses in zip(self._templates(), self.uses, strict=True):
             count = job.recipe.num_groups or 0
             rows, weight = (x.value for x in state.tallies[self.groupings.index(count)])
-            fault, negatives = jnp.split(state.marks[start : start + (count or 1) + 2], [-2])
-            start += (count or 1) + 2
-            tally = Tally(rows, weight, fault.reshape(rows.shape), negatives)
+            middle = start + (count or 1)
+            fault, negatives = state.marks[start:middle], state.marks[middle : middle + 2]
+            tally, start = Tally(rows, weight, fault.reshape(rows.shape), negatives), middle + 2
             problems = [
                 (store.overflowed(state.stores[i]), _overflow(store.capacity))
                 for i in uses

@@ -60,7 +60,7 @@ class Settings(NamedTuple):
 
 def _output_shape(given: Any, recipes: tuple[Recipe, ...]) -> tuple[int, ...]:
     if given is None:
-        weights = (np.shape(dict(recipe.choices).get("multioutput")) for recipe in recipes)
+        weights = (np.shape(dict(recipe.choices).get("multioutput", 0)) for recipe in recipes)
         return max(weights, key=len) or (1,)
     sizes = given if isinstance(given, tuple | list) else (given,)
     return tuple(Whole(1).read("num_outputs", size) or 1 for size in sizes) or (1,)

@@ -19,11 +19,16 @@ from jaxmetrics.statistics.rows import Rows
 ONE_SCORE = Scores("rank", (BINARY,), greater_is_positive=True)
 
 
+def alike(a: Shape, b: Shape) -> bool:
+    """Equal shapes, or a vector's and a column's."""
+    return a in (b, (*b, 1)) or b == (*a, 1)
+
+
 def side_by_side(arrays: dict[str, Any], others: list[Any]) -> Any:
     """Two arguments of one shape, stacked on a last axis, in the column that all inputs choose."""
     on_device = has_jax(*arrays.values(), *others)
     a, b = (as_array(name, x, on_device) for name, x in arrays.items())
-    if a.shape != b.shape and a.shape != (*b.shape, 1) and b.shape != (*a.shape, 1):
+    if not alike(a.shape, b.shape):
         first, second = arrays
         raise ValueError(f"{first} has shape {a.shape} and {second} {b.shape}: they must be equal.")
     shape = min(a.shape, b.shape, key=len)
