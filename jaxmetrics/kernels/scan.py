@@ -1,41 +1,150 @@
 """Running sums, and the other passes in which a row depends on its neighbours."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from jaxmetrics.kernels.loops import ONE, end_to_end, looped_on_cpu, read, repeat, write
 from jaxmetrics.kernels.pair import Pair
+
+Arrays = tuple[Array, ...]
 
 
 def running_sum(x: Array, restart: Array | None = None) -> Array:
-    """Inclusive prefix sums, starting again at the rows where `restart` is True."""
-    n = x.shape[0]
-    rows = lax.iota(jnp.int32, n)
-    first = 0 if restart is None else lax.cummax(jnp.where(restart, rows, 0))
-    if jnp.issubdtype(x.dtype, jnp.integer):
-        total = lax.cumsum(x)
-        return total if restart is None else total - (total - x)[first]
+    """Inclusive prefix sums of non-negative terms, starting again where `restart` is True.
 
-    def double(level: Array, total: Pair) -> Pair:
-        source = rows - (jnp.int32(1) << level.astype(jnp.int32))
-        return total.plus(Pair(*(jnp.where(source >= first, part[source], 0) for part in total)))
+    Booleans and integers are summed as int32. Float sums neither drift nor ever fall.
+    """
+    return running_sums((x,), restart)[0]
 
-    x = jnp.where(rows >= first, x, 0)
-    levels = 31 if jax.export.is_symbolic_dim(n) else (n - 1).bit_length()
-    total = lax.fori_loop(0, levels, double, Pair(x, jnp.zeros_like(x)))
-    return total.high + total.low
+
+def running_sums(xs: Arrays, restart: Array | None = None) -> Arrays:
+    """`running_sum` of several arrays of one type, in one pass."""
+    return (_float_sums if _is_float(xs[0]) else _sums)(xs, restart)
 
 
 def fill_back(x: Array, last: Array) -> Array:
     """For each row, `x` at the nearest row at or after it that is `last`, or is the final row."""
-    n = x.shape[0]
-    return x[lax.cummin(jnp.where(last, lax.iota(jnp.int32, n), n - 1), reverse=True)]
+    return fill_back_each((x,), last)[0]
+
+
+def fill_back_each(xs: Arrays, last: Array) -> Arrays:
+    """`fill_back` of several arrays of one type, in one pass."""
+    return (_float_fill if _is_float(xs[0]) else _fill)(xs, last)
 
 
 def compact(keep: Array) -> tuple[Array, Array]:
     """The positions of the True rows, padded by repeating the last (or 0), and their number."""
     n = keep.shape[0]
+    rows, kept = lax.iota(jnp.int32, n), running_sum(keep)
+    # Each row writes to the next free place, and the one that is kept is the last to do so. That
+    # leaves a CPU no branch to mispredict.
+    place = kept - keep.astype(jnp.int32)
+    found = (
+        jnp.zeros_like(rows)
+        .at[place]
+        .max(rows, mode="promise_in_bounds", wrap_negative_indices=False)
+    )
+    final = jnp.where(kept[-1] > 0, found[jnp.maximum(kept[-1] - 1, 0)], 0)
+    return jnp.where(rows < kept[-1], found, final), kept[-1]
+
+
+def _is_float(x: Array) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.floating)
+
+
+def _sums(xs: Arrays, restart: Array | None) -> Arrays:
+    return looped_on_cpu(xs, restart, loop=_sums_in_a_loop, parallel=_sums_in_parallel)
+
+
+_float_sums = jax.custom_jvp(_sums)
+
+
+@_float_sums.defjvp
+def _sums_jvp(primals: Any, tangents: Any) -> tuple[Arrays, Arrays]:
+    return _float_sums(*primals), tuple(_scan(jnp.add, x, primals[1]) for x in tangents[0])
+
+
+@partial(end_to_end, edge=0)
+def _sums_in_a_loop(xs: Arrays, restart: Array | None) -> Arrays:
+    # Every CPU has float64, in which a sum of float32 terms does not drift.
+    kept, wide = (xs[0].dtype, np.float64) if _is_float(xs[0]) else (np.int32, np.int32)
+
+    def step(i: Array, carry: tuple[Arrays, Arrays]) -> tuple[Arrays, Arrays]:
+        totals, sums = carry
+        if restart is not None:
+            totals = tuple(jnp.where(read(restart, i), wide(0), total) for total in totals)
+        totals = tuple(t + read(x, i).astype(wide) for t, x in zip(totals, xs, strict=True))
+        return totals, tuple(write(s, i, t.astype(kept)) for s, t in zip(sums, totals, strict=True))
+
+    with jax.enable_x64(True):
+        start = tuple(jnp.zeros((), wide) for _ in xs), tuple(jnp.zeros(x.shape, kept) for x in xs)
+        return repeat(np.uint32(len(xs[0])), step, start, (xs, restart))[1]
+
+
+def _sums_in_parallel(xs: Arrays, restart: Array | None) -> Arrays:
+    def of_integers(x: Array) -> Array:
+        total = lax.cumsum(x)
+        return total if restart is None else total - lax.cummax(jnp.where(restart, total - x, 0))
+
+    def of_floats(x: Array) -> Array:
+        # Neighbours are summed in different orders. The maximum keeps a sum from falling by a
+        # rounding, and from moving at a zero.
+        total = _scan(Pair.plus, Pair(x, jnp.zeros_like(x)), restart)
+        return _scan(jnp.maximum, jnp.where(x == 0, 0, total.high + total.low), restart)
+
+    return tuple(of_floats(x) if _is_float(x) else of_integers(x.astype(jnp.int32)) for x in xs)
+
+
+def _scan(combine: Callable[[Any, Any], Any], terms: Any, restart: Array | None) -> Any:
+    """A parallel scan that starts again at each `restart`."""
+    n = jax.tree.leaves(terms)[0].shape[0]
     rows = lax.iota(jnp.int32, n)
-    kept = running_sum(keep.astype(jnp.int32))
-    padding = jnp.full_like(kept, jnp.max(jnp.where(keep, rows, 0)))
-    return padding.at[jnp.where(keep, kept - 1, n)].set(rows, mode="drop"), kept[-1]
+
+    def join(a: Any, b: Any) -> Any:
+        return jax.tree.map(partial(jnp.where, b[1]), b[0], combine(a[0], b[0])), a[1] | b[1]
+
+    def double(level: Array, carry: Any) -> Any:
+        source = jnp.maximum(rows - (jnp.int32(1) << level.astype(jnp.int32)), 0)
+        return join(jax.tree.map(lambda x: x[source], carry), carry)
+
+    start = terms, rows == 0 if restart is None else restart | (rows == 0)
+    if jax.export.is_symbolic_dim(n):
+        return lax.fori_loop(0, 30, double, start)[0]
+    return lax.associative_scan(join, start)[0]
+
+
+def _fill(xs: Arrays, last: Array) -> Arrays:
+    def in_parallel(xs: Arrays, last: Array) -> Arrays:
+        n = last.shape[0]
+        source = lax.cummin(jnp.where(last, lax.iota(jnp.int32, n), n - 1), reverse=True)
+        return tuple(x[source] for x in xs)
+
+    return looped_on_cpu(xs, last, loop=_fill_in_a_loop, parallel=in_parallel)
+
+
+_float_fill = jax.custom_jvp(_fill)
+
+
+@_float_fill.defjvp
+def _fill_jvp(primals: Any, tangents: Any) -> tuple[Arrays, Arrays]:
+    xs, last = primals
+    source = fill_back(lax.iota(jnp.int32, last.shape[0]), last)
+    return _float_fill(xs, last), tuple(x[source] for x in tangents[0])
+
+
+@partial(end_to_end, edge=-1)
+def _fill_in_a_loop(xs: Arrays, last: Array) -> Arrays:
+    n = len(last)
+
+    def step(done: Array, xs: Arrays) -> Arrays:
+        i = np.uint32(max(n - 2, 0)) - done
+        source = i + ONE - read(last, i).astype(jnp.uint32)
+        return tuple(write(x, i, read(x, source)) for x in xs)
+
+    return repeat(np.uint32(n - 1), step, xs, last)

@@ -1,13 +1,119 @@
-"""The values at given ranks."""
+"""The values at given ranks, found by counting and not by sorting.
 
-from jax import Array
+Each pass counts the keys up to a pivot, in one vectorised reduction. The next pivot comes from the
+secant through the last two counts, so smooth data take about eight passes. Whenever that fails to
+halve the miss, the range of keys is halved instead, which bounds the passes on any data.
+"""
 
-from jaxmetrics.kernels.sort import argsort
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxmetrics.kernels.keys import extremes, from_order_key, order_key
+from jaxmetrics.kernels.sums import is_whole
+from jaxmetrics.kernels.varying import varying_like
+
+SAMPLE = 1024
 
 
 def order_statistics(
     values: Array, low: Array, high: Array, present: Array | None = None
 ) -> tuple[Array, Array]:
-    """The present values at the ascending ranks `low` and `high`, which is `low` or `low + 1`."""
-    order = argsort(values, present)
-    return values[order[low]], values[order[high]]
+    """The present values at the ascending ranks `low` and `high`, which is `low` or `low + 1`.
+
+    Tied values share the gradient.
+    """
+    return _select(values, low, high, present)
+
+
+class _Search(NamedTuple):
+    """The wanted key lies from `least` to `greatest`. A miss is a count less the wanted one."""
+
+    least: Array
+    greatest: Array
+    following: Array  # The key after `greatest`, or itself if it also holds the next rank.
+    pivot: Array
+    last_pivot: Array
+    last_miss: Array
+    trusted: Array  # Whether the next pass may follow the secant however this one fares.
+
+
+def _split(key: Array, pivot: Array) -> tuple[Array, Array, Array]:
+    """How many keys are at most the pivot, the greatest of them, and the least of the others."""
+    zero, within = np.zeros((), key.dtype), key <= pivot
+    return lax.reduce(
+        (within.astype(jnp.int32), jnp.where(within, key, zero), jnp.where(within, ~zero, key)),
+        (np.int32(0), zero, ~zero),
+        lambda a, b: (a[0] + b[0], lax.max(a[1], b[1]), lax.min(a[2], b[2])),
+        (0,),
+    )
+
+
+def _gap(a: Array, b: Array) -> Array:
+    return jnp.where(a >= b, (a - b).astype(jnp.float32), -(b - a).astype(jnp.float32))
+
+
+def _search(key: Array, rank: Array, guess: Any = None) -> tuple[Array, Array]:
+    """The keys at `rank` and after it. `guess` is a first pivot, and a known point beside it."""
+
+    def narrow(search: _Search) -> _Search:
+        count, below, above = _split(key, search.pivot)
+        miss = count - (rank + 1)
+        least = jnp.where(miss < 0, above, jnp.where(miss == 0, below, search.least))
+        greatest = jnp.where(miss < 0, search.greatest, below)
+        following = jnp.where(miss < 0, search.following, jnp.where(miss == 0, above, below))
+        error, last_error = miss.astype(jnp.float32), search.last_miss.astype(jnp.float32)
+        move = error * _gap(search.pivot, search.last_pivot) / (last_error - error)
+        offset = _gap(search.pivot, least) + move
+        halved = 2 * abs(error) <= abs(last_error)
+        usable = (
+            (halved | search.trusted) & (offset < _gap(greatest, least)) & (error != last_error)
+        )
+        step = jnp.where(usable, jnp.maximum(offset, 0).astype(key.dtype), (greatest - least) // 2)
+        pivot = least + jnp.minimum(step, greatest - least - 1)
+        return _Search(least, greatest, following, pivot, search.pivot, miss, halved | ~usable)
+
+    if guess is None:
+        least, greatest, _ = extremes(key, None)
+        guess = least + (greatest - least) // 2, least, -rank
+    nothing = jnp.zeros((), key.dtype)
+    start = varying_like(_Search(nothing, ~nothing, ~nothing, *guess, jnp.asarray(True)), key)
+    found = lax.while_loop(lambda search: search.least < search.greatest, narrow, start)
+    return found.greatest, found.following
+
+
+def _guess(key: Array, rank: Array) -> Any:
+    """From an even sample: the key at this rank's share, and one a twentieth of the rows away."""
+    n = key.shape[0]
+    sample = key[:: n // SAMPLE]
+    spacing = n / len(sample)
+    near = jnp.minimum((rank.astype(jnp.float32) / spacing).astype(jnp.int32), len(sample) - 1)
+    away = jnp.where(near > SAMPLE // 2, -SAMPLE // 20, SAMPLE // 20).astype(jnp.int32)
+    pivot, other = jax.vmap(lambda r: _search(sample, r)[0])(jnp.stack([near, near + away]))
+    return pivot, other, away * int(spacing)
+
+
+@jax.custom_jvp
+def _select(values: Array, low: Array, high: Array, present: Array | None) -> tuple[Array, Array]:
+    key = order_key(values)
+    key = key if present is None else jnp.where(present, key, ~np.zeros((), key.dtype))
+    guess = _guess(key, low) if is_whole(key) and key.shape[0] >= 64 * SAMPLE else None
+    first, following = _search(key, low, guess)
+    second = jnp.where(high > low, following, first)
+    return from_order_key(first, values.dtype), from_order_key(second, values.dtype)
+
+
+@_select.defjvp
+def _select_jvp(primals: Any, tangents: Any) -> Any:
+    values, _, _, present = primals
+    found = _select(*primals)
+
+    def slope(value: Array) -> Array:
+        tied = order_key(values) == order_key(value)
+        tied = tied if present is None else tied & present
+        return jnp.where(tied, tangents[0], 0).sum() / jnp.maximum(tied.sum(dtype=value.dtype), 1)
+
+    return found, tuple(map(slope, found))

@@ -1,9 +1,33 @@
 """Stable ordering of rows."""
 
+from functools import partial
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxmetrics.kernels.keys import order_key
+from jaxmetrics.kernels.keys import extremes, order_key
+from jaxmetrics.kernels.loops import looped_on_cpu, row_by_row
+from jaxmetrics.kernels.radix import radix_sort
+from jaxmetrics.kernels.rows import outranking
+
+# Up to this length, comparing all pairs in vector registers beats the fixed costs of a radix sort.
+PAIRS_UP_TO = 256
+
+
+def sort_by_key(
+    key: Array, payload: Array, present: Array | None = None, *, descending: bool = False
+) -> tuple[Array, Array]:
+    """Unsigned keys and an integer payload in stable order. An absent row takes the last key."""
+    short = not jax.export.is_symbolic_dim(key.shape[0]) and key.shape[0] <= PAIRS_UP_TO
+    radix = row_by_row(partial(radix_sort, descending=descending))
+    return looped_on_cpu(
+        key,
+        payload,
+        present,
+        loop=partial(_by_pairs, descending=descending) if short else radix,
+        parallel=partial(_by_platform_sort, descending=descending),
+    )
 
 
 def argsort(
@@ -15,10 +39,39 @@ def argsort(
     descending: bool = False,
 ) -> Array:
     """The stable order of the rows: by ascending segment, then by value, with absent rows last."""
-    keys = [~order_key(values) if descending else order_key(values)]
-    if segments is not None:
-        keys.insert(0, segments)
-    if present is not None:
-        keys = [~present, *(jnp.where(present, key, 0) for key in keys)]
     rows = lax.iota(jnp.int32, values.shape[0])
-    return lax.sort((*keys, rows), num_keys=len(keys))[-1]
+    order = sort_by_key(order_key(values), rows, present, descending=descending)[1]
+    if segments is None and present is None:
+        return order
+    if segments is None:
+        segments = ~present  # type: ignore[operator]
+    elif present is not None:
+        segments = jnp.where(present, segments, num_segments or 0)
+    return sort_by_key(order_key(segments)[order], order)[1]
+
+
+def _absent_last(key: Array, present: Array | None, descending: bool) -> Array:
+    if present is None:
+        return key
+    return jnp.where(present, key, extremes(key, present)[0 if descending else 1])
+
+
+def _by_platform_sort(
+    key: Array, payload: Array, present: Array | None, descending: bool
+) -> tuple[Array, Array]:
+    key = _absent_last(key, present, descending)
+    key, payload = lax.sort((~key if descending else key, payload), num_keys=1)
+    return ~key if descending else key, payload
+
+
+def _by_pairs(
+    key: Array, payload: Array, present: Array | None, descending: bool
+) -> tuple[Array, Array]:
+    key = _absent_last(key, present, descending)
+    later = outranking((~key if descending else key)[None], break_ties=True)[0][0]
+    place = key.shape[0] - 1 - later
+    key, payload = (
+        jnp.zeros_like(x).at[place].set(x, mode="promise_in_bounds", wrap_negative_indices=False)
+        for x in (key, payload)
+    )
+    return key, payload

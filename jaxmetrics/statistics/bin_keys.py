@@ -1,4 +1,4 @@
-"""The integer forms in which a histogram holds values. Both are part of the stored format."""
+"""The keys by which a histogram bins values. They are part of the stored format."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -23,10 +23,3 @@ def bin_key(values: Array) -> Array:
     mirrored = np.uint32(at_half + _HALF) - lax.bitcast_convert_type(1 - values, jnp.uint32)
     positive = jnp.where(size < _HALF, key, jnp.where(size < _ONE, mirrored, key + 23 * _OCTAVE))
     return jnp.where(jnp.signbit(values), np.uint32(_SIGN) - key, np.uint32(_SIGN) + positive)
-
-
-def decode(codes: Array) -> Array:
-    """The floats behind `order_key`."""
-    sign = codes.dtype.type(1 << (8 * codes.dtype.itemsize - 1))
-    bits = jnp.where(codes >= sign, codes ^ sign, -codes)
-    return lax.bitcast_convert_type(bits, np.dtype(f"f{codes.dtype.itemsize}"))

@@ -16,16 +16,16 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.kernels.count import segment_sum
-from jaxmetrics.kernels.keys import order_key
+from jaxmetrics.kernels.keys import from_order_key, order_key
 from jaxmetrics.kernels.pair import Pair, two_sum
 from jaxmetrics.kernels.scan import running_sum
+from jaxmetrics.kernels.varying import varying_like
 from jaxmetrics.statistics.arithmetic import real
-from jaxmetrics.statistics.bin_keys import bin_key, decode
+from jaxmetrics.statistics.bin_keys import bin_key
 from jaxmetrics.statistics.order import Columns, Ordered, column_shape
 from jaxmetrics.statistics.quantiles import Sample
 from jaxmetrics.statistics.ranking import Ranking, Sweep
 from jaxmetrics.statistics.rows import MAX_CELLS, Rows
-from jaxmetrics.statistics.varying import varying_like
 
 # A sparse update adds this many rows at a time in plain floats, within 3e-6 at the very worst.
 CHUNK = 256
@@ -104,7 +104,10 @@ class Binned:
             weights = [jnp.roll(pair.value, -start) for pair in lane.weights]
             least, greatest = (jnp.roll(x, -start) for x in (lane.least, lane.greatest))
             used = least <= greatest
-            low, high = (jnp.where(used, real(decode(x)), 0) for x in (least, greatest))
+            dtype = np.dtype(f"f{least.dtype.itemsize}")
+            low, high = (
+                jnp.where(used, real(from_order_key(x, dtype)), 0) for x in (least, greatest)
+            )
             if isinstance(self.statistic, Ranking):
                 tps, fps = (running_sum(x[::-1]) for x in weights)
                 blurred = (least < greatest)[::-1]

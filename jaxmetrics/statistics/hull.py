@@ -6,7 +6,7 @@ from jax import Array, lax
 from jaxmetrics.kernels.count import segment_max
 from jaxmetrics.kernels.cross import height
 from jaxmetrics.kernels.scan import fill_back
-from jaxmetrics.statistics.varying import varying_like
+from jaxmetrics.kernels.varying import varying_like
 
 
 def upper_hull(x: Array, y: Array) -> Array:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxmetrics.statistics.varying import varying_axes, varying_like
+from jaxmetrics.kernels.varying import varying_axes, varying_like
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from jaxmetrics.definition.layout import Data
 from jaxmetrics.definition.meshes import on_any_mesh
 from jaxmetrics.definition.outcome import Outcome, Status, checking
 from jaxmetrics.definition.readers.base import Form
-from jaxmetrics.statistics.varying import varying_axes, varying_like, varying_over
+from jaxmetrics.kernels.varying import varying_axes, varying_like, varying_over
 from jaxmetrics.transforms.blueprint import Blueprint, State
 from jaxmetrics.transforms.collective import merge_across
 

@@ -1,0 +1,82 @@
+"""Loops over single elements, for a CPU.
+
+XLA compiles a loop whose body touches only scalars to one native loop, at 1 or 2 ns a step. Two
+things undo that, at a cost of a thousand times or more. If an array's old value is read after it
+has been updated, XLA copies the array at every step. And `vmap` turns scalars into vectors, so a
+function with such a loop needs a batching rule of its own.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_batching import custom_vmap
+
+from jaxmetrics.kernels.dispatch import by_platform
+from jaxmetrics.kernels.sums import is_whole
+from jaxmetrics.kernels.varying import varying_like
+
+T = TypeVar("T")
+ONE = np.uint32(1)
+
+
+def read(array: Array, i: Array) -> Array:
+    return lax.dynamic_index_in_dim(array, i, keepdims=False, allow_negative_indices=False)
+
+
+def write(array: Array, i: Array, value: Array) -> Array:
+    return lax.dynamic_update_index_in_dim(array, value, i, 0, allow_negative_indices=False)
+
+
+def repeat(count: Any, step: Callable[[Array, T], T], carry: T, reads: Any) -> T:
+    """`step(i, carry)` for i below `count`. `reads` are the other arrays that the step uses."""
+    start = jnp.zeros((), jnp.uint32), varying_like(carry, reads)
+    return lax.while_loop(lambda s: s[0] < count, lambda s: (s[0] + ONE, step(*s)), start)[1]
+
+
+def looped_on_cpu(*args: Any, loop: Callable[..., T], parallel: Callable[..., T]) -> T:
+    """`loop` on a CPU, unless the arrays are sharded or of unknown length; else `parallel`."""
+    if not is_whole(*jax.tree.leaves(args)):
+        return parallel(*args)
+    return by_platform(*args, cpu=loop, accelerator=parallel)
+
+
+def row_by_row(fn: Callable[..., T]) -> Callable[..., T]:
+    """Under `vmap`, take one row after the other, so that each stays in the cache."""
+    wrapped = custom_vmap(fn)
+
+    @wrapped.def_vmap
+    def rule(size: int, batched: Any, *args: Any) -> Any:
+        leaves, structure = jax.tree.flatten(args)
+        flags = jax.tree.leaves(batched)
+
+        def one(rows: list[Array]) -> T:
+            fresh = iter(rows)
+            own = [next(fresh) if flag else x for x, flag in zip(leaves, flags, strict=True)]
+            return wrapped(*jax.tree.unflatten(structure, own))
+
+        result = lax.map(one, [x for x, flag in zip(leaves, flags, strict=True) if flag])
+        return result, jax.tree.map(lambda _: True, result)
+
+    return wrapped
+
+
+def end_to_end(fn: Callable[[Any, Any], Any], edge: int) -> Callable[[Any, Any], Any]:
+    """For a scan `fn(arrays, cuts)`: under `vmap`, join the rows, with a cut at each `edge`."""
+    wrapped = custom_vmap(fn)
+
+    @wrapped.def_vmap
+    def rule(size: int, batched: Any, arrays: Any, cuts: Array | None) -> Any:
+        arrays, cuts = jax.tree.map(
+            lambda x, flag: x if flag else lax.broadcast(x, (size,)), (arrays, cuts), tuple(batched)
+        )
+        shape = arrays[0].shape
+        edges = lax.broadcasted_iota(jnp.int32, shape, 1) == edge % shape[1]
+        flat = jax.tree.map(jnp.ravel, (arrays, edges if cuts is None else edges | cuts))
+        result = tuple(x.reshape(shape) for x in wrapped(*flat))
+        return result, (True,) * len(result)
+
+    return wrapped
