@@ -21,6 +21,7 @@ from jaxmetrics.kernels.varying import varying_like
 
 T = TypeVar("T")
 ONE = np.uint32(1)
+IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 def read(array: Array, i: Array) -> Array:
@@ -64,8 +65,8 @@ def row_by_row(fn: Callable[..., T]) -> Callable[..., T]:
     return wrapped
 
 
-def end_to_end(fn: Callable[[Any, Any], Any], edge: int) -> Callable[[Any, Any], Any]:
-    """For a scan `fn(arrays, cuts)`: under `vmap`, join the rows, with a cut at each `edge`."""
+def end_to_end(fn: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """For a scan `fn(arrays, cuts)`: under `vmap`, join the rows, with a cut before each."""
     wrapped = custom_vmap(fn)
 
     @wrapped.def_vmap
@@ -74,7 +75,7 @@ def end_to_end(fn: Callable[[Any, Any], Any], edge: int) -> Callable[[Any, Any],
             lambda x, flag: x if flag else lax.broadcast(x, (size,)), (arrays, cuts), tuple(batched)
         )
         shape = arrays[0].shape
-        edges = lax.broadcasted_iota(jnp.int32, shape, 1) == edge % shape[1]
+        edges = lax.broadcasted_iota(jnp.int32, shape, 1) == 0
         flat = jax.tree.map(jnp.ravel, (arrays, edges if cuts is None else edges | cuts))
         result = tuple(x.reshape(shape) for x in wrapped(*flat))
         return result, (True,) * len(result)

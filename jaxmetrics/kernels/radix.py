@@ -1,6 +1,10 @@
-"""A least-digit-first radix sort in scalar loops: on a CPU, up to twenty times `lax.sort`."""
+"""A least-digit-first radix sort: on a CPU, up to twenty times as fast as `lax.sort`.
 
-from typing import Any, NamedTuple
+A pass goes through the rows in blocks that stay in the cache. Only the claiming of places needs a
+scalar loop. Counting and moving are scatters, whose tighter loops overlap more cache misses.
+"""
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,34 +12,20 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.kernels.keys import extremes
-from jaxmetrics.kernels.loops import ONE, read, repeat, write
-from jaxmetrics.kernels.varying import varying_like
+from jaxmetrics.kernels.loops import IN_BOUNDS, ONE, read, repeat, write
+
+BLOCK = 2**14
+# A step of a scalar loop stores all its variables, so taking four rows at a time halves its cost.
+UNROLL = 4
 
 
-class _Digits(NamedTuple):
-    """The bits in which keys differ, cut into `count` equal digits from bit `first` up."""
+def _widest_digit(n: int) -> int:
+    """Wide digits save passes, while their table is small beside the rows.
 
-    first: Array
-    width: Array
-    count: Array
-    table_size: int
-
-    @classmethod
-    def of(cls, span: Array, bits: Array, n: int) -> "_Digits":
-        # A pass writes to one place for each value of the digit. With more places than these, they
-        # fall out of the first cache or the TLB, and a pass takes three times as long.
-        widest = 8 if n < 2**11 else 10 if n < 2**21 else 9
-        first = lax.population_count(~bits & (bits - 1)).astype(jnp.uint32)
-        top = 8 * span.dtype.itemsize - lax.clz(span).astype(jnp.uint32)
-        needed = jnp.maximum(top, first) - first
-        count = (needed + (widest - 1)) // widest
-        return cls(first, (needed + count - 1) // jnp.maximum(count, 1), count, 2**widest)
-
-    def shift(self, number: Array | int) -> Array:
-        return self.first + self.width * number
-
-    def take(self, key: Array, shift: Array) -> Array:
-        return (key >> shift.astype(key.dtype)).astype(jnp.uint32) & ((ONE << self.width) - ONE)
+    Past the size of the cache, a pass that writes to more than 512 places misses the TLB, and takes
+    three times as long.
+    """
+    return 8 if n < 2**11 else 11 if n < 2**16 else 16 if n < 2**22 else 9
 
 
 def radix_sort(
@@ -44,53 +34,94 @@ def radix_sort(
     """Unsigned keys and their payload in stable order. An absent row takes the last key present.
 
     Only the bits that vary are sorted, so narrow types and narrow ranges take fewer passes.
+
+    A boolean payload rides in the key's word, which saves moving it. The top bit makes room: the
+    first pass parts the rows by that bit as well, and from then on a row's position tells it.
     """
-    n = key.shape[0]
+    n, dtype = key.shape[0], key.dtype
+    key = key.astype(jnp.uint32) if dtype.itemsize < 4 else key
     least, greatest, bits = extremes(key, present)
-    span = jnp.maximum(greatest, least) - least
+    span, top = jnp.maximum(greatest, least) - least, 8 * key.dtype.itemsize - 1
     distance = greatest - key if descending else key - least
     distance = distance if present is None else jnp.where(present, distance, span)
-    digits = _Digits.of(span, bits, n)
-    nothing = jnp.zeros(digits.table_size, jnp.uint32)
+    first = lax.population_count(~bits & (bits - 1)).astype(jnp.uint32)
+    stop = top + 1 - lax.clz(span).astype(jnp.uint32)
 
-    def tally(i: Array, counts: Array) -> Array:
-        return _bump(counts, digits.take(read(distance, i), digits.first))
+    blocks = -(-n // BLOCK)
+    block = -(-n // (blocks * UNROLL)) * UNROLL
 
-    def deal(
-        number: Array, source: tuple[Array, ...], target: tuple[Array, ...], counts: Array
-    ) -> Any:
-        shift, next_shift = digits.shift(number), digits.shift(number + 1)
+    def filled(x: Array, filler: Array) -> Array:
+        return lax.pad(x, filler, [(0, blocks * block - n, 0)])
 
-        def step(i: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-            places, counts, *target = carry
-            row = [read(x, i) for x in source]
-            digit = digits.take(row[0], shift)
-            places = _bump(places, digit)
-            place = read(places, digit)  # After the update, or the table would be copied.
-            moved = (write(x, place, value) for x, value in zip(target, row, strict=True))
-            return places, _bump(counts, digits.take(row[0], next_shift)), *moved
-
-        before = varying_like(~jnp.zeros((), jnp.uint32), counts)
-        places = lax.scan(lambda total, count: (total + count, total), before, counts)[1]
-        rows = jnp.where(number < digits.count, np.uint32(n), 0)
-        _, counts, *moved = repeat(rows, step, (places, nothing, *target), source)
-        return tuple(moved), counts
-
-    # Two passes a round, there and back: swapping the arrays in a loop would copy them.
-    def there_and_back(number: Array, carry: tuple[Any, Any, Array]) -> tuple[Any, Any, Array]:
-        here, there, counts = carry
-        there, counts = deal(2 * number, here, there, counts)
-        here, counts = deal(2 * number + 1, there, here, counts)
-        return here, there, counts
-
-    start = distance, payload
-    carry = start, jax.tree.map(jnp.zeros_like, start), repeat(n, tally, nothing, distance)
-    here, there, _ = repeat((digits.count + 1) // 2, there_and_back, carry, start)
-    distance, payload = (
-        jnp.where(digits.count % 2 == 0, *x) for x in zip(here, there, strict=True)
-    )
-    return greatest - distance if descending else least + distance, payload
+    if payload.dtype == bool:
+        word = filled(distance << 1 | payload.astype(key.dtype), span << 1)
+        upper = filled(distance >> top == 1, span >> top == 1)
+        (word,), upper = _sort([word], upper, first + 1, jnp.minimum(stop, top) + 1, block)
+        distance, payload = word >> 1 | upper.astype(key.dtype) << top, word & 1 == 1
+    else:
+        columns = [filled(distance, span), filled(payload, payload[0])]
+        (distance, payload), _ = _sort(columns, None, first, stop, block)
+    key = greatest - distance if descending else least + distance
+    return key[:n].astype(dtype), payload[:n]
 
 
-def _bump(table: Array, i: Array) -> Array:
-    return write(table, i, read(table, i) + ONE)
+def _sort(columns: list[Array], upper: Any, first: Array, stop: Array, block: int) -> Any:
+    """The columns and `upper`, sorted by that flag and then the first column's bits in a range."""
+    n = len(columns[0])
+    widest, needed = _widest_digit(n), jnp.maximum(stop, first + 1) - first
+    passes = (needed + (widest - 1)) // widest
+    size = ONE << (needed + passes - 1) // passes
+    nothing = jnp.zeros(2**widest * (1 if upper is None else 2), jnp.uint32)
+    used = size if upper is None else jnp.where(upper.any(), 2 * size, size)
+
+    def cut(x: Array, i: Array) -> Array:
+        return lax.dynamic_slice_in_dim(x, i * block, block, allow_negative_indices=False)
+
+    def one_pass(number: Array, carry: tuple[list[Array], list[Array], Any]) -> Any:
+        source, target, upper = carry
+        shift = (first + number * lax.population_count(size - ONE)).astype(source[0].dtype)
+
+        def digits(i: Array) -> Array:
+            # With more operations than bytes, XLA would wake a second thread for every block.
+            digit = (cut(source[0], i) >> shift).astype(jnp.uint32) & (size - ONE)
+            return digit if upper is None else digit | jnp.where(cut(upper, i), size, 0)
+
+        def count(i: Array, counts: Array) -> Array:
+            return counts.at[digits(i).astype(jnp.int32)].add(ONE, **IN_BOUNDS)
+
+        def add_up(digit: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            return carry[0] + read(counts, digit), write(carry[1], digit, carry[0])
+
+        def deal(i: Array, carry: tuple[list[Array], Array]) -> tuple[list[Array], Array]:
+            places, claimed = _claim(carry[1], digits(i))
+            moves = zip(carry[0], source, strict=True)
+            return [x.at[claimed].set(cut(y, i), **IN_BOUNDS) for x, y in moves], places
+
+        counts = repeat(n // block, count, nothing, carry)
+        places = repeat(used, add_up, (~jnp.zeros((), jnp.uint32), nothing), counts)[1]
+        target, places = repeat(n // block, deal, (target, places), carry)
+        if upper is not None:
+            upper = lax.iota(jnp.uint32, n) >= read(places, size - ONE) + ONE
+        return target, target, upper
+
+    start = columns, jax.tree.map(jnp.zeros_like, columns), upper
+    done, _, upper = repeat(passes, one_pass, start, ())
+    return done, upper
+
+
+def _claim(places: Array, digit: Array) -> tuple[Array, Array]:
+    """Give each row the place after the last one taken for its digit."""
+
+    def step(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        places, claimed = carry
+        own = [read(digit, i * UNROLL + j) for j in range(UNROLL)]
+        for d in own:
+            places = write(places, d, read(places, d) + ONE)
+        # Only the table's last value may be read, so later rows with the digit are taken off.
+        for j, d in enumerate(own):
+            place = read(places, d) - sum((d == e).astype(jnp.uint32) for e in own[j + 1 :])
+            claimed = write(claimed, i * UNROLL + j, place.astype(jnp.int32))
+        return places, claimed
+
+    start = places, jnp.zeros(digit.shape, jnp.int32)
+    return repeat(np.uint32(len(digit) // UNROLL), step, start, digit)

@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmetrics.kernels.loops import ONE, end_to_end, looped_on_cpu, read, repeat, write
+from jaxmetrics.kernels.bits import count_through, next_set
+from jaxmetrics.kernels.loops import IN_BOUNDS, end_to_end, looped_on_cpu, read, repeat, write
 from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.kernels.sums import is_whole
 
 Arrays = tuple[Array, ...]
 
@@ -25,17 +27,24 @@ def running_sum(x: Array, restart: Array | None = None) -> Array:
 
 def running_sums(xs: Arrays, restart: Array | None = None) -> Arrays:
     """`running_sum` of several arrays of one type, in one pass."""
+    if _are_flags(xs, restart):
+        return count_through(xs)
     return (_float_sums if _is_float(xs[0]) else _sums)(xs, restart)
 
 
 def fill_back(x: Array, last: Array) -> Array:
     """For each row, `x` at the nearest row at or after it that is `last`, or is the final row."""
-    return fill_back_each((x,), last)[0]
+    n = last.shape[0]
+    if is_whole(last):
+        return x.at[next_set(last)].get(**IN_BOUNDS)
+    return x[lax.cummin(jnp.where(last, lax.iota(jnp.int32, n), n - 1), reverse=True)]
 
 
-def fill_back_each(xs: Arrays, last: Array) -> Arrays:
-    """`fill_back` of several arrays of one type, in one pass."""
-    return (_float_fill if _is_float(xs[0]) else _fill)(xs, last)
+def sums_through_ties(xs: Arrays, last: Array, restart: Array | None = None) -> Arrays:
+    """The `running_sums` at the nearest row at or after each that is `last`."""
+    if _are_flags(xs, restart):
+        return count_through(xs, last)
+    return tuple(fill_back(x, last) for x in running_sums(xs, restart))
 
 
 def compact(keep: Array) -> tuple[Array, Array]:
@@ -45,13 +54,13 @@ def compact(keep: Array) -> tuple[Array, Array]:
     # Each row writes to the next free place, and the one that is kept is the last to do so. That
     # leaves a CPU no branch to mispredict.
     place = kept - keep.astype(jnp.int32)
-    found = (
-        jnp.zeros_like(rows)
-        .at[place]
-        .max(rows, mode="promise_in_bounds", wrap_negative_indices=False)
-    )
+    found = jnp.zeros_like(rows).at[place].max(rows, **IN_BOUNDS)
     final = jnp.where(kept[-1] > 0, found[jnp.maximum(kept[-1] - 1, 0)], 0)
     return jnp.where(rows < kept[-1], found, final), kept[-1]
+
+
+def _are_flags(xs: Arrays, restart: Array | None) -> bool:
+    return xs[0].dtype == bool and restart is None and is_whole(*xs)
 
 
 def _is_float(x: Array) -> bool:
@@ -70,7 +79,7 @@ def _sums_jvp(primals: Any, tangents: Any) -> tuple[Arrays, Arrays]:
     return _float_sums(*primals), tuple(_scan(jnp.add, x, primals[1]) for x in tangents[0])
 
 
-@partial(end_to_end, edge=0)
+@end_to_end
 def _sums_in_a_loop(xs: Arrays, restart: Array | None) -> Arrays:
     # Every CPU has float64, in which a sum of float32 terms does not drift.
     kept, wide = (xs[0].dtype, np.float64) if _is_float(xs[0]) else (np.int32, np.int32)
@@ -117,34 +126,3 @@ def _scan(combine: Callable[[Any, Any], Any], terms: Any, restart: Array | None)
     if jax.export.is_symbolic_dim(n):
         return lax.fori_loop(0, 30, double, start)[0]
     return lax.associative_scan(join, start)[0]
-
-
-def _fill(xs: Arrays, last: Array) -> Arrays:
-    def in_parallel(xs: Arrays, last: Array) -> Arrays:
-        n = last.shape[0]
-        source = lax.cummin(jnp.where(last, lax.iota(jnp.int32, n), n - 1), reverse=True)
-        return tuple(x[source] for x in xs)
-
-    return looped_on_cpu(xs, last, loop=_fill_in_a_loop, parallel=in_parallel)
-
-
-_float_fill = jax.custom_jvp(_fill)
-
-
-@_float_fill.defjvp
-def _fill_jvp(primals: Any, tangents: Any) -> tuple[Arrays, Arrays]:
-    xs, last = primals
-    source = fill_back(lax.iota(jnp.int32, last.shape[0]), last)
-    return _float_fill(xs, last), tuple(x[source] for x in tangents[0])
-
-
-@partial(end_to_end, edge=-1)
-def _fill_in_a_loop(xs: Arrays, last: Array) -> Arrays:
-    n = len(last)
-
-    def step(done: Array, xs: Arrays) -> Arrays:
-        i = np.uint32(max(n - 2, 0)) - done
-        source = i + ONE - read(last, i).astype(jnp.uint32)
-        return tuple(write(x, i, read(x, source)) for x in xs)
-
-    return repeat(np.uint32(n - 1), step, xs, last)

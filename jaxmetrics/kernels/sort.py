@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxmetrics.kernels.keys import extremes, order_key
-from jaxmetrics.kernels.loops import looped_on_cpu, row_by_row
+from jaxmetrics.kernels.loops import IN_BOUNDS, looped_on_cpu, row_by_row
 from jaxmetrics.kernels.radix import radix_sort
 from jaxmetrics.kernels.rows import outranking
 
@@ -18,7 +18,7 @@ PAIRS_UP_TO = 256
 def sort_by_key(
     key: Array, payload: Array, present: Array | None = None, *, descending: bool = False
 ) -> tuple[Array, Array]:
-    """Unsigned keys and an integer payload in stable order. An absent row takes the last key."""
+    """Unsigned keys and their payload in stable order. An absent row takes the last key."""
     short = not jax.export.is_symbolic_dim(key.shape[0]) and key.shape[0] <= PAIRS_UP_TO
     radix = row_by_row(partial(radix_sort, descending=descending))
     return looped_on_cpu(
@@ -70,8 +70,5 @@ def _by_pairs(
     key = _absent_last(key, present, descending)
     later = outranking((~key if descending else key)[None], break_ties=True)[0][0]
     place = key.shape[0] - 1 - later
-    key, payload = (
-        jnp.zeros_like(x).at[place].set(x, mode="promise_in_bounds", wrap_negative_indices=False)
-        for x in (key, payload)
-    )
+    key, payload = (jnp.zeros_like(x).at[place].set(x, **IN_BOUNDS) for x in (key, payload))
     return key, payload

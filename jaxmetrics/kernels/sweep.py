@@ -9,8 +9,9 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.keys import from_order_key, order_key
 from jaxmetrics.kernels.loops import looped_on_cpu, row_by_row
-from jaxmetrics.kernels.scan import fill_back_each, running_sums
+from jaxmetrics.kernels.scan import sums_through_ties
 from jaxmetrics.kernels.sort import PAIRS_UP_TO, sort_by_key
+from jaxmetrics.kernels.sums import sum_rows
 
 Swept = tuple[Array, Array, Array]
 
@@ -31,14 +32,6 @@ def sweep(
     return from_order_key(key, score.dtype), tps, fps
 
 
-def sweep_sorted(
-    positive_weight: Array, negative_weight: Array, last: Array, restart: Array | None = None
-) -> tuple[Array, Array]:
-    """The sums of `sweep` for rows already in order, of which `last` marks the end of each tie."""
-    tps, fps = fill_back_each(running_sums((positive_weight, negative_weight), restart), last)
-    return tps, fps
-
-
 def _ends(key: Array) -> Array:
     return key != lax.pad(key[1:], np.zeros((), key.dtype), [(0, 1, 0)])
 
@@ -46,14 +39,17 @@ def _ends(key: Array) -> Array:
 def _sweep(positive: Array, key: Array, weight: Array | None, present: Array | None) -> Swept:
     """All that a row adds rides through the sort with its key, so that nothing is gathered."""
     if weight is None:
-        code = jnp.where(positive, np.uint8(1), np.uint8(2))
-        code = code if present is None else jnp.where(present, code, 0)
-        key, code = sort_by_key(key, code, present, descending=True)
-        return key, *sweep_sorted(code == 1, code == 2, _ends(key))
+        positive = positive if present is None else positive & present
+        key, positive = sort_by_key(key, positive, present, descending=True)
+        tps, fps = sums_through_ties((positive, ~positive), _ends(key))
+        if present is not None:  # Absent rows have been counted as negatives of the last tie.
+            fps = jnp.minimum(fps, sum_rows(present.astype(jnp.int32)) - tps[-1])
+        return key, tps, fps
     bits = lax.bitcast_convert_type(abs(weight), np.dtype(f"int{8 * weight.dtype.itemsize}"))
     key, code = sort_by_key(key, jnp.where(positive, bits, ~bits), present, descending=True)
     sides = (lax.bitcast_convert_type(jnp.maximum(x, 0), weight.dtype) for x in (code, ~code))
-    return key, *sweep_sorted(next(sides), next(sides), _ends(key))
+    tps, fps = sums_through_ties(tuple(sides), _ends(key))
+    return key, tps, fps
 
 
 def _in_one_piece(
@@ -73,9 +69,9 @@ def _weighted_jvp(primals: Any, tangents: Any) -> tuple[Swept, Swept]:
     positive, key, weight, present = primals
     key, order = sort_by_key(key, lax.iota(jnp.int32, key.shape[0]), present, descending=True)
 
-    def sums(weight: Array) -> tuple[Array, Array]:
+    def sums(weight: Array) -> tuple[Array, ...]:
         sides = (jnp.where(x[order], weight[order], 0) for x in (positive, ~positive))
-        return sweep_sorted(next(sides), next(sides), _ends(key))
+        return sums_through_ties(tuple(sides), _ends(key))
 
     values, slopes = jax.jvp(sums, (weight,), (tangents[2],))
     return (key, *values), (np.zeros(key.shape, jax.dtypes.float0), *slopes)  # type: ignore[return-value]

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxmetrics.kernels.keys import order_key
-from jaxmetrics.kernels.scan import fill_back, running_sum
-from jaxmetrics.kernels.sweep import sweep, sweep_sorted
+from jaxmetrics.kernels.scan import fill_back, running_sum, sums_through_ties
+from jaxmetrics.kernels.sweep import sweep
 from jaxmetrics.statistics.arithmetic import clamp, real, unit_scale
 from jaxmetrics.statistics.order import Ordered, Sorted, changes, previous, segments_of
 from jaxmetrics.statistics.rows import MAX_CELLS, Rows
@@ -52,7 +52,7 @@ class Curve:
 
     def only_live(self) -> tuple[Array, Array]:
         """`tps` and `fps`, in which an entry that is not live repeats the live one before it."""
-        started = running_sum(self.live.astype(jnp.int32)) > 0
+        started = running_sum(self.live) > 0
         tps, fps = (
             jnp.where(started, fill_back(x[::-1], self.live[::-1])[::-1], 0)
             for x in (self.tps, self.fps)
@@ -152,8 +152,8 @@ class Ranking(Ordered):
     def view(self, column: Sorted) -> Sweep:
         (order,), ((score, positive),) = column.orders, column.ordered
         rows = order.rows
-        tps, fps = sweep_sorted(
-            rows.weigh(positive), rows.weigh(~positive), order.last, order.restart
+        tps, fps = sums_through_ties(
+            (rows.weigh(positive), rows.weigh(~positive)), order.last, order.restart
         )
         live = _live(rows.hide(order.first, False), tps, fps, rows, order.restart)
         return Sweep(score, tps, fps, live, segments_of(rows), order.restart)
