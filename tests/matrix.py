@@ -1,0 +1,228 @@
+"""Every metric with data that suit it. A new metric joins by being exported, and needs an oracle."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+from scipy import special
+
+import jaxmetrics as jm
+from jaxmetrics.definition.options import Choice
+from jaxmetrics.definition.readers import costs, labels, scores, targets, values
+from jaxmetrics.definition.recipe import REGISTRY
+from tests.oracles import oracle_for
+
+ROWS, CLASSES, OUTPUTS = 48, 4, 3
+METRICS = {name: fn for name in jm.__all__ if (fn := getattr(jm, name)) in REGISTRY}
+LAYOUTS = {
+    scores.BINARY: "binary",
+    scores.MULTICLASS: "multiclass",
+    scores.MULTILABEL: "multilabel",
+}
+
+
+def layouts_of(reader):
+    if isinstance(reader, values.Values):
+        return ["single"] if reader.single_output else ["single", "multioutput"]
+    if isinstance(reader, costs.CostedLabels | costs.Beliefs):
+        return ["multiclass"]
+    if isinstance(reader, labels.Labels):
+        return ["binary", *["multiclass"] * (not reader.binary), *["multilabel"] * reader.tables]
+    if isinstance(reader, scores.Scores):
+        return [LAYOUTS[layout] for layout in reader.layouts]
+    assert isinstance(reader, targets.Targets), reader
+    return list(LAYOUTS.values())
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    layout: str
+    chosen: dict = field(default_factory=dict)
+
+    def __str__(self):
+        return "-".join([self.name, self.layout, *(f"{k}={v}" for k, v in self.chosen.items())])
+
+    @property
+    def definition(self):
+        return REGISTRY[METRICS[self.name]].definition
+
+    @property
+    def classes(self):
+        return 2 if self.layout == "binary" else CLASSES
+
+    @property
+    def options(self):
+        """The chosen options, and values for those that the metric cannot do without."""
+        several = self.layout in ("multiclass", "multilabel")
+        costs = (
+            np.arange(self.classes**2).reshape(self.classes, -1) % 5 * (1 - np.eye(self.classes))
+        )
+        needed = {"k": 2, "beta": 0.5, "cost_matrix": costs, "metric_func": jm.f1_score}
+        given = {name: needed.get(name, "macro") for name in self.definition.required}
+        defaults = self.definition.defaults
+        if several and defaults.get("average") == "binary":
+            given["average"] = "macro"
+        if self.layout == "multiclass" and "multi_class" in defaults:
+            given["multi_class"] = "ovr"
+        if self.layout == "multilabel" and isinstance(self.definition.reader, targets.Targets):
+            given["multilabel"] = True
+        if "output_dict" in defaults:
+            given["output_dict"] = True
+        return given | self.chosen
+
+    @property
+    def metric(self):
+        """With its options, and ready for traced labels."""
+        sized = {"num_classes": self.classes} if "num_classes" in self.definition.defaults else {}
+        return partial(METRICS[self.name], **self.options, **sized)
+
+    def call(self, fn, y_true, y_pred, **rows):
+        given = (y_true, y_pred)[-len(self.definition.arguments[:2]) :]
+        return fn(**dict(zip(self.definition.arguments, given, strict=False)), **rows)
+
+    def __call__(self, y_true, y_pred, **rows):
+        return self.call(self.metric, y_true, y_pred, **rows)
+
+    def expected(self, y_true, y_pred, **rows):
+        given = (y_true, y_pred)[-len(self.definition.arguments[:2]) :]
+        return oracle_for(self.name)(*given, **self.options, **rows)
+
+    def stream(self, metric=None, **more):
+        settings = {"capacity": 2 * ROWS, "multilabel": self.layout == "multilabel" or None}
+        if self.layout == "multioutput":
+            settings["num_outputs"] = OUTPUTS
+        elif self.layout != "single":
+            settings["num_classes"] = self.classes
+        return jm.stream(metric or self.metric, **settings | more)
+
+    def data(self, seed=0, rows=ROWS, ties=True):
+        """Float64 arrays whose values float32 holds exactly. Every class occurs."""
+        rng, reader = np.random.default_rng(seed), self.definition.reader
+        step = 2.0**-4 if ties else 2.0**-18
+        if isinstance(reader, values.Values):
+            shape = (rows, OUTPUTS) if self.layout == "multioutput" else rows
+            truth = rng.gamma(2, size=shape) + 0.25
+            both = truth, truth * rng.lognormal(0, 0.4, shape)
+            return tuple(np.ceil(x / step) * step for x in both)
+        if self.layout == "multilabel":
+            truth = np.array(
+                [rng.permutation(CLASSES) < rng.integers(1, CLASSES) for _ in range(rows)]
+            )
+            signal = truth = truth.astype(int)
+        else:
+            truth = rng.permutation(
+                np.arange(rows) % 3 == 0 if self.classes == 2 else np.arange(rows) % CLASSES
+            ).astype(int)
+            signal = truth if self.layout == "binary" else np.eye(CLASSES)[truth]
+        z = 1.5 * signal - 0.75 + rng.normal(size=signal.shape)
+        if isinstance(reader, labels.Labels):
+            return truth, z.argmax(1) if self.layout == "multiclass" else (z > 0).astype(int)
+        if self.definition.arguments[1:2] == ("logits",):
+            return truth, np.round(z / step) * step
+        if self.layout != "multiclass":
+            return truth, np.clip(np.round(special.expit(z) / step) * step, step, 1 - step)
+        shares = (rng.multinomial(round(1 / step) - CLASSES, p) for p in special.softmax(z, 1))
+        return truth, (np.array(list(shares)) + 1) * step
+
+
+def weights(seed=1, rows=ROWS):
+    return np.random.default_rng(seed).integers(1, 64, rows) / 16
+
+
+def mask(seed=2, rows=ROWS):
+    return np.random.default_rng(seed).random(rows) < 0.8
+
+
+def poisoned(x, where):
+    """With what no metric accepts in the masked rows."""
+    x = np.array(x)
+    x[~where] = np.nan if x.dtype.kind == "f" else -100
+    return x
+
+
+def _variants(name):
+    """Each layout, with each value of each option in turn."""
+    definition = REGISTRY[METRICS[name]].definition
+    numbers = {
+        "alpha": [[0.5, 1, 2, 4]] if name == "focal_loss" else [0.0, 0.3, 1.0],
+        "power": [-1.0, 1.0, 1.5, 2.0, 3.0],
+        "multioutput": ["raw_values", [1.0, 0.0, 3.0]],
+        "k": [1, 3],
+        "beta": [0.0, 2.0],
+        "pos_label": [0],
+        "labels": [[3, 1]]
+        if isinstance(definition.reader, labels.Labels) and "cost" not in name
+        else [],
+        "max_fpr": [0.3],
+        "delta": [0.25],
+        "log_base": [10],
+        "label_smoothing": [0.1],
+        "gamma": [0.0, 0.5],
+        "margin": [0.25],
+        "n_bins": [3],
+        "confidence_level": [0.8],
+    }
+    if "force_finite" in definition.defaults:
+        numbers["multioutput"].append("variance_weighted")
+    for layout in layouts_of(definition.reader):
+        plain = Case(name, layout)
+        yield plain
+        for option, rule in definition.rules.items():
+            if option in ("multilabel", "output_dict") or not _applies(option, name, layout):
+                continue
+            usual = (definition.defaults | plain.options)[option]
+            for value in rule.values if isinstance(rule, Choice) else numbers.get(option, []):
+                if value != usual:
+                    yield Case(name, layout, {option: value})
+
+
+def _applies(option, name, layout):
+    if option == "alpha" and name == "focal_loss":
+        return layout == "multiclass"
+    return {
+        "multioutput": layout == "multioutput",
+        "pos_label": layout == "binary",
+        "labels": layout != "binary",
+        "multi_class": layout == "multiclass",
+        "power": True,
+    }.get(option, layout != "multioutput")
+
+
+VARIANTS = [case for name in METRICS for case in _variants(name)]
+# Each metric once, and again where options or a layout choose another statistic.
+CASES = [
+    Case(name, ([x for x in own if x != "multilabel"] or own)[-1 if "roc" not in name else 0])
+    for name, fn in METRICS.items()
+    if (own := layouts_of(REGISTRY[fn].definition.reader))
+] + [
+    Case("f1_score", "binary"),
+    Case("f1_score", "multilabel", {"average": "samples"}),
+    Case("jaccard_score", "multilabel", {"average": "weighted"}),
+    Case("cohen_kappa_score", "multiclass", {"weights": "quadratic"}),
+    Case("cross_entropy", "multilabel"),
+    Case("roc_auc_score", "binary", {"max_fpr": 0.3}),
+    Case("roc_auc_score", "multiclass", {"multi_class": "ovo"}),
+    Case("roc_auc_score", "multilabel", {"average": "samples"}),
+    Case("average_precision_score", "multilabel", {"average": "micro"}),
+]
+
+
+def each(cases):
+    return pytest.mark.parametrize("case", cases, ids=str)
+
+
+def assert_same(got, want, rtol=1e-5, padded=False):
+    """Leaf by leaf, relative to a leaf's largest entry where it cancels to near zero.
+
+    With `padded`, an array of `got` may go on by repeating the last entry of `want`.
+    """
+    for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(want), strict=True):
+        a, b = np.asarray(a), np.asarray(b)
+        if padded and a.ndim and len(a) > len(b):
+            b = b[np.minimum(np.arange(len(a)), len(b) - 1)]
+        assert a.shape == b.shape
+        scale = np.abs(b[np.isfinite(b)]).max(initial=0)
+        np.testing.assert_allclose(a, b, rtol=rtol, atol=rtol / 10 * min(scale, 1))
