@@ -1,0 +1,39 @@
+# Each target sets up what it needs in its own virtual environment.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# More packages to install, such as EXTRA='jax[cuda13]' to test and benchmark on a GPU.
+EXTRA ?=
+# Tests share a GPU between workers, so none may claim all its memory.
+export XLA_PYTHON_CLIENT_PREALLOCATE := false
+
+.PHONY: demo test lint docs bench clean
+
+demo: $(VENV)/with-examples
+	$(BIN)/python examples/quickstart.py
+
+test: $(VENV)/with-test
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+
+lint: $(VENV)/with-test $(VENV)/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/with-examples
+	$(BIN)/python docs/make_reference.py
+
+bench: $(VENV)/with-bench
+	$(BIN)/pytest -q benchmarks --benchmark-quiet --benchmark-json $(VENV)/benchmarks.json
+	$(BIN)/python -m benchmarks.report $(VENV)/benchmarks.json
+
+clean:
+	rm -rf $(VENV) build dist examples/output
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]' $(if $(EXTRA),'$(EXTRA)')
+	touch $@

@@ -1,0 +1,103 @@
+"""State dicts: through Orbax, and from the files that earlier releases wrote."""
+
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import jaxmetrics as jm
+from tests import worker
+from tests.matrix import CASES, Case, assert_same, weights
+
+STORED = Path(__file__).parent / "stored"
+BINNED = [Case("roc_auc_score", "multiclass"), Case("median_absolute_error", "single")]
+
+
+def fixtures():
+    """Each name, with its case and the options of its stream."""
+    yield from ((str(case), case, {}) for case in CASES)
+    yield from ((f"{case}-bins", case, {"capacity": None, "bins": 512}) for case in BINNED)
+
+
+def stored_states():
+    """Each state with the rows that went into it, from every format version."""
+    for path in sorted(STORED.glob("version-*.npz")):
+        with np.load(path) as archive:
+            for name, case, options in fixtures():
+                entries = {
+                    k.removeprefix(name + "/"): archive[k]
+                    for k in archive
+                    if k.startswith(name + "/")
+                }
+                if entries:
+                    yield pytest.param(case, options, entries, id=f"{path.stem}-{name}")
+
+
+@pytest.mark.parametrize(("case", "options", "entries"), list(stored_states()))
+def test_stored_states_open_whole(case, options, entries):
+    y_true, y_pred, weight = (entries.pop(f"data_{i}") for i in range(3))
+    state = case.stream(**options).from_state_dict(entries)
+    assert_same(state.compute(host=True), case.expected(y_true, y_pred, sample_weight=weight))
+
+
+def test_no_stored_state_is_left_unopened():
+    names = {name for name, _, _ in fixtures()}
+    for path in STORED.glob("version-*.npz"):
+        with np.load(path) as archive:
+            assert {key.rpartition("/")[0] for key in archive} <= names
+    assert (
+        STORED / f"version-{jm.stream(jm.max_error).to_state_dict()['format_version']}.npz"
+    ).exists()
+
+
+def test_a_killed_evaluation_resumes(tmp_path):
+    command = [sys.executable, worker.__file__, "resumable", str(tmp_path)]
+    assert subprocess.run([*command, "3"], timeout=300).returncode == -signal.SIGKILL
+    output = subprocess.run(command, timeout=300, check=True, stdout=subprocess.PIPE).stdout
+    unbroken = jm.stream(worker.metrics(), capacity=240)
+    for batch in zip(*(x.reshape(4, -1) for x in worker.data()), strict=True):
+        unbroken = unbroken.update(*batch)
+    assert json.loads(output.splitlines()[-1]) == {
+        "resumed": 2,
+        "result": unbroken.compute(host=True),
+    }
+    assert unbroken.compute(host=True) == pytest.approx(worker.expected())
+
+
+def test_a_state_dict_outlives_donation_and_order():
+    state = jm.stream(jm.r2_score).update([0, 1, 2, 3], [0.5, 1, 2, 2.5])
+    saved = dict(reversed(state.to_state_dict().items()))
+    jax.jit(jm.Stream.update, donate_argnums=0)(state, np.ones(1), np.ones(1))
+    assert jm.stream(jm.r2_score).from_state_dict(saved).compute(host=True) == pytest.approx(0.9)
+
+
+def test_a_mismatch_is_refused():
+    empty = jm.stream(jm.mean_absolute_error)
+    saved = empty.to_state_dict()
+    for cause, bad in {
+        "other names, metrics or options": jm.stream(jm.mean_squared_error).to_state_dict(),
+        "format version 99": saved | {"format_version": 99},
+        "missing or unknown": {k: v for k, v in saved.items() if k != "marks"},
+        "should be float32": saved | {"tally_0_0": np.zeros((), "float16")},
+        "of shape": saved | {"tally_0_0": np.zeros(2, "float32")},
+        "not a state dict": {},
+    }.items():
+        with pytest.raises(ValueError, match=cause):
+            empty.from_state_dict(bad)
+
+
+if __name__ == "__main__":
+    # Run once for each new format version. A file that has been released is never written again.
+    arrays = {}
+    for name, case, options in fixtures():
+        data = *case.data(), weights()
+        saved = case.stream(**options).update(*data[:2], sample_weight=data[2]).to_state_dict()
+        entries = saved | {f"data_{i}": x for i, x in enumerate(data)}
+        arrays |= {f"{name}/{key}": x for key, x in entries.items()}
+    with open(STORED / f"version-{saved['format_version']}.npz", "xb") as file:
+        np.savez_compressed(file, **arrays)
