@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 import jaxmetrics as jm
 
 COSTS = [[0, 1], [10, 0]]
+VERDICTS = {1: "its curve encloses the other", 0: "the curves cross", -1: "its curve is enclosed"}
 MODELS = {
     "logistic": make_pipeline(StandardScaler(), LogisticRegression()),
     "forest": RandomForestClassifier(random_state=0),
@@ -41,10 +42,10 @@ for rival in board.models[1:]:
     verdict = jm.curve_dominance(y_test, proba[best], proba[rival], curve="roc")
     print(
         f"{best} - {rival}: AUC {test.difference:+.4f} [{test.low:+.4f}, {test.high:+.4f}], "
-        f"DeLong p = {test.pvalue:.3f}; {['the curves cross', 'it encloses', 'it is enclosed'][verdict]}"
+        f"DeLong p = {test.pvalue:.3f}; {VERDICTS[verdict]}"
     )
 
-# A threshold chosen on the test rows would flatter its own cost, so it comes from the training rows.
+# A threshold chosen on the test rows would flatter its own cost, so it comes from the others.
 held_out = cross_val_predict(MODELS[best], x_train, y_train, method="predict_proba")[:, 1]
 threshold = jm.best_threshold(y_train, held_out, cost_matrix=COSTS)
 cost = partial(jm.cost_sensitive_error, cost_matrix=COSTS)

@@ -4,8 +4,8 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from jaxmetrics.definition.notes import UndefinedMetricWarning
+from jaxmetrics.inference.contest import leaderboard
 from jaxmetrics.inference.delong import delong, delong_test
-from jaxmetrics.inference.leaderboard import leaderboard
 from jaxmetrics.inference.resampling import bootstrap, compare
 from jaxmetrics.inference.results import Comparison, Interval
 from jaxmetrics.inference.table import Leaderboard

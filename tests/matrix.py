@@ -1,4 +1,4 @@
-"""Every metric with data that suit it. A new metric joins by being exported, and needs an oracle."""
+"""Every metric with data that suit it. A new one joins by being exported, and needs an oracle."""
 
 from dataclasses import dataclass, field
 from functools import partial

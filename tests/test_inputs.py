@@ -1,4 +1,4 @@
-"""The one rule for inputs: what users really hold gives the clean result, and bad input no number."""
+"""The one rule for inputs: real data give the clean result, and bad input no number."""
 
 import pickle
 import warnings
