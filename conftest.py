@@ -1,21 +1,21 @@
-"""Names that every docstring's example may use without importing them."""
+"""Four CPU devices, a compilation cache, and the names that docstrings' examples may use."""
 
-import os
 from functools import partial
+from pathlib import Path
 
+import jax
+import numpy as np
 import pytest
 
-# Four CPU devices for the sharding tests. This must be set before JAX starts.
-os.environ["XLA_FLAGS"] = (
-    os.environ.get("XLA_FLAGS", "") + " --xla_force_host_platform_device_count=4"
-)
+import jaxmetrics as jm
+
+jax.config.update("jax_num_cpu_devices", 4)
+# The tests' time is nearly all compilation, and many compile the same program.
+cache = Path(__file__).parent / ".jax_cache"
+jax.config.update("jax_compilation_cache_dir", str(cache))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @pytest.fixture(autouse=True)
 def _names(doctest_namespace):
-    import jax
-    import numpy as np
-
-    import jaxmetrics as jm
-
     doctest_namespace.update(jax=jax, jm=jm, jnp=jax.numpy, np=np, partial=partial)

@@ -36,7 +36,7 @@ def layouts_of(reader):
     return list(LAYOUTS.values())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
     name: str
     layout: str

@@ -99,6 +99,15 @@ def max_error(y, p, sample_weight=None):
     return sk.max_error(y[kept], p[kept])
 
 
+@oracle
+def roc_auc_score(y, s, *, sample_weight=None, **options):
+    if sample_weight is None or options.get("multi_class") != "ovo":
+        return sk.roc_auc_score(y, s, sample_weight=sample_weight, **options)
+    pairs = [(a, np.isin(y, (a, b))) for a, b in itertools.permutations(set(y), 2)]
+    areas = (sk.roc_auc_score(y[r] == a, s[r, a], sample_weight=sample_weight[r]) for a, r in pairs)
+    return np.mean(list(areas))
+
+
 OWN["error_rate"] = sk.zero_one_loss
 OWN["mean_average_precision"] = sk.average_precision_score
 
