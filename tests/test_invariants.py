@@ -135,7 +135,9 @@ def test_exports_with_no_loop_over_samples_and_no_callback(case):
     for rows in {}, {"sample_weight": jax.ShapeDtypeStruct((100_000,), "float32")}:
         exported = jax.export.export(jax.jit(case), platforms=("cuda", "tpu"))(*shapes, **rows)
         text = exported.mlir_module()
-        assert "custom_call" not in text.replace("custom_call @mhlo.topk", "") and "f64>" not in text
+        assert (
+            "custom_call" not in text.replace("custom_call @mhlo.topk", "") and "f64>" not in text
+        )
         assert all(
             "HIGHEST" in line
             for line in re.findall(r".*dot_general.*", text)

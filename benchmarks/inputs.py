@@ -1,0 +1,51 @@
+"""Seeded float32 data, and each library's own kind of array."""
+
+import jax.numpy as jnp
+import numpy as np
+import polars as pl
+import torch
+from scipy import special
+
+TORCH_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def power(n):
+    return "10" + "⁰¹²³⁴⁵⁶⁷⁸⁹"[round(np.log10(n))]
+
+
+def binary(n, models=(), rate=0.3):
+    rng = np.random.default_rng(0)
+    y = np.int32(rng.random(n, np.float32) < rate)
+    return y, special.expit(rng.standard_normal((*models, n), np.float32) + np.float32(y))
+
+
+def regression(n):
+    rng = np.random.default_rng(0)
+    y = np.exp(rng.standard_normal(n, np.float32) / 2)
+    return y, y * np.exp(rng.standard_normal(n, np.float32) / 4)
+
+
+def labels(n, classes):
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, classes, n, np.int32)
+    return y, np.where(rng.random(n) < 0.7, y, rng.integers(0, classes, n, np.int32))
+
+
+def logits(n, classes):
+    rng = np.random.default_rng(0)
+    y, z = rng.integers(0, classes, n, np.int32), rng.standard_normal((n, classes), np.float32)
+    z[np.arange(n), y] += 2
+    return y, z
+
+
+def for_jax(*arrays):
+    return [jnp.asarray(x) for x in arrays]
+
+
+def for_torch(*arrays):
+    tensors = (torch.from_numpy(x).to(TORCH_DEVICE) for x in arrays)
+    return [x if x.is_floating_point() else x.long() for x in tensors]
+
+
+def for_polars(y, score):
+    return pl.Series(y == 1), pl.Series(score)

@@ -1,0 +1,138 @@
+"""What every call costs: overhead, compilation, and all of scikit-learn's metrics beside it."""
+
+import subprocess
+import sys
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import sklearn.metrics as sk
+
+import jaxmetrics as jm
+from benchmarks.conftest import Contender, duel, numbers
+from benchmarks.inputs import for_jax, power, regression
+from tests.matrix import METRICS, Case, layouts_of
+
+SHARED = [name for name in jm.__all__ if hasattr(sk, name)]
+# scikit-learn loops over the rows or thresholds of these in Python, so it is given fewer, and its
+# time multiplied up. That flatters it.
+ROWS_FOR_A_LOOP = {"label_ranking": 10**4, "dcg": 10**4, "ndcg": 10**4}
+
+
+def inputs(name, n):
+    """The options and the arguments, for float32 data in the metric's simplest layout."""
+    if name == "auc":
+        return {}, [np.float32(np.arange(n)), np.sqrt(np.arange(n), dtype=np.float32)]
+    layouts = layouts_of(Case(name, "").definition.reader)
+    case = Case(name, layouts[name == "top_k_accuracy_score"])
+    truth, guess = case.data(rows=1000, ties=name == "metric_at_thresholds")
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(n) % 1000
+    truth, guess = truth[rows], guess[rows]
+    if guess.dtype.kind == "f" and guess.ndim == 1 and name != "metric_at_thresholds":
+        guess = guess * rng.uniform(0.99, 1, n)
+    return case.options, [np.float32(x) if x.dtype.kind == "f" else x for x in (truth, guess)]
+
+
+@pytest.mark.parametrize("n", [10**3, 10**6])
+def test_none_is_slower_than_scikit_learn(fact, n):
+    def measure():
+        ratios = {"JAX": {}, "NumPy": {}}
+        for name in SHARED:
+            options, data = inputs(name, n)
+            rows = min([n, *(v for k, v in ROWS_FOR_A_LOOP.items() if name.startswith(k))])
+            their_options = options | (
+                {"metric_func": sk.f1_score} if "metric_func" in options else {}
+            )
+            ours = partial(getattr(jm, name), **options)
+            calls = {"JAX": partial(ours, *for_jax(*data)), "NumPy": partial(ours, *data)}
+            few = [x[:rows] for x in data]
+            theirs, columns = duel(
+                partial(getattr(sk, name), *few, **their_options), calls, rounds=2
+            )
+            np.testing.assert_allclose(
+                numbers(ours(*few)), numbers(theirs.result), rtol=1e-4, atol=1e-6, err_msg=name
+            )
+            for column, us in columns.items():
+                ratios[column][name] = min(theirs.times) * n / rows / min(us.times)
+        for column, found in ratios.items():
+            order = sorted(found, key=found.get)
+            least = order[: max(1, sum(x < 1 for x in found.values()))]
+            text = f"median {np.median(list(found.values())):.1f}×; least " + ", ".join(
+                f"`{name}` {found[name]:.2f}×" for name in least
+            )
+            title = f"All {len(found)} at n = {power(n)}, {column} arrays, beside scikit-learn"
+            yield title, text, "at least 1×", found[order[0]] >= 1
+
+    fact(measure)
+
+
+def test_a_small_call_on_the_host(race):
+    data = regression(100)
+    peers = {"scikit-learn": partial(sk.mean_squared_error, *data)}
+    race(
+        "MSE, NumPy in, n = 100", partial(jm.mean_squared_error, *data), peers, {"scikit-learn": 5}
+    )
+
+
+def test_a_small_call_on_jax_arrays(race):
+    y, p = for_jax(*regression(100))
+    peers = {"a jitted mean": partial(jax.jit(jnp.mean), y)}
+    targets = dict.fromkeys(peers, 1 / 3)
+    race(
+        "MSE, JAX arrays, n = 100",
+        partial(jm.mean_squared_error, y, p),
+        peers,
+        targets,
+        unlike=peers,
+    )
+
+
+def test_compilation(fact):
+    def measure():
+        compiles = []
+
+        def listen(event, seconds, **_):
+            compiles.append(event.endswith("backend_compile_duration"))
+
+        jax.clear_caches()
+        jax.monitoring.register_event_duration_secs_listener(listen)
+        for n in np.unique(np.geomspace(1, 99_999, 250).astype(int))[-200:]:
+            jm.mean_squared_error(*regression(n))
+        jax.monitoring.unregister_event_duration_listener(listen)
+        yield (
+            "Compilations for 200 NumPy lengths under 10⁵",
+            str(sum(compiles)),
+            "at most 25",
+            sum(compiles) <= 25,
+        )
+
+        for n in 10**3, 10**6:
+            first = {}
+            for name in METRICS:
+                options, data = inputs(name, n)
+                call = Case(name, "").call
+                jax.clear_caches()
+                us = Contender(partial(call, partial(METRICS[name], **options), *for_jax(*data)))
+                us.round()
+                first[name] = us.first - us.times[1]
+            slow = sorted(first, key=first.get, reverse=True)
+            text = f"median {np.median(list(first.values())):.2f} s; most `{slow[0]}` {first[slow[0]]:.2f} s"
+            over = sum(x >= 1 for x in first.values())
+            title = f"Compilation in the first call of each metric, n = {power(n)}"
+            yield title, f"{text}; {over} of {len(first)} take 1 s or more", "under 1 s", not over
+
+        script = "import jax, time; t = time.perf_counter(); import jaxmetrics; print(time.perf_counter() - t)"
+        seconds = min(
+            float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(5)
+        )
+        yield (
+            "`import jaxmetrics` after `import jax`",
+            f"{seconds:.3f} s",
+            "under 0.1 s",
+            seconds < 0.1,
+        )
+
+    fact(measure)
