@@ -2,18 +2,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 # More packages to install, such as EXTRA='jax[cuda13]' to test and benchmark on a GPU.
 EXTRA ?=
 # Tests share a GPU between workers, so none may claim all its memory.
 export XLA_PYTHON_CLIENT_PREALLOCATE := false
 
-.PHONY: demo test lint docs bench clean
+.PHONY: demo test test-all lint docs bench clean
 
 demo: $(VENV)/with-examples
 	$(BIN)/python examples/quickstart.py
 
 test: $(VENV)/with-test
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+	$(PYTEST)
+
+test-all: test
+	$(PYTEST) -m thorough
 
 lint: $(VENV)/with-test $(VENV)/with-lint
 	$(BIN)/ruff check .

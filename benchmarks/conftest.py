@@ -71,8 +71,8 @@ def duel(ours, peers, rounds=ROUNDS, run=None):
 def race(benchmark):
     """Check that the answers agree, and record the times.
 
-    `targets` has the least ratio of a peer's time to ours. Peers in `unlike` do other work, so their
-    answers are not compared. Peers do `1 / share` of the rows of the result, and their time is
+    `targets` has the least ratio of a peer's time to ours. Peers in `unlike` do other work, so
+    their answers are not compared. Peers do `1 / share` of the result, and their time is
     multiplied up.
     """
 

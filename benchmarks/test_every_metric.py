@@ -119,12 +119,13 @@ def test_compilation(fact):
                 us.round()
                 first[name] = us.first - us.times[1]
             slow = sorted(first, key=first.get, reverse=True)
-            text = f"median {np.median(list(first.values())):.2f} s; most `{slow[0]}` {first[slow[0]]:.2f} s"
+            text = f"median {first[slow[len(slow) // 2]]:.2f} s; "
+            text += f"most `{slow[0]}` {first[slow[0]]:.2f} s"
             over = sum(x >= 1 for x in first.values())
             title = f"Compilation in the first call of each metric, n = {power(n)}"
             yield title, f"{text}; {over} of {len(first)} take 1 s or more", "under 1 s", not over
 
-        script = "import jax, time; t = time.perf_counter(); import jaxmetrics; print(time.perf_counter() - t)"
+        script = "import jax, time; t = time.time(); import jaxmetrics; print(time.time() - t)"
         seconds = min(
             float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(5)
         )

@@ -207,7 +207,7 @@ def test_drift(fact, updates, batch):
         theirs = abs(np.array([peer.compute() for peer in peers]) / want - 1)
         flax = abs(nnx.merge(graph, average).compute() / want[0] - 1)
         text = "{:.0e}, {:.0e}, {:.0e}; torchmetrics {:.0e}, {:.0e}, {:.0e}; Flax (MSE) {:.0e}"
-        title = f"Relative error of MSE, R² and explained variance after {updates:,} updates of {batch:,}"
+        title = f"Error of MSE, R², explained variance after {updates:,} updates of {batch:,}"
         yield title, text.format(*ours, *theirs, flax), "under 1e-6", ours.max() < 1e-6
 
     fact(measure)

@@ -57,12 +57,12 @@ class Metric(_nnx.Metric):
 
     @property
     def stream(self) -> Stream:
-        """The state so far. Assign to it to restore a checkpoint."""
+        """The state so far, for `to_state_dict` and `error_bounds`."""
         return self._state.get_value()
 
-    @stream.setter
-    def stream(self, state: Stream) -> None:
-        self._state.set_value(state)
+    def restore(self, stored: Mapping[str, Any]) -> None:
+        """Take the state that `stream.to_state_dict()` gave."""
+        self._state.set_value(self.stream.from_state_dict(stored))
 
     def update(self, **batch: Any) -> None:
         """Add a batch, and ignore the keywords that are meant for other metrics.

@@ -210,8 +210,20 @@ CASES = [
 ]
 
 
-def each(cases):
-    return pytest.mark.parametrize("case", cases, ids=str)
+# One for each kind of statistic and of reader. The invariants that test those, and not a formula,
+# take the other cases in `make test-all`.
+TYPICAL = """r2_score-multioutput max_error-single median_absolute_error-multioutput
+d2_tweedie_score-single f1_score-multiclass confusion_matrix-multiclass cross_entropy-multiclass
+roc_auc_score-binary precision_recall_curve-binary expected_calibration_error-multiclass"""
+
+
+def each(cases, quick=lambda case: True):
+    marked = [pytest.param(c, marks=() if quick(c) else pytest.mark.thorough) for c in cases]
+    return pytest.mark.parametrize("case", marked, ids=str)
+
+
+def is_typical(case):
+    return str(case) in TYPICAL.split()
 
 
 def assert_same(got, want, rtol=1e-5, padded=False):

@@ -1,6 +1,5 @@
 """Constant-memory streams, and their bounds."""
 
-import jax
 import numpy as np
 import pytest
 import sklearn.metrics as sk
@@ -31,7 +30,7 @@ def test_bounds_hold_the_exact_value_for_any_split(y, s, w, part):
     a, b, c = ({"sample_weight": w, "where": part == i} for i in range(3))
     state = empty.update(y, s, **a).merge(empty.update(y, s, **b).update(y, s, **c))
     whole = empty.update(y, s, sample_weight=w, where=part >= 0)
-    assert jax.device_get(state.compute()) == pytest.approx(jax.device_get(whole.compute()))
+    assert state.compute(host=True) == whole.compute(host=True)
     for low, high in state.error_bounds(), state.error_bounds(host=True):
         for name in NAMES:
             exact = getattr(sk, name)(y * 1.0, np.float64(s), sample_weight=np.float64(w))

@@ -20,7 +20,11 @@ from tests.worker import NAMES, data, expected, metrics
 
 Y, S = data()
 BATCHES = Y.reshape(2, -1), S.reshape(2, -1)
-STORES = pytest.mark.parametrize("store", [{"capacity": len(Y)}, {"bins": 4096}], ids=str)
+STORES = pytest.mark.parametrize(
+    "store",
+    [{"capacity": len(Y)}, pytest.param({"bins": 4096}, marks=pytest.mark.thorough)],
+    ids=str,
+)
 
 
 def mesh(kind=AxisType.Auto, size=4):
@@ -73,6 +77,7 @@ def test_pmap():
             np.testing.assert_allclose(values, [expected()[name]] * 4, rtol=1e-6)
 
 
+@pytest.mark.thorough
 def test_plain_metrics_inside_shard_map():
     rng = np.random.default_rng(0)
     y, s = rng.integers(0, 2, (4, 300)), np.float32(rng.random((4, 300)))

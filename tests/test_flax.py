@@ -45,7 +45,7 @@ def test_keywords_can_be_renamed_and_the_state_restored():
 
     metric, other = make(), make()
     metric.update(y=jnp.zeros(2), p=jnp.array([1.0, 3]), labels="not ours", logits=0, groups=1)
-    other.stream = other.stream.from_state_dict(metric.stream.to_state_dict())
+    other.restore(metric.stream.to_state_dict())
     assert other.compute(host=True) == 3
     with pytest.raises(ValueError, match="can rename"):
         jm.nnx.Metric(jm.max_error, keywords={"label": "y"})

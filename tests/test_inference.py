@@ -42,6 +42,7 @@ def test_both_columns_jit_and_dicts_share_their_resamples():
 
 
 @pytest.mark.parametrize("how", [{}, {"clusters": np.arange(300) // 7}, {"stratify": Y}], ids=list)
+@pytest.mark.thorough
 def test_masking_rows_is_dropping_them(how):
     where = X > 0.3
     dropped = mean(Y[where], GOOD[where], **{k: v[where] for k, v in how.items()})
@@ -117,7 +118,7 @@ def test_refusals():
 @pytest.mark.parametrize("weight", [None, X])
 @pytest.mark.parametrize("hold", [np.asarray, J])
 def test_delong_test_is_its_quadratic_definition(hold, weight):
-    other = np.round(GOOD + POOR / 2)
+    other = np.round(GOOD + 2 * POOR)
     a, b = (oracles.beats(s[Y == 1], s[Y == 0]) for s in (GOOD, other))
     gap, error = oracles.delong_of_pairs(a - b, Y, weight)
     want = gap, *stats.norm.interval(0.95, gap, error), 2 * stats.norm.sf(abs(gap) / error)

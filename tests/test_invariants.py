@@ -14,7 +14,17 @@ from jax.sharding import AxisType, NamedSharding
 import jaxmetrics as jm
 from jaxmetrics.kernels.dispatch import as_accelerator
 from jaxmetrics.kernels.draw import draw_counts
-from tests.matrix import CASES, METRICS, ROWS, assert_same, each, mask, poisoned, weights
+from tests.matrix import (
+    CASES,
+    METRICS,
+    ROWS,
+    assert_same,
+    each,
+    is_typical,
+    mask,
+    poisoned,
+    weights,
+)
 
 CURVES = {name for name in METRICS if name.endswith(("_curve", "_thresholds"))}
 # Their weights are importances, and their variance counts rows.
@@ -41,7 +51,7 @@ def masked(case, seed=0):
     return (y_true, y_pred), {"sample_weight": weight, "where": where}, want
 
 
-@each(CASES)
+@each(CASES, is_typical)
 def test_float32_under_jit_vmap_and_scan(case):
     sets = [case.data(seed) for seed in range(4)]
     stacked = [
@@ -116,9 +126,9 @@ def test_gradients_match_finite_differences(case):
     assert along == pytest.approx((ahead - behind) / (2 * h), rel=1e-5, abs=1e-6)
 
 
-@each(CASES)
-def test_four_sharded_devices_on_the_accelerator_branches(case):
-    """Automatic and explicit meshes take turns."""
+@each(CASES, is_typical)
+def test_four_sharded_devices(case):
+    """Automatic and explicit meshes take turns, and so do the branches of the kernels."""
     kind = [AxisType.Auto, AxisType.Explicit][CASES.index(case) % 2]
     mesh = jax.make_mesh((4,), ("rows",), (kind,), devices=jax.devices("cpu"))
     data, rows, want = masked(case)
@@ -127,7 +137,7 @@ def test_four_sharded_devices_on_the_accelerator_branches(case):
         assert_same(case(*data, **rows), want, padded=True)
 
 
-@each(CASES)
+@each(CASES, is_typical)
 def test_exports_with_no_loop_over_samples_and_no_callback(case):
     shapes = [
         jax.ShapeDtypeStruct((100_000, *x.shape[1:]), x.dtype) for x in on_device(case.data())
@@ -148,7 +158,7 @@ def test_exports_with_no_loop_over_samples_and_no_callback(case):
     assert jax.export.export(jax.jit(case), platforms=("cpu", "cuda", "tpu"))(*shapes).serialize()
 
 
-@each(CASES)
+@each(CASES, is_typical)
 def test_any_split_and_merge_order_streams_to_the_same(case):
     (y_true, y_pred), rows, want = masked(case)
     empty, rng = case.stream(), np.random.default_rng(5)
@@ -170,7 +180,7 @@ def test_any_split_and_merge_order_streams_to_the_same(case):
     assert_same(empty.merge(a).merge(b).merge(c).compute(host=True), want)
 
 
-@each([case for case in CASES if case.name != "classification_report"])
+@each([case for case in CASES if case.name != "classification_report"], is_typical)
 def test_each_group_is_a_call_of_its_own(case):
     rows = 120
     (y_true, y_pred), weight, where = case.data(rows=rows), weights(rows=rows), mask(rows=rows)
@@ -187,7 +197,10 @@ def test_each_group_is_a_call_of_its_own(case):
     assert np.isnan(np.asarray(jax.tree.leaves(got)[0])[1]).all()
 
 
-@each([case for case in CASES if case.name not in {"classification_report", *CURVES, *NOT_COPIES}])
+@each(
+    [case for case in CASES if case.name not in {"classification_report", *CURVES, *NOT_COPIES}],
+    is_typical,
+)
 def test_a_bootstrap_resample_is_a_call_on_repeated_rows(case):
     data, key = case.data(), jax.random.key(7)
     size, start = jnp.full(ROWS, ROWS), jnp.zeros(ROWS, int)

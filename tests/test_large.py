@@ -43,6 +43,7 @@ def test_weighted_counts_at_ten_million(accelerator):
 
 
 @pytest.mark.parametrize(("n", "weighted"), [(N, False), (10**6 + 3, True)])
+@pytest.mark.thorough
 def test_ranking(n, weighted):
     rng = np.random.default_rng(2)
     y = rng.random(n) < 0.3

@@ -1,4 +1,4 @@
-"""The examples and the docs' code blocks run. These take minutes: select them with `-m manual`."""
+"""The examples and the docs' code blocks run, and the docs are in order."""
 
 import re
 import runpy
@@ -16,13 +16,13 @@ def code_of(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
 
 
-@pytest.mark.manual
+@pytest.mark.thorough
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda x: x.name)
 def test_example(script):
     assert subprocess.run([sys.executable, script], check=True, stdout=subprocess.PIPE).stdout
 
 
-@pytest.mark.manual
+@pytest.mark.thorough
 @pytest.mark.parametrize("page", [x for x in PAGES if code_of(x)], ids=lambda x: x.name)
 def test_code_blocks(page, tmp_path):
     assert subprocess.run([sys.executable, "-c", code_of(page)], cwd=tmp_path).returncode == 0

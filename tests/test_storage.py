@@ -12,7 +12,7 @@ import pytest
 
 import jaxmetrics as jm
 from tests import worker
-from tests.matrix import CASES, Case, assert_same, weights
+from tests.matrix import CASES, Case, assert_same, is_typical, weights
 
 STORED = Path(__file__).parent / "stored"
 BINNED = [Case("roc_auc_score", "multiclass"), Case("median_absolute_error", "single")]
@@ -35,7 +35,10 @@ def stored_states():
                     if k.startswith(name + "/")
                 }
                 if entries:
-                    yield pytest.param(case, options, entries, id=f"{path.stem}-{name}")
+                    marks = () if is_typical(case) or options else pytest.mark.thorough
+                    yield pytest.param(
+                        case, options, entries, marks=marks, id=f"{path.stem}-{name}"
+                    )
 
 
 @pytest.mark.parametrize(("case", "options", "entries"), list(stored_states()))

@@ -179,6 +179,7 @@ def test_float32_does_not_drift():
         assert got[name] == pytest.approx(want, rel=1e-6)
 
 
+@pytest.mark.thorough
 def test_groups_stream_beside_plain_metrics():
     rng = np.random.default_rng(2)
     y, s, groups = rng.integers(0, 2, 200), rng.integers(0, 9, 200) / 8, rng.integers(0, 3, 200)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 
 class Pair(NamedTuple):
@@ -37,9 +37,14 @@ class Pair(NamedTuple):
         return (other.high - self.high) + (other.low - self.low)
 
 
+def sum_and_error(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded sum of two arrays of one type, and its exact rounding error (Knuth)."""
+    total = lax.add(a, b)
+    from_b = lax.sub(total, a)
+    return total, lax.add(lax.sub(a, lax.sub(total, from_b)), lax.sub(b, from_b))
+
+
 def two_sum(a: Array, b: Array) -> Pair:
-    """The rounded sum and its exact rounding error (Knuth). An infinite sum has no error."""
-    total = a + b
-    from_b = total - a
-    error = (a - (total - from_b)) + (b - from_b)
+    """The exact sum. An infinite one has no low part."""
+    total, error = sum_and_error(a, b)
     return Pair(total, jnp.where(jnp.isfinite(total), error, 0))

@@ -10,9 +10,11 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.kernels.bits import count_through, next_set
+from jaxmetrics.kernels.dispatch import by_platform
 from jaxmetrics.kernels.loops import IN_BOUNDS, end_to_end, looped_on_cpu, read, repeat, write
-from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.kernels.pair import sum_and_error
 from jaxmetrics.kernels.sums import is_whole
+from jaxmetrics.kernels.varying import varying_like
 
 Arrays = tuple[Array, ...]
 
@@ -76,7 +78,9 @@ _float_sums = jax.custom_jvp(_sums)
 
 @_float_sums.defjvp
 def _sums_jvp(primals: Any, tangents: Any) -> tuple[Arrays, Arrays]:
-    return _float_sums(*primals), tuple(_scan(jnp.add, x, primals[1]) for x in tangents[0])
+    xs, restart = primals
+    slopes = (lax.cumsum(x) if restart is None else _scan(lax.add, x, restart) for x in tangents[0])
+    return _float_sums(xs, restart), tuple(slopes)
 
 
 @end_to_end
@@ -102,27 +106,46 @@ def _sums_in_parallel(xs: Arrays, restart: Array | None) -> Arrays:
         return total if restart is None else total - lax.cummax(jnp.where(restart, total - x, 0))
 
     def of_floats(x: Array) -> Array:
+        high, low = _scan(_add_pairs, (x, jnp.zeros_like(x)), restart)
         # Neighbours are summed in different orders. The maximum keeps a sum from falling by a
         # rounding, and from moving at a zero.
-        total = _scan(Pair.plus, Pair(x, jnp.zeros_like(x)), restart)
-        return _scan(jnp.maximum, jnp.where(x == 0, 0, total.high + total.low), restart)
+        total = jnp.where(x == 0, 0, jnp.where(jnp.isfinite(high), high + low, high))
+        return lax.cummax(total) if restart is None else _scan(lax.max, total, restart)
 
     return tuple(of_floats(x) if _is_float(x) else of_integers(x.astype(jnp.int32)) for x in xs)
+
+
+def _add_pairs(a: Arrays, b: Arrays) -> Arrays:
+    """Terms of one sign cannot cancel, so the low parts need no care. Each level traces this."""
+    total, error = sum_and_error(a[0], b[0])
+    return total, lax.add(error, lax.add(a[1], b[1]))
 
 
 def _scan(combine: Callable[[Any, Any], Any], terms: Any, restart: Array | None) -> Any:
     """A parallel scan that starts again at each `restart`."""
     n = jax.tree.leaves(terms)[0].shape[0]
-    rows = lax.iota(jnp.int32, n)
 
     def join(a: Any, b: Any) -> Any:
-        return jax.tree.map(partial(jnp.where, b[1]), b[0], combine(a[0], b[0])), a[1] | b[1]
+        if b[1] is None:
+            return combine(a[0], b[0]), None
+        joined = jax.tree.map(partial(lax.select, b[1]), b[0], combine(a[0], b[0]))
+        return joined, lax.bitwise_or(a[1], b[1])
 
-    def double(level: Array, carry: Any) -> Any:
-        source = jnp.maximum(rows - (jnp.int32(1) << level.astype(jnp.int32)), 0)
-        return join(jax.tree.map(lambda x: x[source], carry), carry)
+    def by_doubling(terms: Any, restart: Array | None) -> Any:
+        rows = lax.iota(jnp.int32, n)
 
-    start = terms, rows == 0 if restart is None else restart | (rows == 0)
+        def double(level: Array, carry: Any) -> Any:
+            source = jnp.maximum(rows - (jnp.int32(1) << level.astype(jnp.int32)), 0)
+            return join(jax.tree.map(lambda x: x[source], carry), carry)
+
+        levels = 30 if jax.export.is_symbolic_dim(n) else (n - 1).bit_length()
+        start = terms, rows == 0 if restart is None else restart | (rows == 0)
+        return lax.fori_loop(0, levels, double, varying_like(start, ()))[0]
+
+    def by_tree(terms: Any, restart: Array | None) -> Any:
+        return lax.associative_scan(join, (terms, restart))[0]
+
     if jax.export.is_symbolic_dim(n):
-        return lax.fori_loop(0, 30, double, start)[0]
-    return lax.associative_scan(join, start)[0]
+        return by_doubling(terms, restart)
+    # The tree does less work, but its unrolled levels take a CPU ten seconds to compile.
+    return by_platform(terms, restart, cpu=by_doubling, accelerator=by_tree)

@@ -6,7 +6,7 @@ import pytest
 
 from jaxmetrics.kernels import count
 from jaxmetrics.kernels.count import bincount, class_counts, segment_max, segment_sum
-from tests.kernels.reduction_checks import (
+from tests.kernels.checks import (
     assert_close,
     assert_composes,
     assert_rows_stay_put,

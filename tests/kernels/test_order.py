@@ -14,7 +14,7 @@ from jaxmetrics.kernels.scan import compact, fill_back, running_sum
 from jaxmetrics.kernels.select import order_statistics
 from jaxmetrics.kernels.sort import argsort
 from jaxmetrics.kernels.sweep import sweep
-from tests.kernels.reduction_checks import assert_composes, branch  # noqa: F401
+from tests.kernels.checks import assert_composes
 
 both_branches = pytest.mark.usefixtures("branch")
 
@@ -45,8 +45,8 @@ def slow_sweep(positive, score, weight=None, present=None):
         (33, "i4"),
         (257, "f4"),
         (2049, "i1"),
-        (3001, "f2"),
-        (40_003, "i4"),
+        pytest.param(3001, "f2", marks=pytest.mark.thorough),
+        pytest.param(40_003, "i4", marks=pytest.mark.thorough),
         (70_001, "f4"),
         (5000, "f8"),
     ],

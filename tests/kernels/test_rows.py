@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import rankdata
 
 from jaxmetrics.kernels.rows import largest, outranking
-from tests.kernels.reduction_checks import assert_composes, assert_rows_stay_put, branch  # noqa: F401
+from tests.kernels.checks import assert_composes, assert_rows_stay_put
 
 pytestmark = pytest.mark.usefixtures("branch")
 

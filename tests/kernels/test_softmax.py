@@ -5,11 +5,10 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 from jaxmetrics.kernels.softmax import argmax_rows, softmax_loss
-from tests.kernels.reduction_checks import (
+from tests.kernels.checks import (
     assert_close,
     assert_composes,
     assert_rows_stay_put,
-    branch,  # noqa: F401
 )
 
 pytestmark = pytest.mark.usefixtures("branch")

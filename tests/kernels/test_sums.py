@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxmetrics.kernels.sums import max_rows, sum_columns, sum_each, sum_rows
-from tests.kernels.reduction_checks import assert_composes, assert_rows_stay_put, branch  # noqa: F401
+from tests.kernels.checks import assert_composes, assert_rows_stay_put
 
 pytestmark = pytest.mark.usefixtures("branch")
 

@@ -1,31 +1,17 @@
-"""What every reduction kernel must survive, shared by their tests."""
+"""What every kernel must survive, shared by their tests."""
 
 import re
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from jax import P, lax
 from jax.experimental import checkify
 from jax.sharding import Mesh, NamedSharding
 
-from jaxmetrics.kernels.dispatch import as_accelerator
-
-
-@pytest.fixture(params=["cpu", "accelerator"])
-def branch(request):
-    """Run on each branch, with JAX's strictest promotion rules."""
-    with (
-        as_accelerator(request.param == "accelerator"),
-        jax.numpy_dtype_promotion("strict"),
-        jax.numpy_rank_promotion("raise"),
-    ):
-        yield request.param
-
 
 def mesh():
-    return Mesh(np.array(jax.devices()[:4]), ("rows",))
+    return Mesh(np.array(jax.devices("cpu")), ("rows",))
 
 
 def assert_close(got, want):
