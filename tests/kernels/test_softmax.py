@@ -92,7 +92,7 @@ def test_argmax_takes_the_first(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", jnp.bfloat16])
-def test_the_gradient_needs_no_copy_of_the_logits(dtype, branch):  # noqa: F811
+def test_the_gradient_needs_no_copy_of_the_logits(dtype, branch):
     if branch == "accelerator":
         pytest.skip("the accelerator branch leaves fusion to its own compiler")
     logits, labels = batch(64, 4000)

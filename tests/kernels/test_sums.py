@@ -74,7 +74,7 @@ def test_sum_columns(width):
     np.testing.assert_array_equal(jax.jit(sum_columns)(x), x.sum(1))
 
 
-def test_the_terms_are_not_written_to_memory(branch):  # noqa: F811
+def test_the_terms_are_not_written_to_memory(branch):
     if branch == "accelerator":
         pytest.skip("the accelerator branch leaves fusion to its own compiler")
     y = jax.ShapeDtypeStruct((10**6 + 1, 1), np.float32)
