@@ -68,7 +68,7 @@ jm.plot.cost_curve(y_test, proba, ax=axes[1, 0])
 jm.plot.leaderboard(board, ax=axes[1, 1])
 share = 10 * y_train.mean() / (10 * y_train.mean() + 1 - y_train.mean())
 axes[1, 0].axvline(share, color="black", linewidth=0.8)
-axes[1, 0].annotate(" these costs", (share, 0.95), xycoords=("data", "axes fraction"), size="small")
+axes[1, 0].annotate("these costs ", (share, 0.6), xycoords=("data", "axes fraction"), ha="right")
 picture = Path(__file__).parent / "output" / "choose_a_model.png"
 picture.parent.mkdir(exist_ok=True)
 figure.savefig(picture, dpi=90)
