@@ -20,6 +20,7 @@ _KEYWORDS = {
     "logits": "logits",
     "y_pred": "y_pred",
     "y_proba": "y_proba",
+    "where": "where",
     "mask": "where",
     "sample_weight": "sample_weight",
     "groups": "groups",
@@ -67,10 +68,14 @@ class Metric(_nnx.Metric):
     def update(self, **batch: Any) -> None:
         """Add a batch, and ignore the keywords that are meant for other metrics.
 
-        It reads `labels`; one of `logits`, `y_pred` and `y_proba`; and if they are there `mask`,
-        `sample_weight` and `groups`.
+        It reads `labels`; one of `logits`, `y_pred` and `y_proba`; and if they are there `mask` or
+        `where`, `sample_weight` and `groups`.
         """
-        given = {target: batch[name] for name, target in self._sources if name in batch}
+        given = {
+            target: batch[name]
+            for name, target in self._sources
+            if name and batch.get(name) is not None
+        }
         self._state.set_value(self.stream.update(**given, sample_ndim=self._sample_ndim))
 
     def compute(self, *, host: bool = False) -> Any:

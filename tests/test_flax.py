@@ -44,7 +44,14 @@ def test_keywords_can_be_renamed_and_the_state_restored():
         return jm.nnx.Metric(jm.max_error, keywords={"labels": "y", "y_pred": "p", "logits": None})
 
     metric, other = make(), make()
-    metric.update(y=jnp.zeros(2), p=jnp.array([1.0, 3]), labels="not ours", logits=0, groups=1)
+    metric.update(
+        y=jnp.zeros(2),
+        p=jnp.array([3.0, 9]),
+        where=[True, False],
+        labels="not ours",
+        logits=0,
+        groups=1,
+    )
     other.restore(metric.stream.to_state_dict())
     assert other.compute(host=True) == 3
     with pytest.raises(ValueError, match="can rename"):

@@ -102,6 +102,7 @@ def test_refusals():
         "n_resamples must be": partial(mean, Y, X, n_resamples=1),
         "one id for each": partial(mean, Y, X, clusters=[1, 2]),
         "y_pred holds NaN": partial(mean, Y, X * np.nan),
+        "nothing to resample": partial(mean, Y, X, clusters=0 * Y),
         "key must be": partial(mean, Y, X, key=None),
         "Model b.*same number": partial(jm.compare, jm.r2_score, Y, X, X[1:], key=0),
         "its area instead": partial(jm.bootstrap, jm.roc_curve, Y, X, key=0),

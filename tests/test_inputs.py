@@ -88,6 +88,7 @@ BAD_VALUES = {
     "scores": (jm.accuracy_score, [0, 1], [0.2, 0.9]),
     "logits": (jm.log_loss, [0, 1], [-2.0, 3.0]),
     "sum to 1": (partial(jm.roc_auc_score, multi_class="ovr"), [0, 1, 2], np.ones((3, 3))),
+    "that sum to 1": (jm.soft_f1_loss, [0, 1, 2], np.ones((3, 3))),
     "out of range": (partial(jm.f1_score, average="macro", num_classes=2), [0, 2], [0, 1]),
     "binary": (jm.f1_score, [0, 1, 2], [0, 1, 2]),
     "no rows": (jm.mean_squared_error, np.zeros(0), np.zeros(0)),
@@ -186,3 +187,12 @@ def test_tokens_are_samples():
 def test_a_scorer_for_scikit_learn():
     scorer = pickle.loads(pickle.dumps(sk.make_scorer(jm.f1_score, average="macro")))
     assert "f1_score" in repr(scorer) and scorer._accept_sample_weight()
+
+
+def test_float32_overflow_gives_no_plausible_number():
+    x = J([1.0, 2, 4]) * 1e20
+    assert jnp.isnan(jm.pearson_corrcoef(x, J([1.0, 2, 3]))) and jnp.isnan(
+        jm.r2_score(x, x * 1.0001)
+    )
+    assert jnp.isnan(jm.mean_squared_error(x * 0, x / 1e25, sample_weight=x * 5e17))
+    assert jnp.isnan(jm.best_threshold(J([0, 1]), J([2**30, 2**30 + 1]), cost_matrix=1 - np.eye(2)))

@@ -76,7 +76,7 @@ def test_a_mask_drops_rows_and_bad_rows_show(case):
     # The same compiled code, given each kind of bad input.
     clean, everywhere = case.data(), np.ones(ROWS, bool)
     for bad_data, weight, where, cause in [
-        ((clean[0], data[1]), weights(), everywhere, "holds"),
+        ((clean[0], data[1]), weights(), everywhere, "hold"),
         (clean, weights() - 1, everywhere, "sample_weight holds a negative"),
         (clean, 0 * weights(), everywhere, "zero in every row"),
         (clean, weights(), ~everywhere, "no rows"),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import sklearn.metrics as sk
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -67,6 +67,8 @@ def test_regression(name, data):
 @seeded
 @given(samples(st.integers(0, 1), EIGHTHS))
 def test_ranking(name, options, data):
+    y, _, weight = data
+    assume(name != "det_curve" or set(y[weight > 0]) == set(y))  # A documented difference.
     agree(name, *data, **options)
 
 

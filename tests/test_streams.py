@@ -201,3 +201,37 @@ def test_a_stream_is_differentiable():
         return jm.stream(jm.mean_squared_error).update([0.0], p[:1]).update([0.0], p[1:]).compute()
 
     assert_allclose(jax.grad(loss)(J([1.0, 3])), [1, 3])
+
+
+@pytest.mark.parametrize("form", ["logits", "y_proba"])
+@pytest.mark.parametrize("columns", [1, 2])
+def test_a_models_output_is_for_class_1_whichever_is_positive(form, columns):
+    y, p = np.array([0, 0, 1, 1]), np.array([0.1, 0.2, 0.8, 0.9])
+    given = {"y_proba": (p, np.c_[1 - p, p]), "logits": (special.logit(p), np.log(np.c_[1 - p, p]))}
+    given = {form: given[form][columns - 1]}
+
+    def metrics(first, second):
+        plain = {"ap": jm.average_precision_score, "brier": jm.brier_score_loss, "f1": jm.f1_score}
+        costs = partial(
+            jm.cost_sensitive_error, cost_matrix=[[0, 10], [1, 0]], labels=[second, first]
+        )
+        return {k: partial(m, pos_label=first) for k, m in plain.items()} | {"cost": costs}
+
+    want = pytest.approx({"ap": 1, "brier": 0.025, "cost": 0, "f1": 1})
+    assert jm.stream(metrics(0, 1), capacity=4).update(y, **given).compute(host=True) == want
+    named = jm.bootstrap(metrics("a", "b"), list("aabb"), **given, key=0, n_resamples=2)
+    assert {name: x.value for name, x in named.items()} == want
+
+
+def test_metrics_with_other_positives_share_nothing():
+    by_labels = partial(jm.brier_score_loss, labels=[1, 2])
+    state = jm.stream({"a": by_labels, "b": partial(by_labels, pos_label=1)})
+    assert state.update([1, 2], [0.25, 0.75]).compute(host=True) == {"a": 1 / 16, "b": 9 / 16}
+
+
+def test_logits_and_probabilities_are_not_ranked_together():
+    state = jm.stream({"auc": jm.roc_auc_score, "hits": jm.accuracy_score}, capacity=4)
+    state = state.update([0, 1], y_proba=[0.3, 0.9]).update([0, 1], logits=[-0.1, 0.1])
+    assert_array_equal(list(state.compute().values()), [np.nan, 1])
+    with pytest.raises(ValueError, match="both logits= and y_proba="):
+        state.compute(host=True)

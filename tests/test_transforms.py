@@ -90,3 +90,13 @@ def test_checked_reaches_into_jit_vmap_scan_and_grad():
     assert jnp.isnan(step(y, ps.at[1, 1].set(0))[1][1]).any()
     with pytest.raises(TypeError, match="outside jit"):
         jax.jit(jm.checked(jm.r2_score))(y, y)
+
+
+def test_checked_takes_searches_under_vmap():
+    @jax.vmap
+    def searches(y, s):
+        binned = jm.stream(jm.roc_auc_score, bins=8).update(y, s).compute()
+        return jm.median_absolute_error(y, s), jm.cost_curve_area(y, s), binned
+
+    got = jm.checked(searches)(J([[0, 1, 1]] * 2), J([[0.0, 4, 9], [1, 1, 1]]))
+    assert_allclose(got, [[3, 0], [0, 0.25], [1, 0.5]])

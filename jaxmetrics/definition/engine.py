@@ -181,6 +181,10 @@ def conclude(
                 "A binary metric met more than one label besides the positive one. Check "
                 "pos_label, or for several classes choose an average=.",
             )
+            fail_if(
+                real(weight) > jnp.finfo(real(weight).dtype).max / 8,
+                "The sum of sample_weight overflows.",
+            )
             general = len(notes)
             value = plan.finish(*readings)
         said[:] = [note for note, _ in notes]

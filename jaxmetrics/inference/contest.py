@@ -158,6 +158,8 @@ def leaderboard(
     level = LEVEL.read("confidence_level", float(study.level))
     report = progress if callable(progress) else _print_progress if progress else lambda share: None
     values, replicates = _replicates(study, list(labelled), report)
+    if np.isnan(values[:, 0]).all():
+        raise ValueError(f"{ranked_by!r} is NaN for every model, so it cannot rank them.")
     order = np.argsort(
         values[:, 0] * (-1 if spec.definition.higher_is_better else 1), kind="stable"
     )

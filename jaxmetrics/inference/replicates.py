@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxmetrics.definition.call import Call, has_jax, make_call
@@ -75,7 +76,7 @@ class Study(NamedTuple):
 
 
 def _as_key(key: Any) -> Array:
-    if isinstance(key, int):
+    if isinstance(key, int | np.integer):
         with jax.core.eval_context():
             return jax.random.key(key)
     if not isinstance(key, jax.Array):
@@ -108,7 +109,14 @@ def replicator(job: Job, units: Units) -> Callable[[Array], Outcome]:
         for statistic in job.plan.statistics
     }
     plan = Plan(lambda *readings: _numbers(job, job.plan.finish(*readings)), *job.plan.needs)
-    whole, problems = job.tally(), [(units.straddles, "A cluster must lie within one stratum.")]
+    whole = job.tally()
+    problems = [
+        (units.straddles, "A cluster must lie within one stratum."),
+        (
+            units.size.max() == 1,
+            "There is nothing to resample: no stratum has two rows or clusters.",
+        ),
+    ]
 
     def replicate(counts: Array) -> Outcome:
         summaries = {name: summarise(counts) for name, summarise in by_statistic.items()}

@@ -119,9 +119,10 @@ def bootstrap(
 
     Axis 0 is resampled, so a sequence's tokens stay together, and each row keeps its weight. With
     `clusters`, an id for each row, whole clusters are drawn. With `stratify`, an id for each row or
-    True for `y_true`, each stratum keeps its size. Resamples in which the metric is undefined are
-    left out, and `num_valid` counts the rest. `key` is a JAX key or an integer seed. The prediction
-    is given as in `Stream.update`.
+    True for `y_true`, each stratum keeps its size. A resample in which the metric is NaN is left
+    out, and `num_valid` counts the rest. A stand-in, such as a recall of 0 with no positives, is
+    kept, so stratify a rare class. `key` is a JAX key or an integer seed. The prediction is given
+    as in `Stream.update`.
 
     >>> result = jm.bootstrap(jm.mean_absolute_error, np.zeros(100), np.arange(100), key=0)
     >>> result.value, round(result.standard_error)

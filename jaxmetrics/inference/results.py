@@ -15,7 +15,7 @@ ConfidenceLevel = Annotated[Number, LEVEL]
 class Interval(NamedTuple):
     """A metric's `value` on the data as they are, with its confidence interval.
 
-    `num_valid` counts what the interval rests on: the resamples in which the metric was defined,
+    `num_valid` counts what the interval rests on: the resamples in which the metric was not NaN,
     or for `delong` the rows.
     """
 

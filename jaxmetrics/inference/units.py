@@ -49,7 +49,7 @@ def _flat(name: str, ids: Any, call: Call) -> Any:
         )
     ids = per_row(name, ids.reshape(-1, *(1 for _ in samples[1:])), samples)
     if isinstance(ids, jax.Array):
-        if jnp.issubdtype(ids.dtype, jnp.inexact):
+        if name == "clusters" and jnp.issubdtype(ids.dtype, jnp.inexact):
             raise TypeError(f"{name} must hold integers, not {ids.dtype}.")
         return ids
     where = call.data.where[: len(ids)] if call.on_host and call.data.where is not None else None

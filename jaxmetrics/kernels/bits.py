@@ -58,7 +58,7 @@ def _pack(flags: tuple[Array, ...]) -> tuple[Array, ...]:
 
 def _unpack(x: Array, n: int) -> Array:
     # Fused into a reader that shifts or slices the rows, this would no longer be vectorised.
-    return settled(x.reshape(-1))[:n]
+    return settled(x).reshape(-1)[:n]
 
 
 def _ones(word: Array) -> Array:

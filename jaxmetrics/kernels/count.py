@@ -30,7 +30,12 @@ def segment_sum(values: Array, index: Array, size: int) -> Array:
 
 
 def segment_max(values: Array, index: Array, size: int) -> Array:
-    """The maximum of each segment's rows: -inf or the least integer if it has none."""
+    """The maximum of each segment's rows, or `least` if it has none. Ties share the gradient."""
+    is_float = jnp.issubdtype(values.dtype, jnp.floating)
+    return (_float_max if is_float else _max)(values, index, size)
+
+
+def _max(values: Array, index: Array, size: int) -> Array:
     lowest = least(values.dtype)
 
     def on_cpu(values: Array, index: Array) -> Array:
@@ -47,6 +52,18 @@ def segment_max(values: Array, index: Array, size: int) -> Array:
         return top
     # A maximum across devices can skip NaN.
     return jnp.where(_sum(jnp.isnan(values).astype(jnp.int32), index, size) > 0, jnp.nan, top)
+
+
+_float_max = jax.custom_jvp(_max, nondiff_argnums=(2,))
+
+
+@_float_max.defjvp
+def _max_jvp(size: int, primals: Any, tangents: Any) -> Any:
+    values, index = primals
+    top = _float_max(values, index, size)
+    is_top = values == top.at[index].get(mode="clip")
+    ties = jnp.maximum(_sum(is_top.astype(jnp.int32), index, size), 1).astype(values.dtype)
+    return top, _spread_sum(jnp.where(is_top, tangents[0], 0), index, size) / ties
 
 
 def class_counts(

@@ -22,7 +22,7 @@ def by_platform(*args: Any, cpu: Callable[..., T], accelerator: Callable[..., T]
 
 
 def settled(x: jax.Array) -> jax.Array:
-    """A vector that a CPU writes to memory, instead of computing it again inside each reader.
+    """An array that a CPU writes to memory, instead of computing it again inside each reader.
 
     JAX 0.10 drops `optimization_barrier` before it fuses, but nothing fuses through a scatter, even
     one that writes nowhere.

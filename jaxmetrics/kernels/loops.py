@@ -81,3 +81,17 @@ def end_to_end(fn: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         return result, (True,) * len(result)
 
     return wrapped
+
+
+@custom_vmap
+def in_any_lane(flag: Array) -> Array:
+    """The condition of a loop whose body does no harm once it is done: under `vmap`, one for all.
+
+    `checkify` refuses a loop whose condition is batched.
+    """
+    return flag
+
+
+@in_any_lane.def_vmap
+def _any_lane_rule(size: int, batched: Any, flags: Array) -> tuple[Array, bool]:
+    return in_any_lane(flags.any()), False

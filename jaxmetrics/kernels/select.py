@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.kernels.keys import extremes, from_order_key, order_key
+from jaxmetrics.kernels.loops import in_any_lane
 from jaxmetrics.kernels.sums import is_whole
 from jaxmetrics.kernels.varying import varying_like
 
@@ -80,8 +81,10 @@ def _search(key: Array, rank: Array, guess: Any = None) -> tuple[Array, Array]:
         least, greatest, _ = extremes(key, None)
         guess = least + (greatest - least) // 2, least, -rank
     nothing = jnp.zeros((), key.dtype)
-    start = varying_like(_Search(nothing, ~nothing, ~nothing, *guess, jnp.asarray(True)), key)
-    found = lax.while_loop(lambda search: search.least < search.greatest, narrow, start)
+    start = varying_like(
+        _Search._make([nothing, ~nothing, ~nothing, *guess, jnp.asarray(True)]), key
+    )
+    found = lax.while_loop(lambda s: in_any_lane(s.least < s.greatest), narrow, start)
     return found.greatest, found.following
 
 

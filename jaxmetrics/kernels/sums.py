@@ -125,9 +125,16 @@ def _plain_sums(xs: tuple[Array, ...]) -> tuple[Array, ...]:
 
 def _folded_sums(xs: tuple[Array, ...]) -> tuple[Array, ...]:
     zero = np.zeros((), xs[0].dtype)
-    return by_platform(
-        xs, cpu=lambda xs: _plain_sums(_fold(xs, fused_add, zero)), accelerator=_plain_sums
-    )
+
+    def on_cpu(xs: tuple[Array, ...]) -> tuple[Array, ...]:
+        folded = _fold(xs, fused_add, zero)
+        if not _is_float(xs[0]):
+            return _plain_sums(folded)
+        # The library adds thousands of float32 terms in a row, and equal ones then drift by 2e-6.
+        with jax.enable_x64(True):
+            return tuple(lax.reduce_sum(x.astype(np.float64), (0,)).astype(x.dtype) for x in folded)
+
+    return by_platform(xs, cpu=on_cpu, accelerator=_plain_sums)
 
 
 _float_sums = jax.custom_jvp(_folded_sums)

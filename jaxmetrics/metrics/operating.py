@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.notes import warn_if
+from jaxmetrics.definition.notes import fail_if, warn_if
 from jaxmetrics.definition.options import ArrayLike, CostMatrix, Label, RowOptions
 from jaxmetrics.definition.plan import Padded, Plan
 from jaxmetrics.definition.readers.costs import matrix_size
@@ -14,7 +14,7 @@ from jaxmetrics.definition.readers.scores import BINARY, Scores
 from jaxmetrics.kernels.scan import compact
 from jaxmetrics.metrics.curves import from_origin, scored, whole_curve
 from jaxmetrics.metrics.trapezoid import trapezoids
-from jaxmetrics.statistics.arithmetic import ratio, real
+from jaxmetrics.statistics.arithmetic import exactly_real, ratio, real
 from jaxmetrics.statistics.hull import upper_hull
 from jaxmetrics.statistics.order import Read
 from jaxmetrics.statistics.ranking import Curve, Ranking, Step, Sweep
@@ -98,7 +98,9 @@ def best_threshold(
         cost = (false_alarm - true_negative) * real(curve.fps) - (miss - hit) * real(curve.tps)
         cost = jnp.where(curve.live, cost, jnp.inf)
         best = jnp.argmin(cost)
-        return jnp.where(cost[best] < 0, real(curve.score[best]), jnp.inf)
+        threshold = exactly_real(curve.score[best])
+        fail_if(jnp.isnan(threshold), "The best threshold is an integer too large for a float.")
+        return jnp.where(cost[best] < 0, threshold, jnp.inf)
 
     return Plan(finish, whole_curve())
 

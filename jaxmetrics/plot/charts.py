@@ -105,7 +105,7 @@ def leaderboard(board: Leaderboard, *, metric: str | None = None, ax: Axes | Non
     own_figure = ax is None
     ax = axes(ax, xlabel=f"{plain(metric)}, with {100 * board.confidence_level:g}% intervals")
     value, low, high = np.array([board[model][metric][:3] for model in board.models]).T
-    tied, rank = np.isin(board.models, board.tied_with_best), np.arange(len(value))
+    tied, rank = np.array([m in board.tied_with_best for m in board.models]), np.arange(len(value))
     kinds = (tied, "C0", f"Best by {plain(board.metrics[0])}, or tied"), (~tied, "0.5", "Worse")
     for chosen, colour, label in kinds:
         if chosen.any():

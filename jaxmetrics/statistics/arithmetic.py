@@ -12,6 +12,12 @@ def real(x: Any) -> Array:
     return jnp.asarray(x).astype(float)
 
 
+def exactly_real(x: Any) -> Any:
+    """A NumPy or JAX array as floats, with NaN for an integer that they cannot hold."""
+    wide = x.astype(float)
+    return x.__array_namespace__().where(wide.astype(x.dtype) == x, wide, jnp.nan)
+
+
 def ratio(numerator: ArrayLike, denominator: ArrayLike, otherwise: ArrayLike = jnp.nan) -> Array:
     """The quotient, or `otherwise` where the denominator is zero."""
     top, bottom = real(numerator), real(denominator)

@@ -17,6 +17,7 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.count import segment_sum
 from jaxmetrics.kernels.keys import from_order_key, order_key
+from jaxmetrics.kernels.loops import in_any_lane
 from jaxmetrics.kernels.pair import Pair, two_sum
 from jaxmetrics.kernels.scan import running_sum
 from jaxmetrics.kernels.varying import varying_like
@@ -140,7 +141,9 @@ class Binned:
 
         # A loop that seldom runs, not a `cond`: XLA would copy the bins into the other branch.
         state = varying_like(state, wanted)
-        state, _ = lax.while_loop(lambda carry: (carry[1] < wanted).any(), double, (state, shift))
+        state, _ = lax.while_loop(
+            lambda carry: in_any_lane((carry[1] < wanted).any()), double, (state, shift)
+        )
         return state._replace(first=first, last=last)
 
     def _double(self, lane: Bins, shift: Array) -> Bins:

@@ -5,6 +5,7 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.count import segment_max
 from jaxmetrics.kernels.cross import height
+from jaxmetrics.kernels.loops import in_any_lane
 from jaxmetrics.kernels.scan import fill_back
 from jaxmetrics.kernels.varying import varying_like
 
@@ -34,4 +35,4 @@ def upper_hull(x: Array, y: Array) -> Array:
         return updated, alive, (updated != corner).any()
 
     start = varying_like((ends, fresh, jnp.asarray(True)), (x, y))
-    return lax.while_loop(lambda carry: carry[2], refine, start)[0]
+    return lax.while_loop(lambda carry: in_any_lane(carry[2]), refine, start)[0]

@@ -23,8 +23,9 @@ class Centred(NamedTuple):
 
     @property
     def variances(self) -> tuple[Array, ...]:
-        """The scatters for each unit of weight."""
-        return tuple(ratio(scatter.value, self.weight.value) for scatter in self.scatters)
+        """The scatters for each unit of weight. An overflow is NaN, or it would divide to 0."""
+        variances = (ratio(scatter.value, self.weight.value) for scatter in self.scatters)
+        return tuple(jnp.where(jnp.isinf(x), jnp.nan, x) for x in variances)
 
 
 def _anchor(x: Array, rows: Rows, weight: Array) -> Array:

@@ -24,9 +24,12 @@ from jaxmetrics.statistics.order import Read, column_shape
 from jaxmetrics.statistics.sums import map_pairs
 from jaxmetrics.transforms.settings import Settings
 
+MIXED_SCALES = "The stream was given both logits= and y_proba=, which cannot be ranked together."
+FLAGS = "weights", "logits", "y_proba"  # What some batch has brought.
+
 
 class State(NamedTuple):
-    """`marks` merge by maximum: whether weights were used, then each metric's faults and labels."""
+    """`marks` merge by maximum: the `FLAGS`, then each metric's faults and negative labels."""
 
     marks: Array
     tallies: tuple[tuple[Pair, Pair], ...]  # The rows and their weight, for each way to group.
@@ -75,7 +78,7 @@ class Blueprint:
         marks = [np.append(np.zeros(job.recipe.num_groups or 1), [INT_MIN] * 2) for job in jobs]
         nothing = [Pair.of(jnp.zeros((count,) if count else ())) for count in self.groupings]
         return State(
-            jnp.asarray(np.concatenate([[0], *marks]), jnp.int32),
+            jnp.asarray(np.concatenate([np.zeros(len(FLAGS)), *marks]), jnp.int32),
             tuple((zero, zero) for zero in nothing),
             stores,
         )
@@ -102,6 +105,8 @@ class Blueprint:
         tallies = [job.tally() for job in jobs]
         rows = jobs[0].rows
         weighted = False if rows.weight is None else rows.hide(rows.weight != 1, False).any()
+        seen = [weighted, *(jobs[0].recipe.form == form for form in FLAGS[1:])]
+        flags = jnp.asarray(seen, jnp.int32) * jnp.minimum(rows.ungrouped().count(), 1)
         marks = [jnp.append(tally.fault, tally.negatives) for tally in tallies]
         by_grouping = {job.recipe.num_groups or 0: t for job, t in zip(jobs, tallies, strict=True)}
         added = tuple(
@@ -115,7 +120,7 @@ class Blueprint:
             for shelf, old in zip(self.shelves, state.stores, strict=True)
         )
         return State(
-            jnp.maximum(state.marks, jnp.concatenate([jnp.asarray([weighted], jnp.int32), *marks])),
+            jnp.maximum(state.marks, jnp.concatenate([flags, *marks])),
             map_pairs(Pair.plus, state.tallies, added),
             tuple(stores),
         )
@@ -135,7 +140,7 @@ class Blueprint:
             store.restore(x, whole, lean) if isinstance(store, Binned) else store.restore(x, whole)
             for store, x in zip(stores, state.stores, strict=True)
         ]
-        outcomes, start = [], 1
+        outcomes, start = [], len(FLAGS)
         for job, uses in zip(self._templates(), self.uses, strict=True):
             count = job.recipe.num_groups or 0
             rows, weight = (x.value for x in state.tallies[self.groupings.index(count)])
@@ -147,6 +152,8 @@ class Blueprint:
                 for i in uses
                 if isinstance(store := stores[i], Kept)
             ]
+            if job.recipe.definition.reader.ranks:
+                problems.append((state.marks[1] * state.marks[2] > 0, MIXED_SCALES))
             readings = take_readings(job.plan, [summaries[i] for i in uses])
             outcomes.append(conclude(job.recipe, job.context, job.plan, tally, readings, problems))
         return outcomes

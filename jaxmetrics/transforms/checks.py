@@ -16,7 +16,8 @@ def checked(fn: Callable[P, T]) -> Callable[P, T]:
     """`fn`, raising `ValueError` with the cause where a metric inside it would give NaN.
 
     `fn` may be a metric, or any function that JAX can trace, such as a jitted training step. The
-    call waits for the device, so `checked` goes outside `jit`, `vmap` and `grad`.
+    call waits for the device, so `checked` goes outside `jit`, `vmap` and `grad`. It cannot wrap a
+    step that changes Flax NNX objects in place: there, `compute(host=True)` gives the cause.
 
     >>> jm.checked(jm.mean_squared_error)(jnp.array([1.0, jnp.nan]), jnp.ones(2))
     Traceback (most recent call last):

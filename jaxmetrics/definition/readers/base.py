@@ -67,6 +67,11 @@ class Logits(NamedTuple):
 class Reader:
     """The input rules of a family of metrics."""
 
+    @property
+    def ranks(self) -> bool:
+        """Whether rows are compared by their scores, so that all must be on one scale."""
+        return False
+
     def tails(self, truth: Shape, pred: Shape, context: Context) -> tuple[Shape, Shape]:
         """The clean form of the axes after the samples, or `ShapeMismatch`."""
         raise NotImplementedError

@@ -51,13 +51,17 @@ class CostedLabels(Labels):
         def placed(x: Array, fault: Fault) -> Array:
             labels, whole = as_labels(x, fault)
             checks.extend(whole)
-            return position_in(labels, listed)
+            return position_in(labels, sorted(listed))
 
         if listed is not None:
             y_true = placed(y_true, Fault.TRUE_NOT_LABEL) if y_true.ndim == 1 else y_true
             y_pred = y_pred if context.form else placed(y_pred, Fault.PRED_NOT_LABEL)
         batch = super().read(y_true, y_pred, rows, context._replace(options={"num_classes": size}))
-        return batch._replace(checks=[*checks, *batch.checks])
+        if listed is None:
+            return batch
+        # Columns of scores are in sorted order, so that order serves until a class is chosen.
+        place = jnp.asarray(np.argsort(listed), jnp.int32)
+        return Batch(place[batch.y_true], place[batch.y_pred], [*checks, *batch.checks])
 
     def template(self, context: Context) -> tuple[Shape, Shape]:
         return (), ()

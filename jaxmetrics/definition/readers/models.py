@@ -14,6 +14,7 @@ from jaxmetrics.definition.layout import Data, Shape, ShapeMismatch
 from jaxmetrics.definition.readers.base import Batch, Context, Reader, as_labels, squeezed
 from jaxmetrics.definition.readers.scores import BINARY, Scores
 from jaxmetrics.definition.readers.values import Values
+from jaxmetrics.statistics.arithmetic import exactly_real
 from jaxmetrics.statistics.rows import Rows
 
 ONE_SCORE = Scores("rank", (BINARY,), greater_is_positive=True)
@@ -32,14 +33,9 @@ def side_by_side(arrays: dict[str, Any], others: list[Any]) -> Any:
         first, second = arrays
         raise ValueError(f"{first} has shape {a.shape} and {second} {b.shape}: they must be equal.")
     shape = min(a.shape, b.shape, key=len)
-    if not on_device:
-        return np.stack([a.reshape(shape), b.reshape(shape)], axis=-1)
-    if a.dtype != b.dtype:  # An integer that a float cannot hold must not become a false tie.
-        a, b = (
-            jnp.where(x.astype(float).astype(x.dtype) == x, x.astype(float), jnp.nan)
-            for x in (a, b)
-        )
-    return jnp.stack([a.reshape(shape), b.reshape(shape)], axis=-1)
+    if a.dtype != b.dtype and {a.dtype.kind, b.dtype.kind} <= set("biufV"):
+        a, b = exactly_real(a), exactly_real(b)  # Rounding an integer could make a false tie.
+    return (jnp if on_device else np).stack([a.reshape(shape), b.reshape(shape)], axis=-1)
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,8 @@ class Scores(Reader):
                 checks += as_indicator(y_true, Fault.TRUE_NOT_INDICATOR)[1]
             y_true, more = most_likely(y_true)
             checks += more
+        if context.form and y_true.ndim == 1 and self._first_is_positive(context):
+            y_pred = self._for_first_class(y_pred, context)
         y_pred, more = self.prediction(y_pred, y_true.ndim == 1 and y_pred.ndim == 2, context)
         checks += more
         scores = y_pred.values if isinstance(y_pred, Logits) else y_pred
@@ -114,8 +116,8 @@ class Scores(Reader):
         return (), ()
 
     def conversion(self, context: Context) -> Hashable:
-        positive = context.options.get("pos_label")
-        named = 1 if positive is None else positive, context.options.get("labels")
+        positive, listed = context.options.get("pos_label"), context.options.get("labels")
+        named = 1 if positive is None and listed is None else positive, listed
         return Scores, self.kind, self.graded, self._wants_one_score, self.marks_logits, named
 
     def encode(self, data: Data, context: Context) -> tuple[Data, list[Any] | None]:
@@ -132,10 +134,12 @@ class Scores(Reader):
         one_score = data.y_pred.ndim == 1 or (width == 2 and self._wants_one_score)
         if one_score and (listed is None or options.get("pos_label") is not None):
             positive = self._host_positive(seen, context)
+            found = column.encoded([positive, *(x for x in seen if x != positive)]) == 0
+            known = seen if listed is None else listed
+            is_first = positive == known[0] if len(known) == 2 else positive in (0, -1)
             if "pos_label" in options:
-                options["pos_label"] = 1
-            negative = [label for label in seen if label != positive]
-            return data._replace(y_true=column.encoded([positive, *negative]) == 0), None
+                options["pos_label"] = 0 if context.form and is_first else 1
+            return data._replace(y_true=found == options.get("pos_label", 1)), None
         classes = seen if listed is None else list(listed)
         if len(classes) != width and seen:
             if "labels" not in options and set(seen) <= set(range(width)):
@@ -150,6 +154,20 @@ class Scores(Reader):
     @property
     def _wants_one_score(self) -> bool:
         return self.kind == "rank" or self.layouts == (BINARY,)
+
+    @property
+    def ranks(self) -> bool:
+        return self.kind == "rank"
+
+    def _first_is_positive(self, context: Context) -> bool:
+        listed = self._listed(context)
+        return context.options.get("pos_label") in ((0, -1) if listed is None else listed[:1])
+
+    def _for_first_class(self, x: Array, context: Context) -> Array:
+        """A model's output has the classes in sorted order, whichever `pos_label` is."""
+        if x.ndim == 2:
+            return x[:, ::-1] if x.shape[1] == 2 and self._wants_one_score else x
+        return -real(x) if context.form == "logits" else 1 - real(x)
 
     def _one_class_a_row(self, context: Context) -> bool:
         """Whether a table of truth is to be read as one-hot."""

@@ -17,6 +17,7 @@ from jaxmetrics.definition.readers.base import (
     as_labels,
     distribution_checks,
     logit_checks,
+    off_simplex,
     probability_checks,
     require_told,
     require_width,
@@ -69,6 +70,8 @@ class Targets(Reader):
             y_pred = real(y_pred)
         head = Head(y_pred.reshape(rows.size, -1), softmax, context.names[1] == "y_proba")
         checks = probability_checks(y_pred) if head.is_probability else []
+        if softmax and head.is_probability:
+            checks.append(Check(Fault.PRED_NOT_NORMALISED, off_simplex(y_pred)))
         if softmax and y_true.ndim == 1:
             labels, whole = as_labels(y_true, Fault.TRUE_NOT_LABEL)
             labels, in_range = within(labels, y_pred.shape[1], Fault.TRUE_OUT_OF_RANGE)
