@@ -1,6 +1,7 @@
 """Streams and groups: speed, and drift."""
 
-from functools import partial
+import time
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +16,6 @@ from flax import nnx
 from jax import lax
 
 import jaxmetrics as jm
-from benchmarks.conftest import duel
 from benchmarks.inputs import TORCH_DEVICE, binary, for_jax, for_torch, labels, logits, regression
 
 CLASSIFIER = {
@@ -45,10 +45,14 @@ def test_one_update(race):
         }
     ).to(TORCH_DEVICE)
     state = jm.stream(CLASSIFIER, num_classes=100)
-    ours = partial(lambda y, z: state.update(y, logits=z), *for_jax(*data))
-    peers = {"torchmetrics": partial(collection.update, *for_torch(*data[::-1]))}
+    (y, z), tensors = for_jax(*data), for_torch(*data[::-1])
+
+    def ours():
+        return reduce(lambda s, _: s.update(y, logits=z), range(100), state)
+
+    peers = {"torchmetrics": lambda: [collection.update(*tensors) for _ in range(100)]}
     race(
-        "A stream's update of four metrics, 256 × 100 logits",
+        "100 updates of four metrics from Python, 256 × 100 logits",
         ours,
         peers,
         {"torchmetrics": 5},
@@ -124,14 +128,14 @@ def scanned(state, *batches):
 
 def test_an_update_costs_its_batch(fact):
     def cost(**store):
-        held = [jm.stream(jm.roc_auc_score, **store)]
-
-        def run():
-            held[0] = scanned(held[0].reset() if "capacity" in store else held[0], *batches)
-            return held
-
-        clearing = min(duel(held[0].reset, {}, 3)[0].times) if "capacity" in store else 0
-        return (min(duel(run, {})[0].times) - clearing) / len(batches[0]) * 1e6
+        state, times = jm.stream(jm.roc_auc_score, **store), []
+        for _ in range(5):
+            # Kept rows start afresh, and bins keep the range that they found in the first round.
+            state = jax.block_until_ready(state.reset() if "capacity" in store else state)
+            start = time.perf_counter()
+            state = jax.block_until_ready(scanned(state, *batches))
+            times.append(time.perf_counter() - start)
+        return min(times) / len(batches[0]) * 1e6
 
     def measure():
         for name, sizes in ("bins", (2**10, 2**16, 2**20)), ("capacity", (10**6, 10**7)):

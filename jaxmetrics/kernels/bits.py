@@ -1,10 +1,14 @@
 """Scans over flags, 32 to a word: vector code on any platform, with a short scan over the words."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmetrics.kernels.dispatch import settled
+from jaxmetrics.kernels.dispatch import by_platform
+from jaxmetrics.kernels.sums import settled
+from jaxmetrics.kernels.varying import varying_like
 
 WORD = 32
 _ONE = np.uint32(1)
@@ -70,9 +74,25 @@ def _through_lowest(word: Array) -> Array:
 
 
 def _before(word: Array) -> Array:
-    return lax.cumsum(_ones(word)) - _ones(word)
+    return _exclusive(lax.add, lax.cumsum, _ones(word), jnp.zeros((), jnp.int32), reverse=False)
 
 
 def _from_later_word(rising: Array, ends: Array, final: Array) -> Array:
     """For each word, `rising` at the next one that has a flag, or else `final`."""
-    return lax.cummin(jnp.append(jnp.where(ends == 0, final, rising)[1:], final), reverse=True)
+    return _exclusive(lax.min, lax.cummin, jnp.where(ends == 0, final, rising), final, reverse=True)
+
+
+def _exclusive(combine: Any, cumulate: Any, x: Array, start: Array, reverse: bool) -> Array:
+    """For each entry, `start` combined with all before it. A CPU compiles a loop much faster."""
+
+    def in_a_loop(x: Array, start: Array) -> Array:
+        return lax.scan(
+            lambda a, b: (combine(a, b), a), varying_like(start, x), x, reverse=reverse
+        )[1]
+
+    def in_parallel(x: Array, start: Array) -> Array:
+        return cumulate(
+            jnp.append(x[1:], start) if reverse else jnp.append(start, x[:-1]), reverse=reverse
+        )
+
+    return by_platform(x, start, cpu=in_a_loop, accelerator=in_parallel)

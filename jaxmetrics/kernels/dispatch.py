@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
-import numpy as np
 from jax import lax
 
 T = TypeVar("T")
@@ -19,13 +18,3 @@ def by_platform(*args: Any, cpu: Callable[..., T], accelerator: Callable[..., T]
     if as_accelerator.value:
         return accelerator(*args)
     return lax.platform_dependent(*args, cpu=cpu, default=accelerator)
-
-
-def settled(x: jax.Array) -> jax.Array:
-    """An array that a CPU writes to memory, instead of computing it again inside each reader.
-
-    JAX 0.10 drops `optimization_barrier` before it fuses, but nothing fuses through a scatter, even
-    one that writes nowhere.
-    """
-    nowhere = np.full(2, len(x), np.int32)
-    return by_platform(x, cpu=lambda x: x.at[nowhere].set(0, mode="drop"), accelerator=lambda x: x)

@@ -17,6 +17,7 @@ from jaxmetrics.kernels.loops import IN_BOUNDS, ONE, read, repeat, write
 BLOCK = 2**14
 # A step of a scalar loop stores all its variables, so taking four rows at a time halves its cost.
 UNROLL = 4
+OR_DROPPED: dict[str, Any] = {**IN_BOUNDS, "mode": "drop"}
 
 
 def _widest_digit(n: int) -> int:
@@ -38,7 +39,7 @@ def radix_sort(
     A boolean payload rides in the key's word, which saves moving it. The top bit makes room: the
     first pass parts the rows by that bit as well, and from then on a row's position tells it.
     """
-    n, dtype = key.shape[0], key.dtype
+    dtype = key.dtype
     key = key.astype(jnp.uint32) if dtype.itemsize < 4 else key
     least, greatest, bits = extremes(key, present)
     span, top = jnp.maximum(greatest, least) - least, 8 * key.dtype.itemsize - 1
@@ -47,31 +48,28 @@ def radix_sort(
     first = lax.population_count(~bits & (bits - 1)).astype(jnp.uint32)
     stop = top + 1 - lax.clz(span).astype(jnp.uint32)
 
-    blocks = -(-n // BLOCK)
-    block = -(-n // (blocks * UNROLL)) * UNROLL
-
-    def filled(x: Array, filler: Array) -> Array:
-        return lax.pad(x, filler, [(0, blocks * block - n, 0)])
-
     if payload.dtype == bool:
-        word = filled(distance << 1 | payload.astype(key.dtype), span << 1)
-        upper = filled(distance >> top == 1, span >> top == 1)
-        (word,), upper = _sort([word], upper, first + 1, jnp.minimum(stop, top) + 1, block)
+        word = distance << 1 | payload.astype(key.dtype)
+        upper = distance >> top == 1
+        (word,), upper = _sort([word], upper, first + 1, jnp.minimum(stop, top) + 1)
         distance, payload = word >> 1 | upper.astype(key.dtype) << top, word & 1 == 1
     else:
-        columns = [filled(distance, span), filled(payload, payload[0])]
-        (distance, payload), _ = _sort(columns, None, first, stop, block)
+        (distance, payload), _ = _sort([distance, payload], None, first, stop)
     key = greatest - distance if descending else least + distance
-    return key[:n].astype(dtype), payload[:n]
+    return key.astype(dtype), payload
 
 
-def _sort(columns: list[Array], upper: Any, first: Array, stop: Array, block: int) -> Any:
+def _sort(columns: list[Array], upper: Any, first: Array, stop: Array) -> Any:
     """The columns and `upper`, sorted by that flag and then the first column's bits in a range."""
     n = len(columns[0])
     widest, needed = _widest_digit(n), jnp.maximum(stop, first + 1) - first
     passes = (needed + (widest - 1)) // widest
     size = ONE << (needed + passes - 1) // passes
-    nothing = jnp.zeros(2**widest * (1 if upper is None else 2), jnp.uint32)
+    # The last block reaches back to be whole, as padding would cost a slow pass. The rows that it
+    # sees again get a spare digit, whose places lie past the end.
+    blocks = max(-(-n // BLOCK), 1 + bool(n % UNROLL))
+    block, spare = -(-n // (blocks * UNROLL)) * UNROLL, 2**widest * (1 if upper is None else 2)
+    nothing = jnp.zeros(spare + 1, jnp.uint32)
     used = size if upper is None else jnp.where(upper.any(), 2 * size, size)
 
     def cut(x: Array, i: Array) -> Array:
@@ -84,7 +82,9 @@ def _sort(columns: list[Array], upper: Any, first: Array, stop: Array, block: in
         def digits(i: Array) -> Array:
             # With more operations than bytes, XLA would wake a second thread for every block.
             digit = (cut(source[0], i) >> shift).astype(jnp.uint32) & (size - ONE)
-            return digit if upper is None else digit | jnp.where(cut(upper, i), size, 0)
+            digit = digit if upper is None else digit | jnp.where(cut(upper, i), size, 0)
+            seen = jnp.maximum(i * block, n - block) - (n - block)
+            return jnp.where(lax.iota(jnp.uint32, block) < seen, spare, digit)
 
         def count(i: Array, counts: Array) -> Array:
             return counts.at[digits(i).astype(jnp.int32)].add(ONE, **IN_BOUNDS)
@@ -95,11 +95,11 @@ def _sort(columns: list[Array], upper: Any, first: Array, stop: Array, block: in
         def deal(i: Array, carry: tuple[list[Array], Array]) -> tuple[list[Array], Array]:
             places, claimed = _claim(carry[1], digits(i))
             moves = zip(carry[0], source, strict=True)
-            return [x.at[claimed].set(cut(y, i), **IN_BOUNDS) for x, y in moves], places
+            return [x.at[claimed].set(cut(y, i), **OR_DROPPED) for x, y in moves], places
 
-        counts = repeat(n // block, count, nothing, carry)
-        places = repeat(used, add_up, (~jnp.zeros((), jnp.uint32), nothing), counts)[1]
-        target, places = repeat(n // block, deal, (target, places), carry)
+        counts = repeat(blocks, count, nothing, carry)
+        places = repeat(used, add_up, (~jnp.zeros((), jnp.uint32), nothing + n), counts)[1]
+        target, places = repeat(blocks, deal, (target, places), carry)
         if upper is not None:
             upper = lax.iota(jnp.uint32, n) >= read(places, size - ONE) + ONE
         return target, target, upper

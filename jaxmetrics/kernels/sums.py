@@ -19,7 +19,7 @@ from jaxmetrics.kernels.dispatch import by_platform
 # at a depth of 12, and the pass is then seven times slower.
 _DEPTH, _LANES = 8, 16
 _BLOCK = _DEPTH * _LANES
-_FOLD_FROM = 2**14
+_FOLD_FROM = 2**13
 # XLA splits a reduction over more entries than this into stages, and fuses nothing into them.
 _UNSPLIT = 32
 
@@ -62,6 +62,18 @@ def is_whole(*arrays: Array) -> bool:
         any(jax.export.is_symbolic_dim(length) for x in arrays for length in x.shape)
         or any(m.shape[a] > 1 for m in meshes for a in m.axis_names if a not in m.manual_axes)
     )
+
+
+def settled(x: Array) -> Array:
+    """An array that a CPU writes to memory, instead of computing it again inside each reader.
+
+    JAX 0.10 drops `optimization_barrier` before it fuses, but nothing fuses through a scatter, even
+    one that writes nowhere.
+    """
+    if not is_whole(x):
+        return x
+    nowhere = np.full(2, len(x), np.int32)
+    return by_platform(x, cpu=lambda x: x.at[nowhere].set(0, mode="drop"), accelerator=lambda x: x)
 
 
 def least(dtype: Any) -> np.ndarray:
@@ -131,8 +143,10 @@ def _folded_sums(xs: tuple[Array, ...]) -> tuple[Array, ...]:
         if not _is_float(xs[0]):
             return _plain_sums(folded)
         # The library adds thousands of float32 terms in a row, and equal ones then drift by 2e-6.
+        # It is slow in float64, so that gets one term a block.
+        blocks = [lax.reduce_sum(x.reshape(-1, _LANES, *x.shape[1:]), (1,)) for x in folded]
         with jax.enable_x64(True):
-            return tuple(lax.reduce_sum(x.astype(np.float64), (0,)).astype(x.dtype) for x in folded)
+            return tuple(lax.reduce_sum(x.astype(np.float64), (0,)).astype(x.dtype) for x in blocks)
 
     return by_platform(xs, cpu=on_cpu, accelerator=_plain_sums)
 

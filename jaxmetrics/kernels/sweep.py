@@ -25,7 +25,7 @@ def sweep(
     """
     key = order_key(score)
     if weight is None:
-        key, tps, fps = _in_one_piece(positive, key, None, present)
+        key, tps, fps = _sweep(positive, key, None, present)
     else:
         weight = weight if present is None else jnp.where(present, weight, 0)
         key, tps, fps = _weighted(positive, key, weight, present)

@@ -16,7 +16,7 @@ from jaxmetrics.metrics.outputs import mean_of, needs_two_rows
 from jaxmetrics.statistics.arithmetic import ratio
 from jaxmetrics.statistics.base import Bound
 from jaxmetrics.statistics.moments import Centred, Dispersion
-from jaxmetrics.statistics.sums import Mean, RowCount, Total
+from jaxmetrics.statistics.sums import LongMean, RowCount, Total
 
 deviance = metric(Values(single_output=True), higher_is_better=False)
 Power = Annotated[
@@ -55,8 +55,9 @@ def _relative(y: Array, mu: Array, gap: Array, q: Any) -> Array:
     k ≥ 2, with L = log(y/μ).
     """
     change = gap / mu
-    close = jnp.abs(change) < 0.5
-    log = jnp.where(close, jnp.log1p(jnp.where(close, change, 0)), jnp.log(y / mu))
+    # Near 1, the second term restores what rounding took from the ratio. It is cheaper than log1p.
+    close, quotient = jnp.abs(change) < 0.5, y / mu
+    log = jnp.log(quotient) + jnp.where(close, (change - (quotient - 1)) * (1 - change), 0)
     near = jnp.abs(log) * jnp.maximum(1, abs(q)) < SERIES_RADIUS
     coefficients, geometric = [], 1.0
     for k in range(2, 9 if y.dtype == jnp.float32 else 15):
@@ -106,7 +107,7 @@ def _truth(y_true: Array, y_pred: Array) -> Array:
 
 
 def _mean_deviance(power: Any) -> Plan:
-    return mean_of(Bound(_deviance, power), domain=Bound(tweedie_domain, power))
+    return mean_of(Bound(_deviance, power), kind=LongMean, domain=Bound(tweedie_domain, power))
 
 
 @deviance
@@ -164,7 +165,7 @@ def d2_tweedie_score(
 
     return Plan(
         finish,
-        Mean(Bound(_deviance, power)),
+        LongMean(Bound(_deviance, power)),
         Dispersion(_truth, Bound(unit_deviance, power)),
         RowCount(),
         domain=Bound(tweedie_domain, power),

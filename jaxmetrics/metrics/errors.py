@@ -17,7 +17,7 @@ from jaxmetrics.statistics.arithmetic import magnitude, ratio, root
 from jaxmetrics.statistics.base import Bound
 from jaxmetrics.statistics.order import Read
 from jaxmetrics.statistics.quantiles import Distribution, Sample
-from jaxmetrics.statistics.sums import Maximum, Mean, Total
+from jaxmetrics.statistics.sums import LongMean, Maximum, Mean, Total
 
 error = metric(Values(), higher_is_better=False)
 EPSILON = 2.0**-52  # The least divisor in a percentage error, as scikit-learn defines it.
@@ -311,4 +311,4 @@ def log_cosh_loss(
     >>> jm.log_cosh_loss([0], [1000])
     999.3068...
     """
-    return mean_of(_log_cosh, multioutput)
+    return mean_of(_log_cosh, multioutput, LongMean)

@@ -24,7 +24,7 @@ from jaxmetrics.kernels.softmax import argmax_rows, softmax_loss
 from jaxmetrics.metrics.outputs import mean_of
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import Bound
-from jaxmetrics.statistics.sums import Mean
+from jaxmetrics.statistics.sums import LongMean
 
 loss = metric(Targets(), higher_is_better=False)
 Smoothing = Annotated[
@@ -120,7 +120,7 @@ def cross_entropy(
     >>> jm.cross_entropy([2], logits=[[0, -np.inf, 0]])
     0.6931...
     """
-    return mean_of(Bound(entropy_of_rows, label_smoothing))
+    return mean_of(Bound(entropy_of_rows, label_smoothing), kind=LongMean)
 
 
 @loss
@@ -136,7 +136,7 @@ def perplexity(
     >>> round(jm.perplexity([[0, 3]], logits=np.zeros((1, 2, 4)), sample_ndim=2), 6)
     4.0
     """
-    return Plan(lambda total: jnp.exp(total.mean), Mean(Bound(entropy_of_rows, 0.0)))
+    return Plan(lambda total: jnp.exp(total.mean), LongMean(Bound(entropy_of_rows, 0.0)))
 
 
 @loss
@@ -157,4 +157,4 @@ def focal_loss(
     >>> jm.focal_loss([1], logits=[0.0])
     0.1732...
     """
-    return mean_of(Bound(_focal, gamma, alpha))
+    return mean_of(Bound(_focal, gamma, alpha), kind=LongMean)

@@ -24,10 +24,15 @@ def over_outputs(scores: Array, multioutput: Any) -> Array:
     return weighted_mean(scores.ravel(), weights.ravel())
 
 
-def mean_of(term: Callable[..., Array], multioutput: Any = "uniform_average", **more: Any) -> Plan:
+def mean_of(
+    term: Callable[..., Array],
+    multioutput: Any = "uniform_average",
+    kind: type[Mean] = Mean,
+    **more: Any,
+) -> Plan:
     """The plan of a metric that is the weighted mean of `term`."""
     return Plan(
-        lambda total: over_outputs(total.mean, multioutput), Mean(term), is_mean=True, **more
+        lambda total: over_outputs(total.mean, multioutput), kind(term), is_mean=True, **more
     )
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.kernels.sums import settled
 from jaxmetrics.statistics.arithmetic import ratio
 from jaxmetrics.statistics.base import Statistic
 from jaxmetrics.statistics.rows import Rows
@@ -53,6 +54,14 @@ class Mean(Additive):
 
     def summarise(self, terms: Array, rows: Rows) -> Total:
         return Total(rows.total(terms), rows.mass())
+
+
+@dataclass(frozen=True)
+class LongMean(Mean):
+    """A `Mean` of a long formula, which a CPU vectorises on its own but not inside the sum."""
+
+    def summarise(self, terms: Array, rows: Rows) -> Total:
+        return super().summarise(settled(terms), rows)
 
 
 @dataclass(frozen=True)
