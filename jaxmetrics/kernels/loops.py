@@ -21,6 +21,9 @@ from jaxmetrics.kernels.varying import varying_like
 
 T = TypeVar("T")
 ONE = np.uint32(1)
+# A step stores all the loop's variables, so taking four rows at a time halves its cost. With many
+# more, XLA no longer finds the body small enough for a native loop.
+UNROLL = 4
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 

@@ -12,11 +12,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.kernels.keys import extremes
-from jaxmetrics.kernels.loops import IN_BOUNDS, ONE, read, repeat, write
+from jaxmetrics.kernels.loops import IN_BOUNDS, ONE, UNROLL, read, repeat, write
 
 BLOCK = 2**14
-# A step of a scalar loop stores all its variables, so taking four rows at a time halves its cost.
-UNROLL = 4
 OR_DROPPED: dict[str, Any] = {**IN_BOUNDS, "mode": "drop"}
 
 

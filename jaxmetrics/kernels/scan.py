@@ -11,12 +11,21 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.bits import count_through, next_set
 from jaxmetrics.kernels.dispatch import by_platform
-from jaxmetrics.kernels.loops import IN_BOUNDS, end_to_end, looped_on_cpu, read, repeat, write
+from jaxmetrics.kernels.loops import (
+    IN_BOUNDS,
+    UNROLL,
+    end_to_end,
+    looped_on_cpu,
+    read,
+    repeat,
+    write,
+)
 from jaxmetrics.kernels.pair import sum_and_error
 from jaxmetrics.kernels.sums import is_whole
 from jaxmetrics.kernels.varying import varying_like
 
 Arrays = tuple[Array, ...]
+UNROLL_FROM = 2**12  # A shorter loop would not earn back its longer compilation.
 
 
 def running_sum(x: Array, restart: Array | None = None) -> Array:
@@ -95,9 +104,20 @@ def _sums_in_a_loop(xs: Arrays, restart: Array | None) -> Arrays:
         totals = tuple(t + read(x, i).astype(wide) for t, x in zip(totals, xs, strict=True))
         return totals, tuple(write(s, i, t.astype(kept)) for s, t in zip(sums, totals, strict=True))
 
+    def several(i: Array, carry: tuple[Arrays, Arrays]) -> tuple[Arrays, Arrays]:
+        for j in range(UNROLL):
+            carry = step(i * UNROLL + j, carry)
+        return carry
+
+    n, reads = len(xs[0]), (xs, restart)
+    head = n // UNROLL * UNROLL if n >= UNROLL_FROM else 0
     with jax.enable_x64(True):
-        start = tuple(jnp.zeros((), wide) for _ in xs), tuple(jnp.zeros(x.shape, kept) for x in xs)
-        return repeat(np.uint32(len(xs[0])), step, start, (xs, restart))[1]
+        carry = tuple(jnp.zeros((), wide) for _ in xs), tuple(jnp.zeros(x.shape, kept) for x in xs)
+        if head:
+            carry = repeat(np.uint32(head // UNROLL), several, carry, reads)
+        if head < n:
+            carry = repeat(np.uint32(n - head), lambda i, x: step(i + head, x), carry, reads)
+        return carry[1]
 
 
 def _sums_in_parallel(xs: Arrays, restart: Array | None) -> Arrays:

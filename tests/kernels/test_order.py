@@ -1,5 +1,7 @@
 """Sorting, scanning, selecting and drawing, on both branches and on either side of each switch."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +12,7 @@ from scipy import stats
 from jaxmetrics.kernels.cross import height
 from jaxmetrics.kernels.draw import draw_counts
 from jaxmetrics.kernels.keys import from_order_key, order_key
-from jaxmetrics.kernels.scan import compact, fill_back, running_sum
+from jaxmetrics.kernels.scan import compact, fill_back, running_sum, running_sums
 from jaxmetrics.kernels.select import order_statistics
 from jaxmetrics.kernels.sort import argsort
 from jaxmetrics.kernels.sweep import sweep
@@ -90,12 +92,23 @@ def test_sweep_composes(weighted):
     assert_composes(sweep, slow_sweep, *arrays[: 2 + weighted])
 
 
-def test_the_scalar_loops_stay_native():
-    """If XLA copied an array at each step, a sort would take time quadratic in the rows."""
-    shapes = [jax.ShapeDtypeStruct((100_000,), dtype) for dtype in (bool, "f4", "f4")]
-    with jax.default_device(jax.devices("cpu")[0]):
-        text = jax.jit(sweep).lower(*shapes).compile().as_text()
-    assert text.count("xla_cpu_small_call") >= 3
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_scalar_loops_stay_native(dtype):
+    """A loop over the rows that XLA runs step by step is a hundred times slower, or worse."""
+
+    def loops(flags, x):
+        return sweep(flags, x), sweep(flags, x, x), running_sums((x, 2 * x), flags)
+
+    with jax.default_device(jax.devices("cpu")[0]), jax.enable_x64(dtype == "f8"):
+        shapes = [jax.ShapeDtypeStruct((100_000,), kind) for kind in (bool, dtype)]
+        text = jax.jit(loops).lower(*shapes).compile().as_text()
+    native = re.findall(r"to_apply=(%[\w.]+).*xla_cpu_small_call", text)
+    long_loops = [
+        computation.split()[0]
+        for computation in text.split("\n\n")
+        if re.search(r'known_trip_count":{"n":"\d{3,}', computation)
+    ]
+    assert len(long_loops) >= 4 and set(long_loops) <= set(native)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "u1", "i2", "i4", "f2", "f4"])
@@ -105,7 +118,7 @@ def test_keys_turn_back_into_values(dtype):
 
 
 @both_branches
-@pytest.mark.parametrize("n", [1, 32, 1001])
+@pytest.mark.parametrize("n", [1, 32, 5003])
 def test_scans(n):
     rng = np.random.default_rng(4)
 
