@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from jaxmetrics.definition.plan import Padded, is_padded
 # and cannot be exported.
 checking = jax.make_user_context(False)
 FAULT_BITS = 8
+R = TypeVar("R", bound=type)
 
 
 @jax.tree_util.register_dataclass
@@ -67,6 +68,13 @@ class Status:
             checkify.debug_check(
                 ~failed.any(), (prefix + text).replace("{", "{{").replace("}", "}}")
             )
+
+
+def exportable(result: R) -> R:
+    """Let `jax.export` serialise a function that returns this named tuple."""
+    name = f"jaxmetrics.{result.__name__}"
+    jax.export.register_namedtuple_serialization(result, serialized_name=name)
+    return result
 
 
 class Outcome(NamedTuple):

@@ -6,12 +6,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxmetrics.definition.options import Number, Numeric
+from jaxmetrics.definition.outcome import exportable
 from jaxmetrics.statistics.arithmetic import ratio, real, root
 
 LEVEL = Numeric("above 0 and below 1", lambda x: (x > 0) & (x < 1))
 ConfidenceLevel = Annotated[Number, LEVEL]
 
 
+@exportable
 class Interval(NamedTuple):
     """A metric's `value` on the data as they are, with its confidence interval.
 
@@ -26,6 +28,7 @@ class Interval(NamedTuple):
     num_valid: Any
 
 
+@exportable
 class Comparison(NamedTuple):
     """The `difference` a − b, its interval, and the two-sided p-value of no difference."""
 

@@ -8,6 +8,7 @@ from jax import Array
 from jaxmetrics.definition.call import as_array, has_jax
 from jaxmetrics.definition.metric import metric
 from jaxmetrics.definition.options import ArrayLike, RowOptions
+from jaxmetrics.definition.outcome import exportable
 from jaxmetrics.definition.plan import Plan
 from jaxmetrics.definition.readers.models import Ensemble, alike, side_by_side
 from jaxmetrics.kernels.rows import outranking
@@ -18,6 +19,7 @@ from jaxmetrics.statistics.sums import Mean
 Loss = Literal["squared", "zero_one"]
 
 
+@exportable
 class BiasVariance(NamedTuple):
     """The result of `bias_variance_decomposition`."""
 
