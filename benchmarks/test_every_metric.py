@@ -1,5 +1,6 @@
 """What every call costs: overhead, compilation, and all of scikit-learn's metrics beside it."""
 
+import compileall
 import subprocess
 import sys
 from functools import partial
@@ -125,6 +126,7 @@ def test_compilation(fact):
             title = f"Compilation in the first call of each metric, n = {power(n)}"
             yield title, f"{text}; {over} of {len(first)} take 1 s or more", "under 1 s", not over
 
+        compileall.compile_dir(jm.__path__[0], quiet=1)  # As pip does when it installs.
         script = "import jax, time; t = time.time(); import jaxmetrics; print(time.time() - t)"
         seconds = min(
             float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(5)
