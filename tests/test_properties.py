@@ -68,8 +68,17 @@ def test_regression(name, data):
 @given(samples(st.integers(0, 1), EIGHTHS))
 def test_ranking(name, options, data):
     y, _, weight = data
-    assume(name != "det_curve" or set(y[weight > 0]) == set(y))  # A documented difference.
+    if name == "det_curve" or "max_fpr" in options:
+        assume(set(y[weight > 0]) == set(y))  # Documented differences, tested below.
     agree(name, *data, **options)
+
+
+@pytest.mark.parametrize("weight", [[0, 1], [1, 0]])
+def test_a_class_of_no_weight(weight):
+    with pytest.warns(jm.UndefinedMetricWarning):
+        assert np.isnan(jm.roc_auc_score([0, 1], [0, 0], sample_weight=weight, max_fpr=0.4))
+    with pytest.raises(ValueError, match="class"):
+        jm.det_curve([0, 1], [0, 0], sample_weight=weight)
 
 
 @pytest.mark.parametrize(
