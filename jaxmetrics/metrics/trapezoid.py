@@ -13,11 +13,11 @@ from jaxmetrics.definition.meshes import on_any_mesh
 from jaxmetrics.definition.notes import Note
 from jaxmetrics.definition.options import ArrayLike
 from jaxmetrics.definition.outcome import Outcome, Status, spoil
-from jaxmetrics.kernels.sums import sum_rows
+from jaxmetrics.kernels.sums import sum_each, sum_rows
 from jaxmetrics.statistics.arithmetic import real
 
 ERRORS = (
-    Note("x or y holds NaN or infinity.", True),
+    Note("x or y holds NaN or infinity, or the area overflows.", True),
     Note("x must rise or fall throughout, but it does both.", True),
 )
 
@@ -29,11 +29,12 @@ def trapezoids(x: Array, y: Array) -> Array:
 def _area(x: Array, y: Array) -> Outcome:
     x, y = real(x).ravel(), real(y).ravel()
     width = x[1:] - x[:-1]
-    falls, rises = (width < 0).any(), (width > 0).any()
+    fall, rise = sum_each((jnp.minimum(width, 0), jnp.maximum(width, 0)))
     area = trapezoids(x, y)
-    flags = jnp.stack([~(jnp.isfinite(x) & jnp.isfinite(y)).all(), falls & rises])
+    # Any entry that is not finite leaves the area so, which saves a pass to look for one.
+    flags = jnp.stack([~jnp.isfinite(area), (fall < 0) & (rise > 0)])
     status = Status.of(jnp.zeros((), jnp.int32), flags, ERRORS, ("x", "y"))
-    return Outcome(spoil(jnp.where(falls, -area, area), flags.any()), status)
+    return Outcome(spoil(jnp.where(fall < 0, -area, area), flags.any()), status)
 
 
 _for_host = jax.jit(on_any_mesh(_area))
