@@ -16,6 +16,7 @@ from jax.sharding import AxisType, NamedSharding
 
 import jaxmetrics as jm
 from tests import worker
+from tests.meshes import mesh
 from tests.worker import NAMES, data, expected, metrics
 
 Y, S = data()
@@ -25,10 +26,6 @@ STORES = pytest.mark.parametrize(
     [{"capacity": len(Y)}, pytest.param({"bins": 4096}, marks=pytest.mark.thorough)],
     ids=str,
 )
-
-
-def mesh(kind=AxisType.Auto, size=4):
-    return jax.make_mesh((size,), ("data",), (kind,), devices=jax.devices("cpu")[:size])
 
 
 def check(state):

@@ -25,6 +25,7 @@ from tests.matrix import (
     poisoned,
     weights,
 )
+from tests.meshes import mesh
 
 CURVES = {name for name in METRICS if name.endswith(("_curve", "_thresholds"))}
 # Their weights are importances, and their variance counts rows.
@@ -130,9 +131,8 @@ def test_gradients_match_finite_differences(case):
 def test_four_sharded_devices(case):
     """Automatic and explicit meshes take turns, and so do the branches of the kernels."""
     kind = [AxisType.Auto, AxisType.Explicit][CASES.index(case) % 2]
-    mesh = jax.make_mesh((4,), ("rows",), (kind,), devices=jax.devices("cpu"))
     data, rows, want = masked(case)
-    data, rows = jax.device_put((data, rows), NamedSharding(mesh, P("rows")))
+    data, rows = jax.device_put((data, rows), NamedSharding(mesh(kind), P("data")))
     with strict(), as_accelerator(CASES.index(case) % 4 < 2):
         assert_same(case(*data, **rows), want, padded=True)
 

@@ -8,6 +8,7 @@ import sklearn.metrics as sk
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import jaxmetrics as jm
+from tests.meshes import mesh
 
 SIZES = pytest.mark.parametrize("n", [4, 20_000])
 
@@ -32,8 +33,7 @@ def test_the_area_is_scikit_learns(n, step):
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
 def test_sharded_points_give_the_same_area(n, kind):
     x, y = points(n)
-    mesh = jax.make_mesh((4,), ("points",), (kind,), devices=jax.devices("cpu"))
-    sharded = jax.device_put((x, y), NamedSharding(mesh, PartitionSpec("points")))
+    sharded = jax.device_put((x, y), NamedSharding(mesh(kind), PartitionSpec("data")))
     np.testing.assert_allclose(jm.auc(*sharded), sk.auc(np.float64(x), np.float64(y)), rtol=1e-6)
 
 

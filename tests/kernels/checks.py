@@ -7,11 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import P, lax
 from jax.experimental import checkify
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import NamedSharding
 
-
-def mesh():
-    return Mesh(np.array(jax.devices("cpu")), ("rows",))
+from tests.meshes import mesh
 
 
 def assert_close(got, want):
@@ -34,8 +32,8 @@ def assert_composes(kernel, oracle, *args):
     def on_device(x, *rest):
         return lax.map(lambda x: kernel(x, *rest), x)
 
-    specs = (P("rows"), *[P()] * len(rest))
-    mapped = jax.shard_map(on_device, mesh=mesh(), in_specs=specs, out_specs=P("rows"))
+    specs = (P("data"), *[P()] * len(rest))
+    mapped = jax.shard_map(on_device, mesh=mesh(), in_specs=specs, out_specs=P("data"))
     assert_close(jax.jit(nested)(first, *rest), stacked)
     assert_close(jax.jit(mapped)(first, *rest), stacked)
     assert_close(jax.jit(checkify.checkify(kernel))(*args)[1], want)
@@ -49,7 +47,7 @@ def assert_composes(kernel, oracle, *args):
 
 def assert_rows_stay_put(kernel, oracle, *args, most):
     """With sharded rows, `kernel` is right, and no collective moves over `most` numbers."""
-    placed = jax.device_put(args, NamedSharding(mesh(), P("rows")))
+    placed = jax.device_put(args, NamedSharding(mesh(), P("data")))
     compiled = jax.jit(kernel).lower(*placed).compile()
     assert_close(compiled(*placed), oracle(*args))
     collective = r"= (.*) (?:all-gather|all-reduce|all-to-all|collective-permute)[\w-]*\("
