@@ -210,8 +210,8 @@ CASES = [
 ]
 
 
-# One for each kind of statistic and of reader. The invariants that test those, and not a formula,
-# take the other cases in `make test-all`.
+# One for each kind of statistic and of reader. `make test` holds these to the invariants, and
+# `make test-all` the other cases too.
 TYPICAL = """r2_score-multioutput max_error-single median_absolute_error-multioutput
 d2_tweedie_score-single f1_score-multiclass confusion_matrix-multiclass cross_entropy-multiclass
 roc_auc_score-binary precision_recall_curve-binary expected_calibration_error-multiclass"""

@@ -95,6 +95,7 @@ def test_plain_metrics_inside_shard_map():
 
 
 @pytest.mark.parametrize("how", ["auto", "explicit", "shard_map"])
+@pytest.mark.thorough
 def test_a_small_state_never_exchanges_the_batch(how):
     rows, on = 2**16, mesh(AxisType.Explicit if how == "explicit" else AxisType.Auto)
     classifier = {

@@ -65,7 +65,7 @@ def test_float32_under_jit_vmap_and_scan(case):
         assert_same(own, case.expected(*data), padded=True)
 
 
-@each(CASES)
+@each(CASES, is_typical)
 def test_a_mask_drops_rows_and_bad_rows_show(case):
     data, rows, want = masked(case)
     assert_same(case(*data, **rows), want, rtol=1e-12)
@@ -89,7 +89,7 @@ def test_a_mask_drops_rows_and_bad_rows_show(case):
         assert all((np.isnan(x) if x.dtype.kind == "f" else x == -1).all() for x in result)
 
 
-@each([case for case in CASES if case.name not in NOT_COPIES])
+@each([case for case in CASES if case.name not in NOT_COPIES], is_typical)
 def test_integer_weights_repeat_rows(case):
     data, times = case.data(), np.random.default_rng(3).integers(0, 4, ROWS)
     repeated = [x.repeat(times, axis=0) for x in data]
@@ -97,7 +97,7 @@ def test_integer_weights_repeat_rows(case):
     assert_same(got, case.expected(*repeated), rtol=1e-12)
 
 
-@each(CASES)
+@each(CASES, is_typical)
 def test_gradients_match_finite_differences(case):
     (y_true, y_pred), where, rng = case.data(ties=False), mask(), np.random.default_rng(4)
     point = {"sample_weight": weights() + rng.random(ROWS) / 16}

@@ -14,6 +14,7 @@ from tests.oracles import oracle_for
 N = 10**7
 
 
+@pytest.mark.thorough
 def test_regression_at_ten_million():
     rng = np.random.default_rng(0)
     y = 1e4 + rng.standard_normal(N, np.float32)

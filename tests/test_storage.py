@@ -58,6 +58,7 @@ def test_no_stored_state_is_left_unopened():
     ).exists()
 
 
+@pytest.mark.thorough
 def test_a_killed_evaluation_resumes(tmp_path):
     command = [sys.executable, worker.__file__, "resumable", str(tmp_path)]
     assert subprocess.run([*command, "3"], timeout=300).returncode == -signal.SIGKILL

@@ -205,6 +205,7 @@ def test_a_stream_is_differentiable():
 
 @pytest.mark.parametrize("form", ["logits", "y_proba"])
 @pytest.mark.parametrize("columns", [1, 2])
+@pytest.mark.thorough
 def test_a_models_output_is_for_class_1_whichever_is_positive(form, columns):
     y, p = np.array([0, 0, 1, 1]), np.array([0.1, 0.2, 0.8, 0.9])
     given = {"y_proba": (p, np.c_[1 - p, p]), "logits": (special.logit(p), np.log(np.c_[1 - p, p]))}

@@ -92,6 +92,7 @@ def test_checked_reaches_into_jit_vmap_scan_and_grad():
         jax.jit(jm.checked(jm.r2_score))(y, y)
 
 
+@pytest.mark.thorough
 def test_checked_takes_searches_under_vmap():
     @jax.vmap
     def searches(y, s):
