@@ -217,13 +217,13 @@ d2_tweedie_score-single f1_score-multiclass confusion_matrix-multiclass cross_en
 roc_auc_score-binary precision_recall_curve-binary expected_calibration_error-multiclass"""
 
 
-def each(cases, quick=lambda case: True):
-    marked = [pytest.param(c, marks=() if quick(c) else pytest.mark.thorough) for c in cases]
-    return pytest.mark.parametrize("case", marked, ids=str)
-
-
 def is_typical(case):
     return str(case) in TYPICAL.split()
+
+
+def each(cases, quick=is_typical):
+    marked = [pytest.param(c, marks=() if quick(c) else pytest.mark.thorough) for c in cases]
+    return pytest.mark.parametrize("case", marked, ids=str)
 
 
 def assert_same(got, want, rtol=1e-5, padded=False):

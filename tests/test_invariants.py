@@ -20,7 +20,6 @@ from tests.matrix import (
     ROWS,
     assert_same,
     each,
-    is_typical,
     mask,
     poisoned,
     weights,
@@ -52,7 +51,7 @@ def masked(case, seed=0):
     return (y_true, y_pred), {"sample_weight": weight, "where": where}, want
 
 
-@each(CASES, is_typical)
+@each(CASES)
 def test_float32_under_jit_vmap_and_scan(case):
     sets = [case.data(seed) for seed in range(4)]
     stacked = [
@@ -65,7 +64,7 @@ def test_float32_under_jit_vmap_and_scan(case):
         assert_same(own, case.expected(*data), padded=True)
 
 
-@each(CASES, is_typical)
+@each(CASES)
 def test_a_mask_drops_rows_and_bad_rows_show(case):
     data, rows, want = masked(case)
     assert_same(case(*data, **rows), want, rtol=1e-12)
@@ -89,7 +88,7 @@ def test_a_mask_drops_rows_and_bad_rows_show(case):
         assert all((np.isnan(x) if x.dtype.kind == "f" else x == -1).all() for x in result)
 
 
-@each([case for case in CASES if case.name not in NOT_COPIES], is_typical)
+@each([case for case in CASES if case.name not in NOT_COPIES])
 def test_integer_weights_repeat_rows(case):
     data, times = case.data(), np.random.default_rng(3).integers(0, 4, ROWS)
     repeated = [x.repeat(times, axis=0) for x in data]
@@ -97,7 +96,7 @@ def test_integer_weights_repeat_rows(case):
     assert_same(got, case.expected(*repeated), rtol=1e-12)
 
 
-@each(CASES, is_typical)
+@each(CASES)
 def test_gradients_match_finite_differences(case):
     (y_true, y_pred), where, rng = case.data(ties=False), mask(), np.random.default_rng(4)
     point = {"sample_weight": weights() + rng.random(ROWS) / 16}
@@ -127,7 +126,7 @@ def test_gradients_match_finite_differences(case):
     assert along == pytest.approx((ahead - behind) / (2 * h), rel=1e-5, abs=1e-6)
 
 
-@each(CASES, is_typical)
+@each(CASES)
 def test_four_sharded_devices(case):
     """Automatic and explicit meshes take turns, and so do the branches of the kernels."""
     kind = [AxisType.Auto, AxisType.Explicit][CASES.index(case) % 2]
@@ -137,7 +136,7 @@ def test_four_sharded_devices(case):
         assert_same(case(*data, **rows), want, padded=True)
 
 
-@each(CASES, is_typical)
+@each(CASES)
 def test_exports_with_no_loop_over_samples_and_no_callback(case):
     shapes = [
         jax.ShapeDtypeStruct((100_000, *x.shape[1:]), x.dtype) for x in on_device(case.data())
@@ -158,7 +157,7 @@ def test_exports_with_no_loop_over_samples_and_no_callback(case):
     assert jax.export.export(jax.jit(case), platforms=("cpu", "cuda", "tpu"))(*shapes).serialize()
 
 
-@each(CASES, is_typical)
+@each(CASES)
 def test_any_split_and_merge_order_streams_to_the_same(case):
     (y_true, y_pred), rows, want = masked(case)
     empty, rng = case.stream(), np.random.default_rng(5)
@@ -180,7 +179,7 @@ def test_any_split_and_merge_order_streams_to_the_same(case):
     assert_same(empty.merge(a).merge(b).merge(c).compute(host=True), want)
 
 
-@each([case for case in CASES if case.name != "classification_report"], is_typical)
+@each([case for case in CASES if case.name != "classification_report"])
 def test_each_group_is_a_call_of_its_own(case):
     rows = 120
     (y_true, y_pred), weight, where = case.data(rows=rows), weights(rows=rows), mask(rows=rows)
@@ -197,10 +196,7 @@ def test_each_group_is_a_call_of_its_own(case):
     assert np.isnan(np.asarray(jax.tree.leaves(got)[0])[1]).all()
 
 
-@each(
-    [case for case in CASES if case.name not in {"classification_report", *CURVES, *NOT_COPIES}],
-    is_typical,
-)
+@each([case for case in CASES if case.name not in {"classification_report", *CURVES, *NOT_COPIES}])
 def test_a_bootstrap_resample_is_a_call_on_repeated_rows(case):
     data, key = case.data(), jax.random.key(7)
     size, start = jnp.full(ROWS, ROWS), jnp.zeros(ROWS, int)
