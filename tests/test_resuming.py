@@ -1,0 +1,88 @@
+"""States that a released version saved are opened, given more rows, and checked on all rows."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import jaxmetrics as jm
+from tests.matrix import assert_same
+from tests.oracles import oracle_for
+from tests.stored.scenarios import FAULTS, GROUPS, SAVED_ROWS, SCENARIOS, cubic
+
+ARCHIVE = Path(__file__).parent / "stored" / "resumable-1.npz"
+QUICK = "groups", "bins", "stack", "custom"
+
+
+def entries_of(name):
+    with np.load(ARCHIVE) as archive:
+        return {k.removeprefix(name + "/"): archive[k] for k in archive if k.startswith(name + "/")}
+
+
+def opened(name):
+    entries = entries_of(name)
+    return entries, [entries.pop(f"data_{i}") for i in range(4)]
+
+
+def expected(name, options, y_true, y_pred, weight):
+    if name == "cubic":
+        return np.average(cubic(y_true, y_pred), weights=weight)
+    given = (y_pred,) if name == "bayes_risk" else (y_true, y_pred)
+    return oracle_for(name)(*given, **options, sample_weight=weight)
+
+
+def check(scenario, results, y_true, y_pred, weight, groups):
+    for key, name, options, by_group in scenario.named:
+        for group in range(GROUPS) if by_group else [None]:
+            rows = slice(None) if group is None else groups == group
+            got = (
+                results[key]
+                if group is None
+                else jax.tree.map(lambda x, g=group: x[g], results[key])
+            )
+            assert_same(got, expected(name, options, y_true[rows], y_pred[rows], weight[rows]))
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=() if x in QUICK else pytest.mark.thorough) for x in SCENARIOS]
+)
+def test_a_stored_state_takes_more_rows(name):
+    scenario, (entries, data) = SCENARIOS[name], opened(name)
+    with jax.enable_x64(scenario.x64):
+        state = scenario.stream().from_state_dict(entries)
+        saved_again = jax.device_get(state.to_state_dict())
+        results = scenario.update(state, [x[SAVED_ROWS:] for x in data]).compute(host=True)
+    np.testing.assert_equal(saved_again, entries)
+    if scenario.stacked:
+        y_true, y_pred, *rows = data
+        turned = np.concatenate([x[::-1] for x in np.split(y_pred, [SAVED_ROWS])])
+        check(scenario, jax.tree.map(lambda x: x[1], results), y_true, turned, *rows)
+        results = jax.tree.map(lambda x: x[0], results)
+    check(scenario, results, *data)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=() if x in QUICK else pytest.mark.thorough) for x in SCENARIOS]
+)
+def test_an_empty_state_is_a_template_for_a_stored_one(name):
+    """Orbax restores against the names, shapes and types of `to_state_dict()`."""
+    scenario, (entries, _) = SCENARIOS[name], opened(name)
+    with jax.enable_x64(scenario.x64):
+        template = scenario.empty().to_state_dict()
+    assert {k: (x.shape, x.dtype) for k, x in template.items()} == {
+        k: (x.shape, x.dtype) for k, x in entries.items()
+    }
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_stored_fault_keeps_its_cause(cause):
+    metric, settings, *_ = FAULTS[cause]
+    state = jm.stream(metric, **settings).from_state_dict(entries_of(cause))
+    with pytest.raises(ValueError, match=cause):
+        state.merge(state.reset()).compute(host=True)
+
+
+def test_no_stored_state_is_left_unopened():
+    with np.load(ARCHIVE) as archive:
+        assert {key.rpartition("/")[0] for key in archive} == {*SCENARIOS, *FAULTS}
