@@ -14,10 +14,12 @@ demo: $(VENV)/with-examples
 	$(BIN)/python examples/quickstart.py
 
 test: $(VENV)/with-test
-	$(PYTEST)
+	$(PYTEST) --optimiser off
+	$(PYTEST) --optimiser on
 
 test-all: test
-	$(PYTEST) -m thorough
+	$(PYTEST) --optimiser off -m thorough
+	$(PYTEST) --optimiser on -m thorough
 
 lint: $(VENV)/with-test $(VENV)/with-lint
 	$(BIN)/ruff check .

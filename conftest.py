@@ -1,5 +1,6 @@
-"""Four CPU devices, a compilation cache, and the names that docstrings' examples may use."""
+"""Four CPU devices, quick compilation, and the names that docstrings' examples may use."""
 
+import os
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,27 @@ jax.config.update("jax_num_cpu_devices", 4)
 cache = Path(__file__).parent / ".jax_cache"
 jax.config.update("jax_compilation_cache_dir", str(cache))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--optimiser",
+        choices=["off", "on"],
+        help="off: compile cheaply, and skip the tests marked `optimised`; on: run only those",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("optimiser") == "off":
+        jax.config.update("jax_disable_most_optimizations", True)
+        os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # For the processes that tests start.
+        if jax.__version_info__ < (0, 11):  # Later versions have no other emitters to fall back on.
+            os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+
+
+def pytest_collection_modifyitems(config, items):
+    if chosen := config.getoption("optimiser"):
+        items[:] = [x for x in items if bool(x.get_closest_marker("optimised")) == (chosen == "on")]
 
 
 @pytest.fixture(autouse=True)

@@ -40,6 +40,7 @@ def test_bounds_hold_the_exact_value_for_any_split(y, s, w, part):
 
 
 @pytest.mark.parametrize("kind", ["probabilities", "rare events", "logits", "1000 ± 1"])
+@pytest.mark.optimised
 def test_65536_bins_need_no_range(kind):
     rng = np.random.default_rng(0)
     y = rng.random(400_000) < (1e-3 if kind == "rare events" else 0.4)

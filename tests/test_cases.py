@@ -69,6 +69,7 @@ def test_a_broadcast_mask_counts_every_row():
     close(jm.mean_absolute_error(jnp.zeros((2, 2)), errors, where=where, sample_ndim=2), 2)
 
 
+@pytest.mark.optimised
 def test_a_running_sum_keeps_small_weights():
     weight = J([2.0**24, 1, 1, 1])
     curve = jm.roc_curve(
@@ -127,12 +128,14 @@ def test_extreme_logits(y_true, logits, value, slope, dtype):
     assert focal[0] <= got[0] and np.isfinite(np.float32(focal[1])).all()
 
 
+@pytest.mark.optimised
 def test_a_count_does_not_stall_at_2_to_the_24():
     state = jm.stream(partial(jm.accuracy_score, normalize=False))
     state = state.update(*[jnp.ones(2**24, "int8")] * 2).update(J([1]), J([1]))
     assert state.compute(host=True) - 2**24 == 1
 
 
+@pytest.mark.optimised
 def test_counts_do_not_wrap():
     state = jm.stream({"accuracy": jm.accuracy_score, "matrix": jm.confusion_matrix}, num_classes=2)
     state = reduce(

@@ -34,6 +34,7 @@ def check(state):
 
 @STORES
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+@pytest.mark.optimised
 def test_sharded_jit(kind, store):
     state, step = jm.stream(metrics(), **store), jax.jit(jm.Stream.update)
     for batch in zip(*BATCHES, strict=True):
@@ -96,6 +97,7 @@ def test_plain_metrics_inside_shard_map():
 
 @pytest.mark.parametrize("how", ["auto", "explicit", "shard_map"])
 @pytest.mark.thorough
+@pytest.mark.optimised
 def test_a_small_state_never_exchanges_the_batch(how):
     rows, on = 2**16, mesh(AxisType.Explicit if how == "explicit" else AxisType.Auto)
     classifier = {

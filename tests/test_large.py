@@ -12,6 +12,7 @@ from tests.matrix import assert_same
 from tests.oracles import oracle_for
 
 N = 10**7
+pytestmark = pytest.mark.optimised
 
 
 @pytest.mark.thorough

@@ -168,6 +168,7 @@ def test_states_are_compatible_by_value():
         a.merge(jm.stream({"x": partial(jm.huber_loss, delta=2), "y": jm.max_error}))
 
 
+@pytest.mark.optimised
 def test_float32_does_not_drift():
     rng = np.random.default_rng(1)
     y = np.float32(1e4 + rng.normal(size=(100_000, 2)))

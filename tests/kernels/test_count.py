@@ -12,7 +12,7 @@ from tests.kernels.checks import (
     assert_rows_stay_put,
 )
 
-pytestmark = pytest.mark.usefixtures("branch")
+pytestmark = [pytest.mark.optimised, pytest.mark.usefixtures("branch")]
 
 
 def rows(n, size, *rest):

@@ -18,6 +18,7 @@ from jaxmetrics.kernels.sort import argsort
 from jaxmetrics.kernels.sweep import sweep
 from tests.kernels.checks import assert_composes
 
+pytestmark = pytest.mark.optimised
 both_branches = pytest.mark.usefixtures("branch")
 
 

@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 from jaxmetrics.kernels.rows import largest, outranking
 from tests.kernels.checks import assert_composes, assert_rows_stay_put
 
-pytestmark = pytest.mark.usefixtures("branch")
+pytestmark = [pytest.mark.optimised, pytest.mark.usefixtures("branch")]
 
 
 def table(n, k):

@@ -11,7 +11,7 @@ from tests.kernels.checks import (
     assert_rows_stay_put,
 )
 
-pytestmark = pytest.mark.usefixtures("branch")
+pytestmark = [pytest.mark.optimised, pytest.mark.usefixtures("branch")]
 
 
 def batch(n, k):

@@ -6,7 +6,7 @@ import pytest
 from jaxmetrics.kernels.sums import max_rows, sum_columns, sum_each, sum_rows
 from tests.kernels.checks import assert_composes, assert_rows_stay_put
 
-pytestmark = pytest.mark.usefixtures("branch")
+pytestmark = [pytest.mark.optimised, pytest.mark.usefixtures("branch")]
 
 
 def whole_numbers(shape, dtype=np.float32):
