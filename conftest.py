@@ -10,6 +10,7 @@ import pytest
 
 import jaxmetrics as jm
 
+os.environ["MPLBACKEND"] = "agg"
 jax.config.update("jax_num_cpu_devices", 4)
 # The tests' time is nearly all compilation, and many compile the same program.
 cache = Path(__file__).parent / ".jax_cache"

@@ -1,35 +1,69 @@
-"""Exact, fast, differentiable model-evaluation metrics, with scikit-learn's names and answers."""
+"""Exact, fast, differentiable model-evaluation metrics, with scikit-learn's names and answers.
+
+Every metric takes `sample_weight=`, `where=` and `sample_ndim=`. Lists, NumPy, pandas and Polars
+give Python floats, and errors for bad values. JAX arrays give JAX arrays, and NaN for bad values,
+inside `jit`, `vmap` and `grad` too.
+
+Metrics
+    Labels: `accuracy_score`, `f1_score`, `confusion_matrix`, `classification_report`, ...
+    Scores: `roc_auc_score`, `average_precision_score`, `roc_curve`, `recall_at_fpr`, ...
+    Probabilities: `log_loss`, `brier_score_loss`, `expected_calibration_error`, ...
+    Training losses: `cross_entropy`, `focal_loss`, `kl_divergence`, `huber_loss`, ...
+    Regression: `mean_squared_error`, `r2_score`, `spearman_corrcoef`, `kendall_tau`, ...
+    Forecasts: `mean_absolute_scaled_error`, `crps_ensemble`, `interval_score`, ...
+    Ranked lists: `ndcg_score`, `recall_at_k`, `average_precision_at_k`, ...
+    One array: `summary.mean`, `summary.max`, `summary.quantile`, ...
+
+From a metric to another
+    `grouped` by group, `per_sample` by row, `smooth` as a loss, `zero_if_empty` for masked batches,
+    and `checked` for errors in place of NaN. `mean_metric` and `derived` make your own.
+
+Over batches and devices
+    `stream` makes a `Stream`, and `nnx.Metric` is one for Flax.
+
+How sure, and which is better
+    `bootstrap` and `delong` for one model; `compare`, `delong_test` and `mcnemar_test` for two;
+    `leaderboard` for many; `evaluate` by segment; `benchmark` and `rank_models` over data sets.
+    `plot` draws them.
+"""
 
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from jaxmetrics.definition.notes import UndefinedMetricWarning
-from jaxmetrics.inference.contest import leaderboard
+from jaxmetrics import summary as summary
 from jaxmetrics.inference.delong import delong, delong_test
+from jaxmetrics.inference.leaderboard import Leaderboard, leaderboard
+from jaxmetrics.inference.mcnemar import mcnemar_test
+from jaxmetrics.inference.ranks import Benchmark, Ranking, benchmark, rank_models
+from jaxmetrics.inference.report import Report, evaluate
 from jaxmetrics.inference.resampling import bootstrap, compare
 from jaxmetrics.inference.results import Comparison, Interval
-from jaxmetrics.inference.table import Leaderboard
+from jaxmetrics.inputs.warn import UndefinedMetricWarning
 from jaxmetrics.metrics.agreement import (
     accuracy_score,
     balanced_accuracy_score,
     cohen_kappa_score,
     error_rate,
+    exact_match,
     hamming_loss,
     matthews_corrcoef,
     zero_one_loss,
 )
 from jaxmetrics.metrics.areas import average_precision_score, mean_average_precision, roc_auc_score
 from jaxmetrics.metrics.calibration import calibration_curve, expected_calibration_error
+from jaxmetrics.metrics.concordance import concordance_index, kendall_tau
 from jaxmetrics.metrics.confusion import (
     class_likelihood_ratios,
     confusion_matrix,
     multilabel_confusion_matrix,
 )
 from jaxmetrics.metrics.correlation import concordance_corrcoef, pearson_corrcoef, spearman_corrcoef
+from jaxmetrics.metrics.cost_curves import best_threshold, cost_curve, cost_curve_area
 from jaxmetrics.metrics.costs import bayes_decision, bayes_risk, cost_sensitive_error
 from jaxmetrics.metrics.curves import (
     confusion_matrix_at_thresholds,
     det_curve,
+    gain_curve,
     precision_recall_curve,
     roc_curve,
 )
@@ -48,7 +82,6 @@ from jaxmetrics.metrics.errors import (
     max_error,
     mean_absolute_error,
     mean_absolute_percentage_error,
-    mean_pinball_loss,
     mean_squared_error,
     mean_squared_log_error,
     median_absolute_error,
@@ -64,23 +97,40 @@ from jaxmetrics.metrics.explained import (
     explained_variance_score,
     r2_score,
 )
+from jaxmetrics.metrics.forecasts import (
+    crps_ensemble,
+    crps_normal,
+    gaussian_nll_loss,
+    interval_coverage,
+    interval_score,
+    mean_absolute_scaled_error,
+    mean_pinball_loss,
+    root_mean_squared_scaled_error,
+)
 from jaxmetrics.metrics.label_ranking import (
     coverage_error,
     label_ranking_average_precision_score,
     label_ranking_loss,
 )
-from jaxmetrics.metrics.losses import cross_entropy, focal_loss, perplexity
+from jaxmetrics.metrics.losses import cross_entropy, focal_loss, kl_divergence, perplexity
 from jaxmetrics.metrics.margins import hinge_loss, top_k_accuracy_score
 from jaxmetrics.metrics.operating import (
-    best_threshold,
     break_even_point,
-    cost_curve,
-    cost_curve_area,
+    equal_error_rate,
+    ks_statistic,
+    lift_score,
+    precision_at_recall,
+    recall_at_fpr,
+    recall_at_precision,
+    threshold_at,
 )
 from jaxmetrics.metrics.precision_recall import (
     f1_score,
+    false_negative_rate,
+    false_positive_rate,
     fbeta_score,
     jaccard_score,
+    negative_predictive_value,
     precision_recall_fscore_support,
     precision_score,
     recall_score,
@@ -94,19 +144,28 @@ from jaxmetrics.metrics.probabilities import (
 )
 from jaxmetrics.metrics.report import classification_report
 from jaxmetrics.metrics.retrieval import (
+    average_precision_at_k,
     dcg_score,
+    hit_rate_at_k,
     mean_reciprocal_rank,
     ndcg_score,
     precision_at_k,
+    r_precision,
     recall_at_k,
 )
+from jaxmetrics.metrics.similarity import cosine_similarity, peak_signal_noise_ratio
 from jaxmetrics.metrics.surrogates import pairwise_auc_loss, soft_f1_loss
 from jaxmetrics.metrics.thresholds import metric_at_thresholds
 from jaxmetrics.metrics.trapezoid import auc
+from jaxmetrics.streaming.nested import stream
+from jaxmetrics.streaming.stream import Stream
 from jaxmetrics.transforms.checks import checked
 from jaxmetrics.transforms.custom import mean_metric
-from jaxmetrics.transforms.streams import Stream, stream
-from jaxmetrics.transforms.variants import grouped, per_sample
+from jaxmetrics.transforms.derived import derived, zero_if_empty
+from jaxmetrics.transforms.grouping import grouped, per_sample
+from jaxmetrics.transforms.smooth import smooth
+
+__version__ = "0.2.0"
 
 if _TYPE_CHECKING:
     from jaxmetrics import nnx as nnx
@@ -120,19 +179,24 @@ else:
 
 
 __all__ = [
+    "Benchmark",
     "BiasVariance",
     "Comparison",
     "Interval",
     "Leaderboard",
+    "Ranking",
+    "Report",
     "Stream",
     "UndefinedMetricWarning",
     "absolute_error",
     "accuracy_score",
     "auc",
+    "average_precision_at_k",
     "average_precision_score",
     "balanced_accuracy_score",
     "bayes_decision",
     "bayes_risk",
+    "benchmark",
     "best_threshold",
     "bias_variance_decomposition",
     "bootstrap",
@@ -145,13 +209,17 @@ __all__ = [
     "cohen_kappa_score",
     "compare",
     "concordance_corrcoef",
+    "concordance_index",
     "confusion_matrix",
     "confusion_matrix_at_thresholds",
+    "cosine_similarity",
     "cost_curve",
     "cost_curve_area",
     "cost_sensitive_error",
     "coverage_error",
     "cross_entropy",
+    "crps_ensemble",
+    "crps_normal",
     "curve_dominance",
     "d2_absolute_error_score",
     "d2_brier_score",
@@ -161,27 +229,44 @@ __all__ = [
     "dcg_score",
     "delong",
     "delong_test",
+    "derived",
     "det_curve",
+    "equal_error_rate",
     "error_rate",
+    "evaluate",
+    "exact_match",
     "expected_calibration_error",
     "explained_variance_score",
     "f1_score",
+    "false_negative_rate",
+    "false_positive_rate",
     "fbeta_score",
     "focal_loss",
+    "gain_curve",
+    "gaussian_nll_loss",
     "grouped",
     "hamming_loss",
     "hinge_loss",
+    "hit_rate_at_k",
     "huber_loss",
+    "interval_coverage",
+    "interval_score",
     "jaccard_score",
+    "kendall_tau",
+    "kl_divergence",
+    "ks_statistic",
     "label_ranking_average_precision_score",
     "label_ranking_loss",
     "leaderboard",
+    "lift_score",
     "log_cosh_loss",
     "log_loss",
     "matthews_corrcoef",
     "max_error",
+    "mcnemar_test",
     "mean_absolute_error",
     "mean_absolute_percentage_error",
+    "mean_absolute_scaled_error",
     "mean_average_precision",
     "mean_gamma_deviance",
     "mean_metric",
@@ -195,21 +280,30 @@ __all__ = [
     "metric_at_thresholds",
     "multilabel_confusion_matrix",
     "ndcg_score",
+    "negative_predictive_value",
     "pairwise_auc_loss",
+    "peak_signal_noise_ratio",
     "pearson_corrcoef",
     "per_sample",
     "perplexity",
     "precision_at_k",
+    "precision_at_recall",
     "precision_recall_curve",
     "precision_recall_fscore_support",
     "precision_score",
     "r2_score",
+    "r_precision",
+    "rank_models",
+    "recall_at_fpr",
     "recall_at_k",
+    "recall_at_precision",
     "recall_score",
     "roc_auc_score",
     "roc_curve",
     "root_mean_squared_error",
     "root_mean_squared_log_error",
+    "root_mean_squared_scaled_error",
+    "smooth",
     "soft_f1_loss",
     "spearman_corrcoef",
     "specificity_score",
@@ -217,7 +311,9 @@ __all__ = [
     "stream",
     "sum_squared_error",
     "symmetric_mean_absolute_percentage_error",
+    "threshold_at",
     "top_k_accuracy_score",
     "weighted_mean_absolute_percentage_error",
+    "zero_if_empty",
     "zero_one_loss",
 ]

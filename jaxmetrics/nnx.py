@@ -1,11 +1,15 @@
 """Streams as Flax NNX metrics."""
 
+import difflib as _difflib
 from collections.abc import Mapping
-from typing import Any
 
-from jaxmetrics.definition.metric import Metric as _Function
-from jaxmetrics.definition.recipe import resolve_all as _resolve_all
-from jaxmetrics.transforms.streams import Stream, stream
+from jaxmetrics.core.docstrings import documented as _documented
+from jaxmetrics.inputs.types import ArrayLike, Metrics, Number, Results
+from jaxmetrics.inputs.warn import warn as _warn
+from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.streaming.nested import NestedStream as _NestedStream
+from jaxmetrics.streaming.nested import stream
+from jaxmetrics.streaming.stream import Stream
 
 try:
     from flax import nnx as _nnx
@@ -20,68 +24,189 @@ _KEYWORDS = {
     "logits": "logits",
     "y_pred": "y_pred",
     "y_proba": "y_proba",
+    "values": "y_pred",
     "where": "where",
     "mask": "where",
     "sample_weight": "sample_weight",
     "groups": "groups",
+}
+# What else users call the keywords that may be left out, and whose absence would go unnoticed.
+_NEAR_MISSES = {
+    "sample_weight": "sample_weight",
+    "weight": "sample_weight",
+    "mask": "mask",
+    "where": "where",
 }
 
 
 class Metric(_nnx.Metric):
     """A `stream` that updates in place, for `nnx.MultiMetric` and `nnx.jit`.
 
-    `keywords` renames those of `update`: with `{"labels": "targets"}` the truth is read from
-    `targets=`, and with `{"logits": None}` logits are not read. Other options are `stream`'s.
+    Args:
+        metrics: What `stream` takes: a metric, a dict of them, or a dict of streams. Or a `Stream`.
+        keywords: Other names for the keywords of `update`. With `{"labels": "targets"}` the truth
+            is read from `targets=`, and with `{"logits": None}` logits are not read.
+        sample_ndim: How many leading axes hold samples, such as 2 for (batch, time).
+        **stream_options: Keywords for `stream`, such as `num_classes`.
 
-    >>> accuracy = jm.nnx.Metric(jm.accuracy_score)
-    >>> accuracy.update(labels=jnp.array([0, 0]), logits=jnp.eye(2), loss=0.3)
-    >>> accuracy.compute(host=True)
-    0.5
+    Examples:
+        >>> accuracy = jm.nnx.Metric(jm.accuracy_score)
+        >>> accuracy.update(labels=jnp.array([0, 0]), logits=jnp.eye(2), loss=0.3)
+        >>> accuracy.compute(host=True)
+        0.5
     """
 
     def __init__(
         self,
-        metrics: _Function | Mapping[str, _Function],
+        metrics: Metrics | Mapping[str, Stream] | Stream,
         *,
         keywords: Mapping[str, str | None] | None = None,
         sample_ndim: int = 1,
-        **stream_options: Any,
+        **stream_options: PyTree,
     ) -> None:
         names = dict(keywords or {})
         if unknown := names.keys() - _KEYWORDS.keys():
             raise ValueError(f"keywords can rename {list(_KEYWORDS)}, not {sorted(unknown)}.")
-        if not any(spec.num_groups for spec in _resolve_all(metrics, "streamed").values()):
-            names["groups"] = None
-        self._sources = tuple((names.get(own, own), target) for own, target in _KEYWORDS.items())
-        self._sample_ndim = sample_ndim
-        self._state: Any = _nnx.metrics.MetricState(stream(metrics, **stream_options))
+        if isinstance(metrics, Stream) and stream_options:
+            raise TypeError("A Stream has its options already.")
+        self._names, self._sample_ndim = tuple(names.items()), sample_ndim
+        state = metrics if isinstance(metrics, Stream) else stream(metrics, **stream_options)
+        self._state: PyTree = _nnx.metrics.MetricState(state)
 
     @property
     def stream(self) -> Stream:
         """The state so far, for `to_state_dict` and `error_bounds`."""
         return self._state.get_value()
 
-    def restore(self, stored: Mapping[str, Any]) -> None:
-        """Take the state that `stream.to_state_dict()` gave."""
+    @property
+    def at(self) -> "_Member":
+        """For a stream of streams: `metric.at[name].update(...)` updates that member in place."""
+        return _Member(self, self.stream.at)
+
+    @_documented
+    def restore(self, stored: Mapping[str, ArrayLike]) -> None:
+        """Take a stored state.
+
+        Args:
+            stored: What `stream.to_state_dict()` gave.
+
+        >>> metric = jm.nnx.Metric(jm.summary.max)
+        >>> metric.restore(metric.stream.update(3.0).to_state_dict())
+        >>> metric.compute(host=True)
+        3.0
+        """
         self._state.set_value(self.stream.from_state_dict(stored))
 
-    def update(self, **batch: Any) -> None:
+    @_documented
+    def update(self, **batch: PyTree) -> None:
         """Add a batch, and ignore the keywords that are meant for other metrics.
 
-        It reads `labels`; one of `logits`, `y_pred` and `y_proba`; and if they are there `mask` or
-        `where`, `sample_weight` and `groups`.
+        Args:
+            **batch: `labels`; one of `logits`, `y_pred` and `y_proba`; and if they are there `mask`
+                or `where`, `sample_weight` and `groups`. Metrics of one array read `values`. A
+                stream of streams reads its members' names: each a dict of such keywords, a tuple
+                of the truth and the prediction, or one array.
+
+        >>> metric = jm.nnx.Metric({"norm": jm.stream(jm.summary.max)})
+        >>> metric.update(norm=3.0)
+        >>> metric.compute(host=True)
+        {'norm': 3.0}
         """
+        self._state.set_value(self._updated(self.stream, (), batch))
+
+    def _updated(
+        self, state: Stream, args: tuple[PyTree, ...], batch: Mapping[str, PyTree]
+    ) -> Stream:
+        if isinstance(state, _NestedStream):
+            members = dict(state._members)
+            if members.keys().isdisjoint(batch):
+                raise TypeError(f"update() needs a keyword for one of the streams {list(members)}.")
+            for name in members.keys() & batch.keys():
+                x = batch[name]
+                own = (
+                    ((), x) if isinstance(x, Mapping) else (x if isinstance(x, tuple) else (x,), {})
+                )
+                members[name] = self._updated(members[name], *own)
+            return _NestedStream(members)
+        layout = state._layout
+        unread = {"labels" if layout.takes_one_array else "values"} | (
+            set() if any(layout.groupings) else {"groups"}
+        )
+        if (
+            layout.takes_one_array
+            and batch.get(dict(self._names).get("values") or "values") is not None
+        ):
+            unread |= {"logits", "y_pred", "y_proba"}
+        sources = {own: dict(self._names).get(own, own) for own in _KEYWORDS if own not in unread}
         given = {
-            target: batch[name]
-            for name, target in self._sources
+            _KEYWORDS[own]: batch[name]
+            for own, name in sources.items()
             if name and batch.get(name) is not None
         }
-        self._state.set_value(self.stream.update(**given, sample_ndim=self._sample_ndim))
+        for name in batch.keys() - sources.values():
+            for like in _difflib.get_close_matches(name, _NEAR_MISSES, 1, cutoff=0.85):
+                own = _NEAR_MISSES[like]
+                if sources[own] == own and _KEYWORDS[own] not in given and batch[name] is not None:
+                    _warn(
+                        f"jaxmetrics.nnx.Metric ignores {name}=. If it is meant, pass it as {own}=. "
+                        f"If it is for another metric, say so with keywords={{{own!r}: None}}."
+                    )
+        if "y_true" not in given and not layout.takes_one_array and "y_true" in batch:
+            given["y_true"] = batch["y_true"]
+        return state.update(*args, **given, sample_ndim=batch.get("sample_ndim", self._sample_ndim))
 
-    def compute(self, *, host: bool = False) -> Any:
-        """As `Stream.compute`."""
-        return self.stream.compute(host=host)
+    @_documented
+    def decay(self, factor: Number) -> None:
+        """Multiply all weight so far, for a moving version of the metrics.
+
+        Args:
+            factor: From 0 to 1.
+
+        >>> metric = jm.nnx.Metric(jm.summary.sum)
+        >>> metric.update(values=4.0)
+        >>> metric.decay(0.5)
+        >>> metric.compute(host=True)
+        2.0
+        """
+        self._state.set_value(self.stream.decay(factor))
+
+    @_documented
+    def compute(self, *, host: bool = False, flat: bool = False) -> Results:
+        """The metrics of all batches so far.
+
+        Args:
+            host: Wait for the device, and give Python floats. A bad batch then raises `ValueError`.
+            flat: Give one dict with keys such as "tokens/loss", as loggers take it.
+
+        Returns:
+            The result, or a dict of them by name.
+
+        >>> bool(jnp.isnan(jm.nnx.Metric(jm.summary.mean).compute()))
+        True
+        """
+        return self.stream.compute(host=host, flat=flat)
 
     def reset(self) -> None:
         """Forget every batch."""
         self._state.set_value(self.stream.reset())
+
+
+class _Member:
+    def __init__(self, metric: Metric, member: PyTree) -> None:
+        self._metric, self._member = metric, member
+
+    def __getitem__(self, name: str) -> "_Member":
+        return _Member(self._metric, self._member[name])
+
+    def update(self, *args: PyTree, **batch: PyTree) -> None:
+        """Add a batch to this member, with the arguments of `Stream.update` or `Metric.update`."""
+        self._set(self._member.apply(lambda state: self._metric._updated(state, args, batch)))
+
+    def decay(self, factor: Number) -> None:
+        self._set(self._member.decay(factor))
+
+    def reset(self) -> None:
+        self._set(self._member.reset())
+
+    def _set(self, state: Stream) -> None:
+        self._metric._state.set_value(state)

@@ -9,9 +9,9 @@ import pytest
 from scipy import special
 
 import jaxmetrics as jm
-from jaxmetrics.definition.options import Choice
-from jaxmetrics.definition.readers import costs, labels, scores, targets, values
-from jaxmetrics.definition.recipe import REGISTRY
+from jaxmetrics.core.metric import REGISTRY
+from jaxmetrics.core.options import ChoiceOption
+from jaxmetrics.inputs import costs, labels, lists, logits, scores, values
 from tests.oracles import oracle_for
 
 ROWS, CLASSES, OUTPUTS = 48, 4, 3
@@ -23,16 +23,25 @@ LAYOUTS = {
 }
 
 
-def layouts_of(reader):
-    if isinstance(reader, values.Values):
-        return ["single"] if reader.single_output else ["single", "multioutput"]
-    if isinstance(reader, costs.CostedLabels | costs.Beliefs):
-        return ["multiclass"]
-    if isinstance(reader, labels.Labels):
-        return ["binary", *["multiclass"] * (not reader.binary), *["multilabel"] * reader.tables]
-    if isinstance(reader, scores.Scores):
-        return [LAYOUTS[layout] for layout in reader.layouts]
-    assert isinstance(reader, targets.Targets), reader
+def layouts_of(inputs):
+    match inputs:
+        case values.OneOutput() | values.Survival():
+            return ["single"]
+        case values.Vectors():
+            return ["multioutput"]
+        case values.Values():
+            return ["single", "multioutput"]
+        case costs.CostedLabels() | costs.Beliefs():
+            return ["multiclass"]
+        case labels.BinaryLabels():
+            return ["binary"]
+        case labels.Labels():
+            return ["binary", "multiclass", *["multilabel"] * inputs.takes_tables]
+        case labels.Sequences():
+            return ["multilabel"]
+        case scores.Scores():
+            return [LAYOUTS[layout] for layout in inputs.layouts]
+    assert isinstance(inputs, logits.Targets), inputs
     return list(LAYOUTS.values())
 
 
@@ -61,13 +70,21 @@ class Case:
             np.arange(self.classes**2).reshape(self.classes, -1) % 5 * (1 - np.eye(self.classes))
         )
         needed = {"k": 2, "beta": 0.5, "cost_matrix": costs, "metric_func": jm.f1_score}
-        given = {name: needed.get(name, "macro") for name in self.definition.required}
+        needed |= {"fpr": 0.25, "precision": 0.5, "recall": 0.6, "fraction": 0.3}
+        history = np.arange(6.0 * OUTPUTS).reshape(6, -1) ** 2 % 7
+        history = history if self.layout == "multioutput" else history[:, 1]
+        needed |= {"alpha": 0.25, "data_range": 8.0, "y_train": history}
+        given = {name: needed[name] for name in self.definition.required}
+        if self.name == "threshold_at" and not {"precision", "recall"} & self.chosen.keys():
+            given["fpr"] = 0.25
+        if self.name == "precision_recall_fscore_support":
+            given["average"] = "macro"
         defaults = self.definition.defaults
         if several and defaults.get("average") == "binary":
             given["average"] = "macro"
         if self.layout == "multiclass" and "multi_class" in defaults:
             given["multi_class"] = "ovr"
-        if self.layout == "multilabel" and isinstance(self.definition.reader, targets.Targets):
+        if self.layout == "multilabel" and isinstance(self.definition.inputs, logits.Targets):
             given["multilabel"] = True
         if "output_dict" in defaults:
             given["output_dict"] = True
@@ -100,13 +117,20 @@ class Case:
 
     def data(self, seed=0, rows=ROWS, ties=True):
         """Float64 arrays whose values float32 holds exactly. Every class occurs."""
-        rng, reader = np.random.default_rng(seed), self.definition.reader
+        rng, inputs = np.random.default_rng(seed), self.definition.inputs
         step = 2.0**-4 if ties else 2.0**-18
-        if isinstance(reader, values.Values):
+        if isinstance(inputs, values.Values | values.Survival):
             shape = (rows, OUTPUTS) if self.layout == "multioutput" else rows
             truth = rng.gamma(2, size=shape) + 0.25
-            both = truth, truth * rng.lognormal(0, 0.4, shape)
-            return tuple(np.ceil(x / step) * step for x in both)
+            guess = truth * rng.lognormal(0, 0.4, shape)
+            if isinstance(inputs, values.Members | values.TwoParameters):
+                more = rng.lognormal(0, 0.4, (2, *truth.shape))
+                parts = [guess, guess + more[0], guess * more[1]]
+                guess = np.stack(parts if isinstance(inputs, values.Members) else parts[:2], -1)
+            truth, guess = (np.ceil(x / step) * step for x in (truth, guess))
+            if isinstance(inputs, values.Survival):
+                return np.c_[np.ceil(4 * truth), rng.random(rows) < 0.7], -guess
+            return truth, guess
         if self.layout == "multilabel":
             truth = np.array(
                 [rng.permutation(CLASSES) < rng.integers(1, CLASSES) for _ in range(rows)]
@@ -118,7 +142,7 @@ class Case:
             ).astype(int)
             signal = truth if self.layout == "binary" else np.eye(CLASSES)[truth]
         z = 1.5 * signal - 0.75 + rng.normal(size=signal.shape)
-        if isinstance(reader, labels.Labels):
+        if isinstance(inputs, labels.Labels | labels.Sequences):
             return truth, z.argmax(1) if self.layout == "multiclass" else (z > 0).astype(int)
         if self.definition.arguments[1:2] == ("logits",):
             return truth, np.round(z / step) * step
@@ -147,14 +171,22 @@ def _variants(name):
     """Each layout, with each value of each option in turn."""
     definition = REGISTRY[METRICS[name]].definition
     numbers = {
-        "alpha": [[0.5, 1, 2, 4]] if name == "focal_loss" else [0.0, 0.3, 1.0],
+        "alpha": {"focal_loss": [[0.5, 1, 2, 4]], "interval_score": [0.1]}.get(
+            name, [0.0, 0.3, 1.0]
+        ),
+        "fpr": [0.0, 1.0],
+        "precision": [0.0, 0.75, 1.0],
+        "recall": [0.0, 0.25, 1.0],
+        "fraction": [0.25, 1.0],
+        "season": [2],
+        "smoothing": [1.5],
         "power": [-1.0, 1.0, 1.5, 2.0, 3.0],
         "multioutput": ["raw_values", [1.0, 0.0, 3.0]],
         "k": [1, 3],
         "beta": [0.0, 2.0],
         "pos_label": [0],
         "labels": [[3, 1]]
-        if isinstance(definition.reader, labels.Labels) and "cost" not in name
+        if isinstance(definition.inputs, labels.Labels) and "cost" not in name
         else [],
         "max_fpr": [0.3],
         "delta": [0.25],
@@ -167,14 +199,16 @@ def _variants(name):
     }
     if "force_finite" in definition.defaults:
         numbers["multioutput"].append("variance_weighted")
-    for layout in layouts_of(definition.reader):
+    for layout in layouts_of(definition.inputs):
         plain = Case(name, layout)
         yield plain
         for option, rule in definition.rules.items():
-            if option in ("multilabel", "output_dict") or not _applies(option, name, layout):
+            if option in ("multilabel", "output_dict", "true_logits") or not _applies(
+                option, name, layout
+            ):
                 continue
             usual = (definition.defaults | plain.options)[option]
-            for value in rule.values if isinstance(rule, Choice) else numbers.get(option, []):
+            for value in rule.values if isinstance(rule, ChoiceOption) else numbers.get(option, []):
                 if value != usual:
                     yield Case(name, layout, {option: value})
 
@@ -188,15 +222,22 @@ def _applies(option, name, layout):
         "labels": layout != "binary",
         "multi_class": layout == "multiclass",
         "power": True,
+        "ties": layout == "multiclass",
     }.get(option, layout != "multioutput")
+
+
+def _usual_layout(name, layouts):
+    if isinstance(REGISTRY[METRICS[name]].definition.inputs, lists.Lists) and "dcg" in name:
+        return "multilabel"
+    return ([x for x in layouts if x != "multilabel"] or layouts)[-1 if "roc" not in name else 0]
 
 
 VARIANTS = [case for name in METRICS for case in _variants(name)]
 # Each metric once, and again where options or a layout choose another statistic.
 CASES = [
-    Case(name, ([x for x in own if x != "multilabel"] or own)[-1 if "roc" not in name else 0])
+    Case(name, _usual_layout(name, own))
     for name, fn in METRICS.items()
-    if (own := layouts_of(REGISTRY[fn].definition.reader))
+    if (own := layouts_of(REGISTRY[fn].definition.inputs))
 ] + [
     Case("f1_score", "binary"),
     Case("f1_score", "multilabel", {"average": "samples"}),
@@ -207,10 +248,12 @@ CASES = [
     Case("roc_auc_score", "multiclass", {"multi_class": "ovo"}),
     Case("roc_auc_score", "multilabel", {"average": "samples"}),
     Case("average_precision_score", "multilabel", {"average": "micro"}),
+    Case("average_precision_at_k", "multilabel", {"k": 2}),
+    Case("expected_calibration_error", "binary", {"strategy": "quantile"}),
 ]
 
 
-# One for each kind of statistic and of reader. `make test` holds these to the invariants, and
+# One for each kind of statistic and of inputs. `make test` holds these to the invariants, and
 # `make test-all` the other cases too.
 TYPICAL = """r2_score-multioutput max_error-single median_absolute_error-multioutput
 d2_tweedie_score-single f1_score-multiclass confusion_matrix-multiclass cross_entropy-multiclass

@@ -1,10 +1,12 @@
 """Independent answers in float64: scikit-learn's, SciPy's, or the definition written out slowly."""
 
 import itertools
+import math
 from fractions import Fraction
 from functools import partial
 
 import numpy as np
+import scoringrules
 import sklearn.calibration
 import sklearn.metrics as sk
 from scipy import special, stats
@@ -100,7 +102,8 @@ def max_error(y, p, sample_weight=None):
 
 
 @oracle
-def roc_auc_score(y, s, *, sample_weight=None, **options):
+def roc_auc_score(y, s, *, sample_weight=None, pos_label=None, **options):
+    y = y if pos_label is None else y == pos_label
     if sample_weight is None or options.get("multi_class") != "ovo":
         return sk.roc_auc_score(y, s, sample_weight=sample_weight, **options)
     pairs = [(a, np.isin(y, (a, b))) for a, b in itertools.permutations(set(y), 2)]
@@ -117,19 +120,39 @@ def metric_at_thresholds(y, s, metric_func, **options):
     return sk.metric_at_thresholds(y, s, oracle_for(metric_func.__name__), **options)
 
 
-@oracle
-def specificity_score(y, p, *, average="binary", labels=None, sample_weight=None, **others):
+def of_counts(parts, y, p, *, average="binary", labels=None, sample_weight=None, **others):
     labels = [others.get("pos_label", 1)] if average == "binary" else labels
     sk.recall_score(y, p, average=average, labels=labels, **others)  # Refuses what this must.
     cells = sk.multilabel_confusion_matrix(
         y, p, labels=labels, sample_weight=sample_weight, samplewise=average == "samples"
     )
     tn, fp, fn, tp = cells.reshape(-1, 4).T
+    top, rest = parts(tn, fp, fn, tp)
     if average in ("binary", "micro"):
-        return tn.sum() / (tn + fp).sum()
-    rates = np.divide(tn, tn + fp, out=np.zeros(len(tn)), where=tn + fp > 0)
+        return top.sum() / (top + rest).sum()
+    rates = np.divide(top, top + rest, out=np.zeros(len(tn)), where=top + rest > 0)
     weights = {"weighted": tp + fn, "samples": sample_weight}.get(average)
     return rates if average is None else np.average(rates, weights=weights)
+
+
+OWN["specificity_score"] = partial(of_counts, lambda tn, fp, fn, tp: (tn, fp))
+OWN["false_positive_rate"] = partial(of_counts, lambda tn, fp, fn, tp: (fp, tn))
+OWN["false_negative_rate"] = partial(of_counts, lambda tn, fp, fn, tp: (fn, tp))
+OWN["negative_predictive_value"] = partial(of_counts, lambda tn, fp, fn, tp: (tn, fn))
+
+
+@oracle
+def exact_match(y, p, sample_weight=None):
+    return np.average(
+        [list(a) == list(b) for a, b in zip(y, p, strict=True)], weights=sample_weight
+    )
+
+
+@oracle
+def top_k_accuracy_score(y, s, *, ties="last", **options):
+    if ties == "first":  # scikit-learn's rule, with the classes in reverse.
+        y, s = s.shape[1] - 1 - y, s[:, ::-1]
+    return sk.top_k_accuracy_score(y, s, **options)
 
 
 @oracle
@@ -145,27 +168,80 @@ def calibration_curve(y, p, *, sample_weight=None, n_bins=5, **options):
 
 
 @oracle
-def expected_calibration_error(y, p, *, sample_weight=None, n_bins=15, pos_label=1, labels=None):
+def expected_calibration_error(
+    y, p, *, sample_weight=None, n_bins=15, pos_label=1, labels=None, strategy="uniform"
+):
     w = ones(y, sample_weight)
     happened, p = (y == pos_label, p) if p.ndim == 1 else (p.argmax(1) == y, p.max(1))
     bins = np.maximum(np.ceil(p * n_bins), 1)
+    if strategy == "quantile" and sample_weight is None:
+        bins = np.searchsorted(np.percentile(p, np.linspace(0, 1, n_bins + 1) * 100)[1:-1], p)
+    elif strategy == "quantile":  # The lightest row counts as one.
+        below = (p[None] < p[:, None]) @ w
+        bins = np.clip(np.ceil(below * n_bins / (w.sum() - min(w[w > 0].min(), 1))), 1, n_bins)
     return sum(abs((w * (happened - p))[bins == b].sum()) for b in set(bins)) / w.sum()
 
 
-def over_orders(score, y, s, *, k=None, sample_weight=None):
-    """The mean over every order of the ties."""
-    relevant = y > 0 if y.ndim == 2 else np.eye(s.shape[1], dtype=bool)[y]
-    orders = [list(order) for order in itertools.permutations(range(s.shape[1]))]
-    rows = [
-        np.mean([score(r[o][:k], r.sum(), k) for o in orders if (np.diff(row[o]) <= 0).all()])
-        for r, row in zip(relevant, s, strict=True)
-    ]
-    return np.average(rows, weights=sample_weight)
+def over_orders(
+    score,
+    y,
+    s,
+    *,
+    k=None,
+    sample_weight=None,
+    empty="zero",
+    gain="linear",
+    ignore_ties=False,
+    **more,
+):
+    """The mean over every order of the ties of `score(the first k gains, all gains, k)`."""
+    y = y if y.ndim == 2 else np.eye(s.shape[1])[y]
+    y = np.float64(y if gain == "linear" else 2.0**y - 1)
+    rows = []
+    for gains, row in zip(y, s, strict=True):
+        ties = (np.flatnonzero(row == x)[::-1] for x in np.unique(row)[::-1] if x > -np.inf)
+        each = ([tie] if ignore_ties else itertools.permutations(tie) for tie in ties)
+        orders = ([i for tie in order for i in tie] for order in itertools.product(*each))
+        rows.append(np.mean([score(gains[order][:k], gains, k, **more) for order in orders]))
+    return np.average(rows, weights=ones(y, sample_weight) * (y.any(1) | (empty == "zero")))
 
 
-OWN["precision_at_k"] = partial(over_orders, lambda top, total, k: top.sum() / k)
-OWN["recall_at_k"] = partial(over_orders, lambda top, total, k: top.sum() / max(total, 1))
-OWN["mean_reciprocal_rank"] = partial(over_orders, lambda top, *_: top.any() / (top.argmax() + 1))
+def discounted(top, gains=None, k=None, log_base=2):
+    return sum(gain / math.log(rank + 1, log_base) for rank, gain in enumerate(top, start=1))
+
+
+def precisions(top, gains, k, denominator="relevant"):
+    relevant = np.count_nonzero(gains)
+    relevant = min(relevant, k or relevant) if denominator == "min" else relevant
+    ranks = np.flatnonzero(top) + 1
+    return sum(i / rank for i, rank in enumerate(ranks, start=1)) / max(relevant, 1)
+
+
+LISTS = {
+    "dcg_score": discounted,
+    "ndcg_score": lambda top, gains, k: (
+        discounted(top) / (discounted(np.sort(gains)[::-1][:k]) or 1)
+    ),
+    "precision_at_k": lambda top, gains, k: np.count_nonzero(top) / k,
+    "recall_at_k": lambda top, gains, k: np.count_nonzero(top) / max(np.count_nonzero(gains), 1),
+    "hit_rate_at_k": lambda top, gains, k: top.any(),
+    "mean_reciprocal_rank": lambda top, *_: top.any() and 1 / (np.flatnonzero(top)[0] + 1),
+    "average_precision_at_k": precisions,
+    "r_precision": lambda top, gains, k: (
+        np.count_nonzero(top[: (r := np.count_nonzero(gains))]) / max(r, 1)
+    ),
+}
+
+
+def of_lists(name, y, s, **options):
+    """scikit-learn's answer wherever it has one."""
+    is_plain = y.ndim == 2 and np.isfinite(s).all() and not {"empty", "gain"} & options.keys()
+    if "dcg" in name and is_plain and s.shape[1] > 1:
+        return getattr(sk, name)(y, s, **options)
+    return over_orders(LISTS[name], y, s, **options)
+
+
+OWN |= {name: partial(of_lists, name) for name in LISTS}
 
 
 def outcomes_and_logs(y, z, multilabel):
@@ -200,13 +276,15 @@ def focal_loss(y, logits, *, gamma=2.0, alpha=1.0, multilabel=None, sample_weigh
 
 
 @oracle
-def soft_f1_loss(y, p, *, average="macro", multilabel=None, sample_weight=None):
+def soft_f1_loss(y, p, *, average="macro", multilabel=None, sample_weight=None, smoothing=0):
     y = np.eye(p.shape[1])[y] if y.ndim < p.ndim else y
     y, p, w = y.reshape(len(y), -1), p.reshape(len(y), -1), ones(y, sample_weight)
     both, either = 2 * w @ (y * p), w @ (y + p)
     if average == "micro":
-        return 1 - both.sum() / either.sum()
-    return 1 - np.average(both / either, weights=w @ y if average == "weighted" else None)
+        return 1 - (both.sum() + smoothing) / (either.sum() + smoothing)
+    return 1 - np.average(
+        (both + smoothing) / (either + smoothing), weights=w @ y if average == "weighted" else None
+    )
 
 
 @oracle
@@ -281,3 +359,150 @@ def delong_of_pairs(right, y, sample_weight):
 def delong(y, s, *, confidence_level=0.95, sample_weight=None):
     area, error = delong_of_pairs(beats(s[y == 1], s[y == 0]), y, sample_weight)
     return area, *np.clip(stats.norm.interval(confidence_level, area, error), 0, 1), error, len(y)
+
+
+def operating_points(y, s, **options):
+    """Each threshold with its false positive rate, precision and recall, as fractions."""
+    cuts, tps, fps = exact_counts(y, s, **options)
+    return [
+        {
+            "cut": cut,
+            "fpr": f / fps[-1],
+            "precision": t / (t + f) if t + f else 1,
+            "recall": t / tps[-1],
+        }
+        for cut, t, f in zip(cuts, tps, fps, strict=True)
+    ]
+
+
+def best_point(y, s, *, fpr=None, precision=None, recall=None, **options):
+    fpr, precision, recall = (
+        x if x is None else Fraction(str(x)) for x in (fpr, precision, recall)
+    )
+    allowed = [
+        x
+        for x in operating_points(y, s, **options)
+        if (fpr is None or x["fpr"] <= fpr)
+        and x["precision"] >= (precision or 0)
+        and x["recall"] >= (recall or 0)
+    ]
+    return max(allowed, key=lambda x: (x["recall" if recall is None else "precision"], x["cut"]))
+
+
+def of_best_point(field, y, s, **options):
+    return float(best_point(y, s, **options)[field])
+
+
+OWN["recall_at_fpr"] = OWN["recall_at_precision"] = partial(of_best_point, "recall")
+OWN["precision_at_recall"] = partial(of_best_point, "precision")
+OWN["threshold_at"] = partial(of_best_point, "cut")
+
+
+@oracle
+def ks_statistic(y, s, *, sample_weight=None, pos_label=1):
+    if sample_weight is None:
+        return stats.ks_2samp(s[y == pos_label], s[y != pos_label]).statistic
+    fpr, tpr, _ = sk.roc_curve(y, s, sample_weight=sample_weight, pos_label=pos_label)
+    return abs(tpr - fpr).max()
+
+
+@oracle
+def equal_error_rate(y, s, **options):
+    fpr, tpr, _ = sk.roc_curve(y, s, **options)
+    return np.interp(1, fpr + tpr, fpr)
+
+
+@oracle
+def gain_curve(y, s, **options):
+    cuts, tps, fps = np.array(exact_counts(y, s, **options), float)
+    return (tps + fps) / (tps + fps)[-1], tps / tps[-1], cuts
+
+
+@oracle
+def lift_score(y, s, *, fraction, **options):
+    return np.interp(fraction, *gain_curve(y, s, **options)[:2]) / fraction
+
+
+@by_output
+def kendall_tau(y, p, w):
+    if (w == 1).all():
+        return stats.kendalltau(y, p).statistic
+    a, b = (np.sign(x[:, None] - x[None]) for x in (y, p))
+    return w @ (a * b) @ w / np.sqrt((w @ a**2 @ w) * (w @ b**2 @ w))
+
+
+@oracle
+def concordance_index(y, risk, sample_weight=None):
+    (time, event), w = y.T, ones(y, sample_weight)
+    outlived = (time[None] > time[:, None]) | ((time[None] == time[:, None]) & (event[None] == 0))
+    pairs = np.outer(w * event, w) * outlived
+    return (pairs * beats(risk, risk)).sum() / pairs.sum()
+
+
+def scaled(power, y, p, *, y_train, season=1, **options):
+    train = np.reshape(y_train, (len(y_train), -1))
+    naive = np.mean(abs(train[season:] - train[:-season]) ** power, axis=0) ** (1 / power)
+    error = sk.mean_absolute_error if power == 1 else sk.root_mean_squared_error
+    return error(*(x.reshape(len(x), -1) / naive for x in (y, p)), **options)
+
+
+OWN["mean_absolute_scaled_error"] = partial(scaled, 1)
+OWN["root_mean_squared_scaled_error"] = partial(scaled, 2)
+
+
+def of_forecast(term):
+    """From the score of each true value, given the forecast's last axis."""
+
+    def mean(y, p, *, sample_weight=None, multioutput="uniform_average", **options):
+        means = np.average(term(y, p, **options).reshape(len(y), -1), axis=0, weights=sample_weight)
+        if isinstance(multioutput, str):
+            return means if multioutput == "raw_values" else means.mean()
+        return np.average(means, weights=multioutput)
+
+    OWN[term.__name__] = mean
+    return term
+
+
+@of_forecast
+def crps_ensemble(y, p):
+    return abs(p - y[..., None]).mean(-1) - abs(p[..., None] - p[..., None, :]).mean((-1, -2)) / 2
+
+
+@of_forecast
+def crps_normal(y, p):
+    return scoringrules.crps_normal(y, p[..., 0], p[..., 1])
+
+
+@of_forecast
+def gaussian_nll_loss(y, p):
+    return -stats.norm.logpdf(y, p[..., 0], p[..., 1])
+
+
+@of_forecast
+def interval_coverage(y, p):
+    return (p[..., 0] <= y) & (y <= p[..., 1])
+
+
+@of_forecast
+def interval_score(y, p, alpha):
+    low, high = p[..., 0], p[..., 1]
+    return high - low + 2 / alpha * abs(y - np.clip(y, low, high))
+
+
+@oracle
+def cosine_similarity(y, p, sample_weight=None):
+    return np.average(sk.pairwise.cosine_similarity(y, p).diagonal(), weights=sample_weight)
+
+
+@oracle
+def peak_signal_noise_ratio(y, p, *, data_range, sample_weight=None):
+    return 10 * np.log10(data_range**2 / sk.mean_squared_error(y, p, sample_weight=sample_weight))
+
+
+@oracle
+def kl_divergence(y, p, *, multilabel=None, sample_weight=None):
+    if p.ndim == 1 or multilabel:
+        y, p = (np.stack([1 - x, x], -1).reshape(len(x), -1, 2) for x in (y, p))
+    else:
+        y, p = (np.eye(p.shape[1])[y] if y.ndim == 1 else y)[:, None], p[:, None]
+    return np.average(special.rel_entr(y, p).sum(-1).mean(-1), weights=sample_weight)

@@ -40,10 +40,7 @@ def test_signature_is_scikit_learns(name):
     positional = [p.name for p in wanted if p.kind is p.POSITIONAL_OR_KEYWORD]
     assert list(ours)[: len(positional)] == positional
     for parameter in wanted:
-        if parameter.name not in positional[:2] and (name, parameter.name) != (
-            "precision_recall_fscore_support",
-            "average",
-        ):
+        if parameter.name not in positional[:2]:
             assert (
                 repr(ours[parameter.name].default) == repr(parameter.default)
                 or ours[parameter.name].default == parameter.default

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxmetrics as jm
-from jaxmetrics.inference import contest
+from jaxmetrics.inference import study, verdict
 from tests import oracles
 
 J = jnp.asarray
@@ -134,7 +134,7 @@ METRICS = {"auc": jm.roc_auc_score, "ap": jm.average_precision_score}
 
 
 def test_leaderboard(monkeypatch):
-    monkeypatch.setattr(contest, "KEPT_DRAWS", 150_000)
+    monkeypatch.setattr(study, "COUNT_BYTES", 3_000_000)
     shares = []
     board = jm.leaderboard(METRICS, Y, MODELS, key=0, progress=shares.append)
     assert shares == sorted(shares) and shares[-1] == 1
@@ -149,7 +149,7 @@ def test_leaderboard(monkeypatch):
     )
 
     lines = str(board).splitlines()
-    assert len(lines) == 6 and len({line.index("[") for line in lines[1:5]}) == 1
+    assert len(lines) == 7 and len({line.index("[") for line in lines[1:5]}) == 1
     page = board._repr_html_()
     assert "<b>" not in page and "&lt;b&gt;good&lt;/b&gt; &amp;" in page
     frame = board.to_pandas()
@@ -159,7 +159,7 @@ def test_leaderboard(monkeypatch):
 
 
 def test_holm():
-    assert_allclose(contest._holm(np.array([0.04, 0.01, 0.6, 0.03])), [0.09, 0.04, 0.6, 0.09])
+    assert_allclose(verdict.holm(np.array([0.04, 0.01, 0.6, 0.03])), [0.09, 0.04, 0.6, 0.09])
 
 
 def test_a_leaderboard_of_losses_from_probabilities(capsys):

@@ -1,16 +1,19 @@
 """The ROC AUC's variance by DeLong, DeLong and Clarke-Pearson (1988), from one sort a score."""
 
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple, Unpack
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.notes import warn_if
-from jaxmetrics.definition.options import ArrayLike, Number, RowOptions
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.models import ONE_SCORE, Rivals, side_by_side
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.diagnostics import Note, Noted, noted, warn_if
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.options import RowOptions
+from jaxmetrics.core.plan import Plan
 from jaxmetrics.inference.results import Comparison, ConfidenceLevel, Interval, normal_pvalue
+from jaxmetrics.inputs.models import TwoScores, side_by_side
+from jaxmetrics.inputs.scores import BinaryAucScores
+from jaxmetrics.inputs.types import ArrayLike, Number
 from jaxmetrics.metrics.curves import scored
 from jaxmetrics.statistics.arithmetic import ratio, real, root
 from jaxmetrics.statistics.order import Order, Ordered, Read, Sorted
@@ -22,8 +25,11 @@ class _Estimate(NamedTuple):
     variance: Array
     rows: Array
 
-    def margin(self, level: Any) -> Array:
-        warn_if(jnp.isnan(self.variance), "DeLong's variance needs two rows of each class.")
+    @property
+    def note(self) -> Note:
+        return warn_if(jnp.isnan(self.variance), "DeLong's variance needs two rows of each class.")
+
+    def margin(self, level: Number) -> Array:
         return 2**0.5 * lax.erf_inv(real(level)) * root(self.variance)
 
 
@@ -66,51 +72,54 @@ def _both_scored(y_true: Array, scores: Array) -> tuple[Array, Array, Array]:
     return scores[:, 0], scores[:, 1], y_true
 
 
-@metric(ONE_SCORE, higher_is_better=None)
+@metric(BinaryAucScores(), higher_is_better=None, smooth=None)
 def delong(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
     confidence_level: ConfidenceLevel = 0.95,
     **rows: Unpack[RowOptions],
-) -> Plan:
+) -> Plan[Interval]:
     """The `Interval` of a binary ROC AUC from DeLong's variance, with no resampling.
 
     It is the normal interval, cut to [0, 1], and is too narrow for an area near 1 on few rows. As
     in `bootstrap`, a weight is a row's importance and not a number of independent copies. With
     fewer than two rows of a class the interval is NaN.
 
+    Returns:
+        An `Interval`.
+
     >>> result = jm.delong([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     >>> result.value, round(result.standard_error, 4)
     (0.75, 0.3536)
     """
 
-    def finish(area: _Estimate) -> Interval:
+    def finish(area: _Estimate) -> Noted:
         margin = area.margin(confidence_level)
         low, high = (jnp.clip(area.value + x, 0, 1) for x in (-margin, margin))
-        return Interval(area.value, low, high, root(area.variance), area.rows)
+        return noted(Interval(area.value, low, high, root(area.variance), area.rows), area.note)
 
     return Plan(finish, Read(Ordered(scored), _of_one))
 
 
-def _plan(
+@metric(TwoScores(), higher_is_better=None, smooth=None, name="delong_test")
+def _test(
     y_true: ArrayLike,
     scores: ArrayLike,
     *,
     confidence_level: ConfidenceLevel,
     **rows: Unpack[RowOptions],
-) -> Plan:
-    def finish(gap: _Estimate) -> Comparison:
+) -> Plan[Comparison]:
+    def finish(gap: _Estimate) -> Noted:
         margin, pvalue = gap.margin(confidence_level), normal_pvalue(gap.value, root(gap.variance))
-        return Comparison(gap.value, gap.value - margin, gap.value + margin, pvalue)
+        return noted(
+            Comparison(gap.value, gap.value - margin, gap.value + margin, pvalue), gap.note
+        )
 
     return Plan(finish, Read(Ordered(_both_scored, keys=2), _of_difference))
 
 
-_plan.__name__ = "delong_test"
-_test = metric(Rivals(), higher_is_better=None)(_plan)
-
-
+@documented
 def delong_test(
     y_true: ArrayLike,
     score_a: ArrayLike,
@@ -121,10 +130,18 @@ def delong_test(
 ) -> Comparison:
     """DeLong's paired `Comparison` of two ROC AUCs on the same rows, a − b.
 
+    Args:
+        y_true: The true classes, of shape (n,). The greater label is positive.
+        score_a: One score of the positive class, of shape (n,).
+        score_b: Another.
+
+    Returns:
+        A `Comparison`.
+
     >>> result = jm.delong_test([0, 1, 0, 1], [0.1, 0.8, 0.5, 0.9], [0.1, 0.3, 0.5, 0.9])
     >>> result.difference, round(result.pvalue, 4)
     (0.25, 0.4795)
     """
-    others = [y_true, confidence_level, *rows.values()]
-    scores = side_by_side({"score_a": score_a, "score_b": score_b}, others)
+    others = {"y_true": y_true, "confidence_level": confidence_level, **rows}
+    scores = side_by_side({"score_a": score_a, "score_b": score_b}, others, ranked=True)
     return _test(y_true, scores, confidence_level=confidence_level, **rows)

@@ -1,147 +1,146 @@
-"""A metric on resamples. Terms and orders are found once, and only the weights change."""
+"""Metrics on resamples, as traced steps. Terms and orders are found once; only weights change."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxmetrics.definition.call import Call, has_jax, make_call
-from jaxmetrics.definition.engine import Job, conclude, take_readings
-from jaxmetrics.definition.layout import Data
-from jaxmetrics.definition.options import Choice, Whole
-from jaxmetrics.definition.outcome import Outcome
-from jaxmetrics.definition.plan import Plan, is_padded
-from jaxmetrics.definition.readers.base import Form
-from jaxmetrics.definition.recipe import ROW_KEYWORDS, Spec, resolve_all
-from jaxmetrics.inference.results import LEVEL
-from jaxmetrics.inference.units import Ids, Units
-from jaxmetrics.statistics.arithmetic import real
+from jaxmetrics.core.batch import Batch, Summaries, combine, finish, read_batches
+from jaxmetrics.core.diagnostics import fail_if
+from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.core.outcome import Answer, Outcome
+from jaxmetrics.core.plan import Need, is_padded, reading_of, statistic_of
+from jaxmetrics.inference.units import Units
+from jaxmetrics.inputs.convert import Data
+from jaxmetrics.kernels.draw import Draws
+from jaxmetrics.statistics.arithmetic import ratio, real
+from jaxmetrics.statistics.base import PyTree, Reading, Statistic, Terms
+from jaxmetrics.statistics.lists import Items
+from jaxmetrics.statistics.rows import Rows
+from jaxmetrics.statistics.sums import RowCount
 
-MAX_RESAMPLES = 10**7
+MAX_REPLICATES = 2**27  # Resamples × the entries of one result.
 
 
-class Study(NamedTuple):
-    """The checked arguments of a resampling: a call for each model and metric."""
+@dataclass(frozen=True)
+class _Weight(RowCount):
+    """The weight of the rows, which in a resample may vanish, in all or in some group."""
 
-    names: tuple[Any, ...]
-    calls: list[list[Call]]
-    ids: Ids
-    key: Array
-    n_resamples: int
-    level: Any
+    def terms(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Terms:
+        return Terms(None, rows.whole())
 
-    @classmethod
-    def of(
-        cls,
-        metrics: Any,
-        data: Data,
-        predictions: Mapping[str, Any],
-        *,
-        key: Any,
-        n_resamples: int,
-        confidence_level: Any,
-        clusters: Any,
-        stratify: Any,
-        sample_ndim: int,
-        form: Form,
-    ) -> "Study":
-        """`predictions` has the name of each for messages. `data` holds all else."""
-        specs = resolve_all(metrics, "resampled")
-        level = LEVEL.read("confidence_level", confidence_level)
-        count = Whole(2, MAX_RESAMPLES).read("n_resamples", n_resamples) or 0
-        form = Choice((None, "logits", "y_proba")).read("form", form)
-        options = [x for spec in specs.values() for x in spec.options.values()]
-        on_device = isinstance(key, jax.core.Tracer) or has_jax(
-            *data, *predictions.values(), *options, level, clusters, stratify
+    def summarise(self, terms: None, rows: Rows) -> Array:
+        return rows.mass()
+
+
+class Scored(NamedTuple):
+    """Some metrics on some resamples, of which the first may be the original sample."""
+
+    first: list[Answer]
+    replicates: list[PyTree]  # With a first axis of resamples, and NaN where it is undefined.
+
+
+def score(
+    n_resamples: int,
+    metrics: Sequence[BoundMetric],
+    data: Sequence[Data],
+    units: Units,
+    rows_each: Sequence[Array] | None,
+    draws: Draws,
+) -> Scored:
+    """`rows_each` says, for padded data, how many rows an entry of axis 0 has become."""
+    batches = read_batches(metrics, data)
+    slots, needs = [], [_needs(batch) for batch in batches]
+    wanted: dict[Hashable, tuple[int, Statistic, list[Reading | None]]] = {}
+    for i, (batch, own) in enumerate(zip(batches, needs, strict=True)):
+        size = batch.rows.size
+        each = size // len(units.slot) if rows_each is None else rows_each[batch.metric.source]
+        slots.append(units.slot.at[jnp.arange(size, dtype=jnp.int32) // each].get(mode="clip"))
+        for need in own.values():
+            statistic = statistic_of(need)
+            wanted.setdefault(batch.key(statistic), (i, statistic, []))[2].append(reading_of(need))
+
+    at_once, in_turn = [], {}
+    for key, (i, statistic, readings) in wanted.items():
+        terms = batches[i].terms(statistic)
+        at_once.append(statistic.resample_at_once(terms, slots[i], draws, readings))
+        if at_once[-1] is None:
+            in_turn[key] = statistic.resampler(terms, slots[i])
+    finishers = [_finisher(batch, slot, units) for batch, slot in zip(batches, slots, strict=True)]
+
+    def one(counts: Array | None, found: list[PyTree]) -> Scored:
+        taken = {}
+        for (key, (_, statistic, readings)), ready in zip(wanted.items(), found, strict=True):
+            summary = in_turn[key](counts) if ready is None else None  # type: ignore[arg-type]
+            taken[key] = iter(ready or [statistic.take(summary, reading) for reading in readings])
+        outcomes = [
+            finisher(
+                {name: next(taken[batch.key(statistic_of(need))]) for name, need in own.items()}
+            )
+            for batch, own, finisher in zip(batches, needs, finishers, strict=True)
+        ]
+        outcomes = combine(metrics, outcomes)
+        for metric, outcome in zip(metrics, outcomes, strict=True):
+            _require_small(metric.name, outcome.value, n_resamples)
+        answers = [x._replace(value=jax.tree.map(real, x.value)).answer() for x in outcomes]
+        return Scored(answers, [x.defined() for x in outcomes])
+
+    if in_turn:
+        cells = sum(x.size for x in jax.tree.leaves(data))
+        scored = draws.map(
+            lambda counts, i: one(counts, jax.tree.map(lambda x: x[i], at_once)), cells
         )
-        if (data.groups is not None) != any(spec.num_groups for spec in specs.values()):
-            raise TypeError("Pass groups= if, and only if, there is a grouped metric.")
-        calls = []
-        for name, prediction in predictions.items():
-            try:
-                own = data._replace(y_pred=prediction)
-                calls.append([_call(s, own, sample_ndim, form, on_device) for s in specs.values()])
-            except (TypeError, ValueError) as error:
-                error.args = (name + str(error),)
-                raise
-        ids = Ids.of(calls[0][0], data.y_true, clusters, stratify)
-        return cls(tuple(specs), calls, ids, _as_key(key), count, level)
-
-    @property
-    def on_host(self) -> bool:
-        return self.calls[0][0].on_host
+    else:
+        scored = jax.vmap(partial(one, None))(at_once)
+    return Scored(jax.tree.map(lambda x: x[0], scored.first), scored.replicates)
 
 
-def _as_key(key: Any) -> Array:
-    if isinstance(key, int | np.integer):
-        with jax.core.eval_context():
-            return jax.random.key(key)
-    if not isinstance(key, jax.Array):
-        raise TypeError(f"key must be a JAX random key or an integer seed, not {key!r}.")
-    return key
+def _needs(batch: Batch) -> dict[str, Need]:
+    may_vanish = batch.rows.weight is not None or batch.rows.groups is not None
+    return batch.plan.needs | ({"weight": _Weight()} if may_vanish else {})
 
 
-def _call(spec: Spec, data: Data, sample_ndim: int, form: Form, on_device: bool) -> Call:
-    definition = spec.definition
-    for name in spec.options.keys() & ROW_KEYWORDS.keys():
-        raise TypeError(f"{name} belongs to the data. Pass it with them, not in a partial.")
-    if definition.present is not None:
-        raise TypeError(f"{definition.name} is no number or array, so it cannot be resampled.")
-    data = data._replace(groups=data.groups if spec.num_groups else None)
-    return make_call(
-        definition,
-        data._replace(y_true=None) if len(definition.arguments) == 1 else data,
-        dict(spec.options),
-        sample_ndim=sample_ndim,
-        form=form,
-        num_groups=spec.num_groups,
-        on_device=on_device,
-    )
-
-
-def replicator(job: Job, units: Units) -> Callable[[Array], Outcome]:
-    """A function from how often each slot is drawn to the metric, in floats."""
-    by_statistic = {
-        id(statistic): statistic.resampler(job.terms(statistic), job.rows, units.slot)
-        for statistic in job.plan.statistics
-    }
-    plan = Plan(lambda *readings: _numbers(job, job.plan.finish(*readings)), *job.plan.needs)
-    whole = job.tally()
+def _finisher(batch: Batch, slot: Array, units: Units) -> Callable[[Summaries], Outcome]:
+    rows, whole = batch.rows.whole(), batch.tally()
     problems = [
-        (units.straddles, "A cluster must lie within one stratum."),
-        (
+        fail_if(units.straddles, "A cluster must lie within one stratum."),
+        fail_if(
             units.size.max() == 1,
             "There is nothing to resample: no stratum has two rows or clusters.",
         ),
     ]
+    is_list = any(isinstance(statistic_of(need), Items) for need in batch.plan.needs.values())
+    in_one_unit = rows.max(slot) <= ~rows.max(~slot) if is_list or rows.groups is not None else None
+    if in_one_unit is not None and is_list:
+        text = "The items of a list cannot be resampled. Pass several lists, and clusters that hold whole ones."
+        problems.append(fail_if(~in_one_unit.all(), text))
 
-    def replicate(counts: Array) -> Outcome:
-        summaries = {name: summarise(counts) for name, summarise in by_statistic.items()}
-        mass = job.rows.repeated(counts[units.slot]).mass() if _may_vanish(job) else whole.weight
-        readings = take_readings(plan, [summaries[id(s)] for s in plan.statistics])
-        tally = whole._replace(weight=mass)
-        return conclude(job.recipe, job.context, plan, tally, readings, problems)
+    def of_resample(summaries: Summaries) -> Outcome:
+        weight = summaries.pop("weight", whole.weight)
+        # A group that is drawn twice as a whole counts twice in an average over the groups.
+        copies = (
+            whole.copies
+            if in_one_unit is None
+            else jnp.where(in_one_unit, ratio(weight, whole.weight, 0), 1)
+        )
+        return finish(batch, whole._replace(weight=weight, copies=copies), summaries, problems)
 
-    return replicate
-
-
-def _may_vanish(job: Job) -> bool:
-    """Whether a resample can have no weight, in all or in some group."""
-    return job.rows.weight is not None or job.rows.groups is not None
+    return of_resample
 
 
-def _numbers(job: Job, value: Any) -> Any:
+def _require_small(name: str, value: PyTree, n_resamples: int) -> None:
     if any(map(is_padded, jax.tree.leaves(value, is_padded))):
         raise TypeError(
-            f"{job.recipe.definition.name} has other points in each resample, so it has no "
-            "interval. Resample its area instead."
+            f"{name} has other points in each resample, so it has no interval. Resample its area "
+            "instead."
         )
-    return jax.tree.map(real, value)
-
-
-def as_it_is(replicate: Callable[[Array], Outcome], units: Units) -> Outcome:
-    """The metric of the data themselves: the resample that draws each unit once."""
-    return replicate(jnp.ones_like(units.slot))
+    if (size := sum(x.size for x in jax.tree.leaves(value))) * n_resamples > MAX_REPLICATES:
+        raise ValueError(
+            f"{n_resamples:,} resamples of the {size:,} entries of {name} are more than the limit "
+            f"of {MAX_REPLICATES:,} values. Take fewer resamples, or a smaller result, as with "
+            "labels= or derived."
+        )

@@ -1,187 +1,206 @@
 """Bootstrap intervals for one model, and paired tests for two."""
 
-from collections.abc import Callable, Mapping
-from functools import lru_cache
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
-from jaxmetrics.definition.call import one_prediction, run_on_host
-from jaxmetrics.definition.engine import make_job
-from jaxmetrics.definition.layout import Data
-from jaxmetrics.definition.meshes import on_any_mesh
-from jaxmetrics.definition.metric import Metric
-from jaxmetrics.definition.options import ArrayLike, Number
-from jaxmetrics.definition.outcome import Status, to_host
-from jaxmetrics.definition.readers.base import Form
-from jaxmetrics.definition.recipe import Recipe
-from jaxmetrics.inference.replicates import Study, as_it_is, replicator
-from jaxmetrics.inference.results import percentile_interval, percentile_test
-from jaxmetrics.inference.units import Ids, Units
-from jaxmetrics.kernels.draw import map_resamples
+from jaxmetrics.core.call import one_prediction
+from jaxmetrics.core.compute import prefix_of, present
+from jaxmetrics.core.diagnostics import announce
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.metric import BoundMetric, is_metric, resolve_named
+from jaxmetrics.core.options import ChoiceOption, read_sample_ndim, read_threshold
+from jaxmetrics.core.outcome import Answer, to_host
+from jaxmetrics.core.runner import Place, compiled, place_for
+from jaxmetrics.inference.results import (
+    Comparisons,
+    Intervals,
+    percentile_interval,
+    percentile_test,
+)
+from jaxmetrics.inference.study import Estimate, Model, Progress, Scheme, Study, reporter
+from jaxmetrics.inputs.convert import Data, is_traced
+from jaxmetrics.inputs.task import DataFormat
+from jaxmetrics.inputs.types import ArrayLike, Form, Key, Metrics, Number, Prediction, Results
+from jaxmetrics.statistics.base import PyTree
 
-Metrics = Metric | Mapping[str, Metric]
+
+def given_data(
+    y_true: PyTree,
+    sample_weight: PyTree,
+    where: PyTree,
+    groups: PyTree,
+    form: Form,
+    threshold: float,
+    sample_ndim: int,
+) -> Data:
+    """The keywords that all resampling functions take, checked. The prediction comes later."""
+    form = ChoiceOption((None, "logits", "y_proba")).read("form", form)
+    if read_threshold(threshold) != 0.5 and form is None:
+        raise ValueError("threshold= applies to logits and probabilities. Say which with form=.")
+    format = DataFormat(form, read_sample_ndim(sample_ndim), read_threshold(threshold))
+    return Data(y_true, None, sample_weight, where, groups, None, format)
 
 
-def _contrast(values: list[Any]) -> Any:
-    """One model's result, or the first's less the second's."""
-    if len(values) == 1:
-        return values[0]
-    shapes = [[x.shape for x in jax.tree.leaves(value)] for value in values]
-    if shapes[0] != shapes[1]:
+def summarised(estimates: Sequence[Estimate], level: Number, on_host: bool) -> PyTree:
+    """One model's `Interval`, or the `Comparison` of the first with the second."""
+    arrays = [x[:2] for x in estimates]
+    shapes = [[y.shape for y in jax.tree.leaves(x.value)] for x in estimates]
+    if shapes[0] != shapes[-1]:
         raise ValueError(f"The two results have shapes {shapes}. Fix the classes with labels=.")
-    return jax.tree.map(jnp.subtract, *values)
+    place = (
+        place_for(sum(x.size for x in jax.tree.leaves(arrays)) // 4) if on_host else Place.DEVICE
+    )
+    return compiled(_summary, place)(arrays, level)
 
 
-def _by_field(summarise: Callable[..., Any], value: Any, replicates: Any, level: Any) -> Any:
+def _summary(arrays: list[tuple[PyTree, PyTree]], level: Number) -> PyTree:
     """For a metric with several results, one summary whose fields each hold them all."""
+    value, replicates = arrays[0] if len(arrays) == 1 else jax.tree.map(jnp.subtract, *arrays)
+    summarise = percentile_interval if len(arrays) == 1 else percentile_test
     leaves, structure = jax.tree.flatten(value)
     parts = [summarise(*x, level) for x in zip(leaves, jax.tree.leaves(replicates), strict=True)]
     return type(parts[0])(*(jax.tree.unflatten(structure, x) for x in zip(*parts, strict=True)))
 
 
-@lru_cache(maxsize=1024)
-def _compiled(recipes: tuple[tuple[Recipe, ...], ...], n_resamples: int) -> Callable[..., Any]:
-    """`recipes` and the function's `inputs` go by metric, and then by model."""
-
-    def resample(inputs: Any, ids: Ids, key: Array, level: Any) -> tuple[Any, list[list[Status]]]:
-        jobs = [
-            [make_job(recipe, *x) for recipe, x in zip(*pair, strict=True)]
-            for pair in zip(recipes, inputs, strict=True)
-        ]
-        units = Units.of(jobs[0][0].rows, ids)
-        replicators = [[replicator(job, units) for job in models] for models in jobs]
-
-        def one(number: Array) -> list[Any]:
-            counts = units.draw(key, number)
-            return [_contrast([f(counts).value for f in models]) for models in replicators]
-
-        cells = sum(x.size for x in jax.tree.leaves(inputs))
-        replicates = map_resamples(one, jnp.arange(n_resamples, dtype=jnp.uint32), cells)
-        outcomes = [[as_it_is(f, units) for f in models] for models in replicators]
-        summarise = percentile_interval if len(recipes[0]) == 1 else percentile_test
-        results = [
-            _by_field(summarise, _contrast([x.value for x in models]), values, level)
-            for models, values in zip(outcomes, replicates, strict=True)
-        ]
-        statuses = [[x.status for x in models] for models in outcomes]
-        for status in jax.tree.leaves(statuses, lambda x: isinstance(x, Status)):
-            status.stage_checks()
-        return results, statuses
-
-    return jax.jit(on_any_mesh(resample))
-
-
-def _run(study: Study, models: tuple[str, ...]) -> Any:
-    by_metric = list(zip(*study.calls, strict=True))
-    step = _compiled(
-        tuple(tuple(c.recipe for c in calls) for calls in by_metric), study.n_resamples
+def _run(
+    title: str,
+    metrics: Metrics,
+    data: Data,
+    predictions: dict[str, PyTree],
+    scheme: Scheme,
+    clusters: PyTree,
+    stratify: PyTree,
+    progress: Progress,
+) -> Results:
+    traced_key = scheme.key if is_traced(scheme.key) else None
+    study = Study.of(
+        metrics, data, predictions.values(), traced_key, scheme.level, clusters, stratify
     )
-    inputs = [[(call.data, call.numbers) for call in calls] for calls in by_metric]
-    arguments = inputs, study.ids, study.key, study.level
-    results, statuses = run_on_host(step, *arguments) if study.on_host else step(*arguments)
-    if study.on_host:
-        for name, calls, said, result in zip(
-            study.names, by_metric, statuses, results, strict=True
-        ):
-            for model, status in zip(models, said, strict=True):
-                status.announce(model + ("" if name is None else f"{name!r}: "))
-            by_class = any(
-                x.ndim > bool(calls[0].recipe.num_groups) for x in jax.tree.leaves(result)
-            )
-            if by_class and calls[0].classes != calls[-1].classes:
-                raise ValueError("The two models name different classes. Fix them with labels=.")
-        results = to_host(results)
-    named = dict(zip(study.names, results, strict=True))
-    return named.get(None, named)
+    models = [study.model(*item) for item in predictions.items()]
+    ids = study.ids(models[0], clusters, stratify)
+    by_model, results = study.resample(models, ids, scheme, reporter(progress, title)), {}
+    own = [name for name, metric in study.metrics.items() if isinstance(metric, BoundMetric)]
+    for name in study.metrics:
+        estimates = [found[name] for found in by_model]
+        for model, estimate in zip(models, estimates, strict=True):
+            prefix, groups = model.prefix + prefix_of(name), model.call and model.call.groups
+            if study.on_host:
+                announce(estimate.diagnostics, prefix, groups, even_quiet=True)
+            else:
+                Answer(None, estimate.diagnostics).on_device(prefix)
+        result = summarised(estimates, scheme.level, study.on_host)
+        if name in own:
+            results[name] = _presented(result, models, own.index(name))
+        else:
+            results[name] = to_host(result) if study.on_host else result
+    return results.get(None, results)
 
 
+def _presented(result: PyTree, models: Sequence[Model], which: int) -> PyTree:
+    first, last = models[0].call, models[-1].call
+    assert first is not None and last is not None
+    by_class = any(x.ndim > bool(first.metrics[which].num_groups) for x in jax.tree.leaves(result))
+    if by_class and first.classes[which] != last.classes[which]:
+        raise ValueError("The two models name different classes. Fix them with labels=.")
+    return type(result)(*(present(first._replace(data=()), which, field) for field in result))
+
+
+@documented
 def bootstrap(
     metrics: Metrics,
     y_true: ArrayLike | None,
-    y_pred: ArrayLike | None = None,
+    y_pred: Prediction | None = None,
     *,
-    key: Array | int,
+    key: Key,
     n_resamples: int = 1000,
     confidence_level: Number = 0.95,
     clusters: ArrayLike | None = None,
     stratify: ArrayLike | bool | None = None,
+    form: Form = None,
+    threshold: float = 0.5,
     logits: ArrayLike | None = None,
     y_proba: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     sample_ndim: int = 1,
-) -> Any:
-    """The percentile bootstrap `Interval` of a metric, or a dict of them from shared resamples.
+    progress: Progress = False,
+) -> Intervals:
+    """The percentile bootstrap interval of a metric, or of several from shared resamples.
 
-    Axis 0 is resampled, so a sequence's tokens stay together, and each row keeps its weight. With
-    `clusters`, an id for each row, whole clusters are drawn. With `stratify`, an id for each row or
-    True for `y_true`, each stratum keeps its size. A resample in which the metric is NaN is left
-    out, and `num_valid` counts the rest. A stand-in, such as a recall of 0 with no positives, is
-    kept, so stratify a rare class. `key` is a JAX key or an integer seed. The prediction is given
-    as in `Stream.update`.
+    Axis 0 is resampled, so a sequence's tokens stay together, and each row keeps its weight. A
+    resample in which the metric is undefined, such as a recall with no positives, is left out
+    unless you chose a `zero_division`. `num_valid` counts the rest.
+
+    Args:
+        y_true: The truth, as the metrics take it. For metrics of one array it is that array.
+        y_pred: The prediction.
+
+    Returns:
+        An `Interval`, or a dict of them.
 
     >>> result = jm.bootstrap(jm.mean_absolute_error, np.zeros(100), np.arange(100), key=0)
     >>> result.value, round(result.standard_error)
     (49.5, 3)
     """
-    y_pred, form = one_prediction(y_pred, logits, y_proba)
-    study = Study.of(
-        metrics,
-        Data(y_true, None, sample_weight, where, groups),
-        {"": y_pred},
-        key=key,
-        n_resamples=n_resamples,
-        confidence_level=confidence_level,
-        clusters=clusters,
-        stratify=stratify,
-        sample_ndim=sample_ndim,
-        form=form,
+    if y_pred is None and logits is None and y_proba is None and is_of_one_array(metrics):
+        y_true, y_pred = None, y_true
+    y_pred, named_form = one_prediction(y_pred, logits, y_proba)
+    if named_form and form not in (None, named_form):
+        raise ValueError(f"form={form!r} contradicts {named_form}=.")
+    data = given_data(
+        y_true, sample_weight, where, groups, named_form or form, threshold, sample_ndim
     )
-    return _run(study, ("",))
+    scheme = Scheme.of(key, n_resamples, confidence_level)
+    return _run("bootstrap", metrics, data, {"": y_pred}, scheme, clusters, stratify, progress)
 
 
+def is_of_one_array(metrics: Metrics) -> bool:
+    given = list(metrics.values()) if isinstance(metrics, Mapping) else [metrics]
+    named = (x for fn in given if is_metric(fn) for x in resolve_named(fn).values())
+    return all(len(leaf.definition.arguments) == 1 for x in named for leaf in x.leaves())
+
+
+@documented
 def compare(
     metrics: Metrics,
     y_true: ArrayLike | None,
-    a: ArrayLike,
-    b: ArrayLike,
+    a: Prediction,
+    b: Prediction,
     *,
-    key: Array | int,
+    key: Key,
     n_resamples: int = 1000,
     confidence_level: Number = 0.95,
     clusters: ArrayLike | None = None,
     stratify: ArrayLike | bool | None = None,
     form: Form = None,
+    threshold: float = 0.5,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     sample_ndim: int = 1,
-) -> Any:
-    """The paired bootstrap `Comparison` of two predictions, a − b, or a dict of them.
+    progress: Progress = False,
+) -> Comparisons:
+    """The paired bootstrap test of two predictions, a − b, scored on the same resamples.
 
-    Both are scored on the same resamples, drawn as in `bootstrap`. The least possible p-value is
-    2 / (n_resamples + 1). `form` says that `a` and `b` are "logits" or "y_proba".
+    A resample in which either is undefined is left out. The least possible p-value is
+    2 / (n_resamples + 1).
+
+    Args:
+        y_true: The truth, as the metrics take it.
+        a: One model's prediction.
+        b: Another's.
+
+    Returns:
+        A `Comparison`, or a dict of them.
 
     >>> truth = np.arange(100)
     >>> result = jm.compare(jm.mean_absolute_error, truth, truth + 1, truth + 3, key=0)
     >>> result.difference, result.pvalue < 0.01
     (-2.0, True)
     """
-    models = {"Model a: ": a, "Model b: ": b}
-    study = Study.of(
-        metrics,
-        Data(y_true, None, sample_weight, where, groups),
-        models,
-        key=key,
-        n_resamples=n_resamples,
-        confidence_level=confidence_level,
-        clusters=clusters,
-        stratify=stratify,
-        sample_ndim=sample_ndim,
-        form=form,
-    )
-    return _run(study, tuple(models))
+    data = given_data(y_true, sample_weight, where, groups, form, threshold, sample_ndim)
+    scheme, models = Scheme.of(key, n_resamples, confidence_level), {"Model a: ": a, "Model b: ": b}
+    return _run("compare", metrics, data, models, scheme, clusters, stratify, progress)

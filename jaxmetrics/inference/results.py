@@ -1,15 +1,17 @@
 """Intervals and tests, and how resampled values become them."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
+from typing_extensions import TypeAliasType
 
-from jaxmetrics.definition.options import Number, Numeric
-from jaxmetrics.definition.outcome import exportable
+from jaxmetrics.core.options import NumberOption
+from jaxmetrics.core.plan import exportable
+from jaxmetrics.inputs.types import Number, Results
 from jaxmetrics.statistics.arithmetic import ratio, real, root
 
-LEVEL = Numeric("above 0 and below 1", lambda x: (x > 0) & (x < 1))
+LEVEL = NumberOption("above 0 and below 1", lambda x: (x > 0) & (x < 1))
 ConfidenceLevel = Annotated[Number, LEVEL]
 
 
@@ -17,34 +19,44 @@ ConfidenceLevel = Annotated[Number, LEVEL]
 class Interval(NamedTuple):
     """A metric's `value` on the data as they are, with its confidence interval.
 
-    `num_valid` counts what the interval rests on: the resamples in which the metric was not NaN,
-    or for `delong` the rows.
+    `num_valid` counts what the interval rests on: the resamples in which the metric was defined,
+    or for `delong` the rows. For a metric with several results, each field holds them all.
+
+    Examples:
+        >>> value, low, high, *_ = jm.bootstrap(jm.mean_absolute_error, [0, 0], [2, 2], key=0)
+        >>> value, low, high
+        (2.0, 2.0, 2.0)
     """
 
-    value: Any
-    low: Any
-    high: Any
-    standard_error: Any
-    num_valid: Any
+    value: Results
+    low: Results
+    high: Results
+    standard_error: Results
+    num_valid: Results
 
 
 @exportable
 class Comparison(NamedTuple):
-    """The `difference` a − b, its interval, and the two-sided p-value of no difference."""
+    """The `difference` a − b, its interval, and the two-sided p-value of no difference.
 
-    difference: Any
-    low: Any
-    high: Any
-    pvalue: Any
+    Examples:
+        >>> jm.compare(jm.mean_absolute_error, [0, 0], [3, 3], [1, 1], key=0).difference
+        2.0
+    """
+
+    difference: Results
+    low: Results
+    high: Results
+    pvalue: Results
 
 
-def percentile_interval(value: Array, replicates: Array, level: Any) -> Interval:
+def percentile_interval(value: Array, replicates: Array, level: Number) -> Interval:
     """The interval of the replicates on the first axis, less those that are NaN."""
-    valid = ~jnp.isnan(replicates) & ~jnp.isnan(value)[None]
+    valid = ~jnp.isnan(replicates)
     count = valid.sum(0, dtype=int)
     ordered = jnp.sort(jnp.where(valid, replicates, jnp.inf), axis=0)
 
-    def percentile(share: Any) -> Array:
+    def percentile(share: Number) -> Array:
         place = share * real(jnp.maximum(count - 1, 0))
         low, high = (
             jnp.take_along_axis(ordered, rounded(place).astype(jnp.int32)[None], 0, mode="clip")[0]
@@ -59,7 +71,7 @@ def percentile_interval(value: Array, replicates: Array, level: Any) -> Interval
     return Interval(value, percentile((1 - level) / 2), percentile((1 + level) / 2), error, count)
 
 
-def percentile_test(difference: Array, replicates: Array, level: Any) -> Comparison:
+def percentile_test(difference: Array, replicates: Array, level: Number) -> Comparison:
     """The p-value is twice the share on the rarer side of zero, with one added for the data."""
     interval = percentile_interval(difference, replicates, level)
     rarer = jnp.minimum((replicates <= 0).sum(0), (replicates >= 0).sum(0))
@@ -71,3 +83,7 @@ def normal_pvalue(difference: Array, error: Array) -> Array:
     """Two-sided. With no error at all, a difference is certain and none is no evidence."""
     z = ratio(abs(difference), error, jnp.where(difference == 0, 0, jnp.inf))
     return lax.erfc(z / 2**0.5)
+
+
+Intervals = TypeAliasType("Intervals", Interval | dict[str, Interval])
+Comparisons = TypeAliasType("Comparisons", Comparison | dict[str, Comparison])

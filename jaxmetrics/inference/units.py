@@ -1,67 +1,92 @@
 """What is resampled: rows, sequences or clusters, perhaps within strata."""
 
-from typing import Any, NamedTuple
+from datetime import date, timedelta
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmetrics.definition.arrays import as_numpy, padded
-from jaxmetrics.definition.call import Call
-from jaxmetrics.definition.classes import Column
-from jaxmetrics.definition.layout import per_row
-from jaxmetrics.kernels.draw import draw_counts
+from jaxmetrics.inputs.convert import Data, is_traced, size_class
+from jaxmetrics.inputs.host import HostArray
+from jaxmetrics.inputs.types import Vector
 from jaxmetrics.kernels.scan import fill_back, running_sum
 from jaxmetrics.kernels.sort import argsort
+from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.order import changes, previous
 from jaxmetrics.statistics.rows import Rows
 
 
 class Ids(NamedTuple):
-    """The cluster and the stratum of each flat row."""
+    """For each entry of axis 0: whether it has a row present, its cluster and its stratum."""
 
-    clusters: Any
-    strata: Any
+    present: Vector
+    clusters: Vector | None
+    strata: Vector | None
 
     @classmethod
-    def of(cls, call: Call, y_true: Any, clusters: Any, stratify: Any) -> "Ids":
-        """From an id for each entry of axis 0. `stratify=True` takes the truth for the strata."""
-        samples = call.samples
-        if not samples:
+    def of(cls, data: Data, size: int, clusters: PyTree, stratify: PyTree) -> "Ids":
+        """`stratify=True` takes the truth for the strata."""
+        if data.format.sample_ndim < 1:
             raise ValueError("Axis 0 is resampled, so sample_ndim must be at least 1.")
-        if isinstance(stratify, bool):
-            stratify = y_true if stratify else None
-        if clusters is None and len(samples) > 1:
-            clusters = np.arange(samples[0], dtype=np.int32)
-        return cls(_flat("clusters", clusters, call), _flat("stratify", stratify, call))
+        present, where = np.ones(size, bool), data.where
+        if where is not None:
+            present = (where != 0).reshape(len(where), -1).any(1) & present
+        strata = (data.y_true if stratify else None) if isinstance(stratify, bool) else stratify
+        known = present if isinstance(present, np.ndarray) else None
+        ids = cls(
+            present,
+            _numbered("clusters", clusters, size, known),
+            _numbered("stratify", strata, size, known),
+        )
+        if stratify is True and ids.clusters is not None and not is_traced(ids):
+            kept, clusters, strata = map(np.asarray, ids)
+            pairs = np.unique(np.stack([clusters[kept], strata[kept]]), axis=1)
+            if pairs.shape[1] > len(np.unique(pairs[0])):
+                raise ValueError(
+                    "stratify=True makes a stratum of each class, but a cluster must lie within one "
+                    "stratum, and some hold several classes. Leave stratify out, or pass a stratum "
+                    "that is the same for all of a cluster's rows, such as whether it has a positive."
+                )
+        return ids
+
+    def can_resample(self) -> bool:
+        """On the host, with every entry present: whether some stratum has two units."""
+        units = len(self.present) if self.clusters is None else len(np.unique(self.clusters))
+        return units > (1 if self.strata is None else len(np.unique(self.strata)))
 
 
-def _flat(name: str, ids: Any, call: Call) -> Any:
+def _numbered(name: str, ids: PyTree, size: int, present: np.ndarray | None) -> Vector | None:
     if ids is None:
         return None
-    samples = call.samples
-    ids = ids if isinstance(ids, jax.Array) else as_numpy(name, ids)
-    if ids.shape not in (samples[:1], (samples[0], 1)):
+    ids = ids if isinstance(ids, jax.Array) else HostArray.of(name, ids, present)
+    if ids.shape not in ((size,), (size, 1)):
         raise ValueError(
-            f"{name} has shape {ids.shape}, but it needs one id for each of the {samples[0]} "
-            "entries of axis 0."
+            f"{name} has shape {ids.shape}, but it needs one id for each of the {size} entries of "
+            "axis 0."
         )
-    ids = per_row(name, ids.reshape(-1, *(1 for _ in samples[1:])), samples)
     if isinstance(ids, jax.Array):
         if name == "clusters" and jnp.issubdtype(ids.dtype, jnp.inexact):
             raise TypeError(f"{name} must hold integers, not {ids.dtype}.")
-        return ids
-    where = call.data.where[: len(ids)] if call.on_host and call.data.where is not None else None
-    column = Column(name, ids.astype(np.int64) if ids.dtype.kind in "mM" else ids, where)
-    codes = column.encoded(column.classes)
-    return padded(codes, len(call.data.y_pred)) if call.on_host else codes
+        return ids.ravel()
+    found = ids.distinct[0]
+    is_time = bool(found) and (
+        isinstance(found[0], date | timedelta | np.datetime64 | np.timedelta64)
+    )
+    ordered = sorted(found) if is_time else ids.classes
+    if ids.missing is not None:
+        raise ValueError(
+            f"{name} holds a missing id (NaN or None). Leave such rows out with where=."
+        )
+    return ids.encoded({x: i for i, x in enumerate(ordered)}).ravel()
 
 
 class Units(NamedTuple):
-    """Each row's slot, and for each slot the range of slots from which it draws.
+    """Maps the entries of axis 0 to resampling units (rows or clusters), and each to its stratum.
 
-    Units with no row present take no slot, so that masking rows gives the draws of dropping them.
+    Entry i belongs to unit `slot[i]`, and unit j is replaced by one of `start[j] + range(size[j])`.
+    Units with no row present get no number, so that masking rows gives the draws of dropping them.
     """
 
     slot: Array
@@ -70,17 +95,17 @@ class Units(NamedTuple):
     straddles: Array  # Whether some cluster lies in two strata.
 
     @classmethod
-    def of(cls, rows: Rows, ids: Ids) -> "Units":
-        rows = rows.ungrouped().unweighted()
+    def of(cls, ids: Ids) -> "Units":
+        rows = Rows(len(ids.present), present=jnp.asarray(ids.present))
         place = jnp.arange(rows.size, dtype=jnp.int32)
         present, straddles = rows.hide(jnp.ones(rows.size, bool), False), jnp.asarray(False)
         if ids.clusters is None and ids.strata is None:
-            slot = place if rows.present is None else running_sum(present.astype(jnp.int32)) - 1
+            slot = running_sum(present) - 1
             size = jnp.where(place < rows.count(), rows.count(), 0)
             return cls(jnp.maximum(slot, 0), jnp.zeros((), jnp.int32), size, straddles)
         clusters, strata = (
-            otherwise if x is None else x
-            for x, otherwise in zip(ids, (place, jnp.zeros_like(place)), strict=True)
+            otherwise if x is None else jnp.asarray(x)
+            for x, otherwise in zip(ids[1:], (place, jnp.zeros_like(place)), strict=True)
         )
         order = argsort(clusters, present)
         if ids.strata is not None:
@@ -89,7 +114,7 @@ class Units(NamedTuple):
             order = order[argsort(strata[order], present[order])]
         present, ends = present[order], changes(strata[order]) | changes(present[order])
         opens = present & ~previous(~changes(clusters[order]))
-        slot = jnp.maximum(running_sum(opens.astype(jnp.int32)) - 1, 0)
+        slot = jnp.maximum(running_sum(opens) - 1, 0)
         first = fill_back(slot[::-1], ~previous(~ends)[::-1])[::-1]
         start, size = (
             jnp.zeros_like(place).at[jnp.where(opens, slot, rows.size)].set(x, mode="drop")
@@ -97,6 +122,8 @@ class Units(NamedTuple):
         )
         return cls(jnp.zeros_like(place).at[order].set(slot), start, size, straddles)
 
-    def draw(self, key: Array, number: Array) -> Array:
-        """How often each slot occurs in the resample of that number."""
-        return draw_counts(jax.random.fold_in(key, number), self.start, self.size)
+    def trimmed(self) -> "Units":
+        """With room for little more than the units that there are, which must be concrete."""
+        room = min(size_class(int(np.count_nonzero(self.size)), small=128), len(self.size))
+        start, size = (np.asarray(x) for x in (self.start, self.size))
+        return self._replace(start=start[:room] if start.ndim else start, size=size[:room])  # type: ignore[arg-type]

@@ -2,24 +2,101 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.kernels.cross import multiply_high
 from jaxmetrics.kernels.dispatch import by_platform
+from jaxmetrics.kernels.loops import IN_BOUNDS
+from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.kernels.varying import varying_like
 
+T = TypeVar("T")
 CELLS_AT_ONCE = 2**24
+# A count is a byte: the chance that one unit is drawn 256 times is under 1e-500. Four share a word,
+# which leaves a quarter as many entries to transpose.
+PER_WORD = 4
+ORIGINAL = np.uint32(2**32 - 1)  # The number of the resample that draws each unit once.
+PRODUCT_BLOCK = 1024
 ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 KEY_PARITY = 0x1BD11BDA
 
 
-def map_resamples(fn: Callable[[Array], Any], xs: Array, cells: int) -> Any:
-    """`fn` of each entry, in memory that does not grow with their number. One touches `cells`.
+class Draws(NamedTuple):
+    """How often each unit is drawn in each of some resamples, in two layouts."""
 
-    A CPU is fastest on one resample, which stays in its cache. An accelerator needs many at once.
+    words: Array  # (resamples / PER_WORD, units), for taking the resamples one by one.
+    lanes: Array | None  # (units, resamples) bytes, for taking them all at once, if that pays.
+
+    @classmethod
+    def of(cls, key: Array, numbers: Array, start: Array, size: Array, with_lanes: bool) -> "Draws":
+        """The resamples of these numbers, of which there is a multiple of `PER_WORD`."""
+        place = lax.iota(jnp.int32, size.shape[0])
+
+        def word(numbers: Array) -> Array:
+            def add(counts: Array, own: tuple[Array, Array]) -> tuple[Array, None]:
+                drawn = _drawn(jax.random.fold_in(key, own[0]), start, size)
+                drawn = jnp.where(own[0] == ORIGINAL, place, drawn)
+                return counts.at[jnp.where(size > 0, drawn, len(place))].add(
+                    own[1], **IN_BOUNDS
+                ), None
+
+            ones = np.uint32(1) << 8 * np.arange(PER_WORD, dtype=np.uint32)
+            nothing = varying_like(jnp.zeros(len(place) + 1, jnp.uint32), (key, size))
+            return lax.scan(add, nothing, (numbers, ones))[0][:-1]
+
+        words = _mapped(word, numbers.reshape(-1, PER_WORD), size.shape[0])
+        lanes = lax.bitcast_convert_type(words.T, jnp.uint8) if with_lanes else None
+        return cls(words, None if lanes is None else lanes.reshape(size.shape[0], -1))
+
+    @property
+    def units(self) -> int:
+        return self.words.shape[1]
+
+    @property
+    def has_lanes(self) -> bool:
+        return self.lanes is not None
+
+    def map(self, fn: Callable[[Array, Array], T], cells: int) -> T:
+        """`fn(counts, position)` of each resample, stacked. One call touches about `cells` entries."""
+
+        def of_resample(i: Array) -> T:
+            word = lax.dynamic_index_in_dim(self.words, i // PER_WORD, keepdims=False)
+            return fn((word >> 8 * (i % PER_WORD) & 0xFF).astype(jnp.int32), i)
+
+        return _mapped(of_resample, lax.iota(jnp.uint32, PER_WORD * len(self.words)), cells)
+
+    def totals(self, table: Array) -> Array:
+        """For each resample, the sum of a table's rows, each as often as its unit is drawn."""
+        assert self.lanes is not None
+        lanes, block = self.lanes, min(PRODUCT_BLOCK, self.units)
+        # Zero times an infinite term would spoil the resamples that do not draw it.
+        is_finite = jnp.isfinite(table)
+        both = jnp.concatenate(
+            [jnp.where(is_finite, table, 0), (~is_finite).astype(table.dtype)], 1
+        )
+
+        def add(total: Pair, start: Array) -> tuple[Pair, None]:
+            first = jnp.minimum(start, self.units - block)  # The last block overlaps its neighbour.
+            terms, counts = (lax.dynamic_slice_in_dim(x, first, block) for x in (both, lanes))
+            terms = jnp.where((lax.iota(jnp.int32, block) >= start - first)[:, None], terms, 0)
+            part = jnp.matmul(terms.T, counts.astype(terms.dtype), precision=lax.Precision.HIGHEST)
+            return total.plus(Pair.of(part)), None
+
+        nothing = varying_like(Pair.of(jnp.zeros((both.shape[1], lanes.shape[1]))), (both, lanes))
+        starts = jnp.arange(0, self.units, block, dtype=jnp.int32)
+        sums, spoilt = jnp.split(lax.scan(add, nothing, starts)[0].value.T, 2, axis=1)
+        return jnp.where(spoilt > 0, jnp.where(is_finite, 0, table).sum(0, keepdims=True), sums)
+
+
+def _mapped(fn: Callable[[Array], T], xs: Array, cells: int) -> T:
+    """`fn` of each entry, in memory that does not grow with their number.
+
+    A CPU is fastest on one at a time, which stays in its cache. An accelerator needs many at once.
     """
     batch = min(max(CELLS_AT_ONCE // max(cells, 1), 1), len(xs)) if isinstance(cells, int) else 1
     return by_platform(
@@ -32,11 +109,15 @@ def draw_counts(key: Array, start: Array, size: Array) -> Array:
 
     A slot of size 0 draws nothing. A slot's draw depends on the key and its position alone.
     """
-    start, size = jnp.broadcast_arrays(start, size)
-    n = start.shape[0]
-    high, low = _threefry(jax.random.bits(key, (2,), jnp.uint32), lax.iota(jnp.uint32, n))
-    drawn = start + _scale(high, low, size.astype(jnp.uint32)).astype(jnp.int32)
-    return jnp.zeros(n, jnp.int32).at[jnp.where(size > 0, drawn, n)].add(1, mode="drop")
+    n = size.shape[0]
+    drawn = jnp.where(size > 0, _drawn(key, start, size), n)
+    return jnp.zeros(n, jnp.int32).at[drawn].add(1, mode="drop")
+
+
+def _drawn(key: Array, start: Array, size: Array) -> Array:
+    counter = lax.iota(jnp.uint32, size.shape[0])
+    high, low = _threefry(jax.random.bits(key, (2,), jnp.uint32), counter)
+    return start + _scale(high, low, size.astype(jnp.uint32)).astype(jnp.int32)
 
 
 def _threefry(seed: Array, counter: Array) -> tuple[Array, Array]:

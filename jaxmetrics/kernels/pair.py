@@ -15,10 +15,10 @@ class Pair(NamedTuple):
     @classmethod
     def of(cls, x: Array) -> "Pair":
         """A float, or an integer with the digits that one float would drop."""
-        high = x.astype(float)
-        if jnp.issubdtype(x.dtype, jnp.integer):
-            tail = x & 0xFF
+        if jnp.issubdtype(x.dtype, jnp.integer) and x.dtype.itemsize >= 4:
+            tail = x & (0xFF if x.dtype.itemsize == 4 else 0x7FF)
             return two_sum((x - tail).astype(float), tail.astype(float))
+        high = x.astype(float)
         return cls(high, jnp.zeros_like(high))
 
     @property
@@ -31,6 +31,16 @@ class Pair(NamedTuple):
         high, low = two_sum(self.high, other.high), two_sum(self.low, other.low)
         partial = two_sum(high.high, high.low + low.high)
         return two_sum(partial.high, partial.low + low.low)
+
+    def times(self, factor: Array) -> "Pair":
+        """The product, to the precision of one float."""
+        return two_sum(self.high * factor, self.low * factor)
+
+    def narrowed(self) -> "Pair":
+        """A pair of float64 as a pair of float32."""
+        high = self.high.astype(jnp.float32)
+        low = (self.high - high.astype(self.high.dtype)) + self.low
+        return Pair(high, jnp.where(jnp.isfinite(high), low, 0).astype(jnp.float32))
 
     def gap_to(self, other: "Pair") -> Array:
         """`other - self` as one float, accurate however close the two are."""

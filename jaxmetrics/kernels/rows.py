@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.kernels.dispatch import by_platform
-from jaxmetrics.kernels.keys import order_key
+from jaxmetrics.kernels.keys import from_order_key, order_key
 from jaxmetrics.kernels.sums import is_whole
 
 # The widest rows for which comparing all pairs beats a sort. A CPU's sort is not vectorised.
@@ -38,21 +38,53 @@ def outranking(
 
 def largest(x: Array, k: int) -> Array:
     """The `k` largest entries of each row, descending."""
+    return jnp.take_along_axis(x, top_columns(x, k), axis=1, mode="promise_in_bounds")
 
-    def by_rank(x: Array) -> Array:
-        place, _ = outranking(x, break_ties=True)
-        columns = lax.broadcasted_iota(jnp.int32, x.shape, 1)
-        # Entries that miss the top share one spare place, which spares a CPU a branch.
-        chosen = _put(columns, jnp.minimum(place, k), k + 1)[:, :k]
-        return jnp.take_along_axis(x, chosen, axis=1, mode="promise_in_bounds")
+
+def top_columns(x: Array, k: int, later_first: bool = False) -> Array:
+    """Where each row's `k` largest entries are, from the largest down.
+
+    Of equal entries any may come first, unless `later_first` says which.
+    """
+    x = lax.stop_gradient(x)
 
     def by_top_k(x: Array) -> Array:
-        return lax.top_k(x, k)[0]
+        if not later_first:
+            return lax.top_k(x, k)[1]
+        return x.shape[1] - 1 - lax.top_k(from_order_key(order_key(x), x.dtype)[:, ::-1], k)[1]
 
     # The partitioner gathers the rows for `top_k`, and a CPU has a fast one only for float32.
     if not is_whole(x):
-        return by_rank(x)
-    return by_platform(x, cpu=by_top_k if x.dtype == jnp.float32 else by_rank, accelerator=by_top_k)
+        return _top_by_rank(order_key(x), k)
+    narrow = jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize <= 4
+    return by_platform(
+        x,
+        cpu=lambda x: (
+            by_top_k(x.astype(jnp.float32)) if narrow else _top_by_blocks(order_key(x), k)
+        ),
+        accelerator=by_top_k,
+    )
+
+
+def _top_by_rank(key: Array, k: int) -> Array:
+    place, _ = outranking(key, break_ties=True)
+    columns = lax.broadcasted_iota(jnp.int32, key.shape, 1)
+    # Entries that miss the top share one spare place, which spares a CPU a branch.
+    return _put(columns, jnp.minimum(place, k), k + 1)[:, :k]
+
+
+def _top_by_blocks(key: Array, k: int) -> Array:
+    """The `k` largest entries lie in the `k` blocks that have the largest maxima."""
+    rows, width = key.shape
+    block = round((width / k) ** 0.5)
+    if block < 3:
+        return _top_by_rank(key, k)
+    spare = -width % block  # Padding goes in front, so that it loses every tie.
+    blocks = jnp.pad(key, ((0, 0), (spare, 0))).reshape(rows, -1, block)
+    best = jnp.sort(_top_by_blocks(blocks.max(2), k), axis=1)
+    candidates = jnp.take_along_axis(blocks, best[:, :, None], axis=1).reshape(rows, -1)
+    chosen = _top_by_blocks(candidates, k)
+    return jnp.take_along_axis(best, chosen // block, axis=1) * block + chosen % block - spare
 
 
 def _put(values: Array, place: Array, width: int) -> Array:
@@ -94,3 +126,11 @@ def _by_sorting(key: Array, weight: Array | None, break_ties: bool) -> tuple[Arr
         above = lax.cummax(jnp.where(ends, above, 0), axis=1, reverse=True)
         through = lax.cummin(jnp.where(jnp.roll(ends, 1, axis=1), through, through[:, :1]), axis=1)
     return _put(above, columns, key.shape[1]), _put(through, columns, key.shape[1])
+
+
+def sum_by_rank(x: Array, term: Callable[[Array, Array], Array]) -> Array:
+    """Each row's sum of `term(entry, place)`, where an entry's place is its ascending rank from 0."""
+    width = x.shape[1]
+    if width <= _PAIRS_ON_ACCELERATOR:
+        return term(x, width - 1 - outranking(x, break_ties=True)[0]).sum(1)
+    return term(jnp.sort(x, axis=1), lax.broadcasted_iota(jnp.int32, x.shape, 1)).sum(1)

@@ -34,6 +34,13 @@ def argmax_rows(x: Array) -> Array:
     return by_platform(x, cpu=_packed_argmax, accelerator=plain)
 
 
+def top_class(x: Array) -> tuple[Array, Array]:
+    """`argmax_rows`, and whether each row's maximum is finite, as a softmax needs it to be."""
+    best = argmax_rows(x)
+    top = jnp.take_along_axis(x, best[:, None], axis=1, mode="promise_in_bounds")[:, 0]
+    return best, jnp.isfinite(top)
+
+
 def _packed_argmax(x: Array) -> Array:
     """A CPU vectorises a maximum of integers, not an argmax, so the column rides in the key."""
     key = jnp.where(x != x, np.uint32(2**32 - 1), order_key(x).astype(jnp.uint32))

@@ -47,6 +47,18 @@ def sum_columns(x: Array) -> Array:
     return jax.vmap(lambda row: _float_sums((row,))[0])(x)
 
 
+def sum_each_row(*xs: Array) -> tuple[Array, ...]:
+    """Each matrix's sums over axis 1, fused with what makes it. Booleans are counted in int32."""
+    terms = tuple(x.astype(jnp.int32) if x.dtype == bool else x for x in xs)
+    if _is_float(terms[0]):
+        return tuple(sum_columns(x) for x in terms)
+    # XLA's CPU backend fuses a reduction with several results, but not one with one.
+    both = terms if len(terms) > 1 else terms * 2
+    zeros = (np.int32(0),) * len(both)
+    sums = lax.reduce(both, zeros, lambda a, b: tuple(map(lax.add, a, b)), (1,))
+    return tuple(sums) if len(terms) > 1 else (lax.max(*sums),)
+
+
 def max_rows(x: Array) -> Array:
     """The maximum over axis 0, or NaN if there is one. Tied maxima share the gradient."""
     return _float_max(x) if _is_float(x) else _max(x)

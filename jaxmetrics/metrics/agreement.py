@@ -1,29 +1,31 @@
 """How often predicted labels are right, in all or beyond chance."""
 
 import math
-from typing import Annotated, Any, Literal, Unpack
+from typing import Annotated, Literal, Unpack
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.notes import warn_if
-from jaxmetrics.definition.options import (
-    ArrayLike,
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.diagnostics import Noted, noted, undefined_if, warn_if
+from jaxmetrics.core.options import (
     LabelList,
+    LabelOptions,
     NumClasses,
     RowOptions,
-    Static,
+    StaticOption,
     stand_in,
 )
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.labels import Labels
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.labels import Matches, Sequences, SingleLabels
+from jaxmetrics.inputs.types import ArrayLike, Scalar
 from jaxmetrics.kernels.scan import running_sum
 from jaxmetrics.metrics.classwise import class_count, counts_of
 from jaxmetrics.metrics.confusion import both_listed, listed_truth, require_listed
-from jaxmetrics.metrics.outputs import mean_or_sum
+from jaxmetrics.metrics.outputs import mean_of, mean_or_sum
 from jaxmetrics.statistics.arithmetic import (
     clamp,
+    is_float,
     others,
     ratio,
     real,
@@ -31,45 +33,49 @@ from jaxmetrics.statistics.arithmetic import (
     unit_scale,
     weighted_mean,
 )
-from jaxmetrics.statistics.base import Bound
+from jaxmetrics.statistics.base import Bound, Function
+from jaxmetrics.statistics.cells import Cells
 from jaxmetrics.statistics.counts import ClassCounts, Confusion, Counts, Table
-from jaxmetrics.statistics.sums import Mean, Total
+from jaxmetrics.statistics.sums import CellMean, RowMean, Total
 
-mistakes = metric(Labels(sized=False), higher_is_better=False)
-by_class = metric(Labels(tables=False), higher_is_better=True)
-
-
-def _wrong(y_true: Array, y_pred: Array) -> Array:
-    return (y_true != y_pred).any(tuple(range(1, y_true.ndim)))
+mistakes = metric(Matches(), higher_is_better=False, smooth="counts")
+by_class = metric(SingleLabels(), higher_is_better=True, smooth="counts")
 
 
-def _right(y_true: Array, y_pred: Array) -> Array:
-    return ~_wrong(y_true, y_pred)
+def _missed(y_true: Array, y_pred: Array) -> Array:
+    """Whether each label is wrong, or if it is predicted with a probability, the chance of that."""
+    return jnp.where(y_true, 1 - y_pred, y_pred) if is_float(y_pred) else y_true != y_pred
 
 
-def _share_wrong(y_true: Array, y_pred: Array) -> Array:
-    if y_true.ndim == 1:
-        return _wrong(y_true, y_pred)
-    return ratio((y_true != y_pred).sum(1, dtype=jnp.int32), y_true.shape[1])
+def _wrong(y_true: Array, y_pred: Array, cells: Cells) -> Array:
+    missed = cells.keep(_missed(y_true, y_pred))
+    return (
+        1 - (1 - missed).prod(1) if is_float(missed) else missed.any(tuple(range(1, missed.ndim)))
+    )
 
 
-def _plain_mean(term: Any, normalize: bool = True) -> Plan:
-    return Plan(lambda total: mean_or_sum(total, normalize), Mean(term), is_mean=True)
+def _right(y_true: Array, y_pred: Array, cells: Cells) -> Array:
+    wrong = _wrong(y_true, y_pred, cells)
+    return 1 - wrong if is_float(wrong) else ~wrong
 
 
-@metric(Labels(sized=False), higher_is_better=True)
+def _plain_mean(term: Function, normalize: bool = True) -> Plan[Scalar]:
+    return Plan(lambda total: mean_or_sum(total, normalize), RowMean(term), is_mean=True)
+
+
+@metric(Matches(), higher_is_better=True, smooth="counts")
 def accuracy_score(
     y_true: ArrayLike,
-    y_pred: ArrayLike,
+    y_pred: ArrayLike | None = None,
     *,
     normalize: bool = True,
     num_classes: NumClasses = None,
-    **rows: Unpack[RowOptions],
-) -> Plan:
+    **rows: Unpack[LabelOptions],
+) -> Plan[Scalar]:
     """The share of rows predicted right, or without `normalize` their number.
 
-    Both arguments are (n,) labels, or (n, k) tables of 0 and 1, whose rows must be right in every
-    label. `num_classes` is never needed here; given, it has the labels checked against it.
+    A row of a table must be right in every label. Of equal `logits=` the first is the prediction,
+    as with argmax, whereas `top_k_accuracy_score` by default takes the last.
 
     >>> jm.accuracy_score(["cat", "dog", "dog", "eel"], ["cat", "dog", "cat", "eel"])
     0.75
@@ -80,13 +86,13 @@ def accuracy_score(
 @mistakes
 def zero_one_loss(
     y_true: ArrayLike,
-    y_pred: ArrayLike,
+    y_pred: ArrayLike | None = None,
     *,
     normalize: bool = True,
     num_classes: NumClasses = None,
-    **rows: Unpack[RowOptions],
-) -> Plan:
-    """The share of rows that `accuracy_score` counts as wrong, or their number.
+    **rows: Unpack[LabelOptions],
+) -> Plan[Scalar]:
+    """The share of rows predicted wrong, in any label, or their number.
 
     >>> jm.zero_one_loss([0, 1, 2, 3], [0, 1, 0, 0], normalize=False)
     2.0
@@ -97,12 +103,12 @@ def zero_one_loss(
 @mistakes
 def error_rate(
     y_true: ArrayLike,
-    y_pred: ArrayLike,
+    y_pred: ArrayLike | None = None,
     *,
     num_classes: NumClasses = None,
-    **rows: Unpack[RowOptions],
-) -> Plan:
-    """1 − `accuracy_score`, counted directly so that a tiny rate keeps its digits.
+    **rows: Unpack[LabelOptions],
+) -> Plan[Scalar]:
+    """1 − accuracy, counted directly so that a tiny rate keeps its digits.
 
     >>> jm.error_rate([0, 1, 2, 3], [0, 1, 2, 0])
     0.25
@@ -113,44 +119,50 @@ def error_rate(
 @mistakes
 def hamming_loss(
     y_true: ArrayLike,
-    y_pred: ArrayLike,
+    y_pred: ArrayLike | None = None,
     *,
     num_classes: NumClasses = None,
-    **rows: Unpack[RowOptions],
-) -> Plan:
+    **rows: Unpack[LabelOptions],
+) -> Plan[Scalar]:
     """The share of labels that are wrong. In (n, k) tables each cell counts by itself.
 
     >>> jm.hamming_loss([[1, 0], [1, 1]], [[1, 0], [0, 1]])
     0.25
     """
-    return _plain_mean(_share_wrong)
+    return mean_of(CellMean(_missed))
 
 
 @by_class
 def balanced_accuracy_score(
     y_true: ArrayLike,
-    y_pred: ArrayLike,
+    y_pred: ArrayLike | None = None,
     *,
     adjusted: bool = False,
     num_classes: NumClasses = None,
-    **rows: Unpack[RowOptions],
-) -> Plan:
+    **rows: Unpack[LabelOptions],
+) -> Plan[Scalar]:
     """The mean recall of the classes in `y_true`, for (n,) labels.
 
-    `adjusted` rescales it so that chance scores 0, which is undefined for a single class.
+    Args:
+        adjusted: Rescale so that chance scores 0, which is undefined for a single class.
 
     >>> jm.balanced_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
     0.5
     """
 
-    def finish(counts: Counts) -> Array:
+    def finish(counts: Counts) -> Noted:
         occurs = counts.support > 0
-        warn_if((counts.seen > 0) & ~occurs, "y_pred holds classes that y_true lacks.")
-        score = weighted_mean(ratio(counts.tp, counts.support, 0), occurs)
+        note = warn_if((counts.seen > 0) & ~occurs, "y_pred holds classes that y_true lacks.")
+        score, classes = (
+            weighted_mean(ratio(counts.tp, counts.support, 0), occurs),
+            real(occurs.sum()),
+        )
         if not adjusted:
-            return score
-        classes = real(occurs.sum())
-        return ratio(classes * score - 1, classes - 1, jnp.where(score < 1, -jnp.inf, jnp.nan))
+            return noted(score, note)
+        score = ratio(classes * score - 1, classes - 1, jnp.where(score < 1, -jnp.inf, jnp.nan))
+        return noted(
+            score, note, undefined_if(classes < 2, "y_true holds one class only.", quiet=True)
+        )
 
     return Plan(finish, counts_of(y_true, None, num_classes))
 
@@ -164,11 +176,11 @@ def _as_shares(counts: Counts) -> Counts:
 @by_class
 def matthews_corrcoef(
     y_true: ArrayLike,
-    y_pred: ArrayLike,
+    y_pred: ArrayLike | None = None,
     *,
     num_classes: NumClasses = None,
-    **rows: Unpack[RowOptions],
-) -> Plan:
+    **rows: Unpack[LabelOptions],
+) -> Plan[Scalar]:
     """The correlation of the true and the predicted class, from −1 to 1, for (n,) labels.
 
     With two classes it is (tp tn − fp fn) / √((tp + fp)(tp + fn)(tn + fp)(tn + fn)). It is 0 if
@@ -178,10 +190,14 @@ def matthews_corrcoef(
     -1.0
     """
 
-    def finish(counts: Counts) -> Array:
+    def finish(counts: Counts) -> Noted:
         c = _as_shares(counts)
         true, predicted = ((x * others(x)).sum() for x in (c.support, c.predicted))
-        return clamp(ratio((c.tp * c.tn - c.fp * c.fn).sum(), root(true * predicted), 0), -1, 1)
+        scale = jnp.where(true == predicted, (true + predicted) / 2, root(true) * root(predicted))
+        value = clamp(ratio((c.tp * c.tn - c.fp * c.fn).sum(), scale, 0), -1, 1)
+        value = jnp.where((c.fp + c.fn).any() | (scale == 0), value, 1)
+        text = "y_true or y_pred is constant, so the correlation is taken to be 0."
+        return noted(value, undefined_if(scale == 0, text, quiet=True))
 
     return Plan(finish, counts_of(y_true, None, num_classes))
 
@@ -203,36 +219,59 @@ def _graded_disagreement(table: Table, power: int, listed: bool) -> tuple[Array,
 @by_class
 def cohen_kappa_score(
     y1: ArrayLike,
-    y2: ArrayLike,
+    y2: ArrayLike | None = None,
     *,
     labels: LabelList = None,
     weights: Literal["linear", "quadratic", None] = None,
-    replace_undefined_by: Annotated[float, Static(stand_in(-1, 1))] = math.nan,
+    replace_undefined_by: Annotated[float, StaticOption(stand_in(-1, 1))] = math.nan,
     num_classes: NumClasses = None,
-    **rows: Unpack[RowOptions],
-) -> Plan:
+    **rows: Unpack[LabelOptions],
+) -> Plan[Scalar]:
     """1 − the disagreement of two (n,) labellings over what chance would give.
 
-    `weights` counts a disagreement by how many places apart its classes stand, among those seen or
-    in `labels`, or by the square of that. Rows with a label outside `labels` are left out. If
-    chance allows no disagreement, the result is `replace_undefined_by`.
+    Args:
+        labels: The classes, in their order. Rows with another label are left out. By default they
+            are sorted, or in the order of an ordered Categorical or an Enum.
+        weights: "linear" counts a disagreement by how many places apart its classes stand, and
+            "quadratic" by the square of that.
+        replace_undefined_by: The result if chance allows no disagreement.
 
     >>> jm.cohen_kappa_score([0, 0, 1, 1], [0, 0, 1, 0])
     0.5
     """
 
-    def finish(summary: Any, *listed: Total) -> Array:
-        require_listed(*listed)
-        if weights is None:
-            observed, expected = _disagreement(summary)
+    def finish(summary: Counts | Table, listed: Total | None = None) -> Noted:
+        if isinstance(summary, Counts):
+            observed, chance = _disagreement(summary)
         else:
             power = 1 if weights == "linear" else 2
-            observed, expected = _graded_disagreement(summary, power, labels is not None)
-        warn_if(expected == 0, "With fewer than two classes, kappa is replace_undefined_by.")
-        return jnp.where(
-            expected == 0, float(replace_undefined_by), 1 - ratio(observed, expected, 0)
-        )
+            observed, chance = _graded_disagreement(summary, power, labels is not None)
+        value = jnp.where(chance == 0, float(replace_undefined_by), 1 - ratio(observed, chance, 0))
+        note = warn_if(chance == 0, "With fewer than two classes, kappa is replace_undefined_by.")
+        return noted(value, *require_listed(listed), note)
 
     kind = ClassCounts if weights is None else Confusion
     statistic = kind(Bound(both_listed, labels), class_count(y1, labels, num_classes))
-    return Plan(finish, statistic, *listed_truth(labels))
+    return Plan(finish, statistic, listed=listed_truth(labels))
+
+
+class _SequenceOptions(RowOptions, total=False):
+    logits: ArrayLike | None
+
+
+@metric(Sequences(), higher_is_better=True, smooth="counts")
+def exact_match(
+    y_true: ArrayLike, y_pred: ArrayLike | None = None, **rows: Unpack[_SequenceOptions]
+) -> Plan[Scalar]:
+    """The share of sequences in which every token is right.
+
+    Beside metrics of single tokens, as in a stream that is updated with `sample_ndim=2`, the last
+    sample axis is still taken for the positions.
+
+    Args:
+        logits: In place of `y_pred`: logits of shape (n, length, vocabulary).
+
+    >>> jm.exact_match([[4, 2, 0], [7, 1, 5]], [[4, 2, 9], [7, 1, 3]], where=[[1, 1, 0], [1, 1, 1]])
+    0.5
+    """
+    return _plain_mean(_right)

@@ -1,52 +1,54 @@
 """Areas under the ROC and precision-recall curves, for binary, multiclass and multilabel truth."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, NamedTuple, Unpack
+from typing import Annotated, Literal, NamedTuple, Unpack
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.notes import warn_if
-from jaxmetrics.definition.options import ArrayLike, Label, LabelList, Number, Numeric, RowOptions
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.scores import Scores
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.diagnostics import Noted, noted, undefined_if, warn_if
+from jaxmetrics.core.options import LabelList, LogitOptions, NumberOption, PosLabel, RowOptions
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.scores import AucScores, RankScores
+from jaxmetrics.inputs.types import ArrayLike, Number, Score
 from jaxmetrics.metrics.curves import precision_of, scored
+from jaxmetrics.metrics.outputs import one_hot
 from jaxmetrics.statistics.arithmetic import ratio, real, weighted_mean
-from jaxmetrics.statistics.base import Bound
+from jaxmetrics.statistics.base import Bound, Function, PyTree, Reading
+from jaxmetrics.statistics.cells import Cells
 from jaxmetrics.statistics.order import Ordered, Read, Sorted
-from jaxmetrics.statistics.ranking import Ranking, Step, Sweep
+from jaxmetrics.statistics.ranking import Ranking, Step, Sweep, Walked
 from jaxmetrics.statistics.rows import Rows
-from jaxmetrics.statistics.sums import Mean, Total
+from jaxmetrics.statistics.sums import RowMean, Total
 
 Average = Literal["micro", "macro", "weighted", "samples", None]
 MaxFpr = Annotated[
     Number | None,
-    Numeric("above 0 and at most 1", lambda x: (x > 0) & (x <= 1), words=(None,), specialise=True),
+    NumberOption(
+        "above 0 and at most 1", lambda x: (x > 0) & (x <= 1), words=(None,), specialise=True
+    ),
 ]
 MAX_PAIRED_CLASSES = 2**12
+ONE_CLASS = "y_true holds one class only, so the ROC AUC is NaN."
 
 
 class Area(NamedTuple):
     value: Array
     positives: Array
-
-
-def one_hot(labels: Array, width: int) -> Array:
-    return labels[:, None] == jnp.arange(width, dtype=jnp.int32)[None]
+    negatives: Array
 
 
 def _one_vs_rest(y_true: Array, y_score: Array) -> tuple[Array, Array]:
     return y_score, one_hot(y_true, y_score.shape[1])
 
 
-def _roc_area(sweep: Sweep, max_fpr: Any) -> Area:
+def _roc_area(sweep: Sweep, max_fpr: Number | None) -> Area:
     """Each positive is a strip of the plot, as long as the negatives that it outranks."""
     positives, negatives = (real(x) * sweep.scale for x in (sweep.positives, sweep.negatives))
     if max_fpr is None:
         area = ratio(sweep.total(lambda step: step.tn + step.tied / 2), positives * negatives)
-        return Area(sweep.share(area), sweep.positives)
+        return Area(sweep.share(area), sweep.positives, sweep.negatives)
     limit = sweep.segments.spread(max_fpr * negatives)
 
     def inside(step: Step) -> Array:
@@ -54,46 +56,72 @@ def _roc_area(sweep: Sweep, max_fpr: Any) -> Area:
         return jnp.where(step.fp <= limit, reach - step.tied / 2, ratio(reach**2, 2 * step.tied, 0))
 
     area, chance = ratio(sweep.total(inside), positives * negatives), max_fpr**2 / 2
-    return Area(sweep.share((1 + (area - chance) / (max_fpr - chance)) / 2), sweep.positives)
+    return Area(
+        sweep.share((1 + (area - chance) / (max_fpr - chance)) / 2),
+        sweep.positives,
+        sweep.negatives,
+    )
 
 
 def _precision_area(sweep: Sweep) -> Area:
     total = sweep.total(lambda step: precision_of(step.tp, step.fp))
-    return Area(sweep.share(ratio(total, real(sweep.positives) * sweep.scale, 0)), sweep.positives)
+    return Area(
+        sweep.share(ratio(total, real(sweep.positives) * sweep.scale, 0)),
+        sweep.positives,
+        sweep.negatives,
+    )
 
 
-def _of_each_row(y_true: Any, y_score: Any, term: Any, reading: Callable[[Sweep], Area]) -> Array:
+def _of_each_row(
+    y_true: Array, y_score: Array, cells: Cells, term: Function, reading: Reading
+) -> Array:
     """Each row's area, and whether it is undefined, side by side."""
     flipped = tuple(x.T for x in term(y_true, y_score))
-    area = Ranking(term).summarise(flipped, Rows(flipped[0].shape[0])).read(reading)
+    rows = Rows(flipped[0].shape[0], present=None if cells.mask is None else cells.mask.T)
+    ranking = Ranking(
+        term, temperature=None if cells.temperature is None else lambda: cells.temperature
+    )
+    area = ranking.summarise(flipped, rows).read(reading)
     undefined = jnp.isnan(area.value) | (area.positives == 0)
     return jnp.stack([jnp.nan_to_num(area.value), real(undefined)], axis=-1).reshape(-1, 2)
 
 
 def _averaged(
-    y_true: Any, y_score: Any, reading: Any, average: Any, warning: str, fallback: float
-) -> Plan:
+    y_true: PyTree,
+    y_score: PyTree,
+    reading: Reading,
+    average: str | None,
+    warning: str,
+    fallback: float,
+) -> Plan[Score]:
     """The plan of an area under each `average`. `fallback` is its value when undefined."""
     multiclass = y_true.ndim < y_score.ndim
     term = _one_vs_rest if multiclass else scored
     if average == "samples" and y_score.ndim == 2:
 
-        def over_rows(total: Total) -> Array:
-            warn_if(total.sum[1] > 0, warning)
-            return total.mean[0] + jnp.where(total.sum[1] > 0, fallback, 0)
+        def over_rows(total: Total) -> Noted:
+            value = total.mean[0] + jnp.where(total.sum[1] > 0, fallback, 0)
+            return noted(value, undefined_if(total.sum[1] > 0, warning))
 
-        return Plan(over_rows, Mean(Bound(_of_each_row, term, reading)), is_mean=True)
+        return Plan(over_rows, RowMean(Bound(_of_each_row, term, reading)), is_mean=True)
 
-    def over_columns(area: Area) -> Array:
-        absent = area.positives == 0
-        warn_if(jnp.isnan(area.value) | absent, warning)
+    def over_columns(area: Area) -> Noted:
+        absent, has_cells = area.positives == 0, area.positives + area.negatives > 0
+        undefined = (jnp.isnan(area.value) | absent) & has_cells
         if area.value.ndim == 0 or average is None:
-            return area.value
+            return noted(
+                jnp.where(has_cells, area.value, jnp.nan), undefined_if(undefined, warning)
+            )
         if average == "weighted":
-            return weighted_mean(area.value, area.positives, 0)
-        # A class that never occurs is no class of the problem, but NaN is left to show.
-        skipped = absent & multiclass & ~jnp.isnan(area.value)
-        return weighted_mean(area.value, ~skipped)
+            value, enters = weighted_mean(area.value, area.positives, 0), ~absent | absent.all()
+        else:  # A class that never occurs is no class of the problem, but NaN is left to show.
+            enters = has_cells & ~(absent & multiclass & ~jnp.isnan(area.value))
+            value = weighted_mean(area.value, enters)
+        return noted(
+            value,
+            warn_if(undefined, warning),
+            undefined_if(undefined & enters, warning, quiet=True),
+        )
 
     ranking = Ranking(term, pooled=average == "micro" and y_score.ndim == 2)
     return Plan(over_columns, Read(ranking, reading, bounded=True))
@@ -112,41 +140,44 @@ def _wins_by_rival(column: Sorted, width: int) -> tuple[Array, Array]:
     return order.rows.histogram(label, width, beaten), order.rows.histogram(label, width)
 
 
-def _one_vs_one(width: int, average: Any) -> Plan:
+def _one_vs_one(width: int, average: str | None) -> Plan[Score]:
     if average not in ("macro", "weighted"):
         raise ValueError(f"multi_class='ovo' takes average='macro' or 'weighted', not {average!r}.")
     if width > MAX_PAIRED_CLASSES:
         raise ValueError(f"multi_class='ovo' takes at most {MAX_PAIRED_CLASSES:,} classes.")
 
-    def finish(tables: tuple[Array, Array]) -> Array:
+    def finish(tables: tuple[Array, Array]) -> Noted:
         wins, size = tables[0], real(tables[1])
         pairs = (size > 0) & (size.T > 0) & ~jnp.eye(width, dtype=bool)
-        warn_if(~pairs.any(), "y_true holds one class only, so the ROC AUC is NaN.")
         weight = jnp.where(pairs, size + size.T if average == "weighted" else 1, 0)
-        return weighted_mean(ratio(wins, size, 0).ravel(), weight.ravel())
+        value = weighted_mean(ratio(wins, size, 0).ravel(), weight.ravel())
+        return noted(value, undefined_if(~pairs.any(), ONE_CLASS))
 
     return Plan(finish, Read(Ordered(_with_labels), Bound(_wins_by_rival, width)))
 
 
-@metric(Scores("rank", greater_is_positive=True, normalised=True), higher_is_better=True)
+@metric(AucScores(), higher_is_better=True, smooth="order")
 def roc_auc_score(
     y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_score: ArrayLike | None = None,
     *,
     average: Average = "macro",
     max_fpr: MaxFpr = None,
     multi_class: Literal["raise", "ovr", "ovo"] = "raise",
     labels: LabelList = None,
-    **rows: Unpack[RowOptions],
-) -> Plan:
+    pos_label: PosLabel = None,
+    **rows: Unpack[LogitOptions],
+) -> Plan[Score]:
     """The chance that a positive outscores a negative, with ties counting half. It is exact.
 
-    Binary data have shape (n,), and the greater label is positive. Multilabel data are two (n, k)
-    tables. Multiclass data are (n,) labels and (n, k) probabilities, with `multi_class` "ovr" for
-    each class against the rest or "ovo" for every pair; `labels` names the columns.
+    Multiclass scores must be probabilities, or `logits=`. With one class only the result is NaN.
 
-    `max_fpr` takes the area up to that false positive rate, rescaled so that chance scores 0.5
-    (McClish). With one class only the result is NaN.
+    Args:
+        max_fpr: Take the area only up to this false positive rate, rescaled so that chance scores
+            0.5 (McClish).
+        multi_class: "ovr" for each class against the rest, or "ovo" for every pair. Multiclass data
+            need one of them.
+        pos_label: The positive class of binary data. By default it is the greater label.
 
     >>> jm.roc_auc_score([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     0.75
@@ -159,28 +190,34 @@ def roc_auc_score(
             raise ValueError("max_fpr and average='samples' do not apply to multiclass data.")
         if multi_class == "ovo":
             return _one_vs_one(np.shape(y_score)[1], average)
-    warning = "y_true holds one class only, so the ROC AUC is NaN."
-    return _averaged(y_true, y_score, Bound(_roc_area, max_fpr), average, warning, jnp.nan)
+    reading = Bound(_roc_area, max_fpr)
+    return _averaged(
+        y_true,
+        y_score,
+        Walked(reading, 0.5) if max_fpr is None else reading,
+        average,
+        ONE_CLASS,
+        jnp.nan,
+    )
 
 
-def _average_precision(y_true: Any, y_score: Any, average: Any) -> Plan:
+def _average_precision(y_true: PyTree, y_score: PyTree, average: str | None) -> Plan[Score]:
     warning = "y_true has no positives, so the average precision is taken to be 0."
-    return _averaged(y_true, y_score, _precision_area, average, warning, 0.0)
+    return _averaged(y_true, y_score, Walked(_precision_area, 0.0), average, warning, 0.0)
 
 
-@metric(Scores("rank"), higher_is_better=True)
+@metric(RankScores(), higher_is_better=True, smooth="order")
 def average_precision_score(
     y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_score: ArrayLike | None = None,
     *,
     average: Average = "macro",
-    pos_label: Label = 1,
-    **rows: Unpack[RowOptions],
-) -> Plan:
+    pos_label: PosLabel = 1,
+    **rows: Unpack[LogitOptions],
+) -> Plan[Score]:
     """The mean, over the positives, of the precision at their score. Nothing is interpolated.
 
-    Shapes are those of `roc_auc_score`, but multiclass scores need not be probabilities. A label
-    with no positives scores 0. A multiclass macro average covers the classes that occur.
+    A label with no positives scores 0. A multiclass macro average covers the classes that occur.
 
     >>> jm.average_precision_score([1, 0, 1, 0, 0], [0.7, 0.7, 0.3, 0.3, 0.1])
     0.5
@@ -188,11 +225,14 @@ def average_precision_score(
     return _average_precision(y_true, y_score, average)
 
 
-@metric(Scores("rank"), higher_is_better=True)
+@metric(RankScores(), higher_is_better=True, smooth="order")
 def mean_average_precision(
     y_true: ArrayLike, y_score: ArrayLike, **rows: Unpack[RowOptions]
-) -> Plan:
-    """mAP: the mean of each label's `average_precision_score`, for (n, k) scores.
+) -> Plan[Score]:
+    """mAP: the mean over the classes, which are the columns, of their average precision.
+
+    This is not the MAP of information retrieval, which is a mean over queries: for that, use
+    `average_precision_at_k`.
 
     >>> jm.mean_average_precision([[1, 0], [0, 1]], [[0.9, 0.8], [0.1, 0.2]])
     0.75

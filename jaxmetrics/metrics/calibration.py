@@ -1,23 +1,32 @@
 """Whether events predicted with probability p happen that often."""
 
-from typing import Annotated, Any, Literal, Unpack
+from fractions import Fraction
+from typing import Annotated, Literal, NamedTuple, Unpack
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.options import ArrayLike, Label, LabelList, RowOptions, Whole
-from jaxmetrics.definition.plan import Padded, Plan
-from jaxmetrics.definition.readers.scores import BINARY, MULTICLASS, Scores
-from jaxmetrics.kernels.scan import compact
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.options import IntegerOption, LabelList, PosLabel, RowOptions
+from jaxmetrics.core.plan import Padded, Plan, exportable
+from jaxmetrics.inputs.scores import BinaryForecasts, Forecasts
+from jaxmetrics.inputs.types import ArrayLike, Scalar, Vector
+from jaxmetrics.kernels.scan import compact, fill_back
 from jaxmetrics.kernels.softmax import argmax_rows
-from jaxmetrics.statistics.arithmetic import magnitude, ratio, real
+from jaxmetrics.statistics.arithmetic import is_float, magnitude, ratio, real, unit_scale
 from jaxmetrics.statistics.base import Bound
-from jaxmetrics.statistics.order import Ordered, Read, Sorted
+from jaxmetrics.statistics.order import Ordered, Read, Sorted, previous
 from jaxmetrics.statistics.sums import Histogram
 
-NumBins = Annotated[int, Whole(1, 2**20)]
+NumBins = Annotated[int, IntegerOption(1, 2**20)]
+Strategy = Literal["uniform", "quantile"]
+
+
+@exportable
+class CalibrationCurve(NamedTuple):
+    prob_true: Vector
+    prob_pred: Vector
 
 
 def _forecast(y_true: Array, y_proba: Array) -> tuple[Array, Array]:
@@ -26,18 +35,17 @@ def _forecast(y_true: Array, y_proba: Array) -> tuple[Array, Array]:
     return (p, y_true) if p.ndim == 1 else (p.max(1), argmax_rows(p) == y_true)
 
 
-def _uniform_bin(p: Array, n_bins: int) -> Array:
-    """The bin (low, high] of each probability, with the edges that float64 would have."""
-    exact = np.linspace(0, 1, n_bins + 1)
-    nearest = exact.astype(p.dtype)
-    edges = jnp.asarray(np.where(nearest > exact, np.nextafter(nearest, p.dtype.type(0)), nearest))
+def _uniform_bin(p: Array, precision: np.dtype, n_bins: int) -> Array:
+    """The bin (low, high] of each probability. An edge is rounded as the probabilities were."""
+    exact = np.maximum(np.linspace(0, 1, n_bins + 1), np.arange(n_bins + 1) / n_bins)
+    edges = jnp.asarray(exact.astype(precision).astype(p.dtype))
     edge = jnp.clip(jnp.round(lax.stop_gradient(p) * n_bins).astype(jnp.int32), 0, n_bins)
     return jnp.clip(edge - (p <= edges[edge]).astype(jnp.int32), 0, n_bins - 1)
 
 
 def _binned(y_true: Array, y_proba: Array, n_bins: int) -> tuple[Array, tuple[Array, ...]]:
     p, happened = _forecast(y_true, y_proba)
-    return _uniform_bin(p, n_bins), (happened, p)
+    return _uniform_bin(p, y_proba.dtype if is_float(y_proba) else p.dtype, n_bins), (happened, p)
 
 
 def _binned_gap(y_true: Array, y_proba: Array, n_bins: int) -> tuple[Array, tuple[Array, ...]]:
@@ -49,64 +57,114 @@ def _by_quantile(column: Sorted, n_bins: int) -> tuple[Array, ...]:
     """A value lies above the q quantile of n values if more than q (n − 1) of them are smaller."""
     (order,), ((p, happened),) = column.orders, column.ordered
     rows = order.rows
-    one_row: Any = 1
-    if rows.weight is not None:
-        one_row = jnp.minimum(-rows.weighty().max(-real(rows.weight)), 1)
-    smaller, _ = order.ranks(jnp.ones(rows.size, bool))
-    place = ratio(real(smaller) * n_bins, rows.spread(real(rows.mass()) - one_row), 0)
-    index = jnp.clip(jnp.ceil(place).astype(jnp.int32) - 1, 0, n_bins - 1)
+    one_row = 1 if rows.weight is None else jnp.minimum(-rows.weighty().max(-real(rows.weight)), 1)
+    smaller = real(order.ranks(jnp.ones(rows.size, bool))[0])
+    place = lax.stop_gradient(ratio(smaller * n_bins, rows.spread(real(rows.mass()) - one_row), 0))
+    edge = jnp.clip(jnp.ceil(place).astype(jnp.int32), 0, n_bins)
+    lighter = rows.weighty().hide(jnp.ones(rows.size, bool), False)
+    below = order.at_first(previous(fill_back(p[::-1], lighter[::-1])[::-1]))
+    moves_up = (place == real(edge)) & _edge_falls_short(
+        *lax.stop_gradient((below, p, smaller)), edge, n_bins
+    )
+    index = jnp.clip(edge - 1 + moves_up.astype(jnp.int32), 0, n_bins - 1)
     return Histogram(_forecast, n_bins).summarise((index, (happened, p)), rows)
 
 
-@metric(Scores("probability", (BINARY,)), higher_is_better=None)
-def calibration_curve(
-    y_true: ArrayLike,
-    y_prob: ArrayLike,
-    *,
-    pos_label: Label = None,
-    n_bins: NumBins = 5,
-    strategy: Literal["uniform", "quantile"] = "uniform",
-    **rows: Unpack[RowOptions],
-) -> Plan:
-    """`(prob_true, prob_pred)`: each bin's share of positives and mean probability.
+def _edge_falls_short(below: Array, value: Array, rank: Array, edge: Array, n_bins: int) -> Array:
+    """Whether NumPy, and so scikit-learn, puts an edge just under the value that it should equal.
 
-    Both arguments have shape (n,). Bins are of equal width, or with "quantile" of equal weight,
-    which needs the order of the rows. Empty bins are left out. From JAX arrays the results have
-    length `n_bins`.
-
-    >>> jm.calibration_curve([0, 1, 1, 1], [0.25, 0.25, 0.5, 1.0], n_bins=4)
-    (array([0.5, 1. , 1. ]), array([0.25, 0.5 , 1.  ]))
+    In float64 the rank 0.7 × 90 is 62.99999999999999, and the edge is interpolated towards the value
+    `below`. This repeats those roundings in units of the last place, so float32 can do it too.
     """
+    levels = np.linspace(0, 1, n_bins + 1) * 100 / 100
+    errors = [1 - Fraction(x) * n_bins / max(i, 1) for i, x in enumerate(levels.tolist())]
+    shortfall = jnp.asarray(np.array(errors, float) * 2.0**53, value.dtype)[edge]
+
+    def power_above(x: Array) -> Array:
+        power = 1 / unit_scale(x)
+        return jnp.where(power == 2 * x, x, power)
+
+    units = jnp.round(shortfall * rank / power_above(rank))
+    return (edge > 0) & ((value - below) * units * power_above(rank) > power_above(value) / 2)
+
+
+def _by_bin(n_bins: int, strategy: Strategy) -> Plan:
+    """The share of positives, the mean probability and the weight of each bin that is not empty."""
 
     def finish(sums: tuple[Array, ...]) -> tuple[Padded, ...]:
         weight, *totals = sums
         index, count = compact(weight > 0)
-        return tuple(Padded(ratio(x, weight, 0)[index], count) for x in totals)
+        return tuple(
+            Padded(x[index], count) for x in (*(ratio(x, weight, 0) for x in totals), weight)
+        )
 
     if strategy == "uniform":
         return Plan(finish, Histogram(Bound(_binned, n_bins), n_bins))
     return Plan(finish, Read(Ordered(_forecast), Bound(_by_quantile, n_bins)))
 
 
-@metric(Scores("probability", (BINARY, MULTICLASS)), higher_is_better=False)
+@metric(BinaryForecasts(), higher_is_better=None, smooth=None)
+def calibration_curve(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    pos_label: PosLabel = None,
+    n_bins: NumBins = 5,
+    strategy: Strategy = "uniform",
+    **rows: Unpack[RowOptions],
+) -> Plan[CalibrationCurve]:
+    """Each bin's share of positives, against its mean probability.
+
+    A bin holds its upper edge. Empty bins are left out.
+
+    Returns:
+        The named tuple `(prob_true, prob_pred)`. From JAX arrays each is padded to length `n_bins`
+        by repeating its last entry.
+
+    >>> jm.calibration_curve([0, 1, 1, 1], [0.25, 0.25, 0.5, 1.0], n_bins=4)[:]
+    (array([0.5, 1. , 1. ]), array([0.25, 0.5 , 1.  ]))
+    """
+
+    return _by_bin(n_bins, strategy).then(lambda x: CalibrationCurve(*x[:2]))
+
+
+@metric(BinaryForecasts(), higher_is_better=None, smooth=None, name="calibration_curve")
+def calibration_bins(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    *,
+    pos_label: PosLabel = None,
+    n_bins: NumBins = 5,
+    strategy: Strategy = "uniform",
+    **rows: Unpack[RowOptions],
+) -> Plan[tuple[Vector, Vector, Vector]]:
+    return _by_bin(n_bins, strategy)
+
+
+@metric(Forecasts(), higher_is_better=False, smooth="already")
 def expected_calibration_error(
     y_true: ArrayLike,
     y_proba: ArrayLike,
     *,
     n_bins: NumBins = 15,
-    pos_label: Label = None,
+    strategy: Strategy = "uniform",
+    pos_label: PosLabel = None,
     labels: LabelList = None,
     **rows: Unpack[RowOptions],
-) -> Plan:
-    """The mean of |frequency − mean probability| over bins of equal width, by their weight.
+) -> Plan[Scalar]:
+    """The mean of |frequency − mean probability| over the bins, by their weight.
 
     For (n,) probabilities the event is the positive class. For (n, k) it is that the likeliest
-    class is right, and `labels` names the columns. A bin holds its upper edge.
+    class is right. A bin holds its upper edge.
 
     >>> jm.expected_calibration_error([0, 1, 1, 1], [0.25, 0.25, 1.0, 1.0])
     0.125
     """
-    return Plan(
-        lambda sums: ratio(magnitude(sums[1]).sum(), sums[0].sum()),
-        Histogram(Bound(_binned_gap, n_bins), n_bins),
-    )
+
+    def finish(sums: tuple[Array, ...]) -> Array:
+        gaps = sums[1] if len(sums) == 2 else real(sums[1]) - sums[2]
+        return ratio(magnitude(gaps).sum(), sums[0].sum())
+
+    if strategy == "uniform":
+        return Plan(finish, Histogram(Bound(_binned_gap, n_bins), n_bins))
+    return Plan(finish, Read(Ordered(_forecast), Bound(_by_quantile, n_bins)))

@@ -1,21 +1,25 @@
 """How a metric of labels counts by class, and averages a rate over the classes or the rows."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmetrics.definition.notes import warn_if
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.base import position_in
+from jaxmetrics.core.diagnostics import Note, Noted, noted, undefined_if, warn_if
+from jaxmetrics.core.options import ZeroDivision
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.classes import position_in
+from jaxmetrics.inputs.types import ArrayLike, Listed, Score
 from jaxmetrics.statistics.arithmetic import ratio, real, weighted_mean
-from jaxmetrics.statistics.base import Bound
+from jaxmetrics.statistics.base import Bound, Function
+from jaxmetrics.statistics.cells import Cells
 from jaxmetrics.statistics.counts import ClassCounts, Counts, outcomes
-from jaxmetrics.statistics.sums import Mean, Total
+from jaxmetrics.statistics.sums import RowMean, Total
 
 Average = Literal["binary", "micro", "macro", "weighted", "samples", None]
+QUIET = "quiet"  # A zero_division like "warn", without the warning.
 
 
 class Rate(NamedTuple):
@@ -26,7 +30,7 @@ class Rate(NamedTuple):
     lacks: str
 
 
-def selected(y_true: Array, y_pred: Array, labels: Any) -> tuple[Array, Array]:
+def selected(y_true: Array, y_pred: Array, labels: Listed) -> tuple[Array, Array]:
     """The columns of tables that `labels` lists, or for vectors, each label's place in it."""
     if labels is None:
         return y_true, y_pred
@@ -38,12 +42,12 @@ def selected(y_true: Array, y_pred: Array, labels: Any) -> tuple[Array, Array]:
     return y_true[:, columns], y_pred[:, columns]
 
 
-def class_count(y_true: Any, labels: Any, num_classes: int | None) -> int:
+def class_count(y_true: ArrayLike, labels: Listed, num_classes: int | None) -> int:
     """The number of classes to keep counts for."""
     if labels is not None:
         return len(labels)
-    if y_true.ndim == 2:
-        return y_true.shape[1]
+    if np.ndim(y_true) == 2:
+        return np.shape(y_true)[1]
     if num_classes is None:
         raise ValueError(
             "num_classes is needed, because the labels are traced or still to come and their shape "
@@ -52,95 +56,108 @@ def class_count(y_true: Any, labels: Any, num_classes: int | None) -> int:
     return num_classes
 
 
-def counts_of(y_true: Any, labels: Any, num_classes: int | None) -> ClassCounts:
+def counts_of(y_true: ArrayLike, labels: Listed, num_classes: int | None) -> ClassCounts:
     return ClassCounts(Bound(selected, labels), class_count(y_true, labels, num_classes))
 
 
-def counts_by_row(y_true: Array, y_pred: Array, labels: Any) -> Counts:
+def counts_by_row(y_true: Array, y_pred: Array, cells: Cells, labels: Listed) -> Counts:
     """Each row's counts over its labels."""
     if y_true.ndim != 2:
         raise ValueError("Counts for each sample need multilabel tables, not one label a sample.")
-    tp, fp, fn, tn = (
-        x.sum(1, dtype=jnp.int32) for x in outcomes(*selected(y_true, y_pred, labels))
-    )
+    chosen = (selected(x, x, labels)[0] for x in map(cells.keep, outcomes(y_true, y_pred)))
+    tp, fp, fn, tn = map(Cells().total, chosen)
     return Counts(tp, fp, fn, tn, jnp.ones_like(tp))
 
 
-def _stand_in(zero_division: Any) -> float:
-    return 0.0 if zero_division == "warn" else float(zero_division)
+def _stand_in(zero_division: ZeroDivision) -> float:
+    return 0.0 if zero_division in ("warn", QUIET) else float(zero_division)
 
 
-def _warn(rate: Rate, undefined: Array, unit: str, zero_division: Any) -> None:
-    if zero_division == "warn":
-        warn_if(
-            undefined,
-            f"The {rate.name} of a {unit} with no {rate.lacks} is taken to be 0. Choose another "
-            "value, or silence this, with zero_division=.",
-        )
+def _notes(
+    rate: Rate, undefined: Array, enters: Array, unit: str, zero_division: ZeroDivision
+) -> list[Note]:
+    """A stand-in that the user did not choose leaves the result undefined, if it `enters` it."""
+    text = (
+        f"The {rate.name} of a {unit} with no {rate.lacks} is taken to be 0. Choose another value, "
+        "or silence this, with zero_division=."
+    )
+    notes = [undefined_if(undefined & enters, text, quiet=True), warn_if(undefined, text)]
+    return notes if zero_division == "warn" else notes[:1] if zero_division == QUIET else []
 
 
-def covered(counts: Counts, labels: Any) -> Array:
+def covered(counts: Counts, labels: Listed, tables: bool) -> Array:
     """The classes that an average is over: those listed, or else those seen."""
-    return counts.seen > 0 if labels is None else jnp.ones(counts.seen.shape, bool)
+    return counts.seen > 0 if labels is None or tables else jnp.ones(counts.seen.shape, bool)
 
 
 def over_classes(
-    counts: Counts, rate: Rate, average: Any, labels: Any, zero_division: Any
-) -> Array:
+    counts: Counts,
+    rate: Rate,
+    average: str | None,
+    labels: Listed,
+    zero_division: ZeroDivision,
+    tables: bool,
+) -> Noted:
     """The rate under any average but "samples". A NaN from `zero_division` is left out."""
-    included = covered(counts, labels)
+    included = covered(counts, labels, tables)
     counts = Counts(*(jnp.where(included, real(x), 0) for x in counts))
     if average in ("binary", "micro"):
         counts, included = Counts(*(x.sum() for x in counts)), included.any()
     top, bottom = rate.parts(counts)
-    _warn(rate, (bottom == 0) & included, "class", zero_division)
-    scores = ratio(top, bottom, _stand_in(zero_division))
+    scores, undefined = ratio(top, bottom, _stand_in(zero_division)), (bottom == 0) & included
     if average not in ("macro", "weighted"):
-        return scores
+        notes = _notes(rate, undefined, jnp.asarray(True), "class", zero_division)
+        if average is None and tables:  # A label that has no cell has no score.
+            scores = jnp.where(included, scores, jnp.nan)
+        elif average is None and zero_division in ("warn", QUIET):
+            notes.append(undefined_if(~included, "A class does not occur at all.", quiet=True))
+        return noted(scores, *notes)
     included &= ~jnp.isnan(scores)
-    plain = weighted_mean(scores, included)
-    if average == "macro":
-        return plain
-    return weighted_mean(scores, jnp.where(included, counts.support, 0), plain)
+    value, enters = weighted_mean(scores, included), included
+    if average == "weighted":
+        support = jnp.where(included, counts.support, 0)
+        value, enters = weighted_mean(scores, support, value), (support > 0) | ~support.any()
+    return noted(value, *_notes(rate, undefined, enters, "class", zero_division))
 
 
-def _row_rate(y_true: Array, y_pred: Array, parts: Any, labels: Any, stand_in: Any) -> Array:
+def _row_rate(
+    y_true: Array,
+    y_pred: Array,
+    cells: Cells,
+    parts: Function,
+    labels: Listed,
+    stand_in: ZeroDivision,
+) -> Array:
     """Each row's rate, whether it enters the mean, and whether it is undefined."""
-    top, bottom = parts(Counts(*map(real, counts_by_row(y_true, y_pred, labels))))
+    top, bottom = parts(Counts(*map(real, counts_by_row(y_true, y_pred, cells, labels))))
     skipped = (bottom == 0) & (stand_in == "nan")
     score = ratio(top, bottom, 0 if stand_in == "nan" else _stand_in(stand_in))
     return jnp.stack([score, real(~skipped), real(bottom == 0)], axis=1)
 
 
-def row_mean(rate: Rate, labels: Any, zero_division: Any) -> Mean:
-    return Mean(Bound(_row_rate, rate.parts, labels, zero_division))
+def row_mean(rate: Rate, labels: Listed, zero_division: ZeroDivision) -> RowMean:
+    return RowMean(
+        Bound(_row_rate, rate.parts, labels, 0.0 if zero_division == QUIET else zero_division)
+    )
 
 
-def over_rows(total: Total, rate: Rate, zero_division: Any) -> Array:
+def over_rows(total: Total, rate: Rate, zero_division: ZeroDivision) -> Noted:
     """The rate under the "samples" average, from its `row_mean`."""
-    _warn(rate, total.sum[2] > 0, "sample", zero_division)
-    return ratio(total.sum[0], total.sum[1])
+    notes = _notes(rate, total.sum[2] > 0, jnp.asarray(True), "sample", zero_division)
+    return noted(ratio(total.sum[0], total.sum[1]), *notes)
 
 
-def rates_plan(
-    y_true: Any,
-    rates: Sequence[tuple[Rate, Any]],
-    average: Any,
-    labels: Any,
+def rate_plan(
+    y_true: ArrayLike,
+    rate: Rate,
+    average: str | None,
+    labels: Listed,
+    zero_division: ZeroDivision,
     num_classes: int | None,
-    arrange: Callable[[list[Array], Counts | None], Any] = lambda scores, counts: scores[0],
-) -> Plan:
-    """The plan of some rates, each with its `zero_division`. `arrange` makes the result of them."""
+) -> Plan[Score]:
     if average == "samples":
-
-        def by_row(*totals: Total) -> Any:
-            return arrange([over_rows(t, *r) for t, r in zip(totals, rates, strict=True)], None)
-
-        return Plan(by_row, *(row_mean(rate, labels, zero) for rate, zero in rates), is_mean=True)
-    labels = None if average == "binary" else labels
-
-    def by_class(counts: Counts) -> Any:
-        scores = [over_classes(counts, rate, average, labels, zero) for rate, zero in rates]
-        return arrange(scores, counts)
-
-    return Plan(by_class, counts_of(y_true, labels, num_classes))
+        finish = Bound(over_rows, rate, zero_division)
+        return Plan(finish, row_mean(rate, labels, zero_division), is_mean=True)
+    labels, tables = None if average == "binary" else labels, np.ndim(y_true) == 2
+    finish = Bound(over_classes, rate, average, labels, zero_division, tables)
+    return Plan(finish, counts_of(y_true, labels, num_classes))

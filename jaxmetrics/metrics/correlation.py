@@ -1,24 +1,26 @@
 """Correlations between the truth and the prediction."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.notes import warn_if
-from jaxmetrics.definition.options import ArrayLike, Multioutput, RowOptions
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.values import Values
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.diagnostics import Noted, noted, undefined_if
+from jaxmetrics.core.options import Multioutput, RowOptions
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.types import ArrayLike, Score
+from jaxmetrics.inputs.values import RankedValues, Values
 from jaxmetrics.metrics.outputs import over_outputs
 from jaxmetrics.statistics.arithmetic import clamp, ratio, real, root
 from jaxmetrics.statistics.moments import Centred, Moments, centred
 from jaxmetrics.statistics.order import Ordered, Read, Sorted
 
-correlation = metric(Values(), higher_is_better=True)
+correlation = metric(Values(), higher_is_better=True, smooth="already")
+CONSTANT = "y_true or y_pred is constant, so the correlation is NaN."
 
 
-def _both(y_true: Array, y_pred: Array) -> tuple[Array, Array]:
+def both(y_true: Array, y_pred: Array) -> tuple[Array, Array]:
     return y_true, y_pred
 
 
@@ -35,10 +37,11 @@ def _moments_of_ranks(column: Sorted) -> Centred:
     return centred(tuple(ranks), column.rows)
 
 
-def _pearson(moments: Centred, multioutput: Any) -> Array:
+def _pearson(moments: Centred, multioutput: Multioutput) -> Array | Noted:
     xx, xy, yy = moments.variances
-    warn_if((xx == 0) | (yy == 0), "y_true or y_pred is constant, so the correlation is NaN.")
-    return over_outputs(clamp(ratio(xy, root(xx) * root(yy)), -1, 1), multioutput)
+    value = clamp(ratio(xy, jnp.where(xx == yy, (xx + yy) / 2, root(xx) * root(yy))), -1, 1)
+    note = undefined_if((xx == 0) | (yy == 0), CONSTANT)
+    return over_outputs(noted(value, note), multioutput, moments.weight.value)
 
 
 @correlation
@@ -48,31 +51,31 @@ def pearson_corrcoef(
     *,
     multioutput: Multioutput = "uniform_average",
     **rows: Unpack[RowOptions],
-) -> Plan:
+) -> Plan[Score]:
     """Cov(y_true, y_pred) / (σ_true σ_pred) of each output. It is NaN if either is constant.
 
     >>> round(jm.pearson_corrcoef([1, 2, 3], [1, 3, 2]), 6)
     0.5
     """
-    return Plan(lambda moments: _pearson(moments, multioutput), Moments(_both))
+    return Plan(lambda moments: _pearson(moments, multioutput), Moments(both))
 
 
-@correlation
+@metric(RankedValues(), higher_is_better=True, smooth="order")
 def spearman_corrcoef(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
     multioutput: Multioutput = "uniform_average",
     **rows: Unpack[RowOptions],
-) -> Plan:
+) -> Plan[Score]:
     """The Pearson correlation of the ranks, with ties averaged. It is NaN if either is constant.
 
-    A weight counts as that many copies of its row. Ranks move in steps, so the gradient is zero.
+    A weight counts as that many copies of its row.
 
     >>> round(jm.spearman_corrcoef([1, 2, 3], [1, 10, 1000]), 6)
     1.0
     """
-    ranks = Read(Ordered(_both, keys=2), _moments_of_ranks)
+    ranks = Read(Ordered(both, keys=2, prediction=1), _moments_of_ranks)
     return Plan(lambda moments: _pearson(moments, multioutput), ranks)
 
 
@@ -83,7 +86,7 @@ def concordance_corrcoef(
     *,
     multioutput: Multioutput = "uniform_average",
     **rows: Unpack[RowOptions],
-) -> Plan:
+) -> Plan[Score]:
     """Lin's agreement with the diagonal: 2 Cov / (σ²_true + σ²_pred + (μ_true − μ_pred)²).
 
     The moments are those of the population. It is NaN if both are the same constant.
@@ -92,10 +95,11 @@ def concordance_corrcoef(
     0.6667
     """
 
-    def finish(moments: Centred) -> Array:
+    def finish(moments: Centred) -> Array | Noted:
         xx, xy, yy = moments.variances
         spread = xx + yy + moments.means[0].gap_to(moments.means[1]) ** 2
-        warn_if(spread == 0, "y_true and y_pred are one constant, so the concordance is NaN.")
-        return over_outputs(clamp(ratio(2 * xy, spread), -1, 1), multioutput)
+        note = undefined_if(spread == 0, "y_true and y_pred are one constant, so this is NaN.")
+        value = noted(clamp(ratio(2 * xy, spread), -1, 1), note)
+        return over_outputs(value, multioutput, moments.weight.value)
 
-    return Plan(finish, Moments(_both))
+    return Plan(finish, Moments(both))

@@ -1,22 +1,66 @@
 """Curves of a binary score, with one point for each distinct threshold."""
 
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import NamedTuple, Unpack
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.notes import fail_if, warn_if
-from jaxmetrics.definition.options import ArrayLike, Label, RowOptions, Unweighted
-from jaxmetrics.definition.plan import Padded, Plan
-from jaxmetrics.definition.readers.scores import BINARY, Scores
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.diagnostics import Noted, fail_if, noted, undefined_if
+from jaxmetrics.core.options import PosLabel, RowOptions, Unweighted
+from jaxmetrics.core.plan import Padded, Plan, exportable
+from jaxmetrics.inputs.scores import BinaryScores, CurveScores
+from jaxmetrics.inputs.types import ArrayLike, Vector
 from jaxmetrics.kernels.scan import compact
 from jaxmetrics.statistics.arithmetic import ratio, real
+from jaxmetrics.statistics.base import Function, PyTree
 from jaxmetrics.statistics.order import Read, previous
 from jaxmetrics.statistics.ranking import Curve, Ranking, Sweep
 
-curve_metric = metric(Scores("rank", (BINARY,), against_rest=True), higher_is_better=None)
+curve_metric = metric(CurveScores(), higher_is_better=None, smooth=None)
+
+
+@exportable
+class ThresholdCounts(NamedTuple):
+    tns: Vector
+    fps: Vector
+    fns: Vector
+    tps: Vector
+    thresholds: Vector
+
+
+@exportable
+class RocCurve(NamedTuple):
+    fpr: Vector
+    tpr: Vector
+    thresholds: Vector
+
+
+@exportable
+class PrecisionRecallCurve(NamedTuple):
+    precision: Vector
+    recall: Vector
+    thresholds: Vector
+
+
+@exportable
+class DetCurve(NamedTuple):
+    fpr: Vector
+    fnr: Vector
+    thresholds: Vector
+
+
+@exportable
+class GainCurve(NamedTuple):
+    fraction: Vector
+    gain: Vector
+    thresholds: Vector
+
+
+def padded_curve(kind: Function, length: Array, *arrays: Array) -> PyTree:
+    """A named tuple of arrays, of which the first `length` entries are the curve's."""
+    return kind(*(Padded(x, length) for x in arrays))
 
 
 def scored(y_true: Array, y_score: Array) -> tuple[Array, Array]:
@@ -70,27 +114,31 @@ def from_origin(arrays: Sequence[Array]) -> list[Array]:
     ]
 
 
-def _backwards(x: Array, start: Any, stop: Array) -> Array:
+def _backwards(x: Array, start: int | Array, stop: Array) -> Array:
     """`x[start:stop]` reversed, and padded with its last entry."""
     return x[jnp.maximum(stop - 1 - jnp.arange(x.shape[0], dtype=jnp.int32), start)]
 
 
 @curve_metric
 def confusion_matrix_at_thresholds(
-    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Label = None, **rows: Unpack[RowOptions]
-) -> Plan:
-    """`(tns, fps, fns, tps, thresholds)`, calling each distinct score and all above it positive.
+    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: PosLabel = None, **rows: Unpack[RowOptions]
+) -> Plan[ThresholdCounts]:
+    """The four counts of a binary confusion matrix, calling each score and all above it positive.
 
-    Both arguments have shape (n,), as for every curve. Thresholds descend. Without `pos_label` the
-    labels must be 0 and 1, or −1 and 1. From JAX arrays the results have length n.
+    Args:
+        pos_label: The positive class. It is needed unless the labels are 0 and 1, or −1 and 1.
 
-    >>> jm.confusion_matrix_at_thresholds([0, 1, 1], [0.2, 0.2, 0.9])[3]
+    Returns:
+        The named tuple `(tns, fps, fns, tps, thresholds)`, by descending threshold. From JAX arrays
+        each is padded to length n by repeating its last entry.
+
+    >>> jm.confusion_matrix_at_thresholds([0, 1, 1], [0.2, 0.2, 0.9]).tps
     array([1., 2.])
     """
 
-    def finish(curve: Curve) -> tuple[Padded, ...]:
+    def finish(curve: Curve) -> ThresholdCounts:
         cells, count = confusion_cells(curve)
-        return tuple(Padded(x, count) for x in cells)
+        return padded_curve(ThresholdCounts, count, *cells)
 
     return Plan(finish, whole_curve(bounded=True))
 
@@ -100,29 +148,42 @@ def roc_curve(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
-    pos_label: Label = None,
+    pos_label: PosLabel = None,
     drop_intermediate: bool = True,
     **rows: Unpack[RowOptions],
-) -> Plan:
-    """`(fpr, tpr, thresholds)`, from (0, 0) at an infinite threshold down to (1, 1).
+) -> Plan[RocCurve]:
+    """The ROC curve, from (0, 0) at an infinite threshold down to (1, 1).
 
-    `drop_intermediate` leaves out each point that lies midway between its neighbours. A rate is
-    NaN if its class is absent. From JAX arrays the results have length n + 1.
+    A rate is NaN if its class is absent.
+
+    Args:
+        pos_label: The positive class. It is needed unless the labels are 0 and 1, or −1 and 1.
+        drop_intermediate: Leave out each point that lies midway between its neighbours.
+
+    Returns:
+        The named tuple `(fpr, tpr, thresholds)`. From JAX arrays each is padded to length n + 1 by
+        repeating its last entry.
 
     >>> jm.roc_curve([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])[:2]
     (array([0. , 0. , 0.5, 0.5, 1. ]), array([0. , 0.5, 0.5, 1. , 1. ]))
     """
 
-    def finish(curve: Curve) -> tuple[Padded, ...]:
-        warn_if(curve.negatives == 0, "y_true has no negatives, so the false positive rate is NaN.")
-        warn_if(curve.positives == 0, "y_true has no positives, so the true positive rate is NaN.")
+    def finish(curve: Curve) -> Noted:
         arrays, count = points(curve)
         if drop_intermediate and not curve.is_bound:
             bends = [_following(x) - x != x - previous(x) for x in arrays[1:]]
             arrays, count = _thinned(arrays, count, bends[0] | bends[1])
         score, tps, fps = from_origin(arrays)
         rates = ratio(fps, curve.negatives), ratio(tps, curve.positives), score
-        return tuple(Padded(x, count + 1) for x in rates)
+        return noted(
+            padded_curve(RocCurve, count + 1, *rates),
+            undefined_if(
+                curve.negatives == 0, "y_true has no negatives, so the false positive rate is NaN."
+            ),
+            undefined_if(
+                curve.positives == 0, "y_true has no positives, so the true positive rate is NaN."
+            ),
+        )
 
     return Plan(finish, whole_curve(bounded=True))
 
@@ -132,55 +193,72 @@ def precision_recall_curve(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
-    pos_label: Label = None,
+    pos_label: PosLabel = None,
     drop_intermediate: bool = False,
     **rows: Unpack[RowOptions],
-) -> Plan:
-    """`(precision, recall, thresholds)` by ascending threshold, then a last point at (1, 0).
+) -> Plan[PrecisionRecallCurve]:
+    """Precision and recall by ascending threshold, then a last point at (1, 0).
 
-    That point has no threshold. `drop_intermediate` keeps only the ends of each run of equal
-    recall. With no positives, recall is 1. From JAX arrays the lengths are n + 1, n + 1 and n.
+    That point has no threshold. With no positives, recall is 1.
 
-    >>> jm.precision_recall_curve([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])[1]
+    Args:
+        pos_label: The positive class. It is needed unless the labels are 0 and 1, or −1 and 1.
+        drop_intermediate: Keep only the ends of each run of equal recall.
+
+    Returns:
+        The named tuple `(precision, recall, thresholds)`. From JAX arrays they are padded to the
+        lengths n + 1, n + 1 and n by repeating their last entries.
+
+    >>> jm.precision_recall_curve([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9]).recall
     array([1. , 1. , 0.5, 0.5, 0. ])
     """
 
-    def finish(curve: Curve) -> tuple[Padded, ...]:
-        warn_if(curve.positives == 0, "y_true has no positives, so recall is taken to be 1.")
+    def finish(curve: Curve) -> Noted:
         arrays, count = points(curve)
         if drop_intermediate and not curve.is_bound:
             arrays, count = _where_recall_moves(arrays, count)
         _, tps, fps = (_backwards(x, 0, count + 1) for x in from_origin(arrays))
         at_origin = jnp.arange(tps.shape[0], dtype=jnp.int32) >= count
         recall = jnp.where(at_origin, 0, ratio(tps, curve.positives, 1))
-        thresholds = Padded(real(_backwards(arrays[0], 0, count)), count)
-        return Padded(precision_of(tps, fps), count + 1), Padded(recall, count + 1), thresholds
+        result = padded_curve(
+            PrecisionRecallCurve, count + 1, precision_of(tps, fps), recall, recall
+        )
+        return noted(
+            result._replace(thresholds=Padded(real(_backwards(arrays[0], 0, count)), count)),
+            undefined_if(
+                curve.positives == 0, "y_true has no positives, so recall is taken to be 1."
+            ),
+        )
 
     return Plan(finish, whole_curve(bounded=True))
 
 
-@metric(Scores("rank", (BINARY,)), higher_is_better=None)
+@metric(BinaryScores(), higher_is_better=None, smooth=None)
 def det_curve(
     y_true: ArrayLike,
     y_score: ArrayLike,
-    pos_label: Label = None,
+    pos_label: PosLabel = None,
     sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = False,
     **rows: Unpack[Unweighted],
-) -> Plan:
-    """`(fpr, fnr, thresholds)` by ascending threshold, from no miss to the fewest false alarms.
+) -> Plan[DetCurve]:
+    """The detection error trade-off, from no miss to the fewest false alarms.
 
-    Both classes must be present. From JAX arrays the results have length n + 1.
+    Both classes must be present.
 
-    >>> jm.det_curve([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
-    (array([0.5, 0.5, 0. ]), array([0. , 0.5, 0.5]), array([0.3, 0.5, 0.9]))
+    Args:
+        pos_label: The positive class. It is needed unless the labels are 0 and 1, or −1 and 1.
+        drop_intermediate: Keep only the ends of each run of equal misses.
+
+    Returns:
+        The named tuple `(fpr, fnr, thresholds)`, by ascending threshold. From JAX arrays each is
+        padded to length n + 1 by repeating its last entry.
+
+    >>> jm.det_curve([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])[:2]
+    (array([0.5, 0.5, 0. ]), array([0. , 0.5, 0.5]))
     """
 
-    def finish(curve: Curve) -> tuple[Padded, ...]:
-        fail_if(
-            (curve.positives == 0) | (curve.negatives == 0),
-            "y_true holds one class only, and a DET curve needs both.",
-        )
+    def finish(curve: Curve) -> Noted:
         arrays, count = points(curve)
         arrays, count = from_origin(arrays), count + 1
         if drop_intermediate:
@@ -189,6 +267,37 @@ def det_curve(
         start = (fps == 0).sum(dtype=jnp.int32) - 1
         stop = (tps < curve.positives).sum(dtype=jnp.int32) + 1
         rates = ratio(fps, curve.negatives), ratio(curve.positives - tps, curve.positives), score
-        return tuple(Padded(_backwards(x, start, stop), stop - start) for x in rates)
+        one_class = (curve.positives == 0) | (curve.negatives == 0)
+        return noted(
+            padded_curve(DetCurve, stop - start, *(_backwards(x, start, stop) for x in rates)),
+            fail_if(one_class, "y_true holds one class only, and a DET curve needs both."),
+        )
+
+    return Plan(finish, whole_curve())
+
+
+@curve_metric
+def gain_curve(
+    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: PosLabel = None, **rows: Unpack[RowOptions]
+) -> Plan[GainCurve]:
+    """The cumulative gain: the share of positives found, against the share of rows looked at.
+
+    Args:
+        pos_label: The positive class. It is needed unless the labels are 0 and 1, or −1 and 1.
+
+    Returns:
+        The named tuple `(fraction, gain, thresholds)`, from (0, 0) at an infinite threshold to (1,
+        1). From JAX arrays each is padded to length n + 1 by repeating its last entry.
+
+    >>> jm.gain_curve([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])[:2]
+    (array([0.  , 0.25, 0.5 , 0.75, 1.  ]), array([0. , 0.5, 0.5, 1. , 1. ]))
+    """
+
+    def finish(curve: Curve) -> Noted:
+        arrays, count = points(curve)
+        score, tps, fps = from_origin(arrays)
+        shares = ratio(tps + fps, curve.positives + curve.negatives), ratio(tps, curve.positives)
+        note = undefined_if(curve.positives == 0, "y_true has no positives, so the gain is NaN.")
+        return noted(padded_curve(GainCurve, count + 1, *shares, score), note)
 
     return Plan(finish, whole_curve())

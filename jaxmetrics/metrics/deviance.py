@@ -1,41 +1,43 @@
 """The deviances of the Tweedie family: normal, Poisson, gamma and those between."""
 
 import math
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Unpack
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.definition.faults import tweedie_domain
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.notes import warn_if
-from jaxmetrics.definition.options import ArrayLike, Number, Numeric, RowOptions, is_finite
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.values import Values
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.diagnostics import Noted, noted, undefined_if
+from jaxmetrics.core.options import NumberOption, RowOptions, is_finite
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.faults import tweedie_domain
+from jaxmetrics.inputs.types import ArrayLike, Number, Scalar
+from jaxmetrics.inputs.values import OneOutput
+from jaxmetrics.metrics.explained import truth_alone
 from jaxmetrics.metrics.outputs import mean_of, needs_two_rows
-from jaxmetrics.statistics.arithmetic import ratio
-from jaxmetrics.statistics.base import Bound
+from jaxmetrics.statistics.arithmetic import difference, ratio, real
+from jaxmetrics.statistics.base import Bound, Function
 from jaxmetrics.statistics.moments import Centred, Dispersion
-from jaxmetrics.statistics.sums import LongMean, RowCount, Total
+from jaxmetrics.statistics.sums import Mean, RowCount, Total
 
-deviance = metric(Values(single_output=True), higher_is_better=False)
+deviance = metric(OneOutput(), higher_is_better=False, smooth="already")
 Power = Annotated[
     Number,
-    Numeric(
+    NumberOption(
         "0 or less, or 1 or more", lambda p: ((p <= 0) | (p >= 1)) & is_finite(p), specialise=True
     ),
 ]
 SERIES_RADIUS = 0.25
 
 
-def _pick(condition: Any, if_true: Any, if_false: Any) -> Any:
+def _pick(condition: bool | Array, if_true: Function, if_false: Function) -> Array:
     """`where` for two thunks, which traces only one if the condition is a Python bool."""
     if isinstance(condition, bool):
         return if_true() if condition else if_false()
     return jnp.where(condition, if_true(), if_false())
 
 
-def _box_cox(log: Array, exponent: Any) -> Array:
+def _box_cox(log: Array, exponent: Number) -> Array:
     """(exp(exponent · log) − 1) / exponent, with its limit at exponent 0."""
     return _pick(
         exponent == 0,
@@ -44,11 +46,11 @@ def _box_cox(log: Array, exponent: Any) -> Array:
     )
 
 
-def _or_one(x: Any) -> Any:
+def _or_one(x: Number) -> Array:
     return _pick(x == 0, lambda: 1.0, lambda: x)
 
 
-def _relative(y: Array, mu: Array, gap: Array, q: Any) -> Array:
+def _relative(y: Array, mu: Array, gap: Array, q: Number) -> Array:
     """((y/μ)^q − 1 − q (y/μ − 1)) / (q (q − 1)) for positive y and μ, without cancellation.
 
     Near y = μ the closed form loses every digit. There it is Σ Lᵏ (1 + q + … + qᵏ⁻²) / k! over
@@ -74,7 +76,7 @@ def _relative(y: Array, mu: Array, gap: Array, q: Any) -> Array:
     return jnp.where(near, series * small**2, closed)
 
 
-def unit_deviance(y: Array, mu: Array, gap: Array, power: Any) -> Array:
+def unit_deviance(y: Array, mu: Array, gap: Array, power: Number) -> Array:
     """The deviance of `y` from `mu`, given `gap = y - mu` as well.
 
     It goes on to μ ≤ 0 as the Bregman divergence that it is, since a batch may have such a mean.
@@ -98,27 +100,27 @@ def unit_deviance(y: Array, mu: Array, gap: Array, power: Any) -> Array:
     return _pick(power == 0, lambda: gap**2, general)
 
 
-def _deviance(y_true: Array, y_pred: Array, power: Any) -> Array:
-    return unit_deviance(y_true, y_pred, y_true - y_pred, power)
+def _deviance(y_true: Array, y_pred: Array, power: Number) -> Array:
+    return unit_deviance(real(y_true), real(y_pred), difference(y_true, y_pred), power)
 
 
-def _truth(y_true: Array, y_pred: Array) -> Array:
-    return y_true
-
-
-def _mean_deviance(power: Any) -> Plan:
-    return mean_of(Bound(_deviance, power), kind=LongMean, domain=Bound(tweedie_domain, power))
+def _mean_deviance(power: Number) -> Plan[Scalar]:
+    return mean_of(Mean(Bound(_deviance, power), long=True), domain=Bound(tweedie_domain, power))
 
 
 @deviance
 def mean_tweedie_deviance(
     y_true: ArrayLike, y_pred: ArrayLike, *, power: Power = 0.0, **rows: Unpack[RowOptions]
-) -> Plan:
+) -> Plan[Scalar]:
     """The mean deviance of a single output whose variance grows as its mean to the `power`.
 
     With y the truth, μ the prediction and p the power, a row's deviance is
     2 (max(y, 0)^(2−p) / ((1−p)(2−p)) − y μ^(1−p) / (1−p) + μ^(2−p) / (2−p)), or its limit.
     Power 0 is the squared error. Any other needs μ > 0; from 1 on y ≥ 0, and from 2 on y > 0.
+
+    Args:
+        power: The Tweedie power: 0 for normal, 1 for Poisson and 2 for gamma. It is 0 or less, or 1
+            or more.
 
     >>> [round(jm.mean_tweedie_deviance([y], [1.5 * y], power=2), 4) for y in (1, 100)]
     [0.1443, 0.1443]
@@ -127,7 +129,9 @@ def mean_tweedie_deviance(
 
 
 @deviance
-def mean_poisson_deviance(y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[RowOptions]) -> Plan:
+def mean_poisson_deviance(
+    y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[RowOptions]
+) -> Plan[Scalar]:
     """The mean of 2 (y log(y / μ) − y + μ), for a truth y ≥ 0 and a prediction μ > 0.
 
     >>> jm.mean_poisson_deviance([0, 2], [1.5, 2])
@@ -137,7 +141,9 @@ def mean_poisson_deviance(y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[R
 
 
 @deviance
-def mean_gamma_deviance(y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[RowOptions]) -> Plan:
+def mean_gamma_deviance(
+    y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[RowOptions]
+) -> Plan[Scalar]:
     """The mean of 2 (log(μ / y) + y / μ − 1), for a positive truth y and prediction μ.
 
     >>> jm.mean_gamma_deviance([2], [3])
@@ -146,27 +152,33 @@ def mean_gamma_deviance(y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[Row
     return _mean_deviance(2.0)
 
 
-@metric(Values(single_output=True), higher_is_better=True)
+@metric(OneOutput(), higher_is_better=True, smooth="already")
 def d2_tweedie_score(
     y_true: ArrayLike, y_pred: ArrayLike, *, power: Power = 0.0, **rows: Unpack[RowOptions]
-) -> Plan:
+) -> Plan[Scalar]:
     """1 − the Tweedie deviance over that of always predicting the truth's mean.
 
     It is NaN for a single row, a constant truth, or a mean that the power does not allow.
+
+    Args:
+        power: The Tweedie power: 0 for normal, 1 for Poisson and 2 for gamma. It is 0 or less, or 1
+            or more.
 
     >>> jm.d2_tweedie_score([0, 1, 2, 3], [0.5, 1, 2, 2.5])
     0.9
     """
 
-    def finish(model: Total, truth: Centred, count: Array) -> Array:
+    def finish(model: Total, truth: Centred, count: Array) -> Noted:
         baseline = jnp.where((power != 0) & (truth.means[0].value <= 0), 0, truth.scatters[0].value)
-        warn_if(baseline == 0, "y_true is constant or has no usable mean, so D² is NaN.")
-        return needs_two_rows(1 - ratio(model.sum, baseline)[0], count, "D²")
+        note = undefined_if(
+            baseline == 0, "y_true is constant or has no usable mean, so D² is NaN."
+        )
+        return needs_two_rows(noted(1 - ratio(model.sum, baseline)[0], note), count, "D²")
 
     return Plan(
         finish,
-        LongMean(Bound(_deviance, power)),
-        Dispersion(_truth, Bound(unit_deviance, power)),
-        RowCount(),
+        Mean(Bound(_deviance, power), long=True),
+        truth=Dispersion(truth_alone, Bound(unit_deviance, power)),
+        count=RowCount(),
         domain=Bound(tweedie_domain, power),
     )

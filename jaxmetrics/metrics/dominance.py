@@ -1,18 +1,21 @@
 """Whether one score's curve encloses another's."""
 
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.notes import fail_if
-from jaxmetrics.definition.options import ArrayLike, Label, RowOptions
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.models import Rivals, side_by_side
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.diagnostics import Noted, fail_if, noted
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.options import PosLabel, RowOptions
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.models import TwoScores, side_by_side
+from jaxmetrics.inputs.types import ArrayLike, Label, Scalar
 from jaxmetrics.kernels.cross import Point, height, uncertainty
 from jaxmetrics.metrics.curves import from_origin, whole_curve
+from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.order import previous
 from jaxmetrics.statistics.ranking import Curve
 
@@ -39,55 +42,64 @@ def _precision_leads(own: Point, other: Point) -> Array:
     return jnp.where(tps > previous(tps), height(origin, own, rival), 0)
 
 
-def _plan(
+@metric(TwoScores(), higher_is_better=None, smooth=None, name="curve_dominance")
+def _dominance(
     y_true: ArrayLike,
     scores: ArrayLike,
     *,
     curve: Literal["pr", "roc"] = "pr",
-    pos_label: Label = None,
+    pos_label: PosLabel = None,
     **rows: Unpack[RowOptions],
-) -> Plan:
+) -> Plan[Scalar]:
     def points(both: Curve, column: int) -> Point:
         one = jax.tree.map(lambda x: x[..., column], both).rescaled()
         _, tps, fps = from_origin([one.score, *one.only_live()])
         return fps, tps
 
-    def finish(both: Curve) -> Array:
-        fail_if(
-            (both.positives == 0) | ((both.negatives == 0) & (curve == "roc")),
-            "y_true holds one class only, so there are no curves to compare.",
-        )
+    def finish(both: Curve) -> Noted:
         a, b = points(both, 0), points(both, 1)
         leads = _roc_leads if curve == "roc" else _precision_leads
         gaps = jnp.concatenate([leads(a, b), -leads(b, a)])
-        return (gaps > 0).any().astype(float) - (gaps < 0).any().astype(float)
+        one_class = (both.positives == 0) | ((both.negatives == 0) & (curve == "roc"))
+        return noted(
+            real((gaps > 0).any()) - real((gaps < 0).any()),
+            fail_if(one_class, "y_true holds one class only, so there are no curves to compare."),
+        )
 
     return Plan(finish, whole_curve())
 
 
-_plan.__name__ = "curve_dominance"
-_dominance = metric(Rivals(), higher_is_better=None)(_plan)
-
-
+@documented
 def curve_dominance(
     y_true: ArrayLike,
     score_a: ArrayLike,
     score_b: ArrayLike,
     *,
     curve: Literal["pr", "roc"] = "pr",
-    pos_label: Any = None,
+    pos_label: Label | None = None,
     **rows: Unpack[RowOptions],
-) -> Any:
+) -> int | Array:
     """1 if a's curve is nowhere below b's and somewhere above, −1 for the reverse, and else 0.
 
     ROC points are joined by straight lines, as in `roc_auc_score`. Precision is a staircase, as in
     `average_precision_score`: at any recall it is that of the first threshold to reach it. The
     curves are compared at every corner of both, exactly; with weights, gaps within the rounding of
-    their sums count as none. From JAX arrays the result is a float, so that bad input can give NaN.
+    their sums count as none.
+
+    Args:
+        y_true: The true classes, of shape (n,).
+        score_a: One score of the positive class, of shape (n,).
+        score_b: Another.
+        curve: "pr" for precision and recall, or "roc".
+
+    Returns:
+        1, −1 or 0. From JAX arrays it is a float, so that bad input can give NaN.
 
     >>> jm.curve_dominance([0, 1, 0, 1], [0.1, 0.8, 0.5, 0.9], [0.1, 0.3, 0.5, 0.9], curve="roc")
     1
     """
-    scores = side_by_side({"score_a": score_a, "score_b": score_b}, [y_true, *rows.values()])
+    scores = side_by_side(
+        {"score_a": score_a, "score_b": score_b}, {"y_true": y_true, **rows}, ranked=True
+    )
     verdict = _dominance(y_true, scores, curve=curve, pos_label=pos_label, **rows)
     return int(verdict) if isinstance(verdict, float) else verdict

@@ -1,25 +1,38 @@
 """Errors with the shape of their inputs."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
-from jaxmetrics.definition.metric import Metric, bind
-from jaxmetrics.definition.options import ArrayLike, RowOptions
-from jaxmetrics.definition.recipe import resolve
-from jaxmetrics.definition.rowwise import compute_rows
+from jaxmetrics.core.call import prepare
+from jaxmetrics.core.compute import bind, compute_rows
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.metric import resolve
+from jaxmetrics.core.options import RowOptions
+from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Score
 from jaxmetrics.metrics.errors import mean_absolute_error, mean_squared_error
 
 
-def _elementwise(mean: Metric, y_true: Any, y_pred: Any, rows: RowOptions) -> Any:
+def _elementwise(
+    mean: MetricFunction, y_true: ArrayLike, y_pred: ArrayLike, rows: RowOptions
+) -> Score:
     shape = min(np.shape(y_true), np.shape(y_pred), key=len)
     keywords = {"sample_ndim": min(len(shape), 1), **rows, "multioutput": "raw_values"}
-    terms = compute_rows(bind(resolve(mean).definition, (y_true, y_pred), keywords))
+    data, options = bind(resolve(mean).definition, mean.__name__, (y_true, y_pred), keywords)
+    terms = compute_rows(prepare([resolve(mean).with_options(options)], data))
     return terms.item() if isinstance(terms, np.ndarray) and not shape else terms.reshape(shape)
 
 
-def squared_error(y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[RowOptions]) -> Any:
-    """(y_true − y_pred)² for each entry, times its row's weight, and 0 in a masked row.
+@documented
+def squared_error(y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[RowOptions]) -> Score:
+    """(y_true − y_pred)² for each entry, times its row's weight, and 0 where it is masked.
+
+    Args:
+        y_true: The true values, of any shape.
+        y_pred: The predicted values, in the same shape.
+
+    Returns:
+        An array of that shape.
 
     >>> jm.squared_error([1, 2], [1, 5])
     array([0., 9.])
@@ -27,8 +40,16 @@ def squared_error(y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[RowOption
     return _elementwise(mean_squared_error, y_true, y_pred, rows)
 
 
-def absolute_error(y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[RowOptions]) -> Any:
-    """|y_true − y_pred| for each entry, times its row's weight, and 0 in a masked row.
+@documented
+def absolute_error(y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[RowOptions]) -> Score:
+    """|y_true − y_pred| for each entry, times its row's weight, and 0 where it is masked.
+
+    Args:
+        y_true: The true values, of any shape.
+        y_pred: The predicted values, in the same shape.
+
+    Returns:
+        An array of that shape.
 
     >>> jm.absolute_error([1, 2], [1, 5])
     array([0., 3.])

@@ -1,65 +1,85 @@
 """The loss of many fits of one model, split into bias, variance and noise."""
 
-from typing import Any, Literal, NamedTuple, Unpack
+from typing import Literal, NamedTuple, Unpack
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.definition.call import as_array, has_jax
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.options import ArrayLike, RowOptions
-from jaxmetrics.definition.outcome import exportable
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.models import Ensemble, alike, side_by_side
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.options import RowOptions
+from jaxmetrics.core.plan import Plan, exportable
+from jaxmetrics.inputs.convert import as_array, has_jax
+from jaxmetrics.inputs.models import Refits, alike, side_by_side
+from jaxmetrics.inputs.types import ArrayLike, Scalar
 from jaxmetrics.kernels.rows import outranking
 from jaxmetrics.metrics.errors import squared
-from jaxmetrics.statistics.arithmetic import real
-from jaxmetrics.statistics.sums import Mean
+from jaxmetrics.statistics.arithmetic import difference, ratio, real
+from jaxmetrics.statistics.cells import Cells
+from jaxmetrics.statistics.sums import RowMean
 
 Loss = Literal["squared", "zero_one"]
 
 
 @exportable
 class BiasVariance(NamedTuple):
-    """The result of `bias_variance_decomposition`."""
+    """The result of `bias_variance_decomposition`: the `loss`, and its `bias`, `variance` and `noise`.
 
-    loss: Any
-    bias: Any
-    variance: Any
-    noise: Any
+    Examples:
+        >>> jm.bias_variance_decomposition([0, 0], [[1, 1], [3, 3]]).bias
+        4.0
+    """
+
+    loss: Scalar
+    bias: Scalar
+    variance: Scalar
+    noise: Scalar
 
 
-def _by_row(*parts: Array) -> Array:
-    return jnp.stack([real(x).mean(tuple(range(1, x.ndim))) for x in parts], axis=1)
-
-
-def _squared_parts(truths: Array, y_pred: Array) -> Array:
-    observed, noiseless = truths[..., :1], truths[..., 1:]
-    errors = y_pred - noiseless  # Before any mean, which would round a large common offset.
-    offset, noise = errors.mean(-1, keepdims=True), observed - noiseless
-    return _by_row(
-        squared(observed, y_pred), offset**2, squared(errors, offset), noise * (noise - 2 * offset)
+def _by_row(cells: Cells, *parts: Array) -> Array:
+    """Each part's mean over the models, which are on the last axis, and over the row's outputs."""
+    cells = Cells(None if cells.mask is None else cells.mask.reshape(len(cells.mask), -1))
+    flat = [real(x).mean(-1).reshape(len(x), -1) for x in parts]
+    return jnp.stack(
+        [ratio(cells.total(x), cells.total(jnp.ones_like(x)), 0) for x in flat], axis=1
     )
 
 
-def _zero_one_parts(truths: Array, y_pred: Array) -> Array:
+def _squared_parts(truths: Array, y_pred: Array, cells: Cells) -> Array:
+    observed, noiseless = truths[..., :1], truths[..., 1:]
+    errors = difference(
+        y_pred, noiseless
+    )  # Before any mean, which would round a large common offset.
+    offset, noise = errors.mean(-1, keepdims=True), difference(observed, noiseless)
+    return _by_row(
+        cells,
+        squared(observed, y_pred),
+        offset**2,
+        squared(errors, offset),
+        noise * (noise - 2 * offset),
+    )
+
+
+def _zero_one_parts(truths: Array, y_pred: Array, cells: Cells) -> Array:
     observed, noiseless = truths[..., :1], truths[..., 1:]
     above, through = outranking(y_pred.reshape(-1, y_pred.shape[-1]))
     votes = (through - above).reshape(y_pred.shape)
     leaders = jnp.where(votes == votes.max(-1, keepdims=True), y_pred, 2**31 - 1)
     main = leaders.min(-1, keepdims=True)
-    return _by_row(y_pred != observed, main != noiseless, y_pred != main, observed != noiseless)
+    return _by_row(
+        cells, y_pred != observed, main != noiseless, y_pred != main, observed != noiseless
+    )
 
 
-def _plan(y_true: ArrayLike, y_pred: ArrayLike, *, loss: Loss, **rows: Unpack[RowOptions]) -> Plan:
+@metric(Refits(), higher_is_better=None, smooth=None, name="bias_variance_decomposition")
+def _decompose(
+    y_true: ArrayLike, y_pred: ArrayLike, *, loss: Loss, **rows: Unpack[RowOptions]
+) -> Plan[BiasVariance]:
     parts = _squared_parts if loss == "squared" else _zero_one_parts
-    return Plan(lambda total: BiasVariance(*total.mean), Mean(parts))
+    return Plan(lambda total: BiasVariance(*total.mean), RowMean(parts))
 
 
-_plan.__name__ = "bias_variance_decomposition"
-_decompose = metric(Ensemble(), higher_is_better=None)(_plan)
-
-
+@documented
 def bias_variance_decomposition(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -68,7 +88,7 @@ def bias_variance_decomposition(
     y_noiseless: ArrayLike | None = None,
     **rows: Unpack[RowOptions],
 ) -> BiasVariance:
-    """`.loss`, `.bias`, `.variance` and `.noise` of predictions of shape (models, n).
+    """The loss of many fits of one model, split into bias, variance and noise.
 
     For the squared loss, bias is the squared error of the mean prediction, and variance the spread
     about that mean. Given `y_noiseless`, bias is measured against it, and noise is what then
@@ -78,11 +98,20 @@ def bias_variance_decomposition(
     is the most frequent, and on ties the least. Bias is how often it is wrong, variance how often a
     model departs from it, and noise how often `y_true` departs from `y_noiseless`.
 
+    Args:
+        y_true: The observed truth, of shape (n,) or (n, *outputs).
+        y_pred: The predictions, with a first axis of models before that shape.
+        loss: "squared" for values, or "zero_one" for labels.
+        y_noiseless: The truth without its noise, if that is known.
+
+    Returns:
+        A `BiasVariance`.
+
     >>> jm.bias_variance_decomposition([0, 0], [[1, 1], [3, 3]])
     BiasVariance(loss=5.0, bias=4.0, variance=1.0, noise=0.0)
     """
     noiseless = y_true if y_noiseless is None else y_noiseless
-    truths = side_by_side({"y_true": y_true, "y_noiseless": noiseless}, [y_pred, *rows.values()])
+    truths = side_by_side({"y_true": y_true, "y_noiseless": noiseless}, {"y_pred": y_pred, **rows})
     fits = as_array("y_pred", y_pred, has_jax(truths))
     shape = truths.shape[:-1]
     if fits.ndim < 2 or not alike(shape, fits.shape[1:]):

@@ -1,50 +1,50 @@
 """Scores that compare a model's error with that of the best constant prediction."""
 
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Unpack
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.options import (
-    ArrayLike,
-    Fraction,
-    Multioutput,
-    RowOptions,
-    output_weights,
-)
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.values import Values
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.diagnostics import Noted, noted, on_value
+from jaxmetrics.core.options import Fraction, Multioutput, RowOptions, output_weights
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.types import ArrayLike, Number, Score
+from jaxmetrics.inputs.values import Values
 from jaxmetrics.metrics.errors import pinball, squared
 from jaxmetrics.metrics.outputs import needs_two_rows, over_outputs, share_explained
+from jaxmetrics.statistics.arithmetic import difference
 from jaxmetrics.statistics.base import Bound
 from jaxmetrics.statistics.moments import Centred, Moments
 from jaxmetrics.statistics.order import Read
 from jaxmetrics.statistics.quantiles import Distribution, Sample
 from jaxmetrics.statistics.sums import Mean, RowCount, Total
 
-score = metric(Values(), higher_is_better=True)
+score = metric(Values(), higher_is_better=True, smooth="already")
 VarianceMultioutput = Annotated[
     str | ArrayLike, output_weights("raw_values", "uniform_average", "variance_weighted")
 ]
 
 
-def _truth(y_true: Array, y_pred: Array) -> tuple[Array]:
+def truth_alone(y_true: Array, y_pred: Array) -> tuple[Array]:
     return (y_true,)
 
 
 def _residual(y_true: Array, y_pred: Array) -> tuple[Array]:
-    return (y_true - y_pred,)
+    return (difference(y_true, y_pred),)
 
 
-def _of_variance(missed: Array, truth: Centred, multioutput: Any, force_finite: bool) -> Array:
-    (variance,) = truth.variances
-    scores = share_explained(missed, variance, force_finite)
-    if isinstance(multioutput, str) and multioutput == "variance_weighted":
-        multioutput = jnp.where((variance == 0).all(), 1, variance)
-        # Unforced, a constant output's NaN or -inf must show, though its weight is zero.
-        return over_outputs(scores, multioutput) + jnp.where(variance.any(), 0 * scores.sum(), 0)
-    return over_outputs(scores, multioutput)
+def _of_variance(scores: Noted, truth: Centred, multioutput: Multioutput) -> Array | Noted:
+    (variance,), weight = truth.variances, truth.weight.value
+    if not (isinstance(multioutput, str) and multioutput == "variance_weighted"):
+        return over_outputs(scores, multioutput, weight)
+    variance, own = (jnp.where(weight > 0, x, 0) for x in (variance, scores.value))
+    mean = over_outputs(own, jnp.where((variance == 0).all(), 1, variance), weight)
+    # Unforced, a constant output's NaN or -inf must show, though its weight is zero.
+    shown = on_value(lambda x: x + jnp.where(variance.any(), 0 * own.sum(), 0), mean)
+    return noted(
+        shown, *(x._replace(applies=(x.applies | (weight == 0)).all()) for x in scores.notes)
+    )
 
 
 @score
@@ -55,22 +55,24 @@ def r2_score(
     multioutput: VarianceMultioutput = "uniform_average",
     force_finite: bool = True,
     **rows: Unpack[RowOptions],
-) -> Plan:
+) -> Plan[Score]:
     """The coefficient of determination, 1 − MSE / Var(y_true).
 
-    A constant truth scores 1 if it is predicted exactly and 0 if not, or NaN and −inf with
-    `force_finite=False`. A single row gives NaN. `multioutput` may also be "variance_weighted".
+    A single row gives NaN.
+
+    Args:
+        multioutput: "uniform_average", "variance_weighted", "raw_values" for a result for each
+            output, or a weight for each.
 
     >>> jm.r2_score([0, 1, 2, 3], [0.5, 1, 2, 2.5])
     0.9
     """
 
-    def finish(error: Total, truth: Centred, count: Array) -> Array:
-        return needs_two_rows(
-            _of_variance(error.mean, truth, multioutput, force_finite), count, "R²"
-        )
+    def finish(error: Total, truth: Centred, count: Array) -> Array | Noted:
+        scores = share_explained(error.mean, truth.variances[0], "R²", force_finite)
+        return _of_variance(needs_two_rows(scores, count, "R²"), truth, multioutput)
 
-    return Plan(finish, Mean(squared), Moments(_truth), RowCount())
+    return Plan(finish, Mean(squared), truth=Moments(truth_alone), count=RowCount())
 
 
 @score
@@ -81,30 +83,37 @@ def explained_variance_score(
     multioutput: VarianceMultioutput = "uniform_average",
     force_finite: bool = True,
     **rows: Unpack[RowOptions],
-) -> Plan:
-    """1 − Var(y_true − y_pred) / Var(y_true): `r2_score`, but forgiving a constant offset.
+) -> Plan[Score]:
+    """1 − Var(y_true − y_pred) / Var(y_true): R², but forgiving a constant offset.
+
+    Args:
+        multioutput: "uniform_average", "variance_weighted", "raw_values" for a result for each
+            output, or a weight for each.
 
     >>> jm.explained_variance_score([1, 2, 3], [11, 12, 13])
     1.0
     """
-    return Plan(
-        lambda error, truth: _of_variance(error.variances[0], truth, multioutput, force_finite),
-        Moments(_residual),
-        Moments(_truth),
-    )
+
+    def finish(error: Centred, truth: Centred) -> Array | Noted:
+        (missed,), (variance,) = error.variances, truth.variances
+        scores = share_explained(missed, variance, "the explained variance", force_finite)
+        return _of_variance(scores, truth, multioutput)
+
+    return Plan(finish, Moments(_residual), truth=Moments(truth_alone))
 
 
-def _loss_of_quantile(sample: Sample, alpha: Any) -> Total:
-    return Total(*sample.mean(Bound(pinball, alpha), sample.quantile(alpha)))
+def _loss_of_quantile(sample: Sample, alpha: Number) -> Total:
+    """The loss is the same at both neighbours, which unlike their midpoint need no rounding."""
+    return Total(*sample.mean(Bound(pinball, alpha), sample.neighbours(alpha)[0]))
 
 
-def _of_pinball(alpha: Any, multioutput: Any) -> Plan:
-    def finish(model: Total, constant: Total, count: Array) -> Array:
-        scores = over_outputs(share_explained(model.sum, constant.sum), multioutput)
-        return needs_two_rows(scores, count, "D²")
+def _of_pinball(alpha: Number, multioutput: Multioutput) -> Plan[Score]:
+    def finish(model: Total, baseline: Total, count: Array) -> Array | Noted:
+        scores = needs_two_rows(share_explained(model.sum, baseline.sum, "D²"), count, "D²")
+        return over_outputs(scores, multioutput, model.weight)
 
-    baseline = Read(Distribution(_truth), Bound(_loss_of_quantile, alpha))
-    return Plan(finish, Mean(Bound(pinball, alpha)), baseline, RowCount())
+    constant = Read(Distribution(truth_alone), Bound(_loss_of_quantile, alpha))
+    return Plan(finish, Mean(Bound(pinball, alpha)), baseline=constant, count=RowCount())
 
 
 @score
@@ -115,11 +124,14 @@ def d2_pinball_score(
     alpha: Fraction = 0.5,
     multioutput: Multioutput = "uniform_average",
     **rows: Unpack[RowOptions],
-) -> Plan:
+) -> Plan[Score]:
     """1 − the pinball loss over that of always predicting the truth's `alpha` quantile.
 
     If that constant has no loss, the score is 1 for a model with none and otherwise 0. A single
     row gives NaN.
+
+    Args:
+        alpha: The quantile that is predicted, from 0 to 1.
 
     >>> jm.d2_pinball_score([0, 4, 8], [0, 4, 6], alpha=0.75)
     0.5
@@ -134,7 +146,7 @@ def d2_absolute_error_score(
     *,
     multioutput: Multioutput = "uniform_average",
     **rows: Unpack[RowOptions],
-) -> Plan:
+) -> Plan[Score]:
     """1 − the mean absolute error over that of always predicting the truth's median.
 
     >>> jm.d2_absolute_error_score([0, 4, 8], [0, 4, 6])

@@ -1,38 +1,37 @@
 """Cross-entropy and its relatives, from logits."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Unpack
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.options import (
-    ArrayLike,
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.options import (
+    LogitOptions,
     Multilabel,
     NonNegative,
-    Number,
-    Numeric,
+    NumberOption,
     RowOptions,
+    fraction,
     is_finite,
 )
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.targets import Head, Targets
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.logits import Distributions, Head, Targets
+from jaxmetrics.inputs.types import ArrayLike, Number, Scalar
 from jaxmetrics.kernels.softmax import argmax_rows, softmax_loss
 from jaxmetrics.metrics.outputs import mean_of
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import Bound
-from jaxmetrics.statistics.sums import LongMean
+from jaxmetrics.statistics.sums import CellMean
 
-loss = metric(Targets(), higher_is_better=False)
-Smoothing = Annotated[
-    Number, Numeric("from 0 to 1", lambda x: (x >= 0) & (x <= 1), specialise=True)
-]
+loss = metric(Targets(), higher_is_better=False, smooth="already")
+Smoothing = Annotated[Number, NumberOption("from 0 to 1", fraction, specialise=True)]
 Alpha = Annotated[
     ArrayLike | None,
-    Numeric(
+    NumberOption(
         "from 0 to 1, or a non-negative weight for each class",
         lambda x: (x >= 0) & (is_finite(x) if np.ndim(x) else x <= 1),
         ndims=(0, 1),
@@ -51,18 +50,18 @@ def _surprises(z: Array) -> Array:
     return softmax_loss(z, leader)[0][:, None] + (top - z)
 
 
-def _weighed(share: Any, surprise: Array, shape: Shape = lambda x: x) -> Array:
+def _weighed(share: Number, surprise: Array, shape: Shape = lambda x: x) -> Array:
     """An outcome that is not asked for costs nothing, even if the model rules it out."""
     return share * shape(jnp.where((share == 0) & jnp.isinf(surprise), 0, surprise))
 
 
 def _over_sigmoids(on: Array, off: Array, z: Array, shape: Shape = lambda x: x) -> Array:
     z = real(z)
-    both = _weighed(on, jax.nn.softplus(-z), shape) + _weighed(off, jax.nn.softplus(z), shape)
-    return both.mean(1)
+    return _weighed(on, jax.nn.softplus(-z), shape) + _weighed(off, jax.nn.softplus(z), shape)
 
 
-def entropy_of_rows(y_true: Array, head: Head, smoothing: Any = 0.0) -> Array:
+def entropies(y_true: Array, head: Head, smoothing: Number = 0.0) -> Array:
+    """One for each row, or for sigmoids one for each cell."""
     z = head.logits
     if not head.softmax:
         on, off = (y * (1 - smoothing) + smoothing / 2 for y in (y_true, 1 - y_true))
@@ -75,15 +74,18 @@ def entropy_of_rows(y_true: Array, head: Head, smoothing: Any = 0.0) -> Array:
     return _weighed(1 - smoothing, own) + _weighed(smoothing, _surprises(z).mean(1))
 
 
-def _focused(surprise: Array, gamma: Any) -> Array:
+def _focused(surprise: Array, gamma: Number) -> Array:
     """(1 − p)^γ · −log p, with a finite slope at p = 1 and at p = 0."""
-    between = (surprise > 0) & (surprise < CERTAIN)
+    # The second derivative of the logarithm overflows below this floor, where the loss is nil.
+    floor = float(jnp.finfo(surprise.dtype).tiny) ** 0.4
+    between = (surprise > floor) & (surprise < CERTAIN)
     doubt = -jnp.expm1(-jnp.where(between, surprise, 1))
     factor = jnp.exp(gamma * jnp.log(doubt))
-    return surprise * jnp.where(between, factor, real((surprise > 0) | (gamma == 0)))
+    tiny = lax.stop_gradient(jnp.minimum(surprise, floor) ** gamma)
+    return surprise * jnp.where(between, factor, jnp.where(surprise > floor, 1, tiny))
 
 
-def _focal(y_true: Array, head: Head, gamma: Any, alpha: Any) -> Array:
+def _focal(y_true: Array, head: Head, gamma: Number, alpha: Alpha) -> Array:
     z, shape = head.logits, Bound(_focused, gamma)
     classes = z.shape[1] if head.softmax else 2
     weights = jnp.ones(classes, float) if alpha is None else real(alpha)
@@ -106,21 +108,20 @@ def cross_entropy(
     label_smoothing: Smoothing = 0.0,
     multilabel: Multilabel = None,
     **rows: Unpack[RowOptions],
-) -> Plan:
+) -> Plan[Scalar]:
     """The mean of −Σ y log p, in nats, computed from the logits and never through probabilities.
 
-    - (n,) integer labels and (n, k) logits: softmax.
-    - (n,) truth in [0, 1] and one logit a sample: sigmoid.
-    - (n, k) truth: one-hot or soft with `multilabel=False`; with True, k independent sigmoids,
-      whose losses are averaged.
+    Integer classes take a softmax over the logits, and a single logit a sigmoid. A table of truth
+    is one-hot or soft with `multilabel=False`. With True its labels are independent sigmoids, and
+    the loss is the mean over all cells. Tokens need `sample_ndim=2`, and their padding `where=`.
 
-    `label_smoothing` moves that share of the truth evenly onto all classes. A logit of −inf rules
-    a class out. Tokens need `sample_ndim=2`, and their padding `where=`.
+    Args:
+        label_smoothing: The share of the truth to spread evenly over all classes.
 
     >>> jm.cross_entropy([2], logits=[[0, -np.inf, 0]])
     0.6931...
     """
-    return mean_of(Bound(entropy_of_rows, label_smoothing), kind=LongMean)
+    return mean_of(CellMean(Bound(entropies, label_smoothing), long=True))
 
 
 @loss
@@ -130,13 +131,13 @@ def perplexity(
     logits: ArrayLike,
     multilabel: Multilabel = None,
     **rows: Unpack[RowOptions],
-) -> Plan:
-    """The exponential of `cross_entropy`, pooled over all tokens.
+) -> Plan[Scalar]:
+    """The exponential of the cross-entropy, pooled over all tokens.
 
     >>> round(jm.perplexity([[0, 3]], logits=np.zeros((1, 2, 4)), sample_ndim=2), 6)
     4.0
     """
-    return Plan(lambda total: jnp.exp(total.mean), LongMean(Bound(entropy_of_rows, 0.0)))
+    return Plan(lambda total: jnp.exp(total.mean), CellMean(Bound(entropies, 0.0), long=True))
 
 
 @loss
@@ -148,13 +149,59 @@ def focal_loss(
     alpha: Alpha = None,
     multilabel: Multilabel = None,
     **rows: Unpack[RowOptions],
-) -> Plan:
-    """The mean of −Σ α y (1 − p)^γ log p: `cross_entropy` with easy rows turned down (Lin et al.).
+) -> Plan[Scalar]:
+    """The mean of −Σ α y (1 − p)^γ log p: cross-entropy with easy rows turned down (Lin et al.).
 
-    Shapes are as for `cross_entropy`. `alpha` is a weight for each class, or for sigmoids and two
-    classes the weight of the positive, the negative getting 1 − α.
+    A soft target y is a mixture of hard ones: the loss is y times that of a positive, plus 1 − y
+    times that of a negative, each with its own factor (1 − p)^γ. So with γ > 0 it is least not at
+    p = y, but nearer to 0.5.
+
+    Args:
+        gamma: How strongly easy rows are turned down. At 0 this is the cross-entropy.
+        alpha: A weight for each class; or for sigmoids and two classes, that of the positive, the
+            negative getting 1 − alpha.
 
     >>> jm.focal_loss([1], logits=[0.0])
     0.1732...
     """
-    return mean_of(Bound(_focal, gamma, alpha), kind=LongMean)
+    return mean_of(CellMean(Bound(_focal, gamma, alpha), long=True))
+
+
+def _divergences(y_true: Array, head: Head, true_logits: bool) -> Array:
+    if y_true.shape != head.values.shape:
+        return entropies(y_true, head)  # One-hot truth has no entropy of its own.
+    teacher = Head(y_true, head.softmax, not true_logits)
+
+    def surprises(x: Head) -> Array:
+        z = real(x.logits)
+        return _surprises(z) if head.softmax else jax.nn.softplus(jnp.stack([z, -z], axis=-1))
+
+    own, other = surprises(teacher), surprises(head)
+    possible = own < jnp.inf
+    own = jnp.where(possible, own, 0)
+    return jnp.where(possible, _weighed(jnp.exp(-own), jnp.where(possible, other, 0) - own), 0).sum(
+        -1
+    )
+
+
+@metric(Distributions(), higher_is_better=False, smooth="already")
+def kl_divergence(
+    y_true: ArrayLike,
+    y_proba: ArrayLike | None = None,
+    *,
+    true_logits: bool = False,
+    **rows: Unpack[LogitOptions],
+) -> Plan[Scalar]:
+    """The mean of Σ p log(p / q), in nats, from the reference p to the model's q.
+
+    For distillation, pass the teacher's logits with `true_logits=True` and the student's as
+    `logits=`, both divided by the temperature. Nothing then passes through probabilities.
+
+    Args:
+        true_logits: Whether `y_true` holds logits, and not probabilities.
+        multilabel: True if the columns are independent (sigmoids), and not one distribution.
+
+    >>> jm.kl_divergence([[1.0, 0.0]], logits=[[0.0, 0.0]])
+    0.6931...
+    """
+    return mean_of(CellMean(Bound(_divergences, true_logits), long=True))

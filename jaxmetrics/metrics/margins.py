@@ -1,25 +1,26 @@
 """How the true class's score stands against its rivals in the same row."""
 
-from typing import Any, Unpack
+from typing import Literal, Unpack
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.notes import warn_if
-from jaxmetrics.definition.options import ArrayLike, Count, LabelList, RowOptions
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.base import Logits
-from jaxmetrics.definition.readers.scores import BINARY, MULTICLASS, Scores
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.diagnostics import Noted, noted, warn_if
+from jaxmetrics.core.options import Count, LabelList, LogitOptions, RowOptions
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.scores import Decisions, Logits, TopScores, values_of
+from jaxmetrics.inputs.types import ArrayLike, Scalar
 from jaxmetrics.kernels.keys import order_key
-from jaxmetrics.metrics.areas import one_hot
-from jaxmetrics.metrics.outputs import mean_of, mean_or_sum
+from jaxmetrics.kernels.pairwise import finite_scores, soft_step
+from jaxmetrics.kernels.rows import largest
+from jaxmetrics.kernels.sums import sum_each_row
+from jaxmetrics.metrics.outputs import mean_of, mean_or_sum, one_hot
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import Bound
-from jaxmetrics.statistics.sums import Mean, Total
-
-LAYOUTS = BINARY, MULTICLASS
+from jaxmetrics.statistics.cells import Cells
+from jaxmetrics.statistics.sums import Mean, RowMean, Total
 
 
 def _own(y_true: Array, scores: Array) -> Array:
@@ -36,42 +37,47 @@ def _hinge(y_true: Array, decision: Array) -> Array:
     return jnp.where(margin >= 1, 0, 1 - margin)
 
 
-def _values(y_score: Any) -> Array:
-    return y_score.values if isinstance(y_score, Logits) else y_score
-
-
-def _in_top(y_true: Array, y_score: Any, k: int, cut: float) -> Array:
-    scores = _values(y_score)
+def _in_top(
+    y_true: Array, y_score: Array | Logits, cells: Cells, k: int, cut: float, ties: str
+) -> Array:
+    scores, heat = values_of(y_score), cells.temperature
     if scores.ndim == 1:
-        return ((real(scores) > (0 if isinstance(y_score, Logits) else cut)) == y_true) | (k > 1)
+        lead = real(scores) - (0 if isinstance(y_score, Logits) else cut)
+        if heat is None or k > 1:
+            return ((lead > 0) == y_true) | (k > 1)
+        return soft_step(jnp.where(y_true, 1, -1) * finite_scores(lead), heat)
+    if heat is not None and k < scores.shape[1]:
+        # The true class is among the k best if it beats the k-th best of its rivals.
+        scores = finite_scores(scores)
+        rival = largest(jnp.where(one_hot(y_true, scores.shape[1]), -jnp.inf, scores), k)[:, -1]
+        return soft_step(_own(y_true, scores)[:, 0] - rival, heat)
     key, own = order_key(scores), order_key(_own(y_true, scores))
-    later = lax.broadcasted_iota(jnp.int32, key.shape, 1) > y_true[:, None]
-    return jnp.where(later, key >= own, key > own).sum(1, dtype=jnp.int32) < k
+    column = lax.broadcasted_iota(jnp.int32, key.shape, 1)
+    favoured = column > y_true[:, None] if ties == "last" else column < y_true[:, None]
+    return sum_each_row(jnp.where(favoured, key >= own, key > own))[0] < k
 
 
-def _not_probability(y_true: Array, y_score: Any) -> Array:
-    scores = _values(y_score)
+def _not_probability(y_true: Array, y_score: Array | Logits) -> Array:
+    scores = values_of(y_score)
     return (scores < 0) | (scores > 1) if scores.ndim == 1 else jnp.zeros(y_true.shape, bool)
 
 
-def _cannot_miss(y_true: Array, y_score: Any, k: int) -> Array:
-    return jnp.full(y_true.shape, k >= (_values(y_score).shape[1:] or (2,))[0])
+def _cannot_miss(y_true: Array, y_score: Array | Logits, k: int) -> Array:
+    return jnp.full(y_true.shape, k >= (values_of(y_score).shape[1:] or (2,))[0])
 
 
-@metric(
-    Scores("decision", LAYOUTS, greater_is_positive=True, sorts_labels=True), higher_is_better=False
-)
+@metric(Decisions(), higher_is_better=False, smooth="already")
 def hinge_loss(
     y_true: ArrayLike,
     pred_decision: ArrayLike,
     *,
     labels: LabelList = None,
     **rows: Unpack[RowOptions],
-) -> Plan:
+) -> Plan[Scalar]:
     """The mean of max(0, 1 − margin), the loss of a support vector machine.
 
     For (n,) decisions the margin is the decision, negated in a negative row. For (n, k) it is the
-    true class's lead over its best rival (Crammer and Singer), and `labels` names the columns.
+    true class's lead over its best rival (Crammer and Singer).
 
     >>> jm.hinge_loss([-1, 1], [-2.0, 0.5])
     0.25
@@ -79,35 +85,45 @@ def hinge_loss(
     return mean_of(_hinge)
 
 
-@metric(
-    Scores("decision", LAYOUTS, greater_is_positive=True, marks_logits=True), higher_is_better=True
-)
+@metric(TopScores(), higher_is_better=True, smooth="order")
 def top_k_accuracy_score(
     y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_score: ArrayLike | None = None,
     *,
     k: Count = 2,
     normalize: bool = True,
     labels: LabelList = None,
-    **rows: Unpack[RowOptions],
-) -> Plan:
+    ties: Literal["last", "first"] = "last",
+    **rows: Unpack[LogitOptions],
+) -> Plan[Scalar]:
     """The share of rows whose true class is among the `k` best of their (n, classes) scores.
 
-    Of equal scores the later column ranks higher, so ties inflate nothing. Binary (n,) scores are
-    cut at 0.5 if all lie in [0, 1], and at 0 if not.
+    Binary (n,) scores are cut at 0.5 if all lie in [0, 1], and at 0 if not.
+
+    Args:
+        k: How many of the best classes count.
+        ties: Which of equal scores ranks higher. "last" is scikit-learn's rule. "first" is that of
+            argmax, with which k=1 gives the accuracy.
 
     >>> jm.top_k_accuracy_score([0, 2], [[0.3, 0.6, 0.1], [0.5, 0.3, 0.2]], labels=[0, 1, 2])
     0.5
     """
 
-    def finish(hits: Total, certain: Total, *uncalibrated: Total) -> Array:
-        warn_if(certain.sum > 0, "k is at least the number of classes, so every row is a hit.")
-        if uncalibrated:
-            hits_at_zero, outside = uncalibrated
+    def finish(
+        hits: Total, certain: Total, hits_at_zero: Total | None = None, outside: Total | None = None
+    ) -> Noted:
+        if hits_at_zero is not None and outside is not None:
             hits = hits._replace(sum=jnp.where(outside.sum > 0, hits_at_zero.sum, hits.sum))
-        return mean_or_sum(hits, normalize)
+        note = warn_if(
+            certain.sum > 0, "k is at least the number of classes, so every row is a hit."
+        )
+        return noted(mean_or_sum(hits, normalize), note)
 
-    needs = [Mean(Bound(_in_top, k, 0.5)), Mean(Bound(_cannot_miss, k))]
-    if k == 1:
-        needs += [Mean(Bound(_in_top, k, 0.0)), Mean(_not_probability)]
-    return Plan(finish, *needs, is_mean=k > 1 or np.ndim(_values(y_score)) == 2)
+    return Plan(
+        finish,
+        RowMean(Bound(_in_top, k, 0.5, ties)),
+        certain=Mean(Bound(_cannot_miss, k)),
+        hits_at_zero=RowMean(Bound(_in_top, k, 0.0, ties)) if k == 1 else None,
+        outside=Mean(_not_probability) if k == 1 else None,
+        is_mean=k > 1 or np.ndim(values_of(y_score)) == 2,
+    )

@@ -1,124 +1,280 @@
-"""Where to operate a binary score: cost curves, the best threshold and the break-even point."""
+"""Operating points of a binary score: the best that a threshold can do under a constraint."""
 
-from typing import Unpack
+from collections.abc import Callable
+from typing import Annotated, NamedTuple, Unpack
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.notes import fail_if, warn_if
-from jaxmetrics.definition.options import ArrayLike, CostMatrix, Label, RowOptions
-from jaxmetrics.definition.plan import Padded, Plan
-from jaxmetrics.definition.readers.costs import matrix_size
-from jaxmetrics.definition.readers.scores import BINARY, Scores
-from jaxmetrics.kernels.scan import compact
-from jaxmetrics.metrics.curves import from_origin, scored, whole_curve
-from jaxmetrics.metrics.trapezoid import trapezoids
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.diagnostics import Noted, fail_if, noted, on_value, undefined_if
+from jaxmetrics.core.options import Fraction, NumberOption, PosLabel, RowOptions, fraction
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.scores import CurveScores
+from jaxmetrics.inputs.types import ArrayLike, Number, Scalar
+from jaxmetrics.metrics.curves import precision_of, scored
 from jaxmetrics.statistics.arithmetic import exactly_real, ratio, real
-from jaxmetrics.statistics.hull import upper_hull
+from jaxmetrics.statistics.base import Bound
 from jaxmetrics.statistics.order import Read
-from jaxmetrics.statistics.ranking import Curve, Ranking, Step, Sweep
+from jaxmetrics.statistics.ranking import Ranking, Step, Sweep
 
-ONE_SCORE = Scores("rank", (BINARY,), against_rest=True)
-
-
-def _envelope(curve: Curve) -> tuple[Array, Array, Array]:
-    """Each edge of the ROC hull is a vertex of the envelope: where its two ends cost the same."""
-    one_class = (curve.positives == 0) | (curve.negatives == 0)
-    warn_if(one_class, "y_true holds one class only, so the cost curve is NaN.")
-    curve = curve.rescaled()
-    _, tps, fps = from_origin([curve.score, *curve.only_live()])
-    index, _ = compact(upper_hull(fps, tps))
-    tps, fps = tps[index], fps[index]
-    width, rise = ratio(jnp.diff(fps), curve.negatives, 0), ratio(jnp.diff(tps), curve.positives, 0)
-    x, rest = ratio(width, width + rise, 0), ratio(rise, width + rise, 0)
-    misses = ratio(curve.positives - tps[1:], curve.positives, 0)
-    y = misses * x + ratio(fps[1:], curve.negatives, 0) * rest
-    # An upright or level edge has its vertex at an end of the curve, and both ends are added here.
-    index, count = compact(jnp.pad((width > 0) & (rise > 0), 1, constant_values=True))
-    x, y = jnp.pad(x, 1, constant_values=(0, 1))[index], jnp.pad(y, 1)[index]
-    return jnp.where(one_class, jnp.nan, x), jnp.where(one_class, jnp.nan, y), count
+operating = metric(CurveScores(), higher_is_better=True, smooth="order")
+OptionalFraction = Annotated[Number | None, NumberOption("from 0 to 1", fraction, words=(None,))]
+TopFraction = Annotated[Number, NumberOption("above 0 and at most 1", lambda x: (x > 0) & (x <= 1))]
 
 
-@metric(ONE_SCORE, higher_is_better=None)
-def cost_curve(
-    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Label = None, **rows: Unpack[RowOptions]
-) -> Plan:
-    """`(probability_cost, normalized_cost)`: the least cost at any threshold, for any costs.
-
-    A ROC point costs fnr · x + fpr · (1 − x), where the probability cost x is the positives' share
-    of class frequency times cost of error. These are the exact vertices of the lower envelope of
-    all such lines (Drummond and Holte, 2006), from (0, 0) to (1, 0). One class only gives NaN.
-    From JAX arrays the results have length n + 2.
-
-    >>> jm.cost_curve([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
-    (array([0. , 0.5, 1. ]), array([0.  , 0.25, 0.  ]))
-    """
-
-    def finish(curve: Curve) -> tuple[Padded, Padded]:
-        x, y, count = _envelope(curve)
-        return Padded(x, count), Padded(y, count)
-
-    return Plan(finish, whole_curve())
+class _Point(NamedTuple):
+    value: Array
+    threshold: Array
+    found: Array  # False if it is best to predict no positive.
+    positives: Array
+    negatives: Array
 
 
-@metric(ONE_SCORE, higher_is_better=False)
-def cost_curve_area(
-    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Label = None, **rows: Unpack[RowOptions]
-) -> Plan:
-    """The area under `cost_curve`: 0 for a perfect score, and 0.25 for one that tells nothing.
-
-    >>> jm.cost_curve_area([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
-    0.125
-    """
-    return Plan(lambda curve: trapezoids(*_envelope(curve)[:2]), whole_curve())
+def as_threshold(score: Array, found: Array) -> Noted:
+    """The score as a float, or infinity if no row is to be predicted positive."""
+    threshold = exactly_real(score)
+    note = fail_if(
+        found & jnp.isnan(threshold), "The threshold is an integer too large for a float."
+    )
+    return noted(jnp.where(found, threshold, jnp.inf), note)
 
 
-@metric(ONE_SCORE, higher_is_better=None)
-def best_threshold(
+def _totals(sweep: Sweep) -> tuple[Array, Array]:
+    """The positives and the negatives, for each entry and on the scale of its point."""
+    positives, negatives = (real(x) * sweep.scale for x in (sweep.positives, sweep.negatives))
+    return sweep.segments.spread(positives), sweep.segments.spread(negatives)
+
+
+def _at_most(a: Array, b: Array) -> Array:
+    """A constraint that is met exactly, as by 3 of 10 at 0.3, must not fail by a rounding."""
+    return a <= b * (1 + 2 * float(jnp.finfo(a.dtype).eps))
+
+
+def _best_point(sweep: Sweep, constraint: str, limit: Number) -> _Point:
+    """The best recall under a limit on fpr or precision, or the best precision at some recall."""
+    (tp, fp), (positives, negatives), rows = sweep.points(), _totals(sweep), sweep.segments
+    if constraint == "recall":
+        value, met, at_origin = (
+            precision_of(tp, fp),
+            _at_most(limit * positives, tp),
+            real(limit <= 0),
+        )
+    else:
+        met = (
+            _at_most(fp, limit * negatives)
+            if constraint == "fpr"
+            else _at_most(limit * (tp + fp), tp)
+        )
+        value, at_origin = ratio(tp, positives, 0), real(0)
+    best = (allowed := rows.only(met & sweep.live)).max(value)
+    place = jnp.arange(rows.size, dtype=jnp.int32)
+    first = ~allowed.only(_at_most(rows.spread(best), value)).max(~place)
+    score = sweep.score[jnp.minimum(first, rows.size - 1)]
+    found = best > at_origin
+    return _Point(jnp.where(found, best, at_origin), score, found, sweep.positives, sweep.negatives)
+
+
+def _needs_classes(value: Array | Noted, positives: Array, negatives: Array | None = None) -> Noted:
+    lacking = positives == 0 if negatives is None else (positives == 0) | (negatives == 0)
+    text = "has no positives" if negatives is None else "holds one class only"
+    note = undefined_if(lacking, f"y_true {text}, so the result is NaN.")
+    return noted(on_value(lambda x: jnp.where(lacking, jnp.nan, x), value), note)
+
+
+def _constrained(constraint: str, limit: Number, as_score: bool = False) -> Plan[Scalar]:
+    def finish(point: _Point) -> Noted:
+        value = as_threshold(point.threshold, point.found) if as_score else point.value
+        return _needs_classes(
+            value, point.positives, point.negatives if constraint == "fpr" else None
+        )
+
+    return Plan(finish, Read(Ranking(scored), Bound(_best_point, constraint, limit)))
+
+
+def _of_sweep(reading: Callable[[Sweep], Array], needs_negatives: bool) -> Plan[Scalar]:
+    def read(sweep: Sweep) -> tuple[Array, Array, Array | None]:
+        return reading(sweep), sweep.positives, sweep.negatives if needs_negatives else None
+
+    return Plan(lambda found: _needs_classes(*found), Read(Ranking(scored), read))
+
+
+def _recall_at_cut(sweep: Sweep, of_tp: Number, of_fp: Number, cut: Number) -> Array:
+    """The recall where `of_tp * tp + of_fp * fp` reaches `cut`. A tie there counts in proportion."""
+
+    def share_taken(step: Step) -> Array:
+        surplus = of_fp * step.fp - (cut - of_tp * step.tp)
+        return jnp.clip(1 - ratio(surplus, of_tp * step.gained + of_fp * step.tied, 0), 0, 1)
+
+    return sweep.share(ratio(sweep.total(share_taken), real(sweep.positives) * sweep.scale))
+
+
+@operating
+def recall_at_fpr(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
-    cost_matrix: CostMatrix,
-    pos_label: Label = None,
+    fpr: Fraction,
+    pos_label: PosLabel = None,
     **rows: Unpack[RowOptions],
-) -> Plan:
-    """The score at or above which predicting positive costs least; of equal costs, the highest.
+) -> Plan[Scalar]:
+    """The best recall of any threshold whose false positive rate is at most `fpr`.
 
-    `cost_matrix` is 2 × 2, with the truth on the rows and the negative class first. The threshold
-    is infinite if it is cheapest to predict no positive at all.
+    Nothing is interpolated. With one class only the result is NaN.
 
-    >>> jm.best_threshold([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9], cost_matrix=[[0, 1], [10, 0]])
+    Args:
+        fpr: The greatest false positive rate to allow.
+
+    >>> jm.recall_at_fpr([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9], fpr=0.25)
+    0.5
+    """
+    return _constrained("fpr", fpr)
+
+
+@operating
+def recall_at_precision(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    precision: Fraction,
+    pos_label: PosLabel = None,
+    **rows: Unpack[RowOptions],
+) -> Plan[Scalar]:
+    """The best recall of any threshold whose precision is at least `precision`, or 0 if none is.
+
+    Nothing is interpolated. With no positives the result is NaN.
+
+    Args:
+        precision: The least precision to allow.
+
+    >>> jm.recall_at_precision([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9], precision=0.6)
+    1.0
+    """
+    return _constrained("precision", precision)
+
+
+@operating
+def precision_at_recall(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    recall: Fraction,
+    pos_label: PosLabel = None,
+    **rows: Unpack[RowOptions],
+) -> Plan[Scalar]:
+    """The best precision of any threshold whose recall is at least `recall`.
+
+    Nothing is interpolated. With no positives the result is NaN.
+
+    Args:
+        recall: The least recall to allow. At 0 nothing need be predicted, which has precision 1.
+
+    >>> jm.precision_at_recall([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9], recall=0.75)
+    0.6666...
+    """
+    return _constrained("recall", recall)
+
+
+@metric(CurveScores(), higher_is_better=None, smooth=None)
+def threshold_at(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    fpr: OptionalFraction = None,
+    precision: OptionalFraction = None,
+    recall: OptionalFraction = None,
+    pos_label: PosLabel = None,
+    **rows: Unpack[RowOptions],
+) -> Plan[Scalar]:
+    """The score at or above which to predict positive, so as to do best under one constraint.
+
+    Of equally good thresholds it is the highest. It is infinite if it is best to predict no
+    positive at all.
+
+    Args:
+        fpr: Get the best recall at no more than this false positive rate.
+        precision: Get the best recall at no less than this precision.
+        recall: Get the best precision at no less than this recall.
+
+    >>> jm.threshold_at([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9], recall=0.75)
     0.3
     """
-    matrix_size(cost_matrix, 2)
-
-    def finish(curve: Curve) -> Array:
-        (true_negative, false_alarm), (miss, hit) = real(cost_matrix)
-        cost = (false_alarm - true_negative) * real(curve.fps) - (miss - hit) * real(curve.tps)
-        cost = jnp.where(curve.live, cost, jnp.inf)
-        best = jnp.argmin(cost)
-        threshold = exactly_real(curve.score[best])
-        fail_if(jnp.isnan(threshold), "The best threshold is an integer too large for a float.")
-        return jnp.where(cost[best] < 0, threshold, jnp.inf)
-
-    return Plan(finish, whole_curve())
+    limits = {"fpr": fpr, "precision": precision, "recall": recall}
+    given = [(name, limit) for name, limit in limits.items() if limit is not None]
+    if len(given) != 1:
+        raise ValueError("threshold_at takes exactly one of fpr=, precision= and recall=.")
+    return _constrained(*given[0], as_score=True)
 
 
-def _break_even(sweep: Sweep) -> Array:
-    positives = real(sweep.positives) * sweep.scale
+@operating
+def ks_statistic(
+    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: PosLabel = None, **rows: Unpack[RowOptions]
+) -> Plan[Scalar]:
+    """The Kolmogorov-Smirnov distance between the two classes' scores: the greatest |tpr − fpr|.
 
-    def share_taken(step: Step) -> Array:
-        surplus = step.fp - (sweep.segments.spread(positives) - step.tp)
-        return jnp.clip(1 - ratio(surplus, step.gained + step.tied, 0), 0, 1)
+    With one class only the result is NaN.
 
-    return ratio(sweep.total(share_taken), positives)
+    >>> jm.ks_statistic([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
+    0.5
+    """
+
+    def distance(sweep: Sweep) -> Array:
+        tpr, fpr = (
+            ratio(x, total, 0) for x, total in zip(sweep.points(), _totals(sweep), strict=True)
+        )
+        return sweep.share(jnp.maximum(sweep.segments.only(sweep.live).max(abs(tpr - fpr)), 0))
+
+    return _of_sweep(distance, needs_negatives=True)
 
 
-@metric(ONE_SCORE, higher_is_better=True)
+@metric(CurveScores(), higher_is_better=False, smooth="order")
+def equal_error_rate(
+    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: PosLabel = None, **rows: Unpack[RowOptions]
+) -> Plan[Scalar]:
+    """The rate at which false positives and false negatives are equally frequent in their classes.
+
+    It is where the ROC curve, with its points joined by straight lines, meets fpr = 1 − tpr. With
+    one class only the result is NaN.
+
+    >>> jm.equal_error_rate([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
+    0.5
+    """
+
+    def rate(sweep: Sweep) -> Array:
+        positives, negatives = _totals(sweep)
+        return 1 - _recall_at_cut(sweep, negatives, positives, positives * negatives)
+
+    return _of_sweep(rate, needs_negatives=True)
+
+
+@operating
+def lift_score(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    fraction: TopFraction,
+    pos_label: PosLabel = None,
+    **rows: Unpack[RowOptions],
+) -> Plan[Scalar]:
+    """How many times as frequent positives are in the best-scored rows as in all.
+
+    A row or a tie that the cut falls inside counts in proportion. No positives give NaN.
+
+    Args:
+        fraction: The share of the rows, or of their weight, to take from the top.
+
+    >>> jm.lift_score([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9], fraction=0.25)
+    2.0
+    """
+    return _of_sweep(
+        lambda x: _recall_at_cut(x, 1, 1, fraction * sum(_totals(x))) / fraction, False
+    )
+
+
+@operating
 def break_even_point(
-    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Label = None, **rows: Unpack[RowOptions]
-) -> Plan:
+    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: PosLabel = None, **rows: Unpack[RowOptions]
+) -> Plan[Scalar]:
     """The value at which precision equals recall: as many predicted positive as are positive.
 
     If that cut falls inside a tie, the tied rows count in proportion. No positives give NaN.
@@ -126,9 +282,4 @@ def break_even_point(
     >>> jm.break_even_point([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     0.5
     """
-
-    def finish(value: Array) -> Array:
-        warn_if(jnp.isnan(value), "y_true has no positives, so the break-even point is NaN.")
-        return value
-
-    return Plan(finish, Read(Ranking(scored), _break_even))
+    return _of_sweep(lambda sweep: _recall_at_cut(sweep, 1, 1, _totals(sweep)[0]), False)

@@ -1,26 +1,25 @@
 """Proper scoring rules for predicted probabilities, and the share of them that a model explains."""
 
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.notes import warn_if
-from jaxmetrics.definition.options import ArrayLike, Label, LabelList, Multilabel, RowOptions
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.base import Logits
-from jaxmetrics.definition.readers.scores import Scores
-from jaxmetrics.definition.readers.targets import Head
-from jaxmetrics.metrics.areas import one_hot
-from jaxmetrics.metrics.losses import entropy_of_rows
-from jaxmetrics.metrics.outputs import mean_or_sum, needs_two_rows, share_explained
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.diagnostics import Note, Noted, noted, undefined_if, warn_if
+from jaxmetrics.core.options import LabelList, Multilabel, PosLabel, RowOptions
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.logits import Head
+from jaxmetrics.inputs.scores import Likelihoods, Logits, Probabilities, values_of
+from jaxmetrics.inputs.types import ArrayLike, Scalar
+from jaxmetrics.metrics.losses import entropies
+from jaxmetrics.metrics.outputs import mean_or_sum, needs_two_rows, one_hot, share_explained
 from jaxmetrics.statistics.arithmetic import others, ratio, real
-from jaxmetrics.statistics.base import Bound
+from jaxmetrics.statistics.base import Bound, Function
 from jaxmetrics.statistics.sums import Mean, RowCount, Total
 
-LIKELIHOOD = Scores("likelihood", greater_is_positive=True, sorts_labels=True)
-PROBABILITY = Scores("probability", greater_is_positive=True, sorts_labels=True)
+LIKELIHOOD = Likelihoods()
+PROBABILITY = Probabilities()
 
 
 def _resolution(p: Array) -> float:
@@ -33,8 +32,8 @@ def _log_loss(y_true: Array, y_proba: Array | Logits) -> Array:
     if isinstance(y_proba, Logits):
         (z,) = y_proba
         if z.ndim == 1:
-            return entropy_of_rows(real(y_true)[:, None], Head(z[:, None], False, False))
-        return entropy_of_rows(y_true, Head(z, True, False))
+            return entropies(real(y_true)[:, None], Head(z[:, None], False, False))[:, 0]
+        return entropies(y_true, Head(z, True, False))
     eps = _resolution(y_proba)
     if y_true.ndim < y_proba.ndim:
         y_proba = jnp.take_along_axis(y_proba, y_true[:, None], axis=1, mode="clip")[:, 0]
@@ -47,13 +46,13 @@ def _log_loss(y_true: Array, y_proba: Array | Logits) -> Array:
 
 def _indicators(y_true: Array, y_proba: Array | Logits) -> Array:
     """The truth with a column for each class."""
-    scores = y_proba.values if isinstance(y_proba, Logits) else y_proba
+    scores = values_of(y_proba)
     if y_true.ndim == 2:
         return y_true
     return one_hot(y_true.astype(jnp.int32), 2 if scores.ndim == 1 else scores.shape[1])
 
 
-def _brier(y_true: Array, y_proba: Array, scale_by_half: Any) -> Array:
+def _brier(y_true: Array, y_proba: Array, scale_by_half: str | bool) -> Array:
     if y_proba.ndim == 1:
         total = 2 * (real(y_true) - real(y_proba)) ** 2
     else:
@@ -68,38 +67,43 @@ def _unnormalised(y_true: Array, y_proba: Array | Logits) -> Array:
     return abs(real(y_proba).sum(1) - 1) > _resolution(y_proba) ** 0.5
 
 
-def _warn_unnormalised(strays: Total) -> None:
-    warn_if(strays.sum > 0, "Some rows of y_proba do not sum to 1. Are these probabilities?")
+def _warn_unnormalised(strays: Total) -> Note:
+    return warn_if(strays.sum > 0, "Some rows of y_proba do not sum to 1. Are these probabilities?")
 
 
-def _mean_loss(term: Any, normalize: bool = True) -> Plan:
-    def finish(loss: Total, strays: Total) -> Array:
-        _warn_unnormalised(strays)
-        return mean_or_sum(loss, normalize)
+def _mean_loss(term: Function, normalize: bool = True) -> Plan[Scalar]:
+    def finish(loss: Total, strays: Total) -> Noted:
+        return noted(mean_or_sum(loss, normalize), _warn_unnormalised(strays))
 
-    return Plan(finish, Mean(term), Mean(_unnormalised), is_mean=True)
+    return Plan(finish, Mean(term), strays=Mean(_unnormalised), is_mean=True)
 
 
 def _labels_short_of_one(y_true: Array, y_proba: Array | Logits) -> Array:
     return 1 - real(_indicators(y_true, y_proba)).sum(1)
 
 
-def _against_frequencies(term: Any, baseline: Any) -> Plan:
+def _against_frequencies(term: Function, baseline: Function) -> Plan[Scalar]:
     """`baseline(own, rest)` is a class's part in the total loss of predicting the frequencies."""
 
-    def finish(loss: Total, strays: Total, classes: Total, short: Total, count: Array) -> Array:
-        _warn_unnormalised(strays)
+    def finish(loss: Total, strays: Total, classes: Total, short: Total, count: Array) -> Noted:
         own = real(classes.sum)
         rest = jnp.maximum(others(own) + short.sum, 0)
-        warn_if(((own == 0) | (rest == 0)).all(), "y_true is constant, so D² has no meaning.")
-        score = share_explained(loss.sum, baseline(own, rest).sum(), force_finite=False)
-        return needs_two_rows(score, count, "D²")
+        constant = ((own == 0) | (rest == 0)).all()
+        score = share_explained(loss.sum, baseline(own, rest).sum(), "D²", force_finite=False)
+        note = undefined_if(constant, "y_true is constant, so D² has no meaning.")
+        return needs_two_rows(noted(score, _warn_unnormalised(strays), note), count, "D²")
 
-    means = map(Mean, (term, _unnormalised, _indicators, _labels_short_of_one))
-    return Plan(finish, *means, RowCount())
+    return Plan(
+        finish,
+        Mean(term),
+        strays=Mean(_unnormalised),
+        classes=Mean(_indicators),
+        short=Mean(_labels_short_of_one),
+        count=RowCount(),
+    )
 
 
-@metric(LIKELIHOOD, higher_is_better=False)
+@metric(LIKELIHOOD, higher_is_better=False, smooth="already")
 def log_loss(
     y_true: ArrayLike,
     y_proba: ArrayLike | None = None,
@@ -109,13 +113,11 @@ def log_loss(
     labels: LabelList = None,
     multilabel: Multilabel = None,
     **rows: Unpack[RowOptions],
-) -> Plan:
+) -> Plan[Scalar]:
     """The mean, or without `normalize` the sum, of −log of the true class's probability.
 
-    `y_proba` is (n,) for the positive class or (n, k) for the classes in sorted order, which
-    `labels` names if some are absent. The truth may be one-hot. Probabilities are kept one epsilon
-    of their type away from 0 and 1. `logits=` instead are used directly and never clipped; against
-    one-hot truth they need `multilabel=False`.
+    Probabilities are kept one epsilon of their type away from 0 and 1. `logits=` instead are used
+    directly and never clipped; against one-hot truth they need `multilabel=False`.
 
     >>> jm.log_loss([0, 1], [0.5, 0.5])
     0.6931...
@@ -123,19 +125,21 @@ def log_loss(
     return _mean_loss(_log_loss, normalize)
 
 
-@metric(PROBABILITY, higher_is_better=False)
+@metric(PROBABILITY, higher_is_better=False, smooth="already")
 def brier_score_loss(
     y_true: ArrayLike,
     y_proba: ArrayLike,
     *,
-    pos_label: Label = None,
+    pos_label: PosLabel = None,
     labels: LabelList = None,
     scale_by_half: Literal["auto", True, False] = "auto",
     **rows: Unpack[RowOptions],
-) -> Plan:
-    """The mean of Σ (p − y)² over the classes, with y one-hot. Shapes are as for `log_loss`.
+) -> Plan[Scalar]:
+    """The mean of Σ (p − y)² over the classes, with y one-hot.
 
-    `scale_by_half` halves it, by default for two classes, where it is then the mean of (p − y)².
+    Args:
+        scale_by_half: Whether to halve it. "auto" does for two classes, where it is then the mean
+            of (p − y)².
 
     >>> jm.brier_score_loss([0, 1], [0.5, 1.0])
     0.125
@@ -143,11 +147,11 @@ def brier_score_loss(
     return _mean_loss(Bound(_brier, scale_by_half))
 
 
-@metric(LIKELIHOOD, higher_is_better=True)
+@metric(LIKELIHOOD, higher_is_better=True, smooth="already")
 def d2_log_loss_score(
     y_true: ArrayLike, y_proba: ArrayLike, *, labels: LabelList = None, **rows: Unpack[RowOptions]
-) -> Plan:
-    """1 − `log_loss` over that of always predicting the classes' frequencies. One row gives NaN.
+) -> Plan[Scalar]:
+    """1 − the log loss over that of always predicting the classes' frequencies. One row gives NaN.
 
     >>> round(jm.d2_log_loss_score([0, 1], [0.75, 0.25]), 6)
     -1.0
@@ -160,16 +164,16 @@ def d2_log_loss_score(
     return _against_frequencies(_log_loss, entropy)
 
 
-@metric(PROBABILITY, higher_is_better=True)
+@metric(PROBABILITY, higher_is_better=True, smooth="already")
 def d2_brier_score(
     y_true: ArrayLike,
     y_proba: ArrayLike,
     *,
-    pos_label: Label = None,
+    pos_label: PosLabel = None,
     labels: LabelList = None,
     **rows: Unpack[RowOptions],
-) -> Plan:
-    """1 − `brier_score_loss` over that of predicting the classes' frequencies. One row gives NaN.
+) -> Plan[Scalar]:
+    """1 − the Brier score over that of predicting the classes' frequencies. One row gives NaN.
 
     >>> jm.d2_brier_score([0, 1], [0.25, 0.75])
     0.75

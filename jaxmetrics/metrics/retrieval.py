@@ -1,83 +1,143 @@
-"""How well each row's scores put its relevant items first. A row is a query, a column an item."""
+"""How well the scores of each list, such as a query's results, put its relevant items first.
 
-from typing import Any, Unpack
+Tied scores count as the mean over all their orders.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, Unpack
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jaxmetrics.definition.faults import gain_domain
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.options import ArrayLike, Count, Cutoff, Positive, RowOptions
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.scores import MULTICLASS, MULTILABEL, Scores
-from jaxmetrics.kernels.keys import order_key
-from jaxmetrics.kernels.rows import largest, outranking
-from jaxmetrics.metrics.areas import one_hot
-from jaxmetrics.metrics.outputs import mean_of
-from jaxmetrics.statistics.arithmetic import clamp, ratio, real
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.diagnostics import Note, Noted, fail_if, noted, on_value, undefined_if
+from jaxmetrics.core.options import Count, Cutoff, Positive, RowOptions
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.faults import gain_domain
+from jaxmetrics.inputs.lists import Lists
+from jaxmetrics.inputs.types import ArrayLike, Number, Scalar
+from jaxmetrics.metrics.outputs import one_hot
+from jaxmetrics.statistics.arithmetic import AnyArray, clamp, ratio, real
 from jaxmetrics.statistics.base import Bound
-from jaxmetrics.statistics.sums import Mean
+from jaxmetrics.statistics.cells import Cells
+from jaxmetrics.statistics.lists import Items, Ranked, Smooth, ranked_column, ranked_table
+from jaxmetrics.statistics.order import Read, Sorted
+from jaxmetrics.statistics.sums import RowMean, Total
 
-graded = metric(Scores("decision", (MULTILABEL,), graded=True), higher_is_better=True)
-relevance = metric(Scores("decision", (MULTICLASS, MULTILABEL), graded=True), higher_is_better=True)
-
-
-def _discounts(y_score: Array, k: int | None) -> np.ndarray:
-    return 1 / np.log2(2 + np.arange(min(y_score.shape[1], k or y_score.shape[1])))
-
-
-def _dcg(y_true: Array, y_score: Array, k: int | None, ignore_ties: bool) -> Array:
-    """Tied items share the discounts of the places that they fill."""
-    above, through = outranking(y_score, break_ties=ignore_ties)
-    running = np.append(0, np.cumsum(_discounts(y_score, k), dtype=np.longdouble))
-    # In two parts, so that a late discount is not lost in the difference of two large sums.
-    high = running.astype(y_true.dtype)
-    parts = (jnp.asarray(x) for x in (high, (running - high).astype(high.dtype)))
-    shared = sum(x.at[through].get(mode="clip") - x.at[above].get(mode="clip") for x in parts)
-    return (y_true * shared / real(through - above)).sum(1)
+of_lists = metric(Lists(), higher_is_better=True, smooth="order")
+Empty = Literal["zero", "skip"]
+Gain = Literal["linear", "exponential"]
 
 
-def _ndcg(y_true: Array, y_score: Array, k: int | None, ignore_ties: bool) -> Array:
-    discounts = real(_discounts(y_score, k))
-    ideal = (largest(y_true, len(discounts)) * discounts[None]).sum(1)
-    return clamp(ratio(_dcg(y_true, y_score, k, ignore_ties), ideal, 0), 0, 1)
+class _Rule(NamedTuple):
+    """How to score one list."""
+
+    score: Callable[[Ranked], Array]
+    k: int | None
+    gain: Gain = "linear"
+    break_ties: bool = False
+
+    def gains(self, grade: Array) -> Array:
+        return grade if self.gain == "linear" else jnp.exp2(grade) - 1
 
 
-def _relevant(y_true: Array, y_score: Array) -> Array:
-    return y_true > 0 if y_true.ndim == 2 else one_hot(y_true, y_score.shape[1])
+def _of_rows(y_true: Array, y_score: Array, cells: Cells, rule: _Rule, empty: Empty) -> Array:
+    """Each row's score. To skip some, it stands beside whether the row counts."""
+    gain = rule.gains(y_true if y_true.ndim == 2 else real(one_hot(y_true, y_score.shape[1])))
+    lists = ranked_table(gain, y_score, cells, rule.k, rule.break_ties)
+    value = rule.score(lists)
+    if empty == "zero":
+        return value
+    return jnp.stack([jnp.where(lists.relevant > 0, value, 0), real(lists.relevant > 0)], axis=1)
 
 
-def _found(y_true: Array, y_score: Array, k: int) -> Array:
-    """The relevant items among the best k, on average over the orders of ties."""
-    above, through = outranking(y_score)
-    chance = ratio(jnp.minimum(through, k) - jnp.minimum(above, k), through - above)
-    return jnp.where(_relevant(y_true, y_score), chance, 0).sum(1)
+def _of_groups(column: Sorted, rule: _Rule) -> tuple[Array, Array, Array]:
+    lists, rows = ranked_column(column, rule.gains, rule.k, rule.break_ties), column.rows
+    uneven = jnp.zeros_like(lists.relevant, bool)
+    if rows.weight is not None:
+        uneven = rows.max(rows.weight) > -rows.max(-rows.weight)
+    return rule.score(lists), lists.relevant, uneven
 
 
-def _recall(y_true: Array, y_score: Array, k: int) -> Array:
-    return ratio(_found(y_true, y_score, k), _relevant(y_true, y_score).sum(1), 0)
+def _items(y_true: Array, y_score: Array) -> tuple[Array, Array]:
+    return y_score, y_true
 
 
-def _reciprocal_rank(y_true: Array, y_score: Array, k: int | None) -> Array:
-    relevant, key = _relevant(y_true, y_score), order_key(y_score)
-    best = jnp.where(relevant, key, 0).max(1, keepdims=True)
-    above, tied, wanted = (
-        real(x.sum(1, keepdims=True)) for x in (key > best, key == best, relevant & (key == best))
+def _over_lists(
+    y_score: ArrayLike, rule: _Rule, empty: Empty, factor: Number = 1.0, signed: bool = False
+) -> Plan[Scalar]:
+    """The mean score of a table's rows, or the score of a single list. Gains may be `signed`."""
+    domain = None if signed else gain_domain
+
+    def skipped(nothing: Array) -> Note:
+        return undefined_if(
+            nothing, "No list has a relevant item, and empty='skip' leaves them out."
+        )
+
+    def of_table(total: Total) -> Array | Noted:
+        if empty == "zero":
+            return total.mean * factor
+        return noted(ratio(total.sum[0], total.sum[1]) * factor, skipped(total.sum[1] == 0))
+
+    def of_one_list(reading: tuple[Array, Array, Array]) -> Noted:
+        value, relevant, uneven = reading
+        nothing = (relevant == 0) & (empty == "skip")
+        text = "sample_weight is that of a whole list, so it must be the same for all its items."
+        return noted(
+            jnp.where(nothing, jnp.nan, value * factor), skipped(nothing), fail_if(uneven, text)
+        )
+
+    if np.ndim(y_score) == 2:
+        return Plan(of_table, RowMean(Bound(_of_rows, rule, empty)), domain=domain, is_mean=True)
+    return Plan(of_one_list, Read(Items(_items, keys=2), Bound(_of_groups, rule)), domain=domain)
+
+
+def _log_discount(rank: AnyArray) -> AnyArray:
+    return 1 / rank.__array_namespace__().log2(1 + rank)
+
+
+def _dcg(lists: Ranked) -> Array:
+    return lists.total(lists.gain * lists.discounted(_log_discount))
+
+
+def _ndcg(lists: Ranked) -> Array:
+    value = clamp(ratio(_dcg(lists), lists.ideal(_log_discount), 0), 0, 1)
+    return (
+        value
+        if isinstance(lists, Smooth)
+        else jnp.where(value > 1 - 4 * jnp.finfo(value.dtype).eps, clamp(value, 1, 1), value)
     )
-    # Going down a shuffled tie: the chance of a relevant item at each place, given none so far.
-    place = real(jnp.arange(min(key.shape[1], k or key.shape[1])))[None]
-    hazard = jnp.minimum(wanted / jnp.maximum(tied - place, 1), 1)
-    none_yet = jnp.pad(lax.cumprod(1 - hazard, axis=1)[:, :-1], ((0, 0), (1, 0)), constant_values=1)
-    rank = above + place + 1
-    return jnp.where(rank <= (k or jnp.inf), none_yet * hazard / rank, 0).sum(1)
 
 
-def _scaled(term: Any, factor: Any, **more: Any) -> Plan:
-    return Plan(lambda total: total.mean * factor, Mean(term), is_mean=True, **more)
+def _found(lists: Ranked) -> Array:
+    return lists.total(lists.hit * lists.within(lists.k or 0))
 
 
-@graded
+def _recall(lists: Ranked) -> Array:
+    return clamp(ratio(_found(lists), lists.relevant, 0), 0, 1)
+
+
+def _r_precision(lists: Ranked) -> Array:
+    found = lists.total(lists.hit * lists.within(lists.spread(lists.relevant)))
+    return clamp(ratio(found, lists.relevant, 0), 0, 1)
+
+
+def _average_precision(lists: Ranked, most: int | None) -> Array:
+    relevant = lists.relevant if most is None else jnp.minimum(lists.relevant, most)
+    return clamp(ratio(lists.total(lists.hit * lists.precision()), relevant, 0), 0, 1)
+
+
+def _reciprocal_rank(lists: Ranked) -> Array:
+    rank, chance = lists.first_hit()
+    return lists.total(chance / rank)
+
+
+def _any_hit(lists: Ranked) -> Array:
+    return clamp(lists.total(lists.first_hit()[1]), 0, 1)
+
+
+@of_lists
 def dcg_score(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -85,75 +145,154 @@ def dcg_score(
     k: Cutoff = None,
     log_base: Positive = 2,
     ignore_ties: bool = False,
+    gain: Gain = "linear",
+    empty: Empty = "zero",
     **rows: Unpack[RowOptions],
-) -> Plan:
-    """The mean over the rows of Σ gain / log(1 + rank), down to rank `k`, for (n, items) tables.
+) -> Plan[Scalar]:
+    """The discounted cumulative gain: the mean over the lists of Σ gain / log(1 + rank).
 
-    Tied items share their ranks' discounts. With `ignore_ties` the later column ranks higher.
+    Args:
+        log_base: The base of the logarithm.
 
     >>> jm.dcg_score([[1, 0, 4]], [[0.9, 0.5, 0.1]])
     3.0
     """
-    return _scaled(Bound(_dcg, k, ignore_ties), jnp.log2(real(log_base)))
+    rule = _Rule(_dcg, k, gain, ignore_ties)
+    return _over_lists(y_score, rule, empty, jnp.log2(real(log_base)), signed=True)
 
 
-@graded
+@of_lists
 def ndcg_score(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
     k: Cutoff = None,
     ignore_ties: bool = False,
+    gain: Gain = "linear",
+    empty: Empty = "zero",
     **rows: Unpack[RowOptions],
-) -> Plan:
-    """The mean of each row's `dcg_score` over that of the best order, or 0 if it has no gain.
+) -> Plan[Scalar]:
+    """The mean over the lists of Σ gain / log(1 + rank), over that of the list's best order.
 
     Gains must not be negative.
 
     >>> jm.ndcg_score([[0, 0, 1]], [[0.9, 0.5, 0.1]])
     0.5
     """
-    return mean_of(Bound(_ndcg, k, ignore_ties), domain=gain_domain)
+    return _over_lists(y_score, _Rule(_ndcg, k, gain, ignore_ties), empty)
 
 
-@relevance
+@of_lists
 def precision_at_k(
-    y_true: ArrayLike, y_score: ArrayLike, *, k: Count, **rows: Unpack[RowOptions]
-) -> Plan:
-    """The mean over the rows of the relevant items among the `k` best, divided by `k`.
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    k: Count,
+    empty: Empty = "zero",
+    **rows: Unpack[RowOptions],
+) -> Plan[Scalar]:
+    """The mean over the lists of the relevant items among the `k` best, divided by `k`.
 
-    Scores are (n, items). The truth is a table in which a positive entry is relevant, or the (n,)
-    columns of one relevant item a row. Ties count as the mean over all their orders.
+    Ties count as the mean over all their orders.
 
     >>> jm.precision_at_k([[1, 0, 1]], [[0.9, 0.5, 0.1]], k=2)
     0.5
     """
-    return _scaled(Bound(_found, k), 1 / k, domain=gain_domain)
+    plan = _over_lists(y_score, _Rule(_found, k), empty)
+    return plan.then(lambda found: on_value(lambda x: ratio(x, k), found))
 
 
-@relevance
+@of_lists
 def recall_at_k(
-    y_true: ArrayLike, y_score: ArrayLike, *, k: Count, **rows: Unpack[RowOptions]
-) -> Plan:
-    """The mean share of a row's relevant items that are among its `k` best, or 0 if it has none.
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    k: Count,
+    empty: Empty = "zero",
+    **rows: Unpack[RowOptions],
+) -> Plan[Scalar]:
+    """The mean over the lists of the share of their relevant items that are among the `k` best.
 
-    Shapes and ties are as for `precision_at_k`.
+    Ties count as the mean over all their orders.
 
     >>> jm.recall_at_k([[1, 0, 1]], [[0.9, 0.5, 0.1]], k=1)
     0.5
     """
-    return mean_of(Bound(_recall, k), domain=gain_domain)
+    return _over_lists(y_score, _Rule(_recall, k), empty)
 
 
-@relevance
+@of_lists
+def hit_rate_at_k(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    k: Count,
+    empty: Empty = "zero",
+    **rows: Unpack[RowOptions],
+) -> Plan[Scalar]:
+    """The share of lists that have a relevant item among the `k` best.
+
+    Ties count as the mean over all their orders.
+
+    >>> jm.hit_rate_at_k([1, 2], [[0.9, 0.5, 0.1], [0.9, 0.5, 0.1]], k=2)
+    0.5
+    """
+    return _over_lists(y_score, _Rule(_any_hit, k), empty)
+
+
+@of_lists
 def mean_reciprocal_rank(
-    y_true: ArrayLike, y_score: ArrayLike, *, k: Cutoff = None, **rows: Unpack[RowOptions]
-) -> Plan:
-    """The mean of 1 / the rank of a row's first relevant item, or 0 if none is within rank `k`.
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    k: Cutoff = None,
+    empty: Empty = "zero",
+    **rows: Unpack[RowOptions],
+) -> Plan[Scalar]:
+    """The mean over the lists of 1 / the rank of the first relevant item, or 0 if it is past `k`.
 
-    Shapes and ties are as for `precision_at_k`.
+    Ties count as the mean over all their orders.
 
     >>> jm.mean_reciprocal_rank([[0, 1, 1], [1, 0, 0]], [[0.9, 0.5, 0.1], [0.9, 0.5, 0.1]])
     0.75
     """
-    return mean_of(Bound(_reciprocal_rank, k), domain=gain_domain)
+    return _over_lists(y_score, _Rule(_reciprocal_rank, k), empty)
+
+
+@of_lists
+def average_precision_at_k(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    k: Cutoff = None,
+    denominator: Literal["relevant", "min"] = "relevant",
+    empty: Empty = "zero",
+    **rows: Unpack[RowOptions],
+) -> Plan[Scalar]:
+    """MAP: the mean over the lists of the precision at each relevant item among the `k` best.
+
+    Ties count as the mean over all their orders.
+
+    Args:
+        denominator: What a list's sum of precisions is divided by: "relevant" for all its relevant
+            items, as in trec_eval, or "min" for at most `k` of them.
+
+    >>> jm.average_precision_at_k([[0, 1, 1]], [[0.9, 0.5, 0.1]], k=2)
+    0.25
+    """
+    score = Bound(_average_precision, k if denominator == "min" else None)
+    return _over_lists(y_score, _Rule(score, k), empty)
+
+
+@of_lists
+def r_precision(
+    y_true: ArrayLike, y_score: ArrayLike, *, empty: Empty = "zero", **rows: Unpack[RowOptions]
+) -> Plan[Scalar]:
+    """The mean over the lists of the precision among the R best, for a list of R relevant items.
+
+    Ties count as the mean over all their orders.
+
+    >>> jm.r_precision([[1, 0, 1]], [[0.9, 0.5, 0.1]])
+    0.5
+    """
+    return _over_lists(y_score, _Rule(_r_precision, None), empty)

@@ -1,70 +1,85 @@
 """Smooth stand-ins for F1 and ROC AUC, to train on what will be measured."""
 
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.definition.metric import metric
-from jaxmetrics.definition.notes import warn_if
-from jaxmetrics.definition.options import ArrayLike, Multilabel, NonNegative, RowOptions
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.scores import BINARY, Scores
-from jaxmetrics.definition.readers.targets import Head, Targets
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.diagnostics import Noted, noted, undefined_if
+from jaxmetrics.core.options import Multilabel, NonNegative, RowOptions
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.logits import Head, Targets
+from jaxmetrics.inputs.scores import BinaryAucScores
+from jaxmetrics.inputs.types import ArrayLike, Number, Scalar
+from jaxmetrics.kernels.pairwise import finite_scores
 from jaxmetrics.kernels.scan import running_sum
-from jaxmetrics.metrics.areas import one_hot
-from jaxmetrics.metrics.classwise import over_classes
+from jaxmetrics.metrics.classwise import Rate, over_classes
+from jaxmetrics.metrics.outputs import one_hot
 from jaxmetrics.metrics.precision_recall import f_score
 from jaxmetrics.statistics.arithmetic import ratio, real
-from jaxmetrics.statistics.base import Bound
-from jaxmetrics.statistics.counts import Counts
-from jaxmetrics.statistics.order import Ordered, Read, Sorted, previous, segments_of
-from jaxmetrics.statistics.sums import Mean, Total
+from jaxmetrics.statistics.base import Bound, PyTree
+from jaxmetrics.statistics.counts import Counts, outcomes
+from jaxmetrics.statistics.order import Ordered, Read, Sorted, previous
+from jaxmetrics.statistics.sums import ColumnSums, Total
+
+# Added to each false positive, so that a class counts in an average even if its probability has
+# underflowed. Only a column that has no cell at all is then left out.
+TRACE = 2.0**-60
 
 
-def _soft_outcomes(y_true: Array, head: Head) -> Array:
+def _soft_outcomes(y_true: Array, head: Head) -> tuple[Array, ...]:
     """Each row's expected true positives, false positives and false negatives, by class."""
-    p = real(head.values)
-    if not head.is_probability:
-        p = jax.nn.softmax(p) if head.softmax else jax.nn.sigmoid(p)
+    p = head.probabilities
     y = real(one_hot(y_true, p.shape[1])) if y_true.ndim == 1 else y_true
     if head.softmax and p.shape[1] == 2:
         y, p = y[:, 1:], p[:, 1:]
-    return jnp.stack([y * p, (1 - y) * p, y * (1 - p)], axis=1)
+    tp, fp, fn, _ = outcomes(y, p)
+    return tp, fp + TRACE, fn
 
 
-@metric(Targets(), higher_is_better=False)
+@metric(Targets(), higher_is_better=False, smooth="already")
 def soft_f1_loss(
     y_true: ArrayLike,
     y_proba: ArrayLike | None = None,
     *,
     logits: ArrayLike | None = None,
     average: Literal["macro", "micro", "weighted"] = "macro",
+    smoothing: NonNegative = 0.0,
     multilabel: Multilabel = None,
     **rows: Unpack[RowOptions],
-) -> Plan:
-    """1 − F1, with each row predicted positive by the fraction that is its probability.
+) -> Plan[Scalar]:
+    """1 − F1, with each row predicted positive by its probability: the soft Dice loss.
 
-    Pass `y_proba` or `logits=`, in the shapes of `cross_entropy`. With two classes the positive
-    one is scored; with more, `average` combines those that have any truth or probability.
+    With two classes the positive one is scored. With more, every class counts, true or not.
+
+    Args:
+        average: "macro" is the mean over the classes, "weighted" weighs them by their support, and
+            "micro" pools their counts.
+        smoothing: Added above and below, as in (2 tp + s) / (2 tp + fp + fn + s). An empty mask
+            that is predicted empty is then perfect.
 
     >>> jm.soft_f1_loss([1, 0], [0.75, 0.25])
     0.25
     """
 
+    def parts(counts: Counts) -> tuple[Array, Array]:
+        top, bottom = f_score(1.0).parts(counts)
+        return top + smoothing / 2, bottom + smoothing / 2
+
     def finish(total: Total) -> Array:
         tp, fp, fn = total.sum
         counts = Counts(tp, fp, fn, jnp.zeros_like(tp), tp + fp + fn)
-        score = over_classes(counts, f_score(1.0), average, None, 0.0)
+        score = over_classes(counts, Rate("", parts, ""), average, None, 0.0, tables=True).value
         return 1 - jnp.where(counts.seen.any(), score, 0)
 
-    return Plan(finish, Mean(_soft_outcomes))
+    return Plan(finish, ColumnSums(_soft_outcomes))
 
 
-def _handicapped(y_true: Array, y_score: Array, margin: Any) -> tuple[Array, Array, Array]:
+def _handicapped(y_true: Array, y_score: Array, margin: Number) -> tuple[Array, Array, Array]:
     """With the margin taken off the positives, a pair has a loss if its negative is the higher."""
-    score = real(y_score)
+    score = finite_scores(y_score)
     return jnp.where(y_true, score - margin, score), score, y_true
 
 
@@ -96,7 +111,7 @@ def _pair_losses(
 
 
 @_pair_losses.defjvp
-def _pair_losses_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _pair_losses_jvp(primals: PyTree, tangents: PyTree) -> tuple[Array, Array]:
     # Through the gaps, each slope would be the difference of two sums n times its size.
     score, handicap, positive, negative, restart = primals
     ends = None if restart is None else jnp.roll(restart, -1)[::-1]
@@ -111,7 +126,7 @@ def _pair_losses_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return _times(negative, squares_below), sum(by_weight, slope * (tangents[0] - tangents[1]))
 
 
-def _mean_over_pairs(column: Sorted, margin: Any) -> tuple[Array, Array]:
+def _mean_over_pairs(column: Sorted, margin: Number) -> tuple[Array, Array]:
     (order,), ((_, score, positive),) = column.orders, column.ordered
     rows = order.rows
     sides = positive, ~positive
@@ -120,10 +135,10 @@ def _mean_over_pairs(column: Sorted, margin: Any) -> tuple[Array, Array]:
         ratio(rows.weigh(x), rows.spread(size), 0) for x, size in zip(sides, sizes, strict=True)
     )
     terms = _pair_losses(score, real(positive) * margin, next(shares), next(shares), order.restart)
-    return segments_of(rows).total(terms), (sizes[0] > 0) & (sizes[1] > 0)
+    return rows.only_groups().total(terms), (sizes[0] > 0) & (sizes[1] > 0)
 
 
-@metric(Scores("rank", (BINARY,), greater_is_positive=True), higher_is_better=False)
+@metric(BinaryAucScores(), higher_is_better=False, smooth="already")
 def pairwise_auc_loss(
     y_true: ArrayLike,
     y_score: ArrayLike | None = None,
@@ -131,19 +146,22 @@ def pairwise_auc_loss(
     logits: ArrayLike | None = None,
     margin: NonNegative = 1.0,
     **rows: Unpack[RowOptions],
-) -> Plan:
+) -> Plan[Scalar]:
     """The mean, over all pairs of a positive and a negative, of max(0, margin − (s₊ − s₋))².
 
-    It takes O(n log n) time and O(n) memory. Pass (n,) scores or `logits=`. With one class only
-    there is no pair: the value is NaN, and the gradient zero.
+    It takes O(n log n) time and O(n) memory. With one class only there is no pair: the value is
+    NaN, and the gradient zero.
+
+    Args:
+        margin: How far a positive must outscore a negative to cost nothing.
 
     >>> jm.pairwise_auc_loss([1, 0, 0], [2.0, 0.0, 2.0])
     0.5
     """
 
-    def finish(reading: tuple[Array, Array]) -> Array:
+    def finish(reading: tuple[Array, Array]) -> Noted:
         value, has_pairs = reading
-        warn_if(~has_pairs, "y_true holds one class only, so the pairwise loss is NaN.")
-        return jnp.where(has_pairs, value, jnp.nan)
+        note = undefined_if(~has_pairs, "y_true holds one class only, so the pairwise loss is NaN.")
+        return noted(jnp.where(has_pairs, value, jnp.nan), note)
 
     return Plan(finish, Read(Ordered(Bound(_handicapped, margin)), Bound(_mean_over_pairs, margin)))

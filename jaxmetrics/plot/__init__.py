@@ -5,16 +5,21 @@ try:
 except ImportError as error:
     raise ImportError("jaxmetrics.plot needs Matplotlib: pip install 'jaxmetrics[plot]'") from error
 
-from jaxmetrics.plot.charts import bias_variance, confusion_matrix, leaderboard, residuals
-from jaxmetrics.plot.curves import calibration, cost_curve, precision_recall, roc
+from jaxmetrics.plot.charts import bias_variance, confusion_matrix, residuals
+from jaxmetrics.plot.comparisons import critical_difference, leaderboard, report
+from jaxmetrics.plot.curves import cost_curve, gain, precision_recall, roc
+from jaxmetrics.plot.reliability import calibration
 
 __all__ = [
     "bias_variance",
     "calibration",
     "confusion_matrix",
     "cost_curve",
+    "critical_difference",
+    "gain",
     "leaderboard",
     "precision_recall",
+    "report",
     "residuals",
     "roc",
 ]

@@ -1,51 +1,41 @@
 """What every picture needs: axes, names shown as plain text, and no more points than pixels."""
 
-from collections.abc import Mapping
 from typing import Any
 
-import jax
 import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
+
+from jaxmetrics.inputs.names import one_line
+from jaxmetrics.inputs.types import Listed
 
 COLUMNS = 8192  # Finer than any screen or print.
 GUIDE: dict[str, Any] = {"color": "0.55", "linestyle": "--", "linewidth": 1, "zorder": 1}
 
 
-def axes(ax: Axes | None, **labels: Any) -> Axes:
+def axes(ax: Axes | None, **labels: Listed) -> Axes:
     ax = pyplot.subplots(layout="constrained")[1] if ax is None else ax
     ax.set(**labels)
     return ax
 
 
-def fetched(*values: Any) -> Any:
-    """JAX arrays as NumPy's, so that bad input raises and curves come unpadded."""
-    return [np.asarray(x) if isinstance(x, jax.Array) else x for x in values]
-
-
-def fetched_options(options: dict[Any, Any]) -> dict[Any, Any]:
-    return dict(zip(options, fetched(*options.values()), strict=True))
-
-
-def by_model(predictions: Any) -> dict[Any, Any]:
-    """A dict of predictions, or a lone one under the name None."""
-    named = dict(predictions) if isinstance(predictions, Mapping) else {None: predictions}
-    if not named:
-        raise ValueError("The dict of models is empty.")
-    return fetched_options(named)
-
-
-def plain(name: Any) -> str:
+def plain(name: object) -> str:
     """Text in which Matplotlib finds no mathematics."""
-    return str(name).replace("$", r"\$")
+    return one_line(str(name)).replace("$", r"\$")
 
 
-def legend(ax: Axes, place: Any) -> None:
+def legend(ax: Axes, place: str) -> None:
     """A legend that also shows names with a leading underscore, which Matplotlib would hide."""
-    named = [x for x in (*ax.lines, *ax.collections) if not str(x.get_label()).startswith("_child")]
-    box = ax.legend(named, ["-"] * len(named), loc=place, fontsize="small")
+    unnamed = "_child", "_nolegend_"
+    named = [x for x in (*ax.lines, *ax.collections) if not str(x.get_label()).startswith(unnamed)]
+    box = ax.legend(named, ["-"] * len(named), loc=place, fontsize="small")  # type: ignore[call-overload]
     for text, artist in zip(box.get_texts(), named, strict=True):
         text.set_text(artist.get_label())
+
+
+def fit_height(ax: Axes, rows: float) -> None:
+    """For a figure of one's own making: as tall as so many rows of labels need."""
+    ax.figure.set_figheight(1.6 + 0.24 * rows)  # type: ignore[union-attr]
 
 
 def thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -60,3 +50,11 @@ def thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         keep.append(reached[np.searchsorted(reached, starts)])
     index = np.unique(np.concatenate(keep))
     return x[index], y[index]
+
+
+def guide(ax: Axes, x: list[float], y: list[float], label: str) -> None:
+    """A line to compare with, drawn once however many calls share the axes."""
+    for line in list(ax.lines):
+        if line.get_label() == label:
+            line.remove()
+    ax.plot(x, y, label=label, **GUIDE)

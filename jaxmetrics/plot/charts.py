@@ -1,41 +1,64 @@
-"""Pictures of confusion, residuals, bias and variance, and leaderboards."""
+"""Pictures of confusion, residuals, and bias and variance."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxmetrics.definition.metric import bind, compute
-from jaxmetrics.definition.options import ArrayLike
-from jaxmetrics.definition.recipe import resolve
-from jaxmetrics.inference.table import Leaderboard
+from jaxmetrics.core.call import prepare
+from jaxmetrics.core.compute import bind, compute
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.metric import resolve
+from jaxmetrics.inputs.convert import Data, fetched
+from jaxmetrics.inputs.types import ArrayLike
 from jaxmetrics.metrics import confusion
 from jaxmetrics.metrics.ensemble import BiasVariance
 from jaxmetrics.metrics.errors import root_mean_squared_error
-from jaxmetrics.plot.canvas import GUIDE, axes, fetched, fetched_options, legend, plain
+from jaxmetrics.plot.canvas import GUIDE, axes, legend, plain
+from jaxmetrics.statistics.arithmetic import along_rows
 
 MOST_NUMBERS, MOST_TICKS, MOST_DOTS = 20, 40, 20_000
 
 
+@documented
 def confusion_matrix(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
+    display_labels: ArrayLike | None = None,
     target_names: ArrayLike | None = None,
     ax: Axes | None = None,
-    **options: Any,
+    **options: object,
 ) -> Axes:
-    """The confusion matrix as a shaded table. `options` go to `jaxmetrics.confusion_matrix`."""
-    definition = resolve(confusion.confusion_matrix).definition
-    call = bind(definition, tuple(fetched(y_true, y_pred)), fetched_options(options))
-    matrix = compute(call)
+    """The confusion matrix as a shaded table.
+
+    Args:
+        y_true: The true classes, of shape (n,).
+        y_pred: The predicted classes.
+        display_labels: What to call the classes.
+        target_names: The same as `display_labels`.
+        **options: Keywords for `jaxmetrics.confusion_matrix`, such as `normalize`.
+
+    >>> jm.plot.confusion_matrix([0, 1], [0, 0], display_labels=["well", "ill"]).get_ylabel()
+    'True'
+    """
+    if display_labels is not None and target_names is not None:
+        raise TypeError("Pass display_labels= or target_names=, not both.")
+    bound, given = (
+        resolve(confusion.confusion_matrix),
+        target_names if display_labels is None else display_labels,
+    )
+    data, chosen = bind(
+        bound.definition, bound.name, [fetched(y_true), fetched(y_pred)], fetched(options)
+    )
+    bound = bound.with_options(chosen)
+    matrix = compute([bound], data)[0]
     size = len(matrix)
-    listed = call.classes or call.options.get("labels") or range(size)
-    names = list(listed)[:size] if target_names is None else np.asarray(target_names).tolist()
+    listed = bound.options["labels"] or prepare([bound], data).classes[0] or range(size)
+    names = list(listed) if given is None else np.asarray(given).tolist()
     if len(names) != size:
-        raise ValueError(f"target_names has {len(names)} names, for {size} classes.")
+        raise ValueError(f"There are {len(names)} names, for {size} classes.")
     ax = axes(ax, xlabel="Predicted", ylabel="True")
     image = ax.imshow(matrix, cmap="Blues", vmin=0)
     ticks = range(0, size, -(-size // MOST_TICKS))
@@ -52,14 +75,26 @@ def confusion_matrix(
     return ax
 
 
+@documented
 def residuals(
     y_true: ArrayLike, y_pred: ArrayLike, *, where: ArrayLike | None = None, ax: Axes | None = None
 ) -> Axes:
-    """y_true − y_pred against y_pred: dots, or for more than 20,000 their density."""
-    y_true, y_pred, where = fetched(y_true, y_pred, where)
-    error = root_mean_squared_error(y_true, y_pred, where=where)
-    shown = np.broadcast_to(True if where is None else np.ravel(where), np.shape(y_pred)[:1])
-    truth, predicted = (np.asarray(x)[shown].astype(float).ravel() for x in (y_true, y_pred))
+    """y_true − y_pred against y_pred: dots, or for more than 20,000 their density.
+
+    Args:
+        y_true: The true values, of shape (n,) or (n, outputs).
+        y_pred: The predicted values, in the same shape.
+
+    >>> jm.plot.residuals([1, 2], [1, 4]).get_title()
+    'RMSE = 1.414'
+    """
+    given = Data(fetched(y_true), fetched(y_pred), where=fetched(where))
+    error = root_mean_squared_error(*given[:2], where=given.where)
+    (data,) = prepare([resolve(root_mean_squared_error)], given).data
+    shown = np.ones(data.y_pred.shape, bool) & (
+        True if where is None else along_rows(data.where, data.y_pred)
+    )
+    truth, predicted = (x[shown].astype(float) for x in data[:2])
     ax = axes(ax, xlabel="Predicted", ylabel="True − predicted", title=f"RMSE = {error:.4g}")
     if predicted.size > MOST_DOTS:
         cells = ax.hexbin(predicted, truth - predicted, gridsize=80, bins="log", linewidths=0.2)
@@ -70,16 +105,22 @@ def residuals(
     return ax
 
 
+@documented
 def bias_variance(
-    results: BiasVariance | Mapping[Any, BiasVariance],
+    results: BiasVariance | Mapping[Hashable, BiasVariance],
     *,
     x: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The parts of `bias_variance_decomposition` across settings of a model.
 
-    `results` is a dict from each setting to its result, or one result whose fields are arrays, as
-    `vmap` gives it, with the settings in `x`.
+    Args:
+        results: A dict from each setting to its result, or one result whose fields are arrays, as
+            `vmap` gives it.
+        x: The settings, for the latter.
+
+    >>> jm.plot.bias_variance({1: jm.BiasVariance(3, 2, 1, 0)}).get_ylabel()
+    'Loss'
     """
     if isinstance(results, Mapping):
         settings, parts = list(results), np.array(list(results.values()), float).T
@@ -93,27 +134,5 @@ def bias_variance(
     for name, values in zip(BiasVariance._fields, parts, strict=True):
         if name != "noise" or values.any():
             ax.plot(places, values, marker="o", markersize=4, label=name.capitalize())
-    legend(ax, "best")
-    return ax
-
-
-def leaderboard(board: Leaderboard, *, metric: str | None = None, ax: Axes | None = None) -> Axes:
-    """Each model's value and interval by one metric, the first unless another is named."""
-    metric = board.metrics[0] if metric is None else metric
-    if metric not in board.metrics:
-        raise ValueError(f"metric must be one of {board.metrics}, not {metric!r}.")
-    own_figure = ax is None
-    ax = axes(ax, xlabel=f"{plain(metric)}, with {100 * board.confidence_level:g}% intervals")
-    value, low, high = np.array([board[model][metric][:3] for model in board.models]).T
-    tied, rank = np.array([m in board.tied_with_best for m in board.models]), np.arange(len(value))
-    kinds = (tied, "C0", f"Best by {plain(board.metrics[0])}, or tied"), (~tied, "0.5", "Worse")
-    for chosen, colour, label in kinds:
-        if chosen.any():
-            ax.hlines(rank[chosen], low[chosen], high[chosen], colour)
-            ax.plot(value[chosen], rank[chosen], "o", color=colour, label=label)
-    ax.set_yticks(rank, list(map(plain, board.models)))
-    ax.set_ylim(len(rank) - 0.5, -1)
-    if own_figure:
-        ax.figure.set_figheight(1.6 + 0.24 * len(rank))  # type: ignore[union-attr]
     legend(ax, "best")
     return ax

@@ -1,98 +1,188 @@
-"""Curves of one binary score, or of a dict of them on one axes."""
+"""Curves of a score: for one model or several, and for one class or each."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from matplotlib.axes import Axes
 
-from jaxmetrics.definition.options import ArrayLike
-from jaxmetrics.metrics import calibration as calibrations
-from jaxmetrics.metrics import curves, operating
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.inference.resampling import bootstrap
+from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Models
+from jaxmetrics.metrics import cost_curves, curves
 from jaxmetrics.metrics.trapezoid import auc
-from jaxmetrics.plot.canvas import (
-    GUIDE,
-    axes,
-    by_model,
-    fetched,
-    fetched_options,
-    legend,
-    plain,
-    thinned,
-)
+from jaxmetrics.plot.canvas import axes, guide, legend, thinned
+from jaxmetrics.plot.series import Keywords, series_of
+from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.transforms.derived import derived
 
 UNIT = -0.01, 1.01
+# Where a band is found: closest together at the ends, where curves are steep.
+GRID = (1 - np.cos(np.linspace(0, np.pi, 201))) / 2
 
 
-def _each(metric: Any, y_true: Any, y_score: Any, options: dict[str, Any]) -> Any:
-    (y_true,), options = fetched(y_true), fetched_options(options)
-    return ((name, metric(y_true, x, **options)) for name, x in by_model(y_score).items())
+class _Kind(NamedTuple):
+    """A curve's function, and how to get its points, its figure and its height on the grid."""
 
-
-def _draw(ax: Axes, x: Any, y: Any, name: Any, figure: str, value: float, **style: Any) -> None:
-    text = f"{figure} = {value:.3f}"
-    points = (x, y) if np.isnan(value) else thinned(x, y)
-    ax.plot(*points, label=text if name is None else f"{plain(name)} ({text})", **style)
+    metric: MetricFunction
+    points: Callable[[PyTree], tuple[np.ndarray, np.ndarray]]
+    figure: str
+    area: Callable[[np.ndarray, np.ndarray], float]
+    on_grid: Callable[[PyTree], Array]
+    drawstyle: str = "default"
 
 
 def _area(x: np.ndarray, y: np.ndarray) -> float:
-    return auc(x, y) if np.isfinite(x + y).all() else np.nan
+    return float(auc(x, y)) if np.isfinite(x + y).all() else np.nan
 
 
-def roc(y_true: ArrayLike, y_score: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
-    """The ROC curve of a score, or of each in a dict. `options` go to `roc_curve`."""
+def _line_on_grid(curve: PyTree) -> Array:
+    return jnp.interp(GRID, curve[0], curve[1])
+
+
+def _steps_on_grid(curve: PyTree) -> Array:
+    """The precision of the highest threshold that reaches each recall."""
+    reached = len(curve.recall) - jnp.searchsorted(curve.recall[::-1], np.maximum(GRID, 1e-9))
+    return curve.precision[jnp.maximum(reached - 1, 0)]
+
+
+ROC = _Kind(curves.roc_curve, lambda x: x[:2], "AUC", _area, _line_on_grid)
+GAIN = _Kind(curves.gain_curve, lambda x: x[:2], "area", _area, _line_on_grid)
+COST = _Kind(cost_curves.cost_curve, lambda x: x[:2], "area", _area, _line_on_grid)
+PRECISION_RECALL = _Kind(
+    curves.precision_recall_curve,
+    lambda x: (x.recall, x.precision),
+    "AP",
+    lambda recall, precision: -np.diff(recall) @ precision[:-1],
+    _steps_on_grid,
+    "steps-post",
+)
+
+
+def _draw(
+    ax: Axes,
+    kind: _Kind,
+    y_true: PyTree,
+    y_score: PyTree,
+    label: str | None,
+    band: bool,
+    given: PyTree,
+) -> list[PyTree]:
+    """Draw each curve, and return them."""
+    keywords, found = Keywords.of(kind.metric, given), []
+    if keywords.resampling and not band:
+        raise TypeError(f"{next(iter(keywords.resampling))}= is for a band. Pass band=True.")
+    metric = partial(kind.metric, **keywords.options)
+    for name, truth, score in series_of(y_true, y_score, label, keywords):
+        found.append(metric(truth, score, **keywords.rows))
+        x, y = kind.points(found[-1])
+        text = f"{kind.figure} = {(area := kind.area(x, y)):.3f}"
+        style = {"drawstyle": kind.drawstyle, "label": text if name is None else f"{name} ({text})"}
+        (line,) = ax.plot(*((x, y) if np.isnan(area) else thinned(x, y)), **style | keywords.style)
+        if band:
+            scheme = {"key": 0, "n_resamples": 500} | keywords.resampling | keywords.rows
+            interval: PyTree = bootstrap(derived(kind.on_grid, metric), truth, score, **scheme)
+            ax.fill_between(
+                GRID, interval.low, interval.high, color=line.get_color(), alpha=0.2, linewidth=0
+            )
+    return found
+
+
+@documented
+def roc(
+    y_true: ArrayLike,
+    y_score: Models,
+    *,
+    ax: Axes | None = None,
+    label: str | None = None,
+    band: bool = False,
+    **style: object,
+) -> Axes:
+    """The ROC curve, with its area in the legend.
+
+    >>> jm.plot.roc([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9], label="model").lines[0].get_label()
+    'model (AUC = 0.750)'
+    """
     ax = axes(ax, xlabel="False positive rate", ylabel="True positive rate", xlim=UNIT, ylim=UNIT)
-    for name, (fpr, tpr, _) in _each(curves.roc_curve, y_true, y_score, options):
-        _draw(ax, fpr, tpr, name, "AUC", _area(fpr, tpr))
-    _guide(ax, [0, 1], [0, 1], "Chance")
+    _draw(ax, ROC, y_true, y_score, label, band, style)
+    guide(ax, [0, 1], [0, 1], "Chance")
     legend(ax, "lower right")
     return ax
 
 
+@documented
 def precision_recall(
-    y_true: ArrayLike, y_score: Any, *, ax: Axes | None = None, **options: Any
+    y_true: ArrayLike,
+    y_score: Models,
+    *,
+    ax: Axes | None = None,
+    label: str | None = None,
+    band: bool = False,
+    **style: object,
 ) -> Axes:
-    """The staircase whose area is the average precision. `options` go to its curve's function."""
+    """The precision-recall curve, as the staircase whose area is the average precision.
+
+    >>> jm.plot.precision_recall([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9]).lines[0].get_label()
+    'AP = 0.833'
+    """
     ax = axes(ax, xlabel="Recall", ylabel="Precision", xlim=UNIT, ylim=UNIT)
-    for name, (precision, recall, _) in _each(
-        curves.precision_recall_curve, y_true, y_score, options
-    ):
-        area = -np.diff(recall) @ precision[:-1]
-        _draw(ax, recall, precision, name, "AP", area, drawstyle="steps-post")
-    _guide(ax, [0, 1], [precision[0]] * 2, f"Chance ({precision[0]:.3f})")
-    legend(ax, "lower left" if precision[0] > 0.25 else "best")
+    found = _draw(ax, PRECISION_RECALL, y_true, y_score, label, band, style)
+    rates = [x.precision[0] for x in found]
+    if np.allclose(rates, rates[0]):  # Classes of different sizes have no one chance level.
+        guide(ax, [0, 1], [rates[0]] * 2, f"Chance ({rates[0]:.3f})")
+    legend(ax, "lower left" if min(rates) > 0.25 else "best")
     return ax
 
 
-def cost_curve(y_true: ArrayLike, y_score: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
-    """The cost curve of a score, or of each in a dict. `options` go to `jaxmetrics.cost_curve`."""
+@documented
+def gain(
+    y_true: ArrayLike,
+    y_score: Models,
+    *,
+    ax: Axes | None = None,
+    label: str | None = None,
+    band: bool = False,
+    **style: object,
+) -> Axes:
+    """The cumulative gain: the share of positives found, against the share of rows looked at.
+
+    >>> jm.plot.gain([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9]).lines[0].get_label()
+    'area = 0.625'
+    """
+    ax = axes(
+        ax, xlabel="Share of rows, from the highest score down", ylabel="Share of positives found"
+    )
+    ax.set(xlim=UNIT, ylim=UNIT)
+    _draw(ax, GAIN, y_true, y_score, label, band, style)
+    guide(ax, [0, 1], [0, 1], "Chance")
+    legend(ax, "lower right")
+    return ax
+
+
+@documented
+def cost_curve(
+    y_true: ArrayLike,
+    y_score: Models,
+    *,
+    ax: Axes | None = None,
+    label: str | None = None,
+    band: bool = False,
+    **style: object,
+) -> Axes:
+    """The cost curve: the least cost at any threshold, for any costs and class frequencies.
+
+    >>> jm.plot.cost_curve([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9]).lines[0].get_label()
+    'area = 0.125'
+    """
     ax = axes(ax, xlabel="Probability cost", ylabel="Normalized expected cost", xlim=UNIT)
-    for name, (x, y) in _each(operating.cost_curve, y_true, y_score, options):
-        _draw(ax, x, y, name, "area", _area(x, y))
-    _guide(ax, [0, 0.5, 1], [0, 0.5, 0], "Chance")
+    _draw(ax, COST, y_true, y_score, label, band, style)
+    guide(ax, [0, 0.5, 1], [0, 0.5, 0], "Chance")
     highest = max(
         np.max(np.nan_to_num(x.get_ydata())) for x in ax.lines if x.get_label() != "Chance"
     )
     ax.set_ylim(0, min(0.7, 2 * highest) or 0.5)
     legend(ax, "upper center")
     return ax
-
-
-def calibration(y_true: ArrayLike, y_proba: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
-    """How often each predicted probability came true. `options` go to `calibration_curve`."""
-    ax = axes(ax, xlabel="Predicted probability", ylabel="Share of positives", xlim=UNIT, ylim=UNIT)
-    for name, (observed, predicted) in _each(
-        calibrations.calibration_curve, y_true, y_proba, options
-    ):
-        label = "Model" if name is None else plain(name)
-        ax.plot(predicted, observed, marker="o", label=label, clip_on=False)
-    _guide(ax, [0, 1], [0, 1], "Calibrated")
-    legend(ax, "upper left")
-    return ax
-
-
-def _guide(ax: Axes, x: list[float], y: list[float], label: str) -> None:
-    """A line to compare with, drawn once however many calls share the axes."""
-    for line in list(ax.lines):
-        if line.get_label() == label:
-            line.remove()
-    ax.plot(x, y, label=label, **GUIDE)

@@ -1,30 +1,57 @@
-"""Division and roots whose values and gradients stay finite where a formula is undefined."""
+"""Arithmetic that keeps its digits, and whose gradients stay finite where it is undefined."""
 
-from typing import Any
+from typing import TypeVar
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxmetrics.kernels.divide import divide
+from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.kernels.varying import varying_like
 
-def real(x: Any) -> Array:
+AnyArray = TypeVar("AnyArray", Array, np.ndarray)
+
+
+def is_float(x: Array) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.floating)
+
+
+def real(x: object) -> Array:
     """`x` in the default float type."""
     return jnp.asarray(x).astype(float)
 
 
-def exactly_real(x: Any) -> Any:
+def is_wide(x: Array) -> bool:
+    """Whether `x` holds integers with more digits than the default float has."""
+    return not is_float(x) and x.dtype.itemsize >= jnp.result_type(float).itemsize
+
+
+def real_unless_wide(x: Array) -> Array:
+    return x if is_wide(x) else real(x)
+
+
+def difference(a: Array, b: Array) -> Array:
+    """`a - b` as a float. Wide integers are subtracted before they are rounded."""
+    return Pair.of(b).gap_to(Pair.of(a)) if is_wide(a) or is_wide(b) else real(a) - real(b)
+
+
+def exactly_real(x: AnyArray) -> AnyArray:
     """A NumPy or JAX array as floats, with NaN for an integer that they cannot hold."""
     wide = x.astype(float)
     return x.__array_namespace__().where(wide.astype(x.dtype) == x, wide, jnp.nan)
 
 
+@jax.jit(inline=True)  # Traced once for each shape.
 def ratio(numerator: ArrayLike, denominator: ArrayLike, otherwise: ArrayLike = jnp.nan) -> Array:
     """The quotient, or `otherwise` where the denominator is zero."""
     top, bottom = real(numerator), real(denominator)
     undefined = bottom == 0
-    # XLA turns division by a constant or a broadcast into a product with the reciprocal, and then
-    # 41 / 41 is not 1. A divisor that depends on the numerator keeps the true division.
-    quotient = top / jnp.where(undefined | jnp.isnan(top), 1, bottom)
+    # A divisor that depends on the numerator keeps XLA from multiplying by a rounded reciprocal.
+    divisor = jnp.where(undefined | jnp.isnan(top), 1, bottom)
+    quotient = divide(*varying_like((jnp.broadcast_to(top, divisor.shape), divisor), ()))
     return jnp.where(undefined, real(otherwise), quotient)
 
 
@@ -67,8 +94,3 @@ def weighted_mean(values: Array, weights: Array, otherwise: ArrayLike = jnp.nan)
 def along_rows(x: Array, like: Array) -> Array:
     """`x` with trailing axes of size 1, to broadcast against the leading axes of `like`."""
     return x.reshape(x.shape + (1,) * (like.ndim - x.ndim))
-
-
-def least_of(dtype: jnp.dtype) -> float | int:
-    """The identity of `maximum`."""
-    return -jnp.inf if jnp.issubdtype(dtype, jnp.floating) else int(jnp.iinfo(dtype).min)

@@ -1,80 +1,128 @@
-"""What a statistic is, and the store through which a stream accumulates it."""
+"""The protocol that every statistic follows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxmetrics.kernels.draw import Draws
+from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.statistics.arithmetic import along_rows, is_float
 from jaxmetrics.statistics.rows import Rows
 
+PyTree = Any  # Arrays, in any nest of tuples and dicts. JAX has no narrower type for it.
+Function = Callable[..., PyTree]
+Reading = Callable[[PyTree], PyTree]
 
-@dataclass(frozen=True, init=False)
+
 class Bound:
     """A function with its last arguments filled in. Unlike `partial`, it is equal by value."""
 
-    fn: Callable[..., Any]
-    args: tuple[Any, ...]
+    def __init__(self, fn: Function, *args: object) -> None:
+        self.fn, self.args = fn, args
 
-    def __init__(self, fn: Callable[..., Any], *args: Any) -> None:
-        object.__setattr__(self, "fn", fn)
-        object.__setattr__(self, "args", args)
-
-    def __call__(self, *first: Any) -> Any:
+    def __call__(self, *first: object) -> PyTree:
         return self.fn(*first, *self.args)
 
+    def _key(self) -> tuple[object, ...]:
+        return self.fn, *map(identity_of, self.args)
 
-class Store(Protocol):
-    """Accumulates a statistic over batches, in a pytree of arrays of fixed shapes."""
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Bound) and self._key() == other._key()
 
-    def empty(self, terms: Any, rows: Rows) -> Any:
-        """The state before any row. The arguments are those of a batch, and give only shapes."""
+    def __hash__(self) -> int:
+        return hash(self._key())
 
-    def update(self, state: Any, terms: Any, rows: Rows) -> Any:
-        """The state after one more batch."""
 
-    def merge(self, a: Any, b: Any) -> Any:
-        """The state of the rows of both."""
+def identity_of(x: object) -> object:
+    """What to compare an option by. A traced one has no value yet, and is equal only to itself."""
+    return (Array, id(x)) if isinstance(x, Array | np.ndarray) else x
 
-    def restore(self, state: Any, whole: bool) -> Any:
-        """The summary that one call on all rows would give. `whole` asks for integer counts."""
+
+class Terms(NamedTuple):
+    """A statistic's input: arrays with an entry for each row, and the rows that they are for."""
+
+    values: PyTree
+    rows: Rows
 
 
 @dataclass(frozen=True)
 class Statistic:
     """A summary of the terms that `term(y_true, y_pred)` gives, one for each row.
 
-    Statistics are equal by value, which is how the metrics of a stream come to share them. One of
-    constant size is its own `Store`: it defines `lift`, `merge` and `restore`.
+    A single call needs only `summarise`. A stream keeps a *state* of fixed shapes: `empty`, then
+    `add` for each batch's `increment`, `merge` between states, and `read` to get a summary back.
+    Statistics are equal by value, which is how metrics come to share them.
     """
 
-    term: Callable[..., Any]
+    term: Function
 
-    def example_terms(self, y_true: Any, y_pred: Any) -> Any:
-        """Terms of the right shapes for a made-up batch, from which a stream sizes its state."""
-        return self.term(y_true, y_pred)
+    def terms(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Terms:
+        return Terms(self.term(y_true, y_pred), rows)
 
-    def summarise(self, terms: Any, rows: Rows) -> Any:
+    def example_terms(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Terms:
+        """Terms for a made-up batch, from whose shapes a stream sizes its state."""
+        return self.terms(y_true, y_pred, rows)
+
+    def summarise(self, terms: PyTree, rows: Rows) -> PyTree:
         """The summary of one batch, with a leading group axis if the rows have groups."""
         raise NotImplementedError
 
-    def resampler(self, terms: Any, rows: Rows, slot: Array) -> Callable[[Array], Any]:
-        """A function from `counts` to the summary in which row i occurs `counts[slot[i]]` times."""
-        return lambda counts: self.summarise(terms, rows.repeated(counts[slot]))
-
-    def lift(self, summary: Any) -> Any:
-        """A batch's summary as a state."""
+    def take(self, summary: PyTree, reading: Reading | None) -> PyTree:
+        """What a metric's finish gets of the summary."""
         return summary
 
-    def merge(self, a: Any, b: Any) -> Any:
+    def resampler(self, terms: Terms, slot: Array) -> Callable[[Array], PyTree]:
+        """A function from `counts` to the summary in which row i occurs `counts[slot[i]]` times."""
+        return lambda counts: self.summarise(terms.values, terms.rows.repeated(counts[slot]))
+
+    def resample_at_once(
+        self, terms: Terms, slot: Array, draws: Draws, readings: Sequence[Reading | None]
+    ) -> list[PyTree] | None:
+        """Each reading with a first axis of resamples, if that is faster than taking them in turn."""
+        return None
+
+    def empty(self, terms: PyTree, rows: Rows) -> PyTree:
+        return self.increment(terms, rows.only(jnp.zeros(rows.size, bool)))
+
+    def increment(self, terms: PyTree, rows: Rows) -> PyTree:
+        """What one batch adds to a state."""
+        return self.summarise(terms, rows)
+
+    def add(self, state: PyTree, increment: PyTree) -> PyTree:
+        """A state has a weight for each column, where a batch may have one for them all."""
+        widened = jax.tree.map(
+            lambda x, y: jnp.broadcast_to(along_rows(y, x), x.shape), state, increment
+        )
+        return self.merge(state, widened)
+
+    def merge(self, a: PyTree, b: PyTree) -> PyTree:
         raise NotImplementedError
 
-    def restore(self, state: Any, whole: bool) -> Any:
+    def decay(self, state: PyTree, factor: Array) -> PyTree:
+        """The state with all weight multiplied by `factor`."""
+        raise ValueError("it cannot forget a row, however light that becomes")
+
+    def read(self, state: PyTree, unweighted: bool) -> PyTree:
+        """The summary that one call on all rows would give. `unweighted` asks for integer counts."""
         return state
 
-    def empty(self, terms: Any, rows: Rows) -> Any:
-        return self.lift(self.summarise(terms, rows.only(jnp.zeros(rows.size, bool))))
 
-    def update(self, state: Any, terms: Any, rows: Rows) -> Any:
-        return self.merge(state, self.lift(self.summarise(terms, rows)))
+def map_pairs(fn: Function, *trees: PyTree) -> PyTree:
+    """`jax.tree.map` that takes each `Pair` for a leaf."""
+    return jax.tree.map(fn, *trees, is_leaf=lambda x: isinstance(x, Pair))
+
+
+def narrowed(increment: PyTree) -> PyTree:
+    """An increment that was found in float64, in float32. Its pairs keep 48 bits."""
+
+    def narrow(x: Pair | Array) -> Pair | Array:
+        if isinstance(x, Pair):
+            return x.narrowed()
+        return x.astype(jnp.float32) if is_float(x) or x.dtype.itemsize == 8 else x
+
+    return map_pairs(narrow, increment)

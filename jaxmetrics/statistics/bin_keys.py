@@ -1,4 +1,4 @@
-"""The keys by which a histogram bins values. They are part of the stored format."""
+"""The keys by which a histogram bins values. They are stored: see `streaming/format.py`."""
 
 import jax.numpy as jnp
 import numpy as np

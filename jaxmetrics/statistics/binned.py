@@ -1,4 +1,4 @@
-"""The constant-memory store of an ordered statistic: a histogram that finds its own range.
+"""An ordered statistic in a stream, in constant memory: a histogram that finds its own range.
 
 Values are mapped to 32-bit keys. A lane, which is one column of one group, remembers its least and
 greatest key, and puts a key in bin `(key >> shift) % bins`, with the smallest shift at which that
@@ -8,7 +8,7 @@ values seen, not on their order or on how they were split.
 
 from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,8 +22,10 @@ from jaxmetrics.kernels.pair import Pair, two_sum
 from jaxmetrics.kernels.scan import running_sum
 from jaxmetrics.kernels.varying import varying_like
 from jaxmetrics.statistics.arithmetic import real
+from jaxmetrics.statistics.base import Terms
 from jaxmetrics.statistics.bin_keys import bin_key
-from jaxmetrics.statistics.order import Columns, Ordered, column_shape
+from jaxmetrics.statistics.kept import Stored
+from jaxmetrics.statistics.order import Columns, column_shape
 from jaxmetrics.statistics.quantiles import Sample
 from jaxmetrics.statistics.ranking import Ranking, Sweep
 from jaxmetrics.statistics.rows import MAX_CELLS, Rows
@@ -47,17 +49,16 @@ class _Entries(NamedTuple):
     """A batch as a flat list of values. One that does not count has a cell past the end."""
 
     cell: Array
-    code: Array
+    least: Array
+    greatest: Array
     weights: tuple[Array, ...]
 
 
 @dataclass(frozen=True)
-class Binned:
+class Binned(Stored):
     """Keeps a `Ranking` or a `Distribution` in `bins` bins for each column and group."""
 
-    statistic: Ordered
     bins: int
-    num_groups: int | None
     shape: tuple[int, ...]  # Of the columns.
 
     def empty(self, terms: tuple[Array, ...], rows: Rows) -> Bins:
@@ -73,9 +74,11 @@ class Binned:
             weights, ~nothing, nothing, jnp.full(shape[0], NO_KEY), jnp.zeros(shape[0], jnp.uint32)
         )
 
-    def update(self, state: Bins, terms: tuple[Array, ...], rows: Rows) -> Bins:
-        terms, rows, _ = self.statistic.pool(*lax.stop_gradient((terms, rows)))
-        rows, width = rows.weighty(), prod(column_shape(terms))
+    def add(self, state: Bins, increment: Terms, merged: Array | None = None) -> Bins:
+        """`merged` says that equal values may stand for distinct ones, which float32 rounded."""
+        terms, rows, _ = self.term.pool(*lax.stop_gradient(increment))
+        width = prod(column_shape(terms))
+        rows = rows.map_cells(lambda x: x.reshape(-1, width)).weighty()
         values, *labels = (x.reshape(rows.size, width) for x in terms)
         key = bin_key(values)
         signed = lax.bitcast_convert_type(key ^ np.uint32(2**31), jnp.int32)
@@ -91,16 +94,22 @@ class Binned:
         slot = (key >> self._shift(state.first, state.last)[lane]) % np.uint32(self.bins)
         cell = rows.hide(lane * self.bins + slot.astype(jnp.int32), state.least.size)
         sides = (labels[0], ~labels[0]) if labels else (jnp.ones(values.shape, bool),)
-        entries = _Entries(cell, order_key(values), tuple(map(rows.weigh, sides)))
+        code = order_key(values)
+        top = code if merged is None else code + (merged & jnp.isfinite(values)).astype(code.dtype)
+        entries = _Entries(cell, code, top, tuple(map(rows.weigh, sides)))
         return self._add(state, jax.tree.map(jnp.ravel, entries))
 
     def merge(self, a: Bins, b: Bins) -> Bins:
         return _join(self._widen(a, b.first, b.last), self._widen(b, a.first, a.last))
 
-    def restore(self, state: Bins, whole: bool, lean: int = 0) -> Columns:
+    def decay(self, state: Bins, factor: Array) -> Bins:
+        return state._replace(weights=tuple(x.times(factor) for x in state.weights))
+
+    def read(self, state: Bins, unweighted: bool, lean: int = 0) -> Columns:
+        """`lean` at -1 or 1 takes the values of each bin in their worst or their best order."""
         shift = self._shift(state.first, state.last)
 
-        def view(lane: Bins, shift: Array) -> Any:
+        def view(lane: Bins, shift: Array) -> Sweep | Sample:
             start = ((lane.first >> shift) % np.uint32(self.bins)).astype(jnp.int32)
             weights = [jnp.roll(pair.value, -start) for pair in lane.weights]
             least, greatest = (jnp.roll(x, -start) for x in (lane.least, lane.greatest))
@@ -109,7 +118,7 @@ class Binned:
             low, high = (
                 jnp.where(used, real(from_order_key(x, dtype)), 0) for x in (least, greatest)
             )
-            if isinstance(self.statistic, Ranking):
+            if isinstance(self.term, Ranking):
                 tps, fps = (running_sum(x[::-1]) for x in weights)
                 blurred = (least < greatest)[::-1]
                 return Sweep(low[::-1], tps, fps, used[::-1], Rows(self.bins), None, blurred, lean)
@@ -167,8 +176,8 @@ class Binned:
     def _add(self, state: Bins, entries: _Entries) -> Bins:
         shape, count = state.least.shape, entries.cell.shape[0]
         weights, least, greatest = jax.tree.map(jnp.ravel, state[:3])
-        least = least.at[entries.cell].min(entries.code, mode="drop")
-        greatest = greatest.at[entries.cell].max(entries.code, mode="drop")
+        least = least.at[entries.cell].min(entries.least, mode="drop")
+        greatest = greatest.at[entries.cell].max(entries.greatest, mode="drop")
         weights = tuple(
             _add_sparsely(pair, entries.cell, real(weight))
             if count <= max(CHUNK, least.size // 8)

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmetrics.kernels.count import class_counts
-from jaxmetrics.statistics.arithmetic import along_rows, others
+from jaxmetrics.statistics.arithmetic import along_rows, others, real
+from jaxmetrics.statistics.base import Terms
 from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import Additive
 
@@ -15,7 +16,10 @@ MAX_CONFUSION_CLASSES = 2**14
 
 
 class Counts(NamedTuple):
-    """Each class against the rest. `seen` is positive if a row, of any weight, names the class."""
+    """Each class against the rest. `seen` is positive if a row, of any weight, names the class.
+
+    In a table, where every row speaks of every class, it is positive if the column has a cell.
+    """
 
     tp: Array
     fp: Array
@@ -33,8 +37,14 @@ class Counts(NamedTuple):
 
 
 def outcomes(truth: Array, guess: Array) -> tuple[Array, Array, Array, Array]:
-    """The true and false positives, and the false and true negatives, of two boolean arrays."""
-    return truth & guess, ~truth & guess, truth & ~guess, ~truth & ~guess
+    """The true and false positives, and the false and true negatives, of two boolean arrays.
+
+    If either holds probabilities instead, these are their expected values.
+    """
+    if truth.dtype == guess.dtype == bool:
+        return truth & guess, ~truth & guess, truth & ~guess, ~truth & ~guess
+    y, p = real(truth), real(guess)
+    return y * p, (1 - y) * p, y * (1 - p), (1 - y) * (1 - p)
 
 
 @dataclass(frozen=True)
@@ -48,12 +58,16 @@ class ClassCounts(Additive):
     size: int
     counts: ClassVar[bool] = True
 
+    def terms(self, y_true: Array, y_pred: Array, rows: Rows) -> Terms:
+        """The term may choose among a table's columns, and must then do so for the mask too."""
+        return Terms(self.term(y_true, y_pred), rows.map_cells(lambda x: self.term(x, x)[0]))
+
     def summarise(self, terms: tuple[Array, Array], rows: Rows) -> Counts:
         truth, guess = terms
         if truth.ndim == 2:
             tp, fp, fn, tn = rows.totals(*outcomes(truth, guess))
             return Counts(tp, fp, fn, tn, jnp.broadcast_to(along_rows(rows.count(), tp), tp.shape))
-        (true_cells, count), (guessed_cells, _) = (rows.cells(x, self.size + 1) for x in terms)
+        (true_cells, count), (guessed_cells, _) = (rows.slots(x, self.size + 1) for x in terms)
 
         def tables(weight: Array | None) -> list[Array]:
             return [

@@ -1,4 +1,4 @@
-"""The exact store of an ordered statistic: the rows themselves, up to a capacity."""
+"""An ordered statistic in a stream, kept exactly: the rows themselves, up to a capacity."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmetrics.kernels.scan import running_sum
-from jaxmetrics.statistics.arithmetic import real
+from jaxmetrics.statistics.arithmetic import is_float, real
+from jaxmetrics.statistics.base import PyTree, Reading, Statistic, Terms
 from jaxmetrics.statistics.order import Columns, Ordered
-from jaxmetrics.statistics.rows import MAX_CELLS, Rows
+from jaxmetrics.statistics.rows import MAX_CELLS, Rows, by_cell
 
 
 class Buffers(NamedTuple):
@@ -23,12 +24,32 @@ class Buffers(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Kept:
-    """Keeps the terms of up to `capacity` rows. An update writes O(batch) entries."""
+class Stored(Statistic):
+    """An `Ordered` statistic as a stream holds it. A batch's increment is its terms and rows."""
 
-    statistic: Ordered
-    capacity: int
+    term: Ordered  # type: ignore[assignment]
     num_groups: int | None
+
+    def terms(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Terms:
+        return self.term.terms(y_true, y_pred, rows)
+
+    def increment(self, terms: tuple[Array, ...], rows: Rows) -> Terms:
+        keys = self.term.keys
+        return Terms((*map(real, terms[:keys]), *terms[keys:]), rows)
+
+    def take(self, summary: Columns, reading: Reading | None) -> PyTree:
+        return self.term.take(summary, reading)
+
+
+@dataclass(frozen=True)
+class Kept(Stored):
+    """Keeps the terms of up to `capacity` rows. An update writes O(batch) entries.
+
+    If the batches may have `masked_cells`, a NaN in the first term marks one.
+    """
+
+    capacity: int
+    masked_cells: bool
 
     def empty(self, terms: tuple[Array, ...], rows: Rows) -> Buffers:
         cells = self.capacity * max(x[0].size for x in terms)
@@ -44,7 +65,14 @@ class Kept:
             jnp.zeros((), jnp.int32),
         )
 
-    def update(self, state: Buffers, terms: tuple[Array, ...], rows: Rows) -> Buffers:
+    def increment(self, terms: tuple[Array, ...], rows: Rows) -> Terms:
+        if by_cell(rows.weight):
+            raise ValueError("A stream with capacity= keeps one weight a row, not one a cell.")
+        (first, *rest), _ = super().increment(terms, rows)
+        return Terms((rows.hide(first, jnp.nan) if rows.columns else first, *rest), rows.whole())
+
+    def add(self, state: Buffers, increment: Terms) -> Buffers:
+        terms, rows = increment
         ones = jnp.ones(rows.size, jnp.int32)
         place = jnp.arange(rows.size, dtype=jnp.int32)
         if rows.present is not None:
@@ -61,17 +89,24 @@ class Kept:
         )
 
     def merge(self, a: Buffers, b: Buffers) -> Buffers:
-        merged = self.update(a, b.terms, self._rows(b))
+        merged = self.add(a, Terms(b.terms, self._rows(b)))
         return merged._replace(used=jnp.maximum(merged.used, b.used))
 
     def overflowed(self, state: Buffers) -> Array:
         return state.used > self.capacity
 
-    def restore(self, state: Buffers, whole: bool) -> Columns:
-        return self.statistic.summarise(
-            tuple(real(x) if jnp.issubdtype(x.dtype, jnp.floating) else x for x in state.terms),
+    def decay(self, state: Buffers, factor: Array) -> Buffers:
+        return state._replace(weight=state.weight * factor)
+
+    def read(self, state: Buffers, unweighted: bool) -> Columns:
+        (first, *rest), rows = (
+            (real(x) if is_float(x) else x for x in state.terms),
             self._rows(state),
         )
+        if self.masked_cells:
+            rows = rows.only(~jnp.isnan(first))
+            first = rows.hide(first, 0)
+        return self.term.summarise((first, *rest), rows)
 
     def _rows(self, state: Buffers) -> Rows:
         size = state.weight.shape[0]

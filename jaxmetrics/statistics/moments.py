@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxmetrics.kernels.pair import Pair, two_sum
-from jaxmetrics.statistics.arithmetic import along_rows, ratio, real
+from jaxmetrics.statistics.arithmetic import along_rows, difference, is_wide, ratio, real
 from jaxmetrics.statistics.base import Statistic
 from jaxmetrics.statistics.rows import Rows
 
@@ -35,7 +35,9 @@ def _anchor(x: Array, rows: Rows, weight: Array) -> Array:
     """
     x = lax.stop_gradient(x)
     if rows.weight is not None:
-        heaviest = rows.only(rows.weight == rows.spread(rows.max(rows.weight)))
+        heaviest = rows.only(
+            along_rows(rows.weight, top := rows.spread(rows.max(rows.weight))) == top
+        )
     else:
         heaviest = rows
     start = x[0] if heaviest.present is None and rows.groups is None else heaviest.max(x)
@@ -64,6 +66,10 @@ class Moments(Statistic):
     def summarise(self, terms: tuple[Array, ...], rows: Rows) -> Centred:
         return centred(terms, rows)
 
+    def decay(self, state: Centred, factor: Array) -> Centred:
+        scatters = tuple(x.times(factor) for x in state.scatters)
+        return Centred(state.weight.times(factor), state.means, scatters)
+
     def merge(self, a: Centred, b: Centred) -> Centred:
         weight, means = _pool(a, b)
         gaps = [x.gap_to(y) for x, y in zip(a.means, b.means, strict=True)]
@@ -73,9 +79,20 @@ class Moments(Statistic):
         return Centred(weight, means, tuple(x.plus(y).plus(Pair.of(z)) for x, y, z in scatters))
 
 
+def _as_floats(x: Array, rows: Rows) -> tuple[Array, Pair | None]:
+    """Wide integers as their distances from one of them, and that one."""
+    if not is_wide(x):
+        return x, None
+    origin = rows.max(x)
+    return difference(x, rows.spread(origin)), Pair.of(
+        jnp.where(along_rows(rows.count(), origin) > 0, origin, 0)
+    )
+
+
 def centred(terms: tuple[Array, ...], rows: Rows) -> Centred:
     """The moments of one batch."""
     weight = rows.mass()
+    terms, origins = zip(*(_as_floats(x, rows) for x in terms), strict=True)
     anchors = [_anchor(x, rows, weight) for x in terms]
     gaps = [x - rows.spread(anchor) for x, anchor in zip(terms, anchors, strict=True)]
     sums = rows.totals(*gaps, *(x * y for x, y in combinations_with_replacement(gaps, 2)))
@@ -84,12 +101,15 @@ def centred(terms: tuple[Array, ...], rows: Rows) -> Centred:
     offsets = [ratio(first, mass, 0) for first in firsts]
     excess = (mass * x * y for x, y in combinations_with_replacement(offsets, 2))
     scatters = tuple(Pair.of(x - y) for x, y in zip(seconds, excess, strict=True))
-    return Centred(Pair.of(weight), tuple(map(two_sum, anchors, offsets)), scatters)
+    means = zip(map(two_sum, anchors, offsets), origins, strict=True)
+    return Centred(
+        Pair.of(weight), tuple(x if o is None else x.plus(o) for x, o in means), scatters
+    )
 
 
 @dataclass(frozen=True)
-class Dispersion(Statistic):
-    """The mean of a term, and its total Bregman divergence from that mean.
+class Dispersion(Moments):
+    """The mean of a term `(x,)`, and its total Bregman divergence from that mean.
 
     `divergence(x, mean, x - mean)` takes the difference as well, which is known more exactly than
     its ends. About any other centre, the total grows by the weight times the divergence of the
@@ -98,10 +118,10 @@ class Dispersion(Statistic):
 
     divergence: Callable[[Array, Array, Array], Array]
 
-    def summarise(self, terms: Array, rows: Rows) -> Centred:
-        weight, (mean,), _ = centred((terms,), rows)
+    def summarise(self, terms: tuple[Array, ...], rows: Rows) -> Centred:
+        (x,), (weight, (mean,), _) = terms, centred(terms, rows)
         high, low = map(rows.spread, mean)
-        scatter = rows.total(self.divergence(terms, high + low, (terms - high) - low))
+        scatter = rows.total(self.divergence(real(x), high + low, difference(x, high) - low))
         return Centred(weight, (mean,), (Pair.of(scatter),))
 
     def merge(self, a: Centred, b: Centred) -> Centred:

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from math import prod
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxmetrics.kernels.keys import order_key
+from jaxmetrics.kernels.pairwise import finite_scores, softening
 from jaxmetrics.kernels.scan import fill_back, running_sum
 from jaxmetrics.kernels.sort import argsort
-from jaxmetrics.statistics.base import Statistic
-from jaxmetrics.statistics.rows import MAX_CELLS, Rows
+from jaxmetrics.statistics.arithmetic import real
+from jaxmetrics.statistics.base import Function, PyTree, Reading, Statistic, Terms
+from jaxmetrics.statistics.cells import require_smooth_size
+from jaxmetrics.statistics.rows import MAX_CELLS, Rows, by_cell
 
 
 def changes(x: Array) -> Array:
@@ -35,6 +37,7 @@ class Order(NamedTuple):
     rows: Rows
     last: Array  # The ends of the runs of equal values.
     restart: Array | None  # The first row of each group.
+    smooth: tuple[Array, Array] | None = None  # Values that rise with the order, and a temperature.
 
     @classmethod
     def of(cls, values: Array, rows: Rows, descending: bool = False) -> "Order":
@@ -57,11 +60,28 @@ class Order(NamedTuple):
         """The weighted sum of `x` over the group's rows so far."""
         return running_sum(self.rows.weigh(x), self.restart)
 
+    def at_first(self, x: Array) -> Array:
+        """For each row, `x` at the start of its run of ties."""
+        return fill_back(x[::-1], self.first[::-1])[::-1]
+
     def ranks(self, x: Array) -> tuple[Array, Array]:
         """The weighted sum of `x` over the rows before each run of ties, and through its end."""
         running = self.running(x)
-        before = fill_back(previous(running, self.restart)[::-1], self.first[::-1])[::-1]
-        return before, fill_back(running, self.last)
+        before, through = (
+            self.at_first(previous(running, self.restart)),
+            fill_back(running, self.last),
+        )
+        if self.smooth is None:
+            return before, through
+        (shift,) = self.softening(x)
+        return real(before) + shift, real(through) + shift
+
+    def softening(self, *xs: Array) -> tuple[Array, ...]:
+        """What each sum over the earlier rows gains when sigmoids say which rows are earlier."""
+        assert self.smooth is not None
+        (values, temperature), groups = self.smooth, self.rows.groups
+        rivals = None if groups is None else (groups, groups, groups + 1)
+        return softening(-values, tuple(map(self.rows.weigh, xs)), temperature, rivals)
 
     def unsort(self, x: Array) -> Array:
         """`x` in the order in which the rows came."""
@@ -71,14 +91,14 @@ class Order(NamedTuple):
 class Columns(NamedTuple):
     """One view of the rows for each column, stacked on a leading axis unless there is just one."""
 
-    views: Any
+    views: PyTree
     shape: tuple[int, ...]
     stacked_groups: bool = False  # Whether a further axis, in front of all, holds the groups.
 
-    def read(self, reading: Callable[[Any], Any]) -> Any:
+    def read(self, reading: Reading) -> PyTree:
         """`reading` of each view, with the columns on the last axes."""
 
-        def read_columns(views: Any) -> Any:
+        def read_columns(views: PyTree) -> PyTree:
             if prod(self.shape) == 1:
                 return jax.tree.map(lambda x: x.reshape(x.shape + self.shape), reading(views))
             values = jax.vmap(reading, out_axes=-1)(views)
@@ -92,14 +112,14 @@ def column_shape(terms: tuple[Array, ...]) -> tuple[int, ...]:
     return max((x.shape[1:] for x in terms), key=len)
 
 
-def _each_column(fn: Callable[..., Any], terms: tuple[Array, ...], *stacked: Any) -> Any:
-    """`fn(column, *stacked)` for each column of the terms."""
+def _each_column(fn: Function, terms: tuple[Array, ...], rows: Rows, *stacked: PyTree) -> PyTree:
+    """`fn(column, rows, *stacked)` for each column of the terms, with that column's rows."""
     width = prod(column_shape(terms))
     if width == 1:
-        return fn(tuple(x.reshape(-1) for x in terms), *stacked)
-    axes = tuple(None if x.ndim == 1 else 1 for x in terms)
-    flat = tuple(x if x.ndim == 1 else x.reshape(-1, width) for x in terms)
-    return jax.vmap(fn, in_axes=(axes, *(0 for _ in stacked)))(flat, *stacked)
+        return fn(tuple(x.reshape(-1) for x in terms), rows.map_cells(jnp.ravel), *stacked)
+    flat = jax.tree.map(lambda x: x.reshape(-1, width) if x.ndim > 1 else x, (terms, rows))
+    axes = jax.tree.map(lambda x: 1 if x.ndim > 1 else None, flat)
+    return jax.vmap(fn, in_axes=(*axes, *(0 for _ in stacked)))(*flat, *stacked)
 
 
 class Sorted(NamedTuple):
@@ -117,47 +137,57 @@ class Ordered(Statistic):
 
     Each column is sorted by its first `keys` terms, one at a time. Its summary is `Columns` of
     views, from which a metric takes what it needs with a `Read`. `pooled` takes every cell of a
-    table for a row of its own.
+    table for a row of its own. A stream keeps it as `Kept` or `Binned`.
     """
 
     keys: int = 1
     pooled: bool = False
+    temperature: Function | None = None  # Gives the temperature, if the prediction's order is soft.
+    prediction: int = 0  # Which of the keys is the prediction.
     descending: ClassVar[bool] = False
 
-    def view(self, column: Sorted) -> Any:
+    def view(self, column: Sorted) -> PyTree:
         """What readings see of one column."""
         return column
 
-    def direct_view(self, terms: tuple[Array, ...], rows: Rows) -> Any:
+    def direct_view(self, terms: tuple[Array, ...], rows: Rows) -> PyTree:
         """The view, where no order has to be kept for later. Subclasses have faster ways to it."""
-        return self.view(self._sort(terms, rows))
+        return self.view(self.sort(terms, rows))
 
     def summarise(self, terms: tuple[Array, ...], rows: Rows) -> Columns:
         terms, rows, _ = self.pool(terms, rows)
-        views = _each_column(partial(self.direct_view, rows=rows), terms)
-        return Columns(views, column_shape(terms))
+        return Columns(_each_column(self.direct_view, terms, rows), column_shape(terms))
 
-    def resampler(self, terms: Any, rows: Rows, slot: Array) -> Callable[[Array], Columns]:
-        terms, rows, origin = self.pool(terms, rows)
+    def take(self, summary: Columns, reading: Reading | None) -> PyTree:
+        assert reading is not None
+        return summary.read(reading)
+
+    def resampler(self, terms: Terms, slot: Array) -> Callable[[Array], Columns]:
+        """The rows are sorted once, and only their weights change."""
+        values, rows, origin = self.pool(*terms)
         slot = slot if origin is None else slot[origin]
 
-        def sort_once(column: tuple[Array, ...]) -> tuple[Sorted, list[Array]]:
-            done = self._sort(column, rows)
+        def sort_once(column: tuple[Array, ...], rows: Rows) -> tuple[Sorted, list[Array]]:
+            done = self.sort(column, rows)
             return done, [slot[order.source] for order in done.orders]
 
-        def reweigh(_: Any, done: Sorted, slots: list[Array], counts: Array) -> Any:
-            orders = tuple(
-                order._replace(rows=order.rows.repeated(counts[own]))
-                for order, own in zip(done.orders, slots, strict=True)
-            )
-            return self.view(done._replace(rows=rows.repeated(counts[slot]), orders=orders))
+        prepared = _each_column(sort_once, values, rows)
 
-        prepared = _each_column(sort_once, terms)
-        return lambda counts: Columns(
-            _each_column(partial(reweigh, counts=counts), terms, *prepared), column_shape(terms)
-        )
+        def summarise(counts: Array) -> Columns:
+            def reweigh(_: PyTree, rows: Rows, done: Sorted, slots: list[Array]) -> PyTree:
+                orders = tuple(
+                    order._replace(rows=order.rows.repeated(counts[own]))
+                    for order, own in zip(done.orders, slots, strict=True)
+                )
+                return self.view(done._replace(rows=rows.repeated(counts[slot]), orders=orders))
 
-    def pool(self, terms: tuple[Array, ...], rows: Rows) -> tuple[Any, Rows, Array | None]:
+            return Columns(_each_column(reweigh, values, rows, *prepared), column_shape(values))
+
+        return summarise
+
+    def pool(
+        self, terms: tuple[Array, ...], rows: Rows
+    ) -> tuple[tuple[Array, ...], Rows, Array | None]:
         """The terms and rows to sort, and if cells have become rows, the row each came from."""
         width = prod(column_shape(terms))
         if not self.pooled or not column_shape(terms):
@@ -165,12 +195,23 @@ class Ordered(Statistic):
         if isinstance(rows.size, int) and rows.size * width > MAX_CELLS:
             raise ValueError(f"At most {MAX_CELLS:,} scores can be pooled in one ranking.")
         origin = jnp.arange(rows.size * width, dtype=jnp.int32) // width
-        return tuple(x.reshape(-1) for x in terms), rows.take(origin), origin
+        weight, present, groups = jax.tree.map(
+            lambda x: x.ravel() if by_cell(x) else x[origin],
+            (rows.weight, rows.present, rows.groups),
+        )
+        cells = replace(rows, size=origin.shape[0], weight=weight, present=present, groups=groups)
+        return tuple(x.reshape(-1) for x in terms), cells, origin
 
-    def _sort(self, terms: tuple[Array, ...], rows: Rows) -> Sorted:
-        orders = tuple(Order.of(x, rows, self.descending) for x in terms[: self.keys])
+    def sort(self, terms: tuple[Array, ...], rows: Rows) -> Sorted:
+        orders = [Order.of(x, rows, self.descending) for x in terms[: self.keys]]
         ordered = tuple(tuple(x[order.source] for x in terms) for order in orders)
-        return Sorted(terms, rows, orders, ordered)
+        if self.temperature is not None:
+            require_smooth_size(rows.size)
+            order = orders[self.prediction]
+            values = order.rows.hide(finite_scores(ordered[self.prediction][self.prediction]), 0)
+            smooth = -values if self.descending else values, self.temperature()
+            orders[self.prediction] = order._replace(smooth=smooth)
+        return Sorted(terms, rows, tuple(orders), ordered)
 
 
 @dataclass(frozen=True)
@@ -182,10 +223,5 @@ class Read:
     """
 
     statistic: Ordered
-    reading: Callable[[Any], Any]
+    reading: Reading
     bounded: bool = False
-
-
-def segments_of(rows: Rows) -> Rows:
-    """Only the groups of `rows`, for sums of terms that already hold their weights."""
-    return replace(rows.unweighted(), present=None)

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxmetrics.kernels.select import order_statistics
-from jaxmetrics.statistics.arithmetic import real
+from jaxmetrics.statistics.arithmetic import difference, real
 from jaxmetrics.statistics.order import Ordered, Sorted
 from jaxmetrics.statistics.ranking import ROUNDING
 from jaxmetrics.statistics.rows import Rows
@@ -28,8 +27,13 @@ class Sample:
     running: Array | None = None
     lean: int = field(default=0, metadata={"static": True})
 
-    def quantile(self, level: Any) -> Array:
+    def quantile(self, level: float | Array) -> Array:
         """The value that `level` of the weight lies under; between two values, their midpoint."""
+        low, high = self.neighbours(level)
+        return (real(low) + difference(high, low) / 2) * (1 + self.lean * ROUNDING)
+
+    def neighbours(self, level: float | Array) -> tuple[Array, Array]:
+        """The two values, equal or adjacent, between which the quantile lies."""
         running = self.running
         if running is None:
             ranks = _ranks(self.rows.count(), level)
@@ -45,7 +49,7 @@ class Sample:
             reached = self._first((running >= target) & (running > 0))
             passed = self._first((running - target > slack) | (running == total))
             low, high = self.values[reached], self.values[jnp.maximum(reached, passed)]
-        return (low + (high - low) / 2) * (1 + self.lean * ROUNDING)
+        return low, high
 
     def mean(self, term: Callable[[Array, Array], Array], centre: Array) -> tuple[Array, Array]:
         """The weighted sum of `term(values, centre)`, and the weight."""
@@ -57,7 +61,7 @@ class Sample:
         return -jnp.maximum(latest, 1 - self.rows.size)
 
 
-def _ranks(count: Array, level: Any) -> tuple[Array, Array]:
+def _ranks(count: Array, level: float | Array) -> tuple[Array, Array]:
     """The two ranks, equal or adjacent, between which a quantile of `count` values lies."""
     if isinstance(level, float) and level == 0.5:
         low, high = (count - 1) // 2, count // 2  # In integers: float32 cannot count past 2**24.

@@ -1,18 +1,23 @@
 """The weights of positives and negatives at or above each score: the basis of every curve."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxmetrics.kernels.count import segment_sum
+from jaxmetrics.kernels.draw import Draws
 from jaxmetrics.kernels.keys import order_key
 from jaxmetrics.kernels.scan import fill_back, running_sum, sums_through_ties
 from jaxmetrics.kernels.sweep import sweep
+from jaxmetrics.kernels.walk import walk, walked_on_cpu
 from jaxmetrics.statistics.arithmetic import clamp, real, unit_scale
-from jaxmetrics.statistics.order import Ordered, Sorted, changes, previous, segments_of
+from jaxmetrics.statistics.base import PyTree, Reading, Terms
+from jaxmetrics.statistics.order import Order, Ordered, Sorted, changes, column_shape, previous
 from jaxmetrics.statistics.rows import MAX_CELLS, Rows
 
 # Bounds are widened by this much, which covers the rounding of sums in float32.
@@ -101,6 +106,11 @@ class Sweep:
         step = Step(*(real(x) * scale for x in (tps, fps, below, tied, self._new(self.tps))))
         return self.segments.total(step.gained * term(step))
 
+    def points(self) -> tuple[Array, Array]:
+        """`tps` and `fps` as floats, scaled as in `total`."""
+        scale = self.segments.spread(self.scale)
+        return real(self.tps) * scale, real(self.fps) * scale
+
     def share(self, x: Array) -> Array:
         """A result that lies in [0, 1]. A bound is moved outwards, past any rounding."""
         return clamp(x + self.lean * ROUNDING, 0, 1)
@@ -143,6 +153,69 @@ class Sweep:
         return tps, fps, jnp.where(self.blurred, 0, tied)
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class SmoothSweep(Sweep):
+    """A `Sweep` in which rows count as above a score by the sigmoid of their lead over it."""
+
+    own: Array = field(kw_only=True)  # Each row's weight, if it is positive.
+    shifts: tuple[Array, ...] = field(kw_only=True)  # What the sigmoids add to `tps` and `fps`.
+    ties: tuple[Array, ...] = field(kw_only=True)  # The positives and negatives at each score.
+
+    def points(self) -> tuple[Array, Array]:
+        scale = self.segments.spread(self.scale)
+        tps, fps = (
+            x + shift * scale for x, shift in zip(super().points(), self.shifts, strict=True)
+        )
+        return tps, fps
+
+    def total(self, term: Callable[[Step], Array]) -> Array:
+        scale, (tps, fps) = self.segments.spread(self.scale), self.points()
+        below = self.segments.spread(real(self.negatives)) * scale - fps
+        gained, tied = (real(x) * scale for x in self.ties)
+        return self.segments.total(
+            real(self.own) * scale * term(Step(tps, fps, below, tied, gained))
+        )
+
+
+@dataclass(frozen=True)
+class LaneSweep:
+    """What `total` needs of a `Sweep`, for many resamples of the same rows at once."""
+
+    positives: Array
+    negatives: Array
+    scale: Array
+    walk: Callable[[Callable[[Array, Array], Array]], Array]
+
+    def total(self, term: Callable[[Step], Array]) -> Array:
+        def at(tp: Array, fp: Array) -> Array:
+            below, nothing = (
+                self.negatives.astype(fp.dtype) * self.scale.astype(fp.dtype) - fp,
+                0 * fp,
+            )
+            return term(Step(tp, fp, below, nothing, nothing))
+
+        return self.walk(at)
+
+    def share(self, x: Array) -> Array:
+        return clamp(x, 0, 1)
+
+
+@dataclass(frozen=True)
+class Walked:
+    """A reading that is one `Sweep.total`, whose term a tie enters only through its two ends.
+
+    The term counts `before` times as it is just above the tie, and the rest as at the tie. That
+    lets a CPU take all resamples in one walk down the rows.
+    """
+
+    reading: Reading
+    before: float
+
+    def __call__(self, sweep: Sweep | LaneSweep) -> PyTree:
+        return self.reading(sweep)
+
+
 @dataclass(frozen=True)
 class Ranking(Ordered):
     """The `Sweep` of terms `(score, is_positive)`. Rows of weight zero set no threshold."""
@@ -156,10 +229,49 @@ class Ranking(Ordered):
             (rows.weigh(positive), rows.weigh(~positive)), order.last, order.restart
         )
         live = _live(rows.hide(order.first, False), tps, fps, rows, order.restart)
-        return Sweep(score, tps, fps, live, segments_of(rows), order.restart)
+        exact = score, tps, fps, live, rows.only_groups(), order.restart
+        if order.smooth is None:
+            return Sweep(*exact)
+        ties = tuple(order.at_first(x - previous(x, order.restart)) for x in (tps, fps))
+        shifts = order.softening(positive, ~positive)
+        return SmoothSweep(*exact, own=rows.weigh(positive), shifts=shifts, ties=ties)
+
+    def resample_at_once(
+        self, terms: Terms, slot: Array, draws: Draws, readings: Sequence[Reading | None]
+    ) -> list[PyTree] | None:
+        walks = [x for x in readings if isinstance(x, Walked)]
+        plain = terms.rows.groups is None and self.temperature is None and draws.has_lanes
+        if not plain or len(walks) < len(readings) or column_shape(terms.values):
+            return None
+
+        def in_turn(terms: Terms, slot: Array, draws: Draws) -> list[PyTree]:
+            summarise = self.resampler(terms, slot)
+            found = draws.map(lambda counts, _: list(map(summarise(counts).read, walks)), slot.size)
+            return jax.tree.map(real, found)
+
+        return walked_on_cpu(partial(self._walk, readings=walks), in_turn, terms, slot, draws)
+
+    def _walk(
+        self, terms: Terms, slot: Array, draws: Draws, readings: list[Walked]
+    ) -> list[PyTree]:
+        (score, positive), rows = terms
+        order = Order.of(score, rows, descending=True)
+        sides = [real(rows.weigh(x)) for x in (positive, ~positive)]
+        by_unit = jnp.stack([segment_sum(x, slot, draws.units) for x in sides], axis=1)
+        positives, negatives = draws.totals(by_unit).T
+        scale = unit_scale(by_unit.sum())
+        sorted_rows = slot[order.source], *(x[order.source] * scale for x in sides), order.last
+        return [
+            reading(
+                LaneSweep(
+                    positives, negatives, scale, partial(walk, *sorted_rows, draws, reading.before)
+                )
+            )
+            for reading in readings
+        ]
 
     def direct_view(self, terms: tuple[Array, ...], rows: Rows) -> Sweep:
-        if rows.groups is not None:
+        if rows.groups is not None or self.temperature is not None:
             return super().direct_view(terms, rows)
         score, positive = terms
 

@@ -1,15 +1,16 @@
 """Which rows count, how much, and for which group: the only code that masks and weights."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxmetrics.kernels.count import bincount, segment_max, segment_sum
-from jaxmetrics.kernels.sums import max_rows, sum_each
-from jaxmetrics.statistics.arithmetic import along_rows, least_of
+from jaxmetrics.kernels.sums import least, max_rows, sum_each
+from jaxmetrics.statistics.arithmetic import along_rows, is_float, ratio
 
 MAX_CELLS = 2**30
 
@@ -17,9 +18,11 @@ MAX_CELLS = 2**30
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Rows:
-    """The standing of each of `size` rows. None means all alike, and lets kernels take a shortcut.
+    """The weight, presence and group of `size` rows. None means all alike, which is faster.
 
-    Reductions drop the row axis, and put a group axis in its place if there are groups.
+    Reductions drop the row axis, and put a group axis in its place if there are groups. `weight`
+    and `present` may have further axes, to weigh or mask single cells: each column is then reduced
+    over its own rows.
     """
 
     size: int = field(metadata={"static": True})
@@ -28,6 +31,11 @@ class Rows:
     groups: Array | None = None  # In range, in absent rows too.
     num_groups: int | None = field(default=None, metadata={"static": True})
     unit_weights: Array | None = None  # True if it is known at run time that every weight is 1.
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        """The axes along which cells differ in weight or presence."""
+        return max((x.shape[1:] for x in (self.weight, self.present) if x is not None), default=())
 
     def total(self, x: Array) -> Array:
         """The weighted sum. Booleans are counted in integers, unless the weights are floats."""
@@ -42,32 +50,30 @@ class Rows:
 
     def count(self) -> Array:
         """The number of rows present."""
-        if self.present is None and self.groups is None:
-            return jnp.asarray(self.size, jnp.int32)
         return self.unweighted().mass()
 
     def mass(self) -> Array:
         """The total weight."""
         if self.weight is None and self.present is None and self.groups is None:
-            return self.count()
-        return self.total(jnp.ones(self.size, bool))
+            return jnp.asarray(self.size, jnp.int32)
+        return self.total(jnp.ones((self.size, *self.columns), bool))
 
     def max(self, x: Array) -> Array:
         """The maximum over the rows present, whatever their weight."""
-        x = self.hide(x, least_of(x.dtype))
+        x = self.hide(x, least(x.dtype))
         if self.groups is None or self.num_groups is None:
             return max_rows(x)
         return segment_max(x, self.groups, self.num_groups)
 
     def histogram(self, index: Array, size: int, x: Array | None = None) -> Array:
         """The weight, or the weighted sum of `x`, in each bin. An index of `size` is in none."""
-        cells, count = self.cells(index, size)
+        slots, count = self.slots(index, size)
         if x is None and self.weight is None:
-            return self.by_group(bincount(cells, count))
+            return self.by_group(bincount(slots, count))
         terms = self.weigh(jnp.ones(self.size, bool) if x is None else x)
-        return self.by_group(segment_sum(terms, cells, count))
+        return self.by_group(segment_sum(terms, slots, count))
 
-    def cells(self, index: Array, size: int) -> tuple[Array, int]:
+    def slots(self, index: Array, size: int) -> tuple[Array, int]:
         """Each row's place in a flat table of groups by bins, and the table's size."""
         count = size * (self.num_groups or 1)
         if count > MAX_CELLS:
@@ -77,7 +83,7 @@ class Rows:
         return self.hide(index, count), count
 
     def by_group(self, table: Array) -> Array:
-        """A flat table from `cells`, with its group axis restored."""
+        """A flat table from `slots`, with its group axis restored."""
         if self.num_groups is None:
             return table
         return table.reshape(self.num_groups, -1, *table.shape[1:])
@@ -86,9 +92,11 @@ class Rows:
         """The reverse of a reduction: for each row, its group's entry of `x`."""
         return x[None] if self.groups is None else x[self.groups]
 
-    def hide(self, x: Array, fill: Any) -> Array:
-        """`x` with `fill` in the absent rows."""
-        return x if self.present is None else jnp.where(along_rows(self.present, x), x, fill)
+    def hide(self, x: Array, fill: ArrayLike) -> Array:
+        """`x` with `fill` in the absent rows and cells."""
+        if self.present is None:
+            return x
+        return jnp.where(along_rows(self.present, x), along_rows(x, self.present), fill)
 
     def weigh(self, x: Array) -> Array:
         """`x` times the weight of its row, and zero in absent rows."""
@@ -96,14 +104,15 @@ class Rows:
         if self.weight is None:
             return x
         weight = along_rows(self.hide(self.weight, 0), x)
+        x = along_rows(x, weight)
         if x.dtype == weight.dtype == jnp.int32:
             return x * weight
-        x = jnp.where((weight == 0) & jnp.isinf(x), 0, x)
+        x = jnp.where((weight == 0) & jnp.isinf(x), 0, x) if is_float(x) else x
         return x.astype(float) * weight.astype(float)
 
     def only(self, keep: Array) -> "Rows":
         """The same rows, less those where `keep` is False."""
-        return replace(self, present=keep if self.present is None else self.present & keep)
+        return replace(self, present=self.hide(keep, False))
 
     def weighty(self) -> "Rows":
         """The same rows, less those of weight zero."""
@@ -117,9 +126,14 @@ class Rows:
         """The same rows, all in one group."""
         return replace(self, groups=None, num_groups=None)
 
+    def only_groups(self) -> "Rows":
+        """The groups alone, for sums of terms that already hold their weights."""
+        return replace(self.unweighted(), present=None)
+
     def repeated(self, times: Array) -> "Rows":
         """Each row as often as `times` says."""
-        return replace(self, weight=self.weigh(times), unit_weights=None).only(times > 0)
+        weight = times if self.weight is None else replace(self, present=None).weigh(times)
+        return replace(self, weight=weight, unit_weights=None).only(times > 0)
 
     def take(self, index: Array) -> "Rows":
         """The rows at `index`, in that order."""
@@ -127,3 +141,32 @@ class Rows:
             lambda x: x[index], (self.weight, self.present, self.groups)
         )
         return replace(self, size=index.shape[0], weight=weight, present=present, groups=groups)
+
+    def map_cells(self, fn: Callable[[Array], Array]) -> "Rows":
+        """With `fn` applied to the weights and the mask, if they go by cell."""
+        weight, present = (fn(x) if by_cell(x) else x for x in (self.weight, self.present))  # type: ignore[arg-type]
+        return replace(self, weight=weight, present=present)
+
+    def whole(self) -> "Rows":
+        """Each row as one: present if any of its cells is, and with their mean weight."""
+        if not self.columns:
+            return self
+        axes, weight = tuple(range(1, 1 + len(self.columns))), self.weight
+        if by_cell(weight):
+            cells = jnp.ones((self.size, *self.columns), bool)
+            weight = ratio(self.weigh(cells).sum(axes), self.hide(cells, False).sum(axes), 0)
+        return replace(self.map_cells(lambda x: x.any(axes)), weight=weight)
+
+
+def by_cell(x: Array | None) -> bool:
+    return x is not None and x.ndim > 1
+
+
+class SeparateRows(Rows):
+    """Each row is a group of its own, so a sum leaves its terms as they are."""
+
+    def totals(self, *xs: Array) -> tuple[Array, ...]:
+        return tuple(self.weigh(x) for x in xs)
+
+    def mass(self) -> Array:
+        return self.total(jnp.ones((self.size, *self.columns), bool))

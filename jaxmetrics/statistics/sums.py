@@ -1,23 +1,25 @@
 """Statistics that merge by adding, and the maximum."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from math import prod
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxmetrics.kernels.draw import Draws
 from jaxmetrics.kernels.pair import Pair
 from jaxmetrics.kernels.sums import settled
-from jaxmetrics.statistics.arithmetic import ratio
-from jaxmetrics.statistics.base import Statistic
-from jaxmetrics.statistics.rows import Rows
+from jaxmetrics.statistics.arithmetic import along_rows, ratio, real
+from jaxmetrics.statistics.base import Function, PyTree, Reading, Statistic, Terms, map_pairs
+from jaxmetrics.statistics.cells import Cells
+from jaxmetrics.statistics.rows import MAX_CELLS, Rows, by_cell
 
-
-def map_pairs(fn: Any, *trees: Any) -> Any:
-    """`jax.tree.map` that takes each `Pair` for a leaf."""
-    return jax.tree.map(fn, *trees, is_leaf=lambda x: isinstance(x, Pair))
+# Up to this many sums, one matrix product over all resamples beats a pass for each resample.
+SUMS_BY_PRODUCT = 64
 
 
 @dataclass(frozen=True)
@@ -26,15 +28,40 @@ class Additive(Statistic):
 
     counts: ClassVar[bool] = False  # Whether the sums are integers when there are no weights.
 
-    def lift(self, summary: Any) -> Any:
-        return jax.tree.map(Pair.of, summary)
+    def increment(self, terms: PyTree, rows: Rows) -> PyTree:
+        return jax.tree.map(Pair.of, self.summarise(terms, rows))
 
-    def merge(self, a: Any, b: Any) -> Any:
+    def merge(self, a: PyTree, b: PyTree) -> PyTree:
         return map_pairs(Pair.plus, a, b)
 
-    def restore(self, state: Any, whole: bool) -> Any:
-        dtype = int if whole and self.counts else float
+    def decay(self, state: PyTree, factor: Array) -> PyTree:
+        return map_pairs(lambda pair: pair.times(factor), state)
+
+    def read(self, state: PyTree, unweighted: bool) -> PyTree:
+        dtype = int if unweighted and self.counts else float
         return map_pairs(lambda pair: pair.value.astype(dtype), state)
+
+    def resample_at_once(
+        self, terms: Terms, slot: Array, draws: Draws, readings: Sequence[Reading | None]
+    ) -> list[PyTree] | None:
+        """A resample's sums are those of each unit, times how often it is drawn."""
+        values, rows = terms
+        shapes, structure = jax.tree.flatten(jax.eval_shape(self.summarise, values, rows))
+        width = sum(x.size for x in shapes)
+        if not draws.has_lanes or width > SUMS_BY_PRODUCT or width * draws.units > MAX_CELLS // 16:
+            return None
+        count = rows.num_groups or 1
+        groups = slot if rows.groups is None else slot * count + rows.groups
+        by_unit = self.summarise(
+            values, replace(rows, groups=groups, num_groups=draws.units * count)
+        )
+        table = [real(x).reshape(draws.units, -1) for x in jax.tree.leaves(by_unit)]
+        ends = list(accumulate(x.size for x in shapes))
+        sums = jnp.split(draws.totals(jnp.concatenate(table, axis=1)), ends[:-1], axis=1)
+        summary = structure.unflatten(
+            x.reshape(-1, *y.shape) for x, y in zip(sums, shapes, strict=True)
+        )
+        return [summary] * len(readings)
 
 
 class Total(NamedTuple):
@@ -45,33 +72,94 @@ class Total(NamedTuple):
 
     @property
     def mean(self) -> Array:
-        return ratio(self.sum, self.weight)
+        return ratio(self.sum, along_rows(self.weight, self.sum))
 
 
 @dataclass(frozen=True)
 class Mean(Additive):
-    """The weighted sum and mean of a term of any shape."""
+    """The weighted sum and mean of a term of any shape, column by column.
+
+    A `long` formula is one that a CPU vectorises on its own, but not inside the sum.
+    """
+
+    long: bool = False
 
     def summarise(self, terms: Array, rows: Rows) -> Total:
-        return Total(rows.total(terms), rows.mass())
+        return Total(rows.total(settled(terms) if self.long else terms), rows.mass())
 
 
 @dataclass(frozen=True)
-class LongMean(Mean):
-    """A `Mean` of a long formula, which a CPU vectorises on its own but not inside the sum."""
+class CellMean(Mean):
+    """The mean over all cells of a term. A row counts by the share of its cells that are present."""
+
+    def terms(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Terms:
+        cells = self.term(y_true, y_pred)
+        if rows.columns and cells.shape[1 : 1 + len(rows.columns)] != rows.columns:
+            raise ValueError(
+                f"where= or sample_weight= goes by cells of shape {rows.columns}, but the formula "
+                f"gives each row a result of shape {cells.shape[1:]}."
+            )
+        return Terms(_row_means(cells, 1 + len(rows.columns)), rows)
 
     def summarise(self, terms: Array, rows: Rows) -> Total:
-        return super().summarise(settled(terms), rows)
+        total, axes = super().summarise(terms, rows), len(rows.columns)
+        return Total(*(_row_means(x, x.ndim - axes) for x in total))
+
+
+def _row_means(x: Array, start: int) -> Array:
+    """The mean over the axes from `start` on."""
+    axes = tuple(range(start, x.ndim))
+    return ratio(real(x).sum(axes), prod(x.shape[start:])) if axes else x
+
+
+@dataclass(frozen=True)
+class ComparingMean(Mean):
+    """The mean of `term(y_true, y_pred, temperature)`, whose comparisons can be made smooth."""
+
+    temperature: Function | None = None  # Gives the temperature, if they are.
+
+    def terms(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Terms:
+        return Terms(self.term(y_true, y_pred, self.temperature and self.temperature()), rows)
+
+
+@dataclass(frozen=True)
+class RowMean(ComparingMean):
+    """The mean of `term(y_true, y_pred, cells)`, which scores a row on the `Cells` that it has."""
+
+    def terms(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Terms:
+        if by_cell(rows.weight):
+            raise ValueError(
+                "This metric scores each row as a whole, so sample_weight needs one weight a row, "
+                "not one a cell."
+            )
+        mask = rows.present if by_cell(rows.present) else None
+        cells = Cells(mask, self.temperature and self.temperature())
+        return Terms(self.term(y_true, y_pred, cells), rows.whole())
+
+
+@dataclass(frozen=True)
+class ColumnSums(Additive):
+    """A `Total` whose sum has a row for each of a tuple of tables, and a column for each of theirs."""
+
+    def summarise(self, terms: tuple[Array, ...], rows: Rows) -> Total:
+        return Total(jnp.stack(rows.totals(*terms), axis=-2), rows.whole().mass())
+
+
+def _nothing(y_true: PyTree, y_pred: PyTree) -> None:
+    return None
 
 
 @dataclass(frozen=True)
 class RowCount(Additive):
     """The number of rows, whatever their weights."""
 
-    term: Callable[..., None] = lambda y_true, y_pred: None
+    term: Function = _nothing
 
     def summarise(self, terms: None, rows: Rows) -> Array:
         return rows.count()
+
+    def decay(self, state: Pair, factor: Array) -> Pair:
+        return state
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Functions that take a metric and give it another form."""
+"""Functions from metrics to metrics, and `checked`."""

@@ -1,87 +1,144 @@
 """A user's own metric, from the formula for one row."""
 
-import pkgutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Unpack
+from typing import Unpack
 
+import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.extend.core import Jaxpr, Literal, jaxprs_in_params
 
-from jaxmetrics.definition.metric import Metric, bind, compute, register
-from jaxmetrics.definition.options import ArrayLike, RowOptions
-from jaxmetrics.definition.plan import Plan
-from jaxmetrics.definition.readers.values import Anything
-from jaxmetrics.definition.recipe import Definition, Spec
+from jaxmetrics.core.define import Transformed, pickled_name
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.metric import Metric, definition_of
+from jaxmetrics.core.options import RowOptions
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Prediction, Scalar
+from jaxmetrics.inputs.values import Anything
 from jaxmetrics.statistics.arithmetic import real
-from jaxmetrics.statistics.base import Bound
-from jaxmetrics.statistics.sums import Mean
+from jaxmetrics.statistics.base import Bound, Function, PyTree, Terms
+from jaxmetrics.statistics.rows import Rows
+from jaxmetrics.statistics.sums import CellMean
 
-Formula = Callable[[Array, Array], Array]
+
+@contextmanager
+def explaining_numpy(maker: str) -> Iterator[None]:
+    try:
+        yield
+    except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
+        raise TypeError(
+            f"The formula of {maker} is compiled by JAX, so it cannot use NumPy functions, float() "
+            "or `if` on its arguments. Write it with jax.numpy, such as jnp.abs and jnp.where. "
+            "bootstrap, compare and leaderboard also take a NumPy function as it is."
+        ) from error
 
 
 @dataclass(frozen=True)
-class _UserMean(Mean):
-    def example_terms(self, y_true: Array, y_pred: Array) -> Array:
-        return jnp.zeros(y_pred.shape[0], float)  # The formula may not take made-up shapes.
+class _UserMean(CellMean):
+    def example_terms(self, y_true: Array, y_pred: PyTree, rows: Rows) -> Terms:
+        return Terms(jnp.zeros(rows.size, float), rows)  # The formula may not take made-up shapes.
+
+    def terms(self, y_true: Array, y_pred: PyTree, rows: Rows) -> Terms:
+        if (
+            rows.present is not None
+            and rows.size != 1
+            and _reduces_rows(jax.make_jaxpr(self.term)(y_true, y_pred).jaxpr, rows.size)
+        ):
+            raise ValueError(
+                "The formula of this mean_metric sums or averages over the rows, so it would see "
+                "those that where= masks. Give each row a value from that row alone, and combine "
+                "such means with derived."
+            )
+        return super().terms(y_true, y_pred, rows)
 
 
-def _one_value_a_row(y_true: Array, y_pred: Array, formula: Formula) -> Array:
-    terms = real(formula(y_true, y_pred))
-    if terms.shape[:1] != y_pred.shape[:1]:
+def _reduces_rows(jaxpr: Jaxpr, size: int) -> bool:
+    """Whether something that depends on the arguments is reduced along a first axis of the rows."""
+    tainted = set(jaxpr.invars)
+    for step in jaxpr.eqns:
+        used = [x for x in step.invars if not isinstance(x, Literal) and x in tainted]
+        if not used:
+            continue
+        tainted.update(step.outvars)
+        if 0 in step.params.get("axes", ()) and used[0].aval.shape[:1] == (size,):  # type: ignore[attr-defined]
+            return True
+        if any(_reduces_rows(inner, size) for inner in jaxprs_in_params(step.params)):
+            return True
+    return False
+
+
+def _one_value_a_row(y_true: Array, y_pred: PyTree, formula: Function) -> Array:
+    with explaining_numpy("a mean_metric"):
+        terms = real(formula(y_true, y_pred))
+    if terms.shape[:1] != y_true.shape[:1]:
         raise ValueError(
             "The formula of a mean_metric must give a value for each row, with the rows on the "
             f"first axis, but it gave shape {terms.shape}. Leave the averaging to mean_metric."
         )
-    return terms.mean(tuple(range(1, terms.ndim)))
+    return terms
 
 
-class _MeanMetric:
-    def __init__(self, formula: Formula, higher_is_better: bool | None) -> None:
-        def planner(y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[RowOptions]) -> Plan:
-            term = _UserMean(Bound(_one_value_a_row, formula))
-            return Plan(lambda total: total.mean, term, is_mean=True)
+class _Keywords(RowOptions, total=False):
+    logits: ArrayLike | None
 
-        self.__name__ = planner.__name__ = getattr(formula, "__name__", "mean_metric")
+
+class _MeanMetric(Transformed):
+    def __init__(self, formula: Function, higher_is_better: bool | None, name: str | None) -> None:
+        def planner(
+            y_true: ArrayLike, y_pred: Prediction | None = None, **rows: Unpack[_Keywords]
+        ) -> Plan[Scalar]:
+            return Plan(
+                lambda total: total.mean, _UserMean(Bound(_one_value_a_row, formula)), is_mean=True
+            )
+
+        own = name or getattr(formula, "__name__", "mean_metric")
+        definition = Metric(own, planner, Anything(), higher_is_better, smooth="already")
+        definition.origin[:] = definition_of, (self,)
+        super().__init__(own, {None: definition.plain}, _interned, formula, higher_is_better, name)
         self.__module__, self.__doc__ = formula.__module__, formula.__doc__
-        self._made_from = formula, higher_is_better
-        self._definition = Definition(planner, Anything(), higher_is_better)
-        self.__signature__ = self._definition.signature
-        register(self, Spec(self._definition, {}))
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return compute(bind(self._definition, args, kwargs))
 
     def __repr__(self) -> str:
         return f"mean_metric({self.__name__})"
 
-    def __reduce__(self) -> Any:
-        # As a decorator this has taken the formula's name, under which pickle would look for it.
-        with suppress(AttributeError, ImportError, ValueError):
-            if pkgutil.resolve_name(f"{self.__module__}:{self.__name__}") is self:
-                return self.__name__
-        return _interned, self._made_from
+    def __reduce__(self) -> str | tuple[object, ...]:
+        return pickled_name(self) or super().__reduce__()
 
 
 @lru_cache(maxsize=1024)
-def _interned(formula: Formula, higher_is_better: bool | None) -> Metric:
+def _interned(
+    formula: Function, higher_is_better: bool | None, name: str | None = None
+) -> MetricFunction:
     """One metric for one formula, so that streams of it merge and nothing compiles twice."""
-    return _MeanMetric(formula, higher_is_better)
+    return _MeanMetric(formula, higher_is_better, name)
 
 
-def mean_metric(formula: Formula, *, higher_is_better: bool | None = None) -> Metric:
+@documented
+def mean_metric(
+    formula: Callable[..., jax.Array],
+    *,
+    higher_is_better: bool | None = None,
+    name: str | None = None,
+) -> MetricFunction:
     """A metric that is the weighted mean of `formula(y_true, y_pred)`, with all that a metric has.
 
-    The formula gets JAX arrays with the rows on the first axis, and gives a value for each row,
-    from that row alone. Any further axes of its result are averaged. The truth has the shape of
-    the prediction, or one value a row. A `leaderboard` needs `higher_is_better` to rank by it.
+    Args:
+        formula: A function of JAX arrays that gives a value for each row, from that row alone. The
+            rows are on the first axis, and any shapes may follow. The prediction may be a tuple or
+            a dict of arrays. Further axes of the result are averaged. It never sees padding, so
+            it is compiled for each length.
+        higher_is_better: Which way is better. A `leaderboard` needs it to rank by the metric.
+        name: What to call it in tables and in stored states. By default, the formula's name.
 
-    >>> cubic = jm.mean_metric(lambda y_true, y_pred: abs(y_true - y_pred) ** 3)
+    Returns:
+        The new metric.
+
+    >>> cubic = jm.mean_metric(lambda y_true, y_pred: abs(y_true - y_pred) ** 3, name="cubic")
     >>> cubic([0, 0], [1, 3], sample_weight=[3, 1])
     7.5
     """
     if not callable(formula):
         raise TypeError(f"mean_metric takes a function of y_true and y_pred, not {formula!r}.")
-    return _interned(formula, higher_is_better)
+    return _interned(formula, higher_is_better, name)

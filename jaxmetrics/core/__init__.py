@@ -1,0 +1,1 @@
+"""A metric, its bound options, its plan, and one runner for host and device."""

@@ -1,0 +1,193 @@
+"""The traced steps of every metric: read a batch, summarise it, and finish."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmetrics.core.diagnostics import Diagnostics, Note, fail_if
+from jaxmetrics.core.metric import BoundMetric, Combination
+from jaxmetrics.core.options import NumberOption
+from jaxmetrics.core.outcome import Outcome, split_notes
+from jaxmetrics.core.plan import Plan, reading_of, statistic_of
+from jaxmetrics.inputs.classes import INT_MIN
+from jaxmetrics.inputs.convert import Data, arrays_in, num_rows
+from jaxmetrics.inputs.faults import Fault
+from jaxmetrics.inputs.masks import apply_masks
+from jaxmetrics.inputs.shapes import check_shapes, flatten
+from jaxmetrics.inputs.task import Clean, StreamFormat, Task
+from jaxmetrics.statistics.arithmetic import along_rows, is_float, real
+from jaxmetrics.statistics.base import PyTree, Statistic, Terms
+from jaxmetrics.statistics.rows import Rows
+from jaxmetrics.statistics.sums import Mean
+
+Summaries = dict[str, PyTree]  # What a finish takes, for each need of its plan.
+
+
+class Tally(NamedTuple):
+    """What decides whether a result is valid. All but `negatives` go by group."""
+
+    rows: Array
+    weight: Array
+    fault: Array
+    copies: Array
+    negatives: Array  # The greatest label that is not positive, and the complement of the least.
+
+
+class Batch(NamedTuple):
+    """One metric's reading of some rows, and its plan for them."""
+
+    metric: BoundMetric
+    task: Task
+    plan: Plan
+    clean: Clean
+    rows: Rows
+    common_fault: Array | None
+
+    def terms(self, statistic: Statistic) -> Terms:
+        return statistic.terms(self.clean.y_true, self.clean.y_pred, self.rows)
+
+    def key(self, statistic: Statistic) -> Hashable:
+        """Equal for the metrics that can share one summary of the statistic."""
+        sharing = self.metric.definition.inputs.sharing_key(self.task)
+        return self.metric.source, sharing, self.metric.num_groups, statistic
+
+    def row_faults(self) -> Array:
+        """Each row's greatest fault, in absent rows too."""
+        codes = (jnp.where(c.rows, jnp.int32(c.fault), 0) for c in self.clean.checks)
+        return reduce(jnp.maximum, codes, jnp.zeros(self.rows.size, jnp.int32))
+
+    def tally(self, fault: Array | None = None) -> Tally:
+        rows = self.rows.whole()
+        count = rows.count()
+        if fault is None:
+            fault = jnp.maximum(rows.max(self.row_faults()), 0) if self.clean.checks else 0 * count
+        if self.common_fault is not None:
+            fault = jnp.maximum(fault, self.common_fault)
+        negatives = jnp.full(2, INT_MIN, jnp.int32)
+        for labels, is_negative in self.clean.negatives:
+            among = rows.ungrouped().only(is_negative)
+            negatives = jnp.maximum(negatives, jnp.stack([among.max(labels), among.max(~labels)]))
+        return Tally(count, rows.mass(), fault, jnp.ones_like(count), negatives)
+
+
+def read_batch(metric: BoundMetric, data: Data, stream: StreamFormat | None = None) -> Batch:
+    """Apply the input rules to JAX arrays, and ask a leaf for its plan."""
+    definition, inputs = metric.definition, metric.definition.inputs
+    metric = replace(metric, numbers={name: real(x) for name, x in metric.numbers.items()})
+    task = metric.task(data, stream)
+    for name, value in zip((task.true_name, task.pred_name, "sample_weight"), data, strict=False):
+        for x in jax.tree.leaves(value):
+            if jnp.issubdtype(x.dtype, jnp.complexfloating):
+                raise TypeError(f"{name} must hold real numbers, not {x.dtype}.")
+    shapes = check_shapes(inputs, data, task)
+    if data.length is not None and not shapes.samples:  # The padded rows are to be one row's cells.
+        data = data._replace(where=jnp.arange(num_rows(data)) < data.length, length=None)
+    data = flatten(inputs, data, task, shapes)
+    # A traced option would get a NaN gradient from an absent row that is left as it is.
+    masked = apply_masks(data, metric.num_groups, inputs.has_class_axis and not metric.numbers)
+    clean = inputs.read(masked.y_true, masked.y_pred, masked.rows, task)
+    options = metric.options
+    if "num_classes" in options and options["num_classes"] is None:
+        given = arrays_in(data.y_pred)[0]
+        options["num_classes"] = task.num_classes or (task.form and (given.shape[1:] or (2,))[0])
+    arguments = clean[:2][-len(definition.arguments) :]
+    plan = definition.planner(**dict(zip(definition.arguments, arguments, strict=True)), **options)
+    checks = [*masked.checks, *clean.checks, *(plan.domain(*clean[:2]) if plan.domain else ())]
+    return Batch(
+        metric, task, plan, clean._replace(checks=checks), masked.rows, masked.common_fault
+    )
+
+
+def read_batches(metrics: Sequence[BoundMetric], data: Sequence[Data]) -> list[Batch]:
+    """One for each leaf of the metrics."""
+    return [read_batch(leaf, data[leaf.source]) for metric in metrics for leaf in metric.leaves()]
+
+
+def evaluate(metrics: Sequence[BoundMetric], data: Sequence[Data], diagnose: bool) -> list[Outcome]:
+    """Some metrics of one batch, with each statistic summarised once.
+
+    Unless asked to `diagnose`, a single metric finds out only whether some row is bad. A mean does
+    that for free: bad rows get a term of NaN, and no second pass over the inputs is made.
+    """
+    batches = read_batches(metrics, data)
+    shared: dict[Hashable, PyTree] = {}
+    outcomes = []
+    for batch in batches:
+        fault, summaries = None, {}
+        for name, need in batch.plan.needs.items():
+            statistic = statistic_of(need)
+            if (key := batch.key(statistic)) not in shared:
+                terms, rows = batch.terms(statistic)
+                witness = (
+                    not diagnose and fault is None and len(batches) == 1 and batch.clean.checks
+                )
+                if witness and isinstance(statistic, Mean) and is_float(terms):
+                    bad = reduce(jnp.logical_or, (check.rows for check in batch.clean.checks))
+                    shared[key] = statistic.summarise(
+                        jnp.where(along_rows(bad, terms), jnp.nan, terms), rows
+                    )
+                    axes = tuple(range(rows.groups is not None, shared[key].sum.ndim))
+                    fault = jnp.where(
+                        jnp.isnan(shared[key].sum).any(axes), jnp.int32(Fault.UNDIAGNOSED), 0
+                    )
+                else:
+                    shared[key] = statistic.summarise(terms, rows)
+            summaries[name] = statistic.take(shared[key], reading_of(need))
+        outcomes.append(finish(batch, batch.tally(fault), summaries))
+    return combine(metrics, outcomes)
+
+
+def finish(
+    batch: Batch, tally: Tally, summaries: Summaries, problems: Sequence[Note] = ()
+) -> Outcome:
+    """A leaf's outcome, group by group."""
+    grouped, names = batch.metric.num_groups is not None, batch.task[:2]
+    general = [*problems, *_broken_options(batch.metric)]
+    if batch.clean.negatives or batch.task.stream:
+        advice = "Check pos_label, or for several classes choose an average=."
+        text = f"A binary metric met more than one label besides the positive one. {advice}"
+        general.append(fail_if(tally.negatives[0] > ~tally.negatives[1], text))
+
+    def of_group(
+        rows: Array, weight: Array, fault: Array, copies: Array, summaries: Summaries
+    ) -> Outcome:
+        value, undefined, own = split_notes(batch.plan.apply(summaries))
+        has_weight = (rows > 0) & (weight > 0)
+        notes = [*general, *(note._replace(applies=note.applies & has_weight) for note in own)]
+        if is_float(weight):
+            overflows = weight > jnp.finfo(weight.dtype).max / 8
+            notes.insert(0, fail_if(overflows, "The sum of sample_weight overflows."))
+        errors = (note.applies.any() for note in notes if note.message.is_error)
+        invalid = reduce(jnp.logical_or, errors, fault > 0)
+        diagnostics = Diagnostics.of(fault, notes, names, grouped)
+        return Outcome(value, undefined, invalid, rows, weight, copies, (diagnostics,))
+
+    return (jax.vmap(of_group) if grouped else of_group)(*tally[:4], summaries)
+
+
+def combine(metrics: Sequence[BoundMetric], outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """From the outcomes of the metrics' leaves, their own."""
+
+    def of(metric: BoundMetric, leaves: Iterator[Outcome]) -> Outcome:
+        if not isinstance(metric.metric, Combination):
+            return next(leaves)
+        parts, rule = [of(part, leaves) for part in metric.parts], metric.metric.combine
+        return (rule if metric.num_groups is None else jax.vmap(rule))(parts)
+
+    leaves = iter(outcomes)
+    return [of(metric, leaves) for metric in metrics]
+
+
+def _broken_options(metric: BoundMetric) -> list[Note]:
+    """The checks on options that may have been traced, and so could not be made beforehand."""
+    rules = metric.definition.rules
+    return [
+        fail_if(~jnp.all(rule.holds(value)), rule.requirement(name) + ".")
+        for name, value in metric.numbers.items()
+        if isinstance(rule := rules[name], NumberOption)
+    ]

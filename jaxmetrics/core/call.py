@@ -1,0 +1,385 @@
+"""From a user's arguments to arrays that `jit` can take: on the host, or as JAX arrays."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from math import prod
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmetrics.core.metric import GROUPS_FROM_DATA, BoundMetric, Combination
+from jaxmetrics.core.options import MAX_CLASSES
+from jaxmetrics.core.runner import Place, compiled, has_float64, place_for
+from jaxmetrics.inputs.classes import Naming, column_class
+from jaxmetrics.inputs.convert import (
+    SMALL_CELLS,
+    Data,
+    arrays_in,
+    has_jax,
+    num_rows,
+    on_host,
+    pad_rows,
+    size_class,
+)
+from jaxmetrics.inputs.faults import Fault, as_labels
+from jaxmetrics.inputs.host import HostArray, number_groups
+from jaxmetrics.inputs.labels import Labels
+from jaxmetrics.inputs.names import in_order_of
+from jaxmetrics.inputs.shapes import check_shapes, flatten, per_row
+from jaxmetrics.inputs.task import Numbering, squeezed
+from jaxmetrics.inputs.types import Form, Label, Shape
+from jaxmetrics.statistics.base import PyTree
+
+MAX_GROUPS = 2**26
+
+
+class Call(NamedTuple):
+    """Some metrics and the data that their leaves read. The rest serves to present the results."""
+
+    metrics: tuple[BoundMetric, ...]
+    data: tuple[Data, ...]
+    on_host: bool
+    samples: Shape
+    classes: Sequence[Sequence[Label | None] | None] = (None,)  # For each metric, if known.
+    groups: list[Label | None] | None = (
+        None  # The labels of the groups, if they were numbered here.
+    )
+
+    def take(self, entries: np.ndarray) -> "Call":
+        """On the host: only these entries of axis 0, each of which may have become several rows."""
+
+        def part(x: np.ndarray) -> np.ndarray:
+            return x.reshape(self.samples[0], -1).take(entries, axis=0).reshape(-1, *x.shape[1:])
+
+        return self._replace(
+            data=jax.tree.map(part, self.data), samples=(len(entries), *self.samples[1:])
+        )
+
+    def ready(
+        self, small: int = SMALL_CELLS, coarse: bool = False
+    ) -> tuple[Place, tuple[Data, ...], int | None]:
+        """Where to run, the data as they are passed, and their length if it could not be padded."""
+        if not self.on_host:
+            return Place.DEVICE, self.data, None
+        exact = not all(x.definition.inputs.may_pad for m in self.metrics for x in m.leaves())
+        arrays = [
+            x for data in self.data for x in (data.y_true, *arrays_in(data.y_pred)) if x is not None
+        ]
+        width, copies = max(prod(x.shape[1:]) for x in arrays), dict[int, np.ndarray]()
+        sizes = [
+            num_rows(x) if exact else size_class(num_rows(x), width, small, coarse)
+            for x in self.data
+        ]
+        data = tuple(
+            pad_rows(x, size, copies, exact) for x, size in zip(self.data, sizes, strict=True)
+        )
+        return place_for(sizes[0] * width), data, sizes[0] if exact else None
+
+
+def one_prediction(y_pred: PyTree, logits: PyTree, y_proba: PyTree) -> tuple[PyTree, Form]:
+    """The one form in which a prediction was given."""
+    if (y_pred is None) + (logits is None) + (y_proba is None) != 2:
+        raise TypeError("Pass exactly one prediction: by position, as logits= or as y_proba=.")
+    return (
+        (y_pred, None)
+        if y_pred is not None
+        else (y_proba, "y_proba")
+        if logits is None
+        else (logits, "logits")
+    )
+
+
+def prepare(metrics: Sequence[BoundMetric], data: Data, on_device: bool = False) -> Call:
+    """Convert the arguments, and settle the classes and the groups.
+
+    The call is on the host unless some input is a JAX array, or `on_device` says so.
+    """
+    leaves = [leaf for metric in metrics for leaf in metric.leaves()]
+    data = converted(leaves, data)
+    numbers = (x for leaf in leaves for x in leaf.numbers.values())
+    on_device = on_device or has_jax(*data[:5], *numbers)
+    metrics, data, labels = _with_groups(metrics, data)
+    data = with_column_class(leaves, data, knows_labels=not on_device)
+    call = _device_call(metrics, data) if on_device else _host_call(metrics, data)
+    return call if labels is None else call._replace(groups=labels)
+
+
+def converted(leaves: Sequence[BoundMetric], data: Data) -> Data:
+    """The arguments as JAX arrays and `HostArray`s, if they are those that the metrics need."""
+    first = max(leaves, key=lambda leaf: len(leaf.definition.arguments)).definition
+    names = first.arguments[0], data.format.form or first.arguments[-1]
+    if data.y_pred is None or (data.y_true is None and len(first.arguments) > 1):
+        raise TypeError(f"{' and '.join(dict.fromkeys(names))} must be arrays, not None.")
+    if (data.groups is None) == any(leaf.num_groups for leaf in leaves):
+        raise TypeError(
+            "A grouped metric needs groups=."
+            if data.groups is None
+            else "groups= is for a metric that was made with grouped()."
+        )
+    for leaf in leaves:
+        leaf.require_options()
+        data = data._replace(y_true=leaf.definition.inputs.gather_truth(data.y_true))
+    if not all(x is None or isinstance(x, jax.Array) for x in data[:5]):
+        data = on_host(data, names, any(leaf.definition.inputs.takes_tree for leaf in leaves))
+    named = isinstance(data.y_pred, HostArray) and data.y_pred.parts.columns is not None
+    for leaf in leaves:
+        if leaf.choices:
+            leaf.definition.inputs.check_task(leaf.task(data), named)
+    return data
+
+
+def with_column_class(leaves: Sequence[BoundMetric], data: Data, knows_labels: bool) -> Data:
+    """With the class that a single column of logits or probabilities is for."""
+    form, ndim, pred = data.format.form, data.format.sample_ndim, arrays_in(data.y_pred)[0]
+    if form is None or squeezed(pred.shape[ndim:]) or data.y_true is None:
+        return data
+    namings = []
+    for leaf in leaves:
+        inputs = leaf.definition.inputs
+        label = inputs.named_positive(leaf.task(data))
+        by_user = not {"pos_label", "labels"}.isdisjoint(dict(leaf.choices)) and label is not None
+        namings.append(Naming(label, by_user, not isinstance(inputs, Labels)))
+    if all(naming.label is None for naming in namings):
+        return data
+    column = column_class(namings, form, data.y_true.classes if knows_labels else None)
+    return data._replace(format=data.format._replace(column_class=column))
+
+
+def as_numbers(leaves: Sequence[BoundMetric], data: Data, narrow: bool) -> Data:
+    """For metrics that number their classes from 0: plain arrays, in JAX's types if `narrow`."""
+    y_true, y_pred, *rest = data[:5]
+    if (
+        isinstance(y_pred, HostArray)
+        and y_true is not None
+        and y_pred.ndim == 2 > len(squeezed(y_true.shape[1:])) + 1
+    ):
+        listed = (leaf.options.get("labels") for leaf in leaves)
+        fitting = next((x for x in listed if len(x or ()) == y_pred.shape[1]), None)
+        y_pred = in_order_of(sorted(fitting or range(y_pred.shape[1])), y_pred)
+    ranked = [all(leaf.definition.inputs.ranked[i] for leaf in leaves) for i in (0, 1)]
+
+    def plain(value: PyTree, ranked: bool = False) -> PyTree:
+        def one(x: PyTree) -> PyTree:
+            if not isinstance(x, HostArray):
+                return x
+            return x.for_device(ranked) if narrow else x.numbers(ranked)
+
+        return jax.tree.map(one, value)
+
+    return Data._make(
+        [plain(y_true, ranked[0]), plain(y_pred, ranked[1]), *map(plain, rest), *data[5:]]
+    )
+
+
+def own_data(leaf: BoundMetric, data: Data) -> Data:
+    """Without the arguments that only other metrics take."""
+    if len(leaf.definition.arguments) == 1 and data.y_true is not None:
+        data = data._replace(y_true=None)
+    return (
+        data._replace(groups=None) if leaf.num_groups is None and data.groups is not None else data
+    )
+
+
+def _columns_of(data: Data) -> list[Sequence[object] | None]:
+    return [x.parts.columns for x in (data.y_true, data.y_pred) if isinstance(x, HostArray)]
+
+
+def _device_call(metrics: Sequence[BoundMetric], given: Data) -> Call:
+    data = given
+    if not all(x is None or isinstance(x, jax.Array) for x in given[:5]):
+        data = as_numbers([leaf for metric in metrics for leaf in metric.leaves()], given, True)
+    sources = [data]
+
+    def settle(leaf: BoundMetric) -> BoundMetric:
+        if leaf.numbers:
+            leaf = leaf.in_order(leaf.options.get("labels"), *_columns_of(given))
+        if (
+            "num_classes" in leaf.definition.offered
+            and data.format.form is None
+            and leaf.definition.inputs.needs_num_classes(leaf.task(data))
+        ):
+            counted = counted_classes(data)
+            leaf = leaf if counted is None else leaf.setting({"num_classes": counted})
+        if len(leaf.definition.arguments) == 1 and data.y_true is not None:
+            sources[1:] = [data._replace(y_true=None)]
+            return replace(leaf, source=1)
+        return leaf
+
+    settled = tuple(metric.map_leaves(settle) for metric in metrics)
+    samples = arrays_in(data.y_pred)[0].shape[: data.format.sample_ndim]
+    return Call(settled, tuple(sources), False, samples, (None,) * len(metrics))
+
+
+def _host_call(metrics: Sequence[BoundMetric], data: Data) -> Call:
+    sources: dict[Hashable, int] = {}
+    flat: list[Data] = []
+    classes, samples = [], []
+
+    def settle(leaf: BoundMetric) -> BoundMetric:
+        inputs, own, task = leaf.definition.inputs, own_data(leaf, data), leaf.task(data)
+        shapes = check_shapes(inputs, own, task)
+        numbering = None
+        if own.y_true is not None and isinstance(own.y_pred, HostArray):
+            tails = shapes.truth, shapes.predictions[0]
+            numbering = inputs.number_classes(own.y_true, own.y_pred, tails, task)
+        known = None if numbering is None else numbering.classes
+        if leaf.numbers:
+            listed = (
+                numbering and numbering.task.labels and [known[i] for i in numbering.task.labels]
+            )  # type: ignore[index]
+            leaf = leaf.in_order(
+                listed,
+                known,
+                *_columns_of(own),
+            )
+        recipe: Hashable = inputs.ranked
+        if numbering is not None:
+            offered, new = leaf.definition.offered, numbering.task
+            leaf = leaf.setting(
+                {k: getattr(new, k) for k in ("labels", "pos_label", "num_classes") if k in offered}
+            )
+            own = own._replace(format=own.format._replace(column_class=new.column_class))
+            recipe = (
+                recipe,
+                tuple(numbering.classes),
+                numbering.of_prediction,
+                tuple(numbering.columns or ()),
+            )
+        key = (
+            recipe,
+            own.format,
+            own.y_true is None,
+            own.groups is None,
+            shapes.samples,
+            shapes.truth,
+            *shapes.predictions,
+        )
+        if key not in sources:
+            sources[key] = len(flat)
+            flat.append(flatten(inputs, _encoded(own, numbering, inputs.ranked), task, shapes))
+        classes.append(known)
+        samples.append(shapes.samples)
+        return leaf if sources[key] == leaf.source else replace(leaf, source=sources[key])
+
+    settled, by_metric = [], []
+    for metric in metrics:
+        first = len(classes)
+        settled.append(metric.map_leaves(settle))
+        by_metric.append(classes[first])
+    return Call(tuple(settled), tuple(flat), True, samples[0], by_metric)
+
+
+def _encoded(data: Data, numbering: Numbering | None, ranked: tuple[bool, bool]) -> Data:
+    """Host arguments as NumPy arrays, with integers for labels."""
+    y_true, y_pred, weight, where, groups = data[:5]
+    if numbering is not None:
+        code_of = dict.fromkeys(numbering.rest, 0) | {x: i for i, x in enumerate(numbering.classes)}
+        dtype = bool if len(numbering.classes) == 2 else np.int32
+        y_true = y_true.encoded(code_of).astype(dtype, copy=False)
+        y_pred = (
+            y_pred.encoded(code_of).astype(dtype, copy=False)
+            if numbering.of_prediction
+            else in_order_of(numbering.columns, y_pred)
+        )
+
+    def plain(x: PyTree, ranked: bool = False) -> PyTree:
+        if isinstance(x, HostArray):
+            return x.numbers(ranked) if has_float64() else x.for_device(ranked)
+        return x if x is None or isinstance(x, np.ndarray) else jax.tree.map(plain, x)
+
+    return Data(
+        plain(y_true, ranked[0]),
+        plain(y_pred, ranked[1]),
+        plain(weight),
+        where,
+        plain(groups),
+        None,
+        data.format,
+    )
+
+
+def counted_classes(data: Data) -> int | None:
+    """For concrete vectors of labels in JAX arrays: the greatest label, plus one."""
+    (y_true, y_pred, _, where, *_), ndim = data, data.format.sample_ndim
+    if squeezed(y_true.shape[ndim:]) or squeezed(y_pred.shape[ndim:]) or y_true.size != y_pred.size:
+        return None
+    if y_true.dtype == y_pred.dtype == bool:
+        return 2
+    greatest = _greatest([y_true, y_pred], where, y_true.shape[:ndim])
+    if greatest is not None and greatest >= MAX_CLASSES:
+        raise ValueError(
+            f"A label of {greatest:,} needs more than the limit of {MAX_CLASSES:,} classes. "
+            "Number the classes from 0, or choose some with labels=."
+        )
+    return None if greatest is None else greatest + 1
+
+
+def _greatest(arrays: list[Array], where: Array | None, samples: Shape) -> int | None:
+    """The greatest whole number in the rows that are present, unless they are traced."""
+    if any(isinstance(x, jax.core.Tracer) for x in (*arrays, where)):
+        return None
+    with jax.core.eval_context():
+        return int(compiled(_traced_greatest, Place.DEVICE, samples)(arrays, where))
+
+
+def _traced_greatest(samples: Shape, arrays: list[Array], where: Array | None) -> Array:
+    labels = [as_labels(per_row("groups", x, samples), Fault.TRUE_NOT_LABEL) for x in arrays]
+    sound = jnp.stack(
+        [jnp.where(checks[0].bad, 0, x) if checks else x for x, checks in labels]
+    ).max(0)
+    if where is not None:
+        present = where.astype(bool).any(tuple(range(len(samples), where.ndim)))
+        sound = jnp.where(per_row("where", present, samples), sound, 0)
+    return jnp.max(sound, initial=0)
+
+
+def _with_groups(
+    metrics: Sequence[BoundMetric], data: Data
+) -> tuple[Sequence[BoundMetric], Data, list[Label | None] | None]:
+    """Number the groups, unless they are integers for a metric that was told their number."""
+    if data.groups is None:
+        return metrics, data, None
+    counts = {leaf.num_groups for metric in metrics for leaf in metric.leaves()} - {None}
+    groups, labels = data.groups, None
+    if isinstance(groups, HostArray):
+        numbered = groups.parts.categories is None and groups.parts.values.dtype.kind in "iub"
+        if GROUPS_FROM_DATA not in counts and (numbered or _are_numbered_categories(groups)):
+            return metrics, data, None
+        labels, codes = number_groups(groups)
+        found, data = max(len(labels), 1), data._replace(groups=codes)
+    elif GROUPS_FROM_DATA not in counts:
+        return metrics, data, None
+    else:
+        samples = arrays_in(data.y_pred)[0].shape[: data.format.sample_ndim]
+        if (greatest := _greatest([groups], data.where, samples)) is None:
+            raise ValueError("grouped needs num_groups here, because the groups are traced.")
+        found = greatest + 1
+    if found > (most := min([MAX_GROUPS, *(x for x in counts if x and x > 0)])):
+        raise ValueError(f"groups holds {found:,} groups, but there is room for {most:,}.")
+
+    def settle(metric: BoundMetric) -> BoundMetric:
+        # Empty groups are added where they change nothing, so that few numbers are compiled for.
+        spare = labels is not None and not _formula_sees_groups(metric) and found > 8
+        count = 1 << (found - 1).bit_length() if spare else found
+        return metric.map_leaves(lambda leaf: replace(leaf, num_groups=leaf.num_groups and count))
+
+    return [settle(metric) for metric in metrics], data, labels
+
+
+def _are_numbered_categories(groups: HostArray) -> bool:
+    categories = groups.parts.categories
+    return (
+        bool(categories)
+        and groups.missing is None
+        and all(type(x) is int for x in categories or ())
+    )
+
+
+def _formula_sees_groups(metric: BoundMetric) -> bool:
+    if not isinstance(metric.metric, Combination) or metric.num_groups is not None:
+        return False
+    own = metric.metric.sees_groups and any(part.num_groups for part in metric.parts)
+    return own or any(map(_formula_sees_groups, metric.parts))

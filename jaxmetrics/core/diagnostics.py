@@ -1,0 +1,146 @@
+"""What a traced computation has to say about its result, and how that reaches the caller."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxmetrics.inputs.faults import Fault
+from jaxmetrics.inputs.host import preview
+from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
+from jaxmetrics.statistics.base import PyTree
+
+# On inside `checked` only: a staged check slows the dispatch of every enclosing jit about tenfold,
+# and cannot be exported.
+checking = jax.make_user_context(False)
+
+
+class Message(NamedTuple):
+    text: str
+    is_error: bool = False
+    is_undefined: bool = False  # Whether the value is only a stand-in, or NaN.
+    is_quiet: bool = False  # Whether a direct call keeps silent about it, as scikit-learn does.
+
+
+class Note(NamedTuple):
+    """A message, and where in a result it applies."""
+
+    message: Message
+    applies: Array
+
+
+def warn_if(condition: ArrayLike, text: str) -> Note:
+    """The result stands, but a caller on the host is warned."""
+    return Note(Message(text), jnp.asarray(condition))
+
+
+def undefined_if(condition: ArrayLike, text: str, quiet: bool = False) -> Note:
+    """The result is NaN or a stand-in, which resamples, averages and reports must leave out."""
+    return Note(Message(text, is_undefined=True, is_quiet=quiet), jnp.asarray(condition))
+
+
+def fail_if(condition: ArrayLike, text: str) -> Note:
+    """An error on the host, and a result of NaN elsewhere."""
+    return Note(Message(text, is_error=True), jnp.asarray(condition))
+
+
+@dataclass(frozen=True)
+class Noted:
+    """A finish's value, or a part of it, with the notes about it."""
+
+    value: PyTree
+    notes: tuple[Note, ...]
+
+
+def noted(value: PyTree, *notes: Note) -> Noted:
+    if isinstance(value, Noted):
+        return Noted(value.value, value.notes + notes)
+    return Noted(value, notes)
+
+
+def on_value(fn: Callable[[PyTree], PyTree], x: PyTree) -> PyTree:
+    """`fn` of a value that may have notes, which are kept."""
+    return noted(fn(x.value), *x.notes) if isinstance(x, Noted) else fn(x)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Diagnostics:
+    """One metric's `Fault` code, and a flag on the last axis for each message.
+
+    Leading axes are those of a stack of streams, and then that of the groups.
+    """
+
+    fault: Array
+    flags: Array
+    messages: tuple[Message, ...] = field(metadata={"static": True})
+    names: tuple[str, str] = field(metadata={"static": True})
+    grouped: bool = field(default=False, metadata={"static": True})
+
+    @classmethod
+    def of(
+        cls, fault: Array, notes: Sequence[Note], names: tuple[str, str], grouped: bool = False
+    ) -> "Diagnostics":
+        flags = jnp.stack([note.applies.any() for note in notes]) if notes else jnp.zeros(0, bool)
+        return cls(fault, flags, tuple(note.message for note in notes), names, grouped)
+
+    def found(self, groups: Sequence[object] | None = None) -> Iterator[Message]:
+        """On the host: what applies, errors first, each saying which states and groups it is for."""
+        fault, flags = np.asarray(self.fault), np.asarray(self.flags)
+        if worst := fault.max():
+            text = Fault(worst).message(*self.names)
+            yield Message(self._subject(fault == worst, groups) + text, is_error=True)
+        if flags.any():
+            for i, message in sorted(enumerate(self.messages), key=lambda x: not x[1].is_error):
+                if flags[..., i].any():
+                    yield message._replace(text=self._subject(flags[..., i], groups) + message.text)
+
+    def _subject(self, applies: np.ndarray, groups: Sequence[object] | None) -> str:
+        subject = ""
+        if applies.ndim > self.grouped:
+            places = np.argwhere(applies.any(-1) if self.grouped else applies).tolist()
+            members = [place[0] if len(place) == 1 else tuple(place) for place in places[:7]]
+            subject += f"{_listing('State', members)} of the stack: "
+        if self.grouped and not applies.all():
+            places = np.flatnonzero(applies.reshape(-1, applies.shape[-1]).any(0))[:7].tolist()
+            subject += (
+                _listing("Group", [i if groups is None else groups[i] for i in places]) + ": "
+            )
+        return subject or "Every group: " * self.grouped
+
+    def stage(self, prefix: str = "") -> None:
+        """In a trace: leave the errors for `checked` to raise, if it is there."""
+        if not checking.value:
+            return
+        from jax.experimental import checkify  # Not needed by most programs, and slow to import.
+
+        errors = [(self.fault == int(code), code.message(*self.names)) for code in Fault]
+        errors += [(self.flags[..., i], x.text) for i, x in enumerate(self.messages) if x.is_error]
+        for failed, text in errors:
+            checkify.debug_check(
+                ~failed.any(), (prefix + text).replace("{", "{{").replace("}", "}}")
+            )
+
+
+def _listing(noun: str, items: list[object]) -> str:
+    return f"{noun} {items[0]!r}" if len(items) == 1 else f"{noun}s {preview(items)}"
+
+
+def announce(
+    diagnostics: Sequence[Diagnostics],
+    prefix: str = "",
+    groups: Sequence[object] | None = None,
+    even_quiet: bool = False,
+) -> None:
+    """On the host: raise the first error, or else give every warning."""
+    found = [message for part in diagnostics for message in part.found(groups)]
+    for message in found:
+        if message.is_error:
+            raise ValueError(prefix + message.text)
+    for text in dict.fromkeys(x.text for x in found if even_quiet or not x.is_quiet):
+        warn(prefix + text, UndefinedMetricWarning)

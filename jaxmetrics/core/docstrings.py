@@ -1,0 +1,146 @@
+"""Completes public docstrings, so that each stands alone while shared text is written once."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
+
+from jaxmetrics.core.metric import Metric
+
+F = TypeVar("F", bound=Callable[..., object])
+
+ARGUMENTS = {
+    "logits": "A model's logits, in place of the prediction: of shape (n,) for a sigmoid, or "
+    "(n, classes) for a softmax. −inf rules a class out.",
+    "y_proba": "A model's probabilities, in place of the prediction, in the shapes of `logits`.",
+    "threshold": "With logits or probabilities, a binary label is predicted above this probability.",
+    "multilabel": "For a table of truth beside logits: True if the labels are independent "
+    "(sigmoids), and False if each row has one class (softmax).",
+    "sample_weight": "A non-negative weight for each row, of shape (n,).",
+    "where": "A mask of booleans, or of 0 and 1, of shape (n,). A row where it is False does not "
+    "count, and may hold anything.",
+    "sample_ndim": "How many leading axes hold samples and so stand for n, such as 2 for "
+    "(batch, time).",
+    "groups": "Each row's group, for a metric that was made with `grouped`.",
+    "labels": "The classes of the prediction's columns, sorted, if some do not occur in the truth.",
+    "pos_label": "The positive class of binary data.",
+    "num_classes": "How many classes there are, numbered from 0. Counts by class need it under a "
+    "trace. If it is given, labels are checked against it.",
+    "normalize": "Whether to give the mean over the rows, or else their sum.",
+    "multioutput": '"uniform_average" for the mean over the outputs, "raw_values" for a result for '
+    "each, or a weight for each.",
+    "zero_division": "The score where the divisor is zero: 0, 1, NaN to leave it out of an average, "
+    'or "warn" for 0 with a warning.',
+    "force_finite": "Whether a constant truth scores 1 if it is predicted exactly and else 0, and "
+    "not NaN and −inf.",
+    "cost_matrix": "Entry (i, j) is the cost of predicting class j when the truth is i.",
+    "y_train": "The training series, with time on axis 0. NaN marks a step that was not observed.",
+    "season": "The steps in a season. The naive forecast repeats the value that many steps before.",
+    "**rows": "`sample_weight`, a weight for each row; `where`, a mask of the rows that count; and "
+    "`sample_ndim`, the number of leading axes that hold samples.",
+    "n_bins": "The number of bins.",
+    "strategy": 'Bins of equal width ("uniform") or of equal weight ("quantile").',
+    "empty": 'What a list with nothing relevant counts for: "zero", or "skip" to leave it out.',
+    "confidence_level": "The share of samples in which an interval should hold the true value.",
+    "metrics": "A metric or a dict of them, with options bound by `functools.partial`. Any other "
+    "`f(y_true, y_pred)` will do too, more slowly: it is called on each resample's rows.",
+    "on_error": '"skip" sets aside a model whose predictions hold bad values, with a warning, and '
+    "keeps the rest.",
+    "key": "A JAX random key or an integer seed. The same key gives the same resamples.",
+    "n_resamples": "The number of bootstrap resamples.",
+    "clusters": "An id for each entry of axis 0. Whole clusters are then drawn, as is needed when "
+    "rows are not independent.",
+    "stratify": "An id for each entry of axis 0, or True for `y_true`. Each stratum then keeps its "
+    "size.",
+    "form": '"logits" or "y_proba" if the predictions are those, so that each metric takes what it '
+    "needs from them.",
+    "progress": "True prints the share done to stderr, and a function is called with it.",
+    "y_true": "The true classes, of shape (n,).",
+    "y_score": "Scores: one model's, a dict or data frame of several, or multiclass ones, which "
+    "give a curve for each class.",
+    "label": "The curve's name in the legend.",
+    "band": "Whether to shade each curve's pointwise bootstrap interval.",
+    "**style": "The metric's own keywords, such as `pos_label` and `sample_weight`; for a band "
+    "`key`, `n_resamples`, `confidence_level`, `clusters` and `stratify`; and any of Matplotlib's "
+    "for a line, such as `color`.",
+    "ax": "The Matplotlib axes to draw on. By default a new figure is made.",
+}
+FAMILY_ARGUMENTS = {
+    "Labels": {
+        "labels": "The classes to score, in this order. By default, all that occur, sorted.",
+        "average": '"binary" scores `pos_label` alone. None gives each class\'s score. "micro" '
+        'pools the counts, "macro" is the mean over the classes, and "weighted" weighs them by '
+        'their support. "samples" is the mean over the rows of a table.',
+    },
+    "RankScores": {
+        "average": 'For several columns: "macro" is their mean, "weighted" weighs them by their '
+        'positives, "micro" pools all cells, "samples" is the mean over the rows, and None gives '
+        "each column's.",
+    },
+    "Lists": {
+        "k": "How many of the best items count.",
+        "gain": '"linear" takes the truth for the gain, and "exponential" 2 to its power, less 1.',
+        "ignore_ties": "Rank the later of equal scores higher. By default they share their ranks.",
+    },
+    "Targets": {
+        "logits": "Logits, of shape (n,) for a sigmoid, or (n, classes). −inf rules a class out."
+    },
+}
+RESULTS = {
+    "Axes": "The Matplotlib axes.",
+    "Scalar": "A float, or for JAX inputs a 0-d array, which is NaN if they hold a bad value.",
+    "Score": "A float, or an array if it goes by class or output. JAX inputs give a JAX array, which "
+    "is NaN if they hold a bad value.",
+}
+
+
+def complete(
+    doc: str | None, signature: inspect.Signature, metric: Metric | None = None
+) -> str | None:
+    """A docstring with every argument in its Args, with Returns, and with its example's heading.
+
+    It needs to describe only the arguments that the tables above, or its metric's inputs, do not.
+    """
+    if doc is None:
+        return None
+    text, _, example = inspect.cleandoc(doc).partition("\n>>> ")
+    text, _, returns = text.partition("\nReturns:\n")
+    prose, _, listed = text.partition("\nArgs:\n")
+    own = dict(re.findall(r"(?ms)^    (\*{0,2}\w+): (.*?)(?=^    \S|\Z)", listed))
+    known = ARGUMENTS | ({} if metric is None else _of_metric(metric)) | own
+    names = ("**" * (p.kind is p.VAR_KEYWORD) + name for name, p in signature.parameters.items())
+    arguments = [_entry(f"{name}: {known[name]}") for name in names if name != "self"]
+    parts = [prose.strip(), *["\n".join(["Args:", *arguments])] * bool(arguments)]
+    result = signature.return_annotation
+    if returns := returns or RESULTS.get(getattr(result, "__name__", ""), ""):
+        parts.append("Returns:\n" + _entry(returns, hanging=4))
+    if example:
+        parts.append("Examples:\n" + textwrap.indent(">>> " + example, "    "))
+    return "\n\n".join(parts) + "\n"
+
+
+def _of_metric(metric: Metric) -> dict[str, str]:
+    docs, known = metric.inputs.docs, {}
+    known.update(zip(metric.arguments[::-1], (docs.prediction, docs.truth), strict=False))
+    if docs.cells:
+        known["where"] = (
+            f"{ARGUMENTS['where']} In the shape of a table it masks single {docs.cells}."
+        )
+    for family in type(metric.inputs).__mro__[::-1]:
+        known |= FAMILY_ARGUMENTS.get(family.__name__, {})
+    return known
+
+
+@cache
+def _entry(text: str, hanging: int = 8) -> str:
+    """Wrapped and indented. `textwrap.fill` would double the time that an import takes."""
+    lines = re.findall(r"\S.{0,86}(?=\s|$)", " ".join(text.split()))
+    return "    " + f"\n{' ' * hanging}".join(lines)
+
+
+def documented(fn: F) -> F:
+    """Complete the docstring of a public function that is not made by `metric`."""
+    fn.__doc__ = complete(fn.__doc__, inspect.signature(fn))
+    return fn

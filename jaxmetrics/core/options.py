@@ -1,0 +1,274 @@
+"""The options of a metric, which are checked by the annotations in its signature."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypedDict, get_args, get_origin
+
+import jax
+import numpy as np
+
+from jaxmetrics.inputs.frames import Names
+from jaxmetrics.inputs.host import HostArray
+from jaxmetrics.inputs.names import places_of
+from jaxmetrics.inputs.types import ArrayLike, Label, Number
+
+MAX_CLASSES = 2**26
+Option = Any  # The value of an option, whose type its rule decides.
+
+
+class Rule(Protocol):
+    def read(self, name: str, value: Option) -> Option:
+        """The value in its one normal form, or an error that says what is allowed."""
+
+
+class Named(NamedTuple):
+    """An option that came as a data frame or a series, with the names along its last axis."""
+
+    values: np.ndarray
+    names: Names
+
+    def in_order(self, *orders: Sequence[object] | None, square: bool) -> np.ndarray:
+        """The values in the first of these orders that has exactly their names."""
+        for order in *orders, range(len(self.names)):
+            if order and len(order) == len(self.names) and (places := places_of(order, self.names)):
+                return (self.values[places] if square else self.values)[..., places]
+        return self.values
+
+
+def require_concrete(name: str, value: Option) -> None:
+    if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(value)):
+        raise TypeError(
+            f"{name} is traced, but it must be a concrete value here. Pass a Python value, and "
+            "mark it static if it is an argument of a jitted function."
+        )
+
+
+@dataclass(frozen=True)
+class ChoiceOption:
+    """One of a few values."""
+
+    values: tuple[Hashable, ...]
+
+    def read(self, name: str, value: Option) -> Option:
+        if value is None or isinstance(value, str | int | float | np.generic):
+            for allowed in self.values:
+                if value == allowed:
+                    return allowed
+        require_concrete(name, value)
+        raise ValueError(f"{name} must be one of {self.values}, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class IntegerOption:
+    """An integer that sizes an array or chooses code."""
+
+    least: int
+    most: int = 2**31 - 1
+    optional: bool = False
+
+    def read(self, name: str, value: Option) -> int | None:
+        if value is None and self.optional:
+            return None
+        require_concrete(name, value)
+        if isinstance(value, jax.Array | np.ndarray) and value.ndim == 0:
+            value = value.item()
+        if not isinstance(value, Integral) or isinstance(value, bool):
+            raise TypeError(f"{name} must be an integer, not {value!r}.")
+        if not self.least <= int(value) <= self.most:
+            raise ValueError(f"{name} must be from {self.least} to {self.most:,}, not {value}.")
+        return int(value)
+
+
+@dataclass(frozen=True)
+class NumberOption:
+    """A number or an array, which may be traced, or else one of some `words`.
+
+    A Python number is passed at run time too, so that a new value needs no new compilation, unless
+    `specialise` says that the code should be made for it.
+    """
+
+    allowed: str
+    holds: Callable[[Option], Option]
+    ndims: Sequence[int] = (0,)
+    words: tuple[str | None, ...] = ()
+    specialise: bool = False
+
+    def read(self, name: str, value: Option) -> Option:
+        if value is None or isinstance(value, str):
+            if value in self.words:
+                return value
+            raise ValueError(self.complaint(name, value))
+        if type(value) is float and 0 in self.ndims and self.holds(value):
+            return value
+        try:
+            host = None if isinstance(value, jax.Array) else HostArray(name, value)
+            array = value if host is None else np.array(host.numbers(), float)
+        except (TypeError, ValueError) as error:
+            raise TypeError(self.complaint(name, value)) from error
+        if array.ndim not in self.ndims:
+            raise ValueError(f"{self.requirement(name)}, but it has shape {array.shape}.")
+        if isinstance(array, jax.Array):
+            return array
+        if not np.all(self.holds(array)):
+            raise ValueError(self.complaint(name, value))
+        if host is not None and (names := _names_of(host)) is not None:
+            rows = places_of(names, None if array.ndim < 2 else _index_of(host))
+            return Named(
+                array[rows]
+                if rows and len(rows) == len(array) and name == "cost_matrix"
+                else array,
+                names,
+            )
+        return array if array.ndim else float(array)
+
+    def requirement(self, name: str) -> str:
+        return f"{name} must be {' or '.join([self.allowed, *map(repr, self.words)])}"
+
+    def complaint(self, name: str, value: Option) -> str:
+        return f"{self.requirement(name)}, not {value!r}."
+
+
+def _index_of(x: HostArray) -> Names | None:
+    return None if x.parts.index is None else tuple(x.parts.index.tolist())
+
+
+def _names_of(x: HostArray) -> Names | None:
+    """A frame's columns or a short series' index, unless they only count from 0."""
+    names = (
+        x.parts.columns if x.ndim == 2 else _index_of(x) if x.parts.values.size < 2**12 else None
+    )
+    return None if names is None or names == tuple(range(len(names))) else names
+
+
+@dataclass(frozen=True)
+class StaticOption:
+    """A concrete value, which `normalise` checks and makes hashable."""
+
+    normalise: Callable[[str, Option], Option]
+
+    def read(self, name: str, value: Option) -> Option:
+        require_concrete(name, value)
+        return None if value is None else self.normalise(name, value)
+
+
+def _label(name: str, value: Option) -> Option:
+    array = np.asarray(value)
+    if array.ndim:
+        raise TypeError(f"{name} must be a single label, not {value!r}.")
+    return array.item()
+
+
+def _labels(name: str, value: Option) -> tuple[Hashable, ...]:
+    array = HostArray(name, value).parts.as_objects()
+    if array.ndim != 1 or not array.size:
+        raise ValueError(f"{name} must be a flat list of at least one label, not {value!r}.")
+    labels = tuple(array.tolist())
+    if len(set(labels)) < len(labels):
+        raise ValueError(f"{name} names a label twice.")
+    return labels
+
+
+def _zero_division(name: str, value: Option) -> str | float:
+    if isinstance(value, Real) and math.isnan(value):
+        return "nan"  # NaN is not equal to itself, so it cannot be part of a cache key.
+    return ChoiceOption(("warn", 0.0, 1.0, "nan")).read(name, value)
+
+
+def stand_in(least: float, most: float) -> Callable[[str, Option], str | float]:
+    """For the value of an undefined result: a number in this range, or NaN, spelt as above."""
+
+    def normalise(name: str, value: Option) -> str | float:
+        if value == "nan" or (isinstance(value, Real) and math.isnan(value)):
+            return "nan"
+        if isinstance(value, Real) and least <= float(value) <= most:
+            return float(value)
+        raise ValueError(f"{name} must be NaN or from {least} to {most}, not {value!r}.")
+
+    return normalise
+
+
+def hashable(value: Option) -> Option:
+    """Arrays and lists as nested tuples."""
+    if isinstance(value, np.ndarray | jax.Array):
+        value = value.tolist()
+    return tuple(map(hashable, value)) if isinstance(value, list) else value
+
+
+def rule_of(annotation: object) -> Rule:
+    """The rule that an option's annotation states."""
+    if annotation is bool:
+        return ChoiceOption((False, True))
+    if get_origin(annotation) is Annotated:
+        return get_args(annotation)[1]
+    if get_origin(annotation) is Literal:
+        return ChoiceOption(get_args(annotation))
+    raise TypeError(f"No rule checks an option of type {annotation}.")
+
+
+def is_finite(x: Option) -> Option:
+    return abs(x) < math.inf
+
+
+def output_weights(*words: str) -> NumberOption:
+    def holds(x: Option) -> Option:
+        return (x >= 0) & is_finite(x) & (x.sum() > 0)
+
+    return NumberOption("a non-negative weight for each output", holds, range(1, 32), words)
+
+
+def fraction(x: Option) -> Option:
+    return (x >= 0) & (x <= 1)
+
+
+POSITIVE = NumberOption("a positive number", lambda x: (x > 0) & is_finite(x))
+Positive = Annotated[Number, POSITIVE]
+NonNegative = Annotated[Number, NumberOption("0 or more", lambda x: (x >= 0) & is_finite(x))]
+Fraction = Annotated[Number, NumberOption("from 0 to 1", fraction)]
+Multioutput = Annotated[str | ArrayLike, output_weights("raw_values", "uniform_average")]
+Count = Annotated[int, IntegerOption(1)]
+NumClasses = Annotated[int | None, IntegerOption(1, MAX_CLASSES, optional=True)]
+PosLabel = Annotated[Label | None, StaticOption(_label)]
+LabelList = Annotated[ArrayLike | None, StaticOption(_labels)]
+ZeroDivision = Annotated[str | float, StaticOption(_zero_division)]
+Cutoff = Annotated[int | None, IntegerOption(1, optional=True)]
+CostMatrix = Annotated[ArrayLike, NumberOption("a square matrix of finite costs", is_finite, (2,))]
+Multilabel = Annotated[bool | None, ChoiceOption((None, False, True))]
+
+
+def read_sample_ndim(value: object) -> int:
+    if type(value) is int and value == 1:
+        return 1
+    return IntegerOption(0, 32).read("sample_ndim", value) or 0
+
+
+def read_threshold(value: object) -> float:
+    require_concrete("threshold", value)
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"threshold must be a probability inside (0, 1), not {value!r}.")
+    return float(value)
+
+
+class Unweighted(TypedDict, total=False):
+    where: ArrayLike | None
+    sample_ndim: int
+
+
+class RowOptions(Unweighted, total=False):
+    """The keywords that every metric takes."""
+
+    sample_weight: ArrayLike | None
+
+
+class LogitOptions(RowOptions, total=False):
+    """The keywords of a metric that may be given a model's logits in place of its prediction."""
+
+    logits: ArrayLike | None
+    multilabel: Multilabel
+
+
+class LabelOptions(LogitOptions, total=False):
+    """The keywords of a metric of predicted labels."""
+
+    threshold: float

@@ -1,0 +1,141 @@
+"""A finished metric, with all that says whether its value can be trusted."""
+
+from collections.abc import Sequence
+from functools import reduce
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmetrics.core.diagnostics import Diagnostics, Note, Noted, announce, fail_if
+from jaxmetrics.core.plan import Padded, is_padded
+from jaxmetrics.statistics.arithmetic import along_rows, is_float, real
+from jaxmetrics.statistics.base import Function, PyTree
+
+
+def map_results(fn: Function, *trees: PyTree) -> PyTree:
+    """`jax.tree.map` that takes a `Padded` curve for a leaf."""
+    return jax.tree.map(fn, *trees, is_leaf=is_padded)
+
+
+class Outcome(NamedTuple):
+    """Every array has a leading group axis if the metric is grouped."""
+
+    value: PyTree
+    undefined: PyTree  # For each leaf of the value, where it is only a stand-in.
+    invalid: Array  # Whether the inputs were bad.
+    rows: Array
+    weight: Array
+    copies: Array  # How often a resample holds the whole group, which is otherwise once.
+    diagnostics: tuple[Diagnostics, ...]
+
+    @property
+    def empty(self) -> Array:
+        return (self.rows == 0) | (self.weight == 0)
+
+    def result(self) -> PyTree:
+        """The value, with NaN, or -1 in integers, for bad inputs and for none."""
+        return spoil(self.value, self.invalid | self.empty)
+
+    def defined(self) -> PyTree:
+        """The result in floats, with NaN for stand-ins too."""
+        result = spoil(jax.tree.map(real, unpadded(self.value)), self.invalid | self.empty)
+        return jax.tree.map(
+            lambda x, no: jnp.where(along_rows(no, x), jnp.nan, x), result, self.undefined
+        )
+
+    def answer(self) -> "Answer":
+        """As the caller gets it. Having no rows is an error, unless it is just one group's lot."""
+        if self.rows.ndim:
+            return Answer(self.result(), self.diagnostics)
+        notes = (
+            fail_if(self.rows == 0, "There are no rows: the inputs are empty, or all are masked."),
+            fail_if(self.empty, "sample_weight is zero in every row."),
+        )
+        last = Diagnostics.of(jnp.zeros((), jnp.int32), notes, ("", ""))
+        return Answer(self.result(), (*self.diagnostics, last))
+
+
+class Answer(NamedTuple):
+    value: PyTree
+    diagnostics: tuple[Diagnostics, ...]
+
+    def on_device(self, prefix: str = "") -> PyTree:
+        """JAX arrays, with curves at their static length."""
+        for part in self.diagnostics:
+            part.stage(prefix)
+        return unpadded(self.value)
+
+    def on_host(self, prefix: str = "", groups: Sequence[object] | None = None) -> PyTree:
+        """Python numbers and NumPy arrays, with curves cut to their own length."""
+        announce(self.diagnostics, prefix, groups)
+        return to_host(self.value)
+
+
+def split_notes(finished: PyTree) -> tuple[PyTree, PyTree, list[Note]]:
+    """From what a finish returned: the value, where it is undefined, and all the notes."""
+    notes: list[Note] = []
+
+    def is_leaf(x: object) -> bool:
+        return isinstance(x, Noted | Padded)
+
+    def value_of(x: PyTree) -> PyTree:
+        if not isinstance(x, Noted):
+            return x
+        notes.extend(x.notes)
+        return jax.tree.map(value_of, x.value, is_leaf=is_leaf)
+
+    def undefined_in(x: PyTree, conditions: list[Array]) -> PyTree:
+        if isinstance(x, Noted):
+            more = conditions + [note.applies for note in x.notes if note.message.is_undefined]
+            return jax.tree.map(lambda y: undefined_in(y, more), x.value, is_leaf=is_leaf)
+        shape = None if is_padded(x) else jnp.shape(x)
+        return reduce(
+            jnp.logical_or,
+            (c if c.shape == shape else c.any() for c in conditions),
+            jnp.zeros((), bool),
+        )
+
+    value = jax.tree.map(value_of, finished, is_leaf=is_leaf)
+    return value, jax.tree.map(lambda x: undefined_in(x, []), finished, is_leaf=is_leaf), notes
+
+
+def unpadded(value: PyTree) -> PyTree:
+    return map_results(lambda x: x.values if is_padded(x) else x, value)
+
+
+def to_host(value: PyTree) -> PyTree:
+    if isinstance(value, jax.Array | np.ndarray | np.generic):
+        return owned(value) if value.ndim else np.asarray(value).item()
+    if is_padded(value):
+        count = np.asarray(value.length)
+        return np.array(
+            np.asarray(value.values)[(slice(None),) * count.ndim + (slice(count.max()),)]
+        )
+    return map_results(to_host, value)
+
+
+def owned(x: Array | np.ndarray | np.generic) -> np.ndarray:
+    """A NumPy array that the caller may write to. A large result is handed over, not copied."""
+    view = np.asarray(x)
+    if view.nbytes < 2**24 or not isinstance(x, jax.Array):
+        return np.array(view)
+    address, _ = view.__array_interface__["data"]
+    interface = view.__array_interface__ | {"data": (address, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=view))
+
+
+def spoil(value: PyTree, invalid: Array) -> PyTree:
+    """NaN, or -1 in integers, if `invalid`. A factor does it, so that the gradient is NaN too."""
+
+    def one(x: Array | Padded) -> Array | Padded:
+        if isinstance(x, Padded):
+            return x._replace(values=spoil(x.values, invalid))
+        if not is_float(x):
+            return jnp.where(along_rows(invalid, x), -1, x.astype(int))
+        return x * jnp.where(along_rows(invalid, x), jnp.nan, jnp.ones((), x.dtype))
+
+    return map_results(one, value)

@@ -1,0 +1,109 @@
+"""The one place that compiles a traced step and runs it, on the host or on a device."""
+
+from collections.abc import Hashable
+from contextlib import nullcontext
+from enum import Enum, auto
+from functools import cache, lru_cache, partial
+
+import jax
+from jax.sharding import PartitionSpec, auto_axes, get_abstract_mesh, use_abstract_mesh
+
+from jaxmetrics.inputs.convert import SMALL_CELLS
+from jaxmetrics.kernels.dispatch import cpu_only
+from jaxmetrics.statistics.base import Function, PyTree
+
+
+class Place(Enum):
+    DEVICE = auto()  # As any JAX function: in a trace, or on the inputs' device.
+    HOST = auto()  # Now, even during a trace, on the CPU and in float64.
+    SMALL_HOST = auto()  # The same, for inputs so small that compiling would take all the time.
+
+
+def place_for(cells: int) -> Place:
+    """Where to run on host arrays of this many entries."""
+    return Place.SMALL_HOST if cells <= SMALL_CELLS else Place.HOST
+
+
+def compiled(
+    step: Function, place: Place, *static: Hashable, length: int | None = None
+) -> Function:
+    """`step(*static, *arrays)` as a function of the arrays.
+
+    Host arrays that could not be padded give their `length`, so that only a few programs are kept.
+    """
+    return (
+        _kept(step, place, static) if length is None else _kept_briefly(step, place, static, length)
+    )
+
+
+def _compile(
+    step: Function, place: Place, static: tuple[Hashable, ...], length: int = 0
+) -> Function:
+    def traced(*arrays: PyTree) -> PyTree:
+        if place is not Place.DEVICE:
+            with cpu_only(_cpu() is not None):
+                return step(*static, *arrays)
+        return on_any_mesh(partial(step, *static), getattr(step, "result_sharding", None), *arrays)
+
+    traced.__name__ = traced.__qualname__ = getattr(
+        static[0] if static else step, "name", step.__name__
+    )
+    cheaply = place is Place.SMALL_HOST and _cpu() is not None
+    jitted = jax.jit(traced, compiler_options=_cheap_options() if cheaply else None)
+    return jitted if place is Place.DEVICE else partial(on_host, jitted)
+
+
+_kept, _kept_briefly = lru_cache(maxsize=4096)(_compile), lru_cache(maxsize=16)(_compile)
+
+
+def on_host(fn: Function, *args: PyTree) -> PyTree:
+    """Run JAX code now, even during a trace, in float64, with no lasting change to JAX.
+
+    It runs on the CPU, so as to leave a GPU's memory alone. If JAX was started without a CPU
+    backend it runs on the default device, and on a TPU, which has no float64, in float32.
+    """
+    cpu = _cpu()
+    elsewhere = cpu is not None and jax.default_backend() != "cpu"
+    with (
+        jax.core.eval_context(),
+        jax.enable_x64(has_float64()),
+        jax.default_device(cpu) if elsewhere else nullcontext(),
+    ):
+        return fn(*args)
+
+
+@cache
+def _cpu() -> "jax.Device | None":  # type: ignore[name-defined]
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return None
+
+
+def has_float64() -> bool:
+    """Whether `on_host` computes in float64."""
+    return _cpu() is not None or jax.default_backend() != "tpu"
+
+
+@cache
+def _cheap_options() -> dict[str, object]:
+    """These compile three times as fast. XLA's older code generator goes away after JAX 0.10."""
+    options: dict[str, object] = {"xla_backend_optimization_level": 0}
+    return options | (
+        {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+    )
+
+
+def on_any_mesh(fn: Function, result_sharding: Function | None, *args: PyTree) -> PyTree:
+    """Inside `jit`: call `fn` with XLA left to partition it, whatever the mesh.
+
+    Explicit axes demand an output sharding for every gather, scatter and sort. The result is
+    replicated, unless `result_sharding` gives its specification from the same arguments.
+    """
+    meshes = [get_abstract_mesh(), *(jax.typeof(x).sharding.mesh for x in jax.tree.leaves(args))]
+    mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
+    if mesh is None:
+        return fn(*args)
+    spec = PartitionSpec() if result_sharding is None else result_sharding(*args)
+    with use_abstract_mesh(mesh):
+        return auto_axes(fn, axes=mesh.explicit_axes, out_sharding=spec)(*args)

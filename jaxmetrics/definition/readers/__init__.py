@@ -1,1 +1,0 @@
-"""One reader for each kind of input: its shapes, its checks and its clean form."""

@@ -1,0 +1,323 @@
+"""Many models on many data sets, compared by their ranks as Demšar (2006) describes."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.options import ChoiceOption
+from jaxmetrics.inference.leaderboard import (
+    Leaderboard,
+    OnError,
+    by_column,
+    directions,
+    named_metrics,
+    rank,
+)
+from jaxmetrics.inference.resampling import given_data
+from jaxmetrics.inference.results import LEVEL
+from jaxmetrics.inference.study import Progress, Scheme, Study, prefixed, reporter
+from jaxmetrics.inference.tables import Cell, Page, Tabular, figures
+from jaxmetrics.inference.verdict import holm
+from jaxmetrics.inputs.convert import Data, fetched
+from jaxmetrics.inputs.host import HostArray, preview
+from jaxmetrics.inputs.names import warn_of_shuffled_indexes
+from jaxmetrics.inputs.types import Form, Key, Metrics, Models
+from jaxmetrics.inputs.warn import warn
+from jaxmetrics.statistics.base import PyTree
+
+
+@dataclass(frozen=True, repr=False)
+class Ranking(Tabular):
+    """The result of `rank_models`.
+
+    As a data frame it has the columns `model`, `mean_rank`, `pvalue` (against the best) and
+    `tied_with_best`.
+
+    Attributes:
+        mean_ranks: Each model's mean rank, where 1 is best, from the best down.
+        statistic: Friedman's χ², corrected for ties.
+        pvalue: Its p-value, for the hypothesis that all models are equally good.
+        critical_difference: The least difference of mean ranks that Nemenyi's test finds real.
+        pvalues: `pvalues[a][b]` is that of Wilcoxon's signed-rank test, corrected by Holm's method
+            for all pairs.
+        confidence_level: That of the critical difference.
+
+    Examples:
+        >>> jm.rank_models({"a": [3, 5], "b": [1, 2]}, higher_is_better=True).mean_ranks
+        {'a': 1.0, 'b': 2.0}
+    """
+
+    mean_ranks: dict[str, float]
+    statistic: float
+    pvalue: float
+    critical_difference: float
+    pvalues: dict[str, dict[str, float]]
+    confidence_level: float
+
+    @property
+    def tied_with_best(self) -> tuple[str, ...]:
+        """The best model, and those within the critical difference of it."""
+        best = min(self.mean_ranks.values())
+        return tuple(k for k, x in self.mean_ranks.items() if x - best < self.critical_difference)
+
+    def _columns(self) -> dict[str, list[object]]:
+        tied = self.tied_with_best
+        return {
+            "model": list(self.mean_ranks),
+            "mean_rank": list(self.mean_ranks.values()),
+            "pvalue": [self.pvalues[tied[0]][model] for model in self.mean_ranks],
+            "tied_with_best": [model in tied for model in self.mean_ranks],
+        }
+
+    def _page(self) -> Page:
+        rows = [
+            [
+                Cell(str(model)),
+                Cell(f"{mean:.2f}", bool(tied), True),
+                Cell(f"{p:.3g}", is_number=True),
+            ]
+            for model, mean, p, tied in zip(*self._columns().values(), strict=True)
+        ]
+        bold = f"The best, or within Nemenyi's critical difference of it, {self.critical_difference:.2f}."
+        note = f"Friedman's χ² = {self.statistic:.2f}, p = {self.pvalue:.3g}."
+        return Page(
+            ["model", "mean rank", "p against the best (Wilcoxon, Holm)"], rows, [note], bold
+        )
+
+
+@documented
+def rank_models(
+    scores: Models, *, higher_is_better: bool, confidence_level: float = 0.95
+) -> Ranking:
+    """Rank models on each of several data sets, and test whether their ranks really differ.
+
+    Args:
+        scores: A table with a row for each data set and a column for each model: a data frame, a
+            dict of columns, or an array, whose models are numbered.
+        higher_is_better: Which way the scores are better.
+        confidence_level: That of the critical difference.
+
+    Returns:
+        A `Ranking`.
+
+    >>> scores = {"a": [0.9, 0.6, 0.8], "b": [0.8, 0.5, 0.7], "c": [0.7, 0.55, 0.4]}
+    >>> round(jm.rank_models(scores, higher_is_better=True).statistic, 2)
+    4.67
+    """
+    from scipy import stats  # Slow to import, and needed by few programs.
+
+    level = float(LEVEL.read("confidence_level", confidence_level))
+    sign = -1 if ChoiceOption((True, False)).read("higher_is_better", higher_is_better) else 1
+    names, table = _table_of(scores)
+    (n, k), ranks = table.shape, stats.rankdata(sign * table, axis=1)
+    centred = ranks - (k + 1) / 2
+    statistic = (k - 1) * (centred.sum(0) ** 2).sum() / (centred**2).sum() if centred.any() else 0.0
+    spread = stats.studentized_range.ppf(level, k, np.inf) / math.sqrt(2)
+    pairs, pvalues = list(combinations(range(k), 2)), np.ones((k, k))
+    raw = [
+        stats.wilcoxon(table[:, a], table[:, b]).pvalue
+        if (table[:, a] != table[:, b]).any()
+        else 1.0
+        for a, b in pairs
+    ]
+    for (a, b), p in zip(pairs, holm(np.array(raw)), strict=True):
+        pvalues[a, b] = pvalues[b, a] = p
+    order = np.argsort(ranks.mean(0), kind="stable")
+    return Ranking(
+        {names[i]: ranks[:, i].mean().item() for i in order},
+        float(statistic),
+        float(stats.chi2.sf(statistic, k - 1)),
+        float(spread * math.sqrt(k * (k + 1) / (6 * n))),
+        {names[a]: {names[b]: pvalues[a, b].item() for b in order} for a in order},
+        level,
+    )
+
+
+def _table_of(scores: PyTree) -> tuple[list[str], np.ndarray]:
+    columns = by_column(fetched(scores))
+    if not isinstance(columns, Mapping):
+        table = HostArray("scores", columns).numbers()
+        columns = dict(enumerate(table.T)) if table.ndim == 2 else {}
+    warn_of_shuffled_indexes({repr(k): x.index for k, x in columns.items() if hasattr(x, "iloc")})
+    arrays = [HostArray(f"The column {name!r}", x).numbers() for name, x in columns.items()]
+    if len(arrays) < 2 or any(
+        x.shape != arrays[0].shape or x.ndim != 1 or len(x) < 2 for x in arrays
+    ):
+        raise ValueError(
+            "scores needs a row for each data set and a column for each model, two or more of each."
+        )
+    for name, x in zip(columns, arrays, strict=True):
+        if not np.isfinite(x).all():
+            raise ValueError(
+                f"Model {name!r} has NaN or infinity in row {np.isfinite(x).argmin()}. Ranks need "
+                "every model on every data set: drop the row or the model."
+            )
+    return list(columns), np.stack(arrays, axis=1).astype(float)
+
+
+@dataclass(frozen=True, repr=False)
+class Benchmark(Tabular):
+    """The result of `benchmark`.
+
+    As a data frame it is tidy: the columns are `dataset`, `model`, `metric`, `value`, `low`, `high`
+    and `tied_with_best`.
+
+    Attributes:
+        leaderboards: A `Leaderboard` for each data set.
+        rankings: A `Ranking` of the models over the data sets, for each metric that says which way
+            is better.
+
+    Examples:
+        >>> models = {"near": [1, 1], "far": [3, 3]}
+        >>> study = jm.benchmark(jm.max_error, {x: ([0, 0], models) for x in "ab"}, key=0)
+        >>> study.leaderboards["a"].best, study.rankings["max_error"].mean_ranks["far"]
+        ('near', 2.0)
+    """
+
+    leaderboards: dict[str, Leaderboard]
+    rankings: dict[str, Ranking]
+
+    def _cells(self) -> list[tuple[str, str, str, float, float, float, bool]]:
+        return [
+            (name, model, metric, x.value, x.low, x.high, model in ties.get(metric, ()))
+            for name, board in self.leaderboards.items()
+            for ties in [board.ties | {board.metrics[0]: board.tied_with_best}]
+            for model, row in board.intervals.items()
+            for metric, x in row.items()
+        ]
+
+    def _columns(self) -> dict[str, list[object]]:
+        names = "dataset", "model", "metric", "value", "low", "high", "tied_with_best"
+        return dict(zip(names, map(list, zip(*self._cells(), strict=True)), strict=True))
+
+    def _page(self) -> Page:
+        cells = {x[:3]: figures(x[3], bold=x[6]) for x in self._cells()}
+        ranked = [model for ranking in self.rankings.values() for model in ranking.mean_ranks]
+        models, rows = list(dict.fromkeys([*ranked, *(x[1] for x in cells)])), []
+        for metric in dict.fromkeys(x[2] for x in cells):
+            for name in self.leaderboards:
+                own = (cells.get((name, model, metric), Cell("")) for model in models)
+                rows.append([Cell(metric), Cell(str(name)), *own])
+            if ranking := self.rankings.get(metric):
+                means = (
+                    Cell(
+                        f"{ranking.mean_ranks.get(x, math.nan):.2f}",
+                        x in ranking.tied_with_best,
+                        True,
+                    )
+                    for x in models
+                )
+                rows.append([Cell(metric), Cell("mean rank"), *means])
+        bold = (
+            "The best, or not distinguishable from it: on a data set by a model confidence set, and "
+            "in mean rank by Nemenyi's test."
+        )
+        notes = [
+            f"{metric}: Friedman's p = {x.pvalue:.3g}, critical difference {x.critical_difference:.2f}."
+            for metric, x in self.rankings.items()
+        ]
+        return Page(["metric", "data set", *map(str, models)], rows, notes, bold)
+
+
+@documented
+def benchmark(
+    metrics: Metrics,
+    datasets: Mapping[str, tuple[object, ...]],
+    *,
+    key: Key,
+    n_resamples: int = 1000,
+    confidence_level: float = 0.95,
+    stratify: bool = False,
+    form: Form = None,
+    threshold: float = 0.5,
+    sample_ndim: int = 1,
+    higher_is_better: bool | None = None,
+    on_error: OnError = "raise",
+    progress: Progress = False,
+) -> Benchmark:
+    """A leaderboard on each of several data sets, and a ranking of the models over them all.
+
+    A data set on which some model has no value is left out of that metric's ranking, with a warning.
+
+    Args:
+        datasets: A dict from each data set's name to `(y_true, predictions)`, as `leaderboard`
+            takes them. A third entry may be a dict of its own `sample_weight`, `where`, `groups`,
+            `clusters` and `stratify`.
+        stratify: Whether each class keeps its size in the resamples.
+        higher_is_better: Which way the first metric is better, if it does not say so itself.
+
+    Returns:
+        A `Benchmark`.
+
+    >>> models = {"near": [1, 1], "far": [3, 3]}
+    >>> study = jm.benchmark(jm.max_error, {x: ([0, 0], models) for x in "ab"}, key=0)
+    >>> study.rankings["max_error"].mean_ranks
+    {'near': 1.0, 'far': 2.0}
+    """
+    if not isinstance(datasets, Mapping) or not datasets:
+        raise TypeError("datasets must be a dict from each name to (y_true, predictions).")
+    scheme, report = (
+        Scheme.of(key, n_resamples, float(confidence_level)),
+        reporter(progress, "benchmark"),
+    )
+    entries = {name: _unpacked(name, entry) for name, entry in datasets.items()}
+    models = list(next(iter(entries.values()))[1])
+    for name, (_, predictions, _) in entries.items():
+        if odd := set(predictions) ^ set(models):
+            raise ValueError(
+                f"Every data set needs the same models, but {name!r} differs in {preview(list(odd))}."
+            )
+    boards = {}
+    for done, (name, (y_true, predictions, own)) in enumerate(entries.items()):
+        with prefixed(f"Data set {name!r}: "):
+            data = given_data(y_true, *map(own.get, ROW_ARRAYS[:3]), form, threshold, sample_ndim)  # type: ignore[call-arg]
+            options = own.get("clusters"), own.get("stratify", stratify), higher_is_better, on_error
+            share = partial(_share_of, report, done, len(entries))
+            boards[name] = rank(metrics, data, predictions, scheme, *options, share, coarse=True)
+    rankings = {}
+    for metric, higher in directions(
+        Study.of(named_metrics(metrics), Data(None, None), ()), higher_is_better
+    ).items():
+        rows = {
+            name: [board[x][metric].value if x in board.models else math.nan for x in models]
+            for name, board in boards.items()
+        }
+        whole = [row for row in rows.values() if np.isfinite(row).all()]
+        if higher is not None and len(whole) < len(rows):
+            lacking = [name for name, row in rows.items() if not np.isfinite(row).all()]
+            warn(
+                f"Some model has no {metric!r} on {preview(lacking)}, which its ranking leaves out."
+            )
+        if higher is not None and min(len(whole), len(models)) > 1:
+            table = dict(zip(models, np.array(whole).T, strict=True))
+            rankings[metric] = rank_models(
+                table, higher_is_better=higher, confidence_level=confidence_level
+            )
+    return Benchmark(boards, rankings)
+
+
+ROW_ARRAYS = "sample_weight", "where", "groups", "clusters", "stratify"
+
+
+def _unpacked(
+    name: str, entry: PyTree
+) -> tuple[PyTree, Mapping[str, PyTree], Mapping[str, PyTree]]:
+    if isinstance(entry, tuple | list) and len(entry) in (2, 3):
+        y_true, predictions, own = *entry[:2], entry[2] if len(entry) == 3 else {}
+        if isinstance(predictions := by_column(predictions), Mapping) and set(own) <= set(
+            ROW_ARRAYS
+        ):
+            return y_true, predictions, own
+    raise TypeError(
+        f"Data set {name!r} must be (y_true, a dict of predictions), and may end with a dict of "
+        f"some of {ROW_ARRAYS}."
+    )
+
+
+def _share_of(report: Callable[[float], None], done: int, count: int, share: float) -> None:
+    report((done + share) / count)

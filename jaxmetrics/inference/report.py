@@ -1,0 +1,367 @@
+"""Models × segments × metrics, as one tidy table."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxmetrics.core.batch import evaluate as evaluate_batch
+from jaxmetrics.core.compute import prefix_of
+from jaxmetrics.core.diagnostics import announce
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.core.options import require_concrete
+from jaxmetrics.core.outcome import Answer
+from jaxmetrics.core.runner import compiled
+from jaxmetrics.inference import foreign
+from jaxmetrics.inference.leaderboard import (
+    TIED,
+    OnError,
+    by_column,
+    checked_models,
+    directions,
+    interval_of,
+    named_metrics,
+    one_number,
+    setting_aside,
+    verdict,
+)
+from jaxmetrics.inference.resampling import given_data
+from jaxmetrics.inference.study import (
+    Estimate,
+    Model,
+    Progress,
+    Scheme,
+    Study,
+    cores,
+    in_threads,
+    reporter,
+)
+from jaxmetrics.inference.tables import Cell, Page, Tabular, figures
+from jaxmetrics.inputs.convert import Data, fetched, size_class
+from jaxmetrics.inputs.host import HostArray, number_groups
+from jaxmetrics.inputs.names import warn_of_shuffled_indexes
+from jaxmetrics.inputs.types import ArrayLike, Form, Key, Label, MetricFunction, Metrics, Models
+from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
+from jaxmetrics.statistics.base import PyTree
+
+Segment = tuple[Label | None, ...]
+MAX_SEGMENTS = 10**5
+COLUMNS = "metric", "value", "low", "high", "n"
+
+
+class Entry(NamedTuple):
+    """One cell of a `Report`."""
+
+    model: str
+    segment: Segment
+    metric: str
+    value: float
+    low: float
+    high: float
+    n: int
+    reason: str  # Why the value or its interval is NaN, if it is.
+    is_best: bool  # Whether the model is the best here, or tied with it.
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Tabular):
+    """The result of `evaluate`.
+
+    As a data frame it is tidy: the columns are `model`, those of `by`, `metric`, `value`, `low`,
+    `high`, and `n`, the number of rows in the segment.
+
+    Attributes:
+        by: The names of the columns that make the segments.
+        entries: The cells, as named tuples of `model`, `segment` (a label for each of `by`),
+            `metric`, `value`, `low`, `high`, `n`, `reason` (why it is NaN) and `is_best`.
+        confidence_level: That of the intervals, or None if there are none.
+        skipped: The models that `on_error="skip"` set aside, each with the reason.
+
+    Examples:
+        >>> report = jm.evaluate(jm.max_error, [0, 0], [1, 2], by=["a", "b"])
+        >>> [(entry.segment, entry.value) for entry in report.entries]
+        [(('a',), 1.0), (('b',), 2.0)]
+    """
+
+    by: tuple[str, ...]
+    entries: tuple[Entry, ...]
+    confidence_level: float | None
+    skipped: dict[str, str]
+
+    def _columns(self) -> dict[str, list[object]]:
+        return {
+            "model": [x.model for x in self.entries],
+            **{name: [x.segment[i] for x in self.entries] for i, name in enumerate(self.by)},
+            **{name: [getattr(x, name) for x in self.entries] for name in COLUMNS},
+        }
+
+    def _page(self) -> Page:
+        lines: dict[tuple[Segment, str], list[Entry]] = {}
+        segments = {x: i for i, x in enumerate(dict.fromkeys(x.segment for x in self.entries))}
+        for entry in sorted(self.entries, key=lambda x: segments[x.segment]):
+            lines.setdefault((entry.segment, entry.model), []).append(entry)
+        reasons = list(dict.fromkeys(x.reason for x in self.entries if x.reason))
+
+        def cell(x: Entry) -> Cell:
+            shown = figures(x.value, x.low, x.high, x.is_best)
+            return (
+                shown._replace(text=f"{shown.text} ({reasons.index(x.reason) + 1})")
+                if x.reason
+                else shown
+            )
+
+        rows = [
+            [
+                *(Cell(label_text(x)) for x in segment),
+                Cell(str(model)),
+                Cell(str(own[0].n)),
+                *map(cell, own),
+            ]
+            for (segment, model), own in lines.items()
+        ]
+        level = self.confidence_level
+        notes = [] if level is None else [f"{100 * level:g}% intervals."]
+        notes += [f"({i}) {reason}" for i, reason in enumerate(reasons, start=1)]
+        notes += [f"Set aside: {reason}" for reason in self.skipped.values()]
+        bold = ("The best." if level is None else TIED) * any(x.is_best for x in self.entries)
+        return Page(
+            [*self.by, "model", "n", *dict.fromkeys(x.metric for x in self.entries)],
+            rows,
+            notes,
+            bold,
+        )
+
+
+def label_text(label: Label | None) -> str:
+    return "(null)" if label is None else str(label)
+
+
+def _segments(
+    by: PyTree, present: np.ndarray, y_true: PyTree
+) -> tuple[tuple[str, ...], dict[Segment, np.ndarray]]:
+    """The names of the columns, and the entries of axis 0 in each combination that occurs."""
+    columns = by_column(by)
+    if by is None:
+        return (), {(): np.flatnonzero(present)}
+    if not isinstance(columns, Mapping):
+        name = getattr(by, "name", None)
+        columns = {name if name not in (None, "", "model", *COLUMNS) else "group": by}
+    if taken := {"model", *COLUMNS} & columns.keys():
+        raise ValueError(f"by has a column called {taken.pop()!r}, as the report has. Rename it.")
+    named = {"y_true": y_true, **{f"by[{name!r}]": x for name, x in columns.items()}}
+    warn_of_shuffled_indexes({k: x.index for k, x in named.items() if hasattr(x, "iloc")})
+    where, segments, codes = (
+        None if present.all() else present,
+        [()],
+        np.zeros(len(present), np.int64),
+    )
+    for name, column in columns.items():
+        array = HostArray(f"by[{name!r}]", column, where)
+        if array.shape not in (present.shape, (*present.shape, 1)):
+            raise ValueError(
+                f"{array.name} has shape {array.shape}, but there are {len(present)} rows."
+            )
+        labels, own = number_groups(array)
+        if len(segments) > 1:
+            found, codes = HostArray("by", codes * len(labels) + own.ravel(), where).distinct
+        else:
+            found, codes = list(range(len(labels))), own.ravel()
+        segments = [(*segments[x // len(labels)], labels[x % len(labels)]) for x in found]  # type: ignore[misc]
+        if len(segments) > MAX_SEGMENTS:
+            raise ValueError(
+                f"by makes more than the limit of {MAX_SEGMENTS:,} segments. Use grouped."
+            )
+        codes = codes.astype(np.int64)
+    codes = np.where(present, codes, len(segments)).astype(np.min_scalar_type(len(segments)))
+    parts = np.split(
+        np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=len(segments)))
+    )
+    return tuple(map(str, columns)), dict(zip(segments, parts, strict=False))
+
+
+def _defined(metrics: Sequence[BoundMetric], data: Sequence[Data]) -> list[Answer]:
+    outcomes = evaluate_batch(metrics, data, diagnose=True)
+    return [x.answer()._replace(value=x.defined()) for x in outcomes]
+
+
+def _without_intervals(study: Study, model: Model, coarse: bool) -> dict[str | None, Estimate]:
+    own: Iterator[Estimate] = iter(())
+    if model.call is not None:
+        place, data, length = model.call.ready(coarse=coarse)
+        answers = jax.device_get(compiled(_defined, place, length=length)(model.call.metrics, data))
+        own = (Estimate(x.value, None, x.diagnostics) for x in answers)
+
+    def of_function(fn: MetricFunction) -> Estimate:
+        value, reason = foreign.once(fn, model.given)
+        return Estimate(value, None, (), reason)
+
+    return {
+        name: next(own) if isinstance(x, BoundMetric) else of_function(x)
+        for name, x in study.metrics.items()
+    }
+
+
+def _reason(estimate: Estimate, prefix: str, groups: Sequence[object] | None) -> str:
+    """Why the metric is undefined, if it is. Bad values in the rows raise."""
+    if any(np.any(x.fault) for x in estimate.diagnostics):
+        announce(estimate.diagnostics, prefix, groups)
+    found = [x for part in estimate.diagnostics for x in part.found(groups)]
+    return next((x.text for x in found if x.is_error or x.is_undefined), "")
+
+
+@documented
+def evaluate(
+    metrics: Metrics,
+    y_true: ArrayLike,
+    predictions: Models,
+    *,
+    by: Models | None = None,
+    key: Key | None = None,
+    n_resamples: int = 1000,
+    confidence_level: float = 0.95,
+    clusters: ArrayLike | None = None,
+    stratify: ArrayLike | bool | None = None,
+    form: Form = None,
+    threshold: float = 0.5,
+    sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    sample_ndim: int = 1,
+    on_error: OnError = "raise",
+    progress: Progress = False,
+) -> Report:
+    """Every metric of every model in every segment of the rows, with counts and intervals.
+
+    Each segment is resampled by itself, and its models on the same resamples. A metric that is
+    undefined in a segment, such as the AUC of one class, is NaN there, and the report says why.
+
+    Args:
+        y_true: The truth, as the metrics take it.
+        predictions: One prediction, or a dict from each model's name to its prediction.
+        by: A label for each row, or a dict or data frame of several such columns. A null is a
+            segment of its own.
+        key: A JAX random key or an integer seed. Without it there are no intervals.
+
+    Returns:
+        A `Report`.
+
+    >>> jm.evaluate(jm.mean_absolute_error, [0, 0, 0], [1, 3, 8], by={"site": ["a", "a", "b"]})
+    site  model  n  mean_absolute_error
+    a     model  2  2.000
+    b     model  1  8.000
+    """
+    arrays = y_true, predictions, by, clusters, stratify, sample_weight, where, groups
+    require_concrete("An input of evaluate", arrays)
+    y_true, predictions, by, clusters, stratify, sample_weight, where, groups = map(fetched, arrays)
+    data = given_data(y_true, sample_weight, where, groups, form, threshold, sample_ndim)
+    scheme = None if key is None else Scheme.of(key, n_resamples, float(confidence_level))
+    named = predictions if isinstance(predictions, Mapping) else {"model": predictions}
+    if not named:
+        raise ValueError("The dict of models is empty.")
+    study, skipped = Study.of(named_metrics(metrics), data, named.values()), dict[str, str]()
+    if not study.on_host:
+        raise TypeError("evaluate runs on the host, so bind the metrics' options as NumPy arrays.")
+    models = checked_models(study, named, on_error, skipped)
+    ids = study.ids(next(iter(models.values())), clusters, stratify)
+    names, segments = _segments(by, np.asarray(ids.present), y_true)
+    if not any(map(len, segments.values())):
+        raise ValueError("There are no rows: the inputs are empty, or all are masked.")
+    coarse = len({size_class(len(x)) for x in segments.values()}) > 3
+    report, done, total = reporter(progress, "evaluate"), 0, sum(map(len, segments.values()))
+
+    def of_segment(rows: np.ndarray) -> list[dict[str | None, Estimate]]:
+        own = [model.take(rows, study.has_foreign) for model in models.values()]
+        own_ids = None if scheme is None else jax.tree.map(lambda x: x[rows], ids)
+        if scheme is None or own_ids is None or not own_ids.can_resample():
+            return [_without_intervals(study, model, coarse) for model in own]
+        return study.resample(
+            own,
+            own_ids,
+            scheme,
+            lambda x: report((done + x * len(rows)) / total),
+            coarse,
+            lenient=True,
+        )
+
+    tasks, found = [(rows,) for rows in segments.values()], {}
+    workers = cores() if scheme is None and total > 2**16 and not study.has_foreign else 1
+    for (segment, rows), own in zip(
+        segments.items(), in_threads(of_segment, tasks, workers), strict=True
+    ):
+        found[segment], done = dict(zip(models, own, strict=True)), done + len(rows)
+        if any(x.replicates is None for x in own[0].values()):
+            report(done / total)
+
+    entries: dict[str, list[Entry]] = {}
+    for name, model in models.items():
+        with setting_aside(name, on_error, skipped, len(named)):
+            entries[name] = [
+                _entry(name, model, segment, len(segments[segment]), str(metric), estimate, scheme)
+                for segment in segments
+                for metric, estimate in found[segment][name].items()
+            ]
+    cells = _with_best(entries, found, directions(study), scheme)
+    if undefined := [x for x in cells if math.isnan(x.value)]:
+        x = undefined[0]
+        warn(
+            f"{len(undefined)} of the report's {len(cells)} cells are undefined, and so NaN. The "
+            f"first is {x.metric!r} of {x.model!r} in {x.segment}: {x.reason}",
+            UndefinedMetricWarning,
+        )
+    return Report(names, cells, None if scheme is None else float(scheme.level), skipped)
+
+
+def _entry(
+    name: str,
+    model: Model,
+    segment: Segment,
+    size: int,
+    metric: str,
+    estimate: Estimate,
+    scheme: Scheme | None,
+) -> Entry:
+    reason = estimate.reason or _reason(
+        estimate, model.prefix + prefix_of(metric), model.call and model.call.groups
+    )
+    value, replicates = one_number(metric, estimate)
+    low = high = math.nan
+    if scheme is not None and estimate.replicates is not None:
+        _, low, high, *_ = interval_of(value, replicates, scheme.level)
+        value = math.nan if reason and math.isnan(low) else value
+    if math.isnan(value):
+        reason = reason or "The metric is NaN for these rows."
+    elif scheme is not None and math.isnan(low):
+        reason = "There are too few rows or clusters for an interval."
+    else:
+        reason = ""
+    return Entry(name, segment, metric, value, low, high, size, reason, False)
+
+
+def _with_best(
+    entries: dict[str, list[Entry]],
+    found: PyTree,
+    better: dict[str, bool | None],
+    scheme: Scheme | None,
+) -> tuple[Entry, ...]:
+    """All cells, with the best of several models, and those tied with it, marked."""
+    for i, rivals in enumerate(list(zip(*entries.values(), strict=True))):
+        higher = better[rivals[0].metric]
+        values = np.array([x.value for x in rivals])
+        if higher is None or len(rivals) == 1 or np.isnan(values).all():
+            continue
+        estimates = [found[x.segment][x.model][x.metric] for x in rivals]
+        if scheme is None or estimates[0].replicates is None:
+            is_best = values == (np.nanmax if higher else np.nanmin)(values)
+        else:
+            numbers = [
+                (x.value, one_number(x.metric, y)[1])
+                for x, y in zip(rivals, estimates, strict=True)
+            ]
+            is_best = verdict(numbers, higher) > 1 - float(scheme.level)
+        for x, flag in zip(rivals, is_best.tolist(), strict=True):
+            entries[x.model][i] = x._replace(is_best=flag)
+    return tuple(x for own in entries.values() for x in own)

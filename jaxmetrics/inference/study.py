@@ -1,0 +1,420 @@
+"""What `bootstrap`, `compare`, `leaderboard` and `evaluate` share: models on the same resamples."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from typing_extensions import TypeAliasType
+
+from jaxmetrics.core.call import Call, prepare
+from jaxmetrics.core.diagnostics import Diagnostics
+from jaxmetrics.core.metric import BoundMetric, is_metric, resolve, resolve_named
+from jaxmetrics.core.options import IntegerOption
+from jaxmetrics.core.runner import Place, compiled, on_host
+from jaxmetrics.inference import foreign
+from jaxmetrics.inference.replicates import Scored, score
+from jaxmetrics.inference.results import LEVEL
+from jaxmetrics.inference.units import Ids, Units
+from jaxmetrics.inputs.convert import (
+    SMALL_CELLS,
+    Data,
+    arrays_in,
+    fetched,
+    has_jax,
+    host_mask,
+    is_traced,
+    num_rows,
+    padded,
+    size_class,
+)
+from jaxmetrics.inputs.host import HostArray
+from jaxmetrics.inputs.lists import Lists
+from jaxmetrics.inputs.names import warn_of_shuffled_indexes
+from jaxmetrics.inputs.types import MetricFunction, Metrics, Number, Vector
+from jaxmetrics.kernels.dispatch import as_accelerator
+from jaxmetrics.kernels.draw import PER_WORD, Draws
+from jaxmetrics.statistics.base import PyTree
+
+MAX_RESAMPLES = 10**7
+COUNT_BYTES = 2**28 - 2**24  # The counts that are held at once, by all threads together.
+MOST_LANES, FEWEST_LANES = 1024, 16
+Progress = TypeAliasType("Progress", bool | Callable[[float], None])
+T = TypeVar("T")
+
+
+class Scheme(NamedTuple):
+    """How to resample."""
+
+    key: Array | int
+    n_resamples: int
+    level: Number
+
+    @classmethod
+    def of(cls, key: Array | int, n_resamples: int, confidence_level: Number) -> "Scheme":
+        if not isinstance(key, int | np.integer | jax.Array):
+            raise TypeError(f"key must be a JAX random key or an integer seed, not {key!r}.")
+        count = IntegerOption(2, MAX_RESAMPLES).read("n_resamples", n_resamples) or 0
+        return cls(key, count, LEVEL.read("confidence_level", confidence_level))
+
+
+class Model(NamedTuple):
+    """One prediction: as a call of the library's metrics, and as it came, for other functions."""
+
+    prefix: str
+    call: Call | None
+    given: Data
+
+    def take(self, entries: np.ndarray, with_given: bool) -> "Model":
+        """On the host: only these entries of axis 0."""
+        size = _length(self.given.y_pred)
+        parts = (
+            x if x is None or _length(x) != size else foreign.take_rows(x, entries)
+            for x in self.given[:5]
+        )
+        given = Data._make([*parts, *self.given[5:]]) if with_given else self.given
+        return Model(self.prefix, self.call and self.call.take(entries), given)
+
+
+class Estimate(NamedTuple):
+    """One metric of one model."""
+
+    value: PyTree
+    replicates: PyTree  # With a first axis of resamples, and NaN where they do not count.
+    diagnostics: tuple[Diagnostics, ...] = ()
+    reason: str = ""  # Why a function that is no metric of this library gave no value.
+
+
+class Study(NamedTuple):
+    """Metrics by name, None for a lone one, and the data that all models share."""
+
+    metrics: dict[str | None, BoundMetric | MetricFunction]
+    data: Data
+    given: Data
+    on_host: bool
+
+    @classmethod
+    def of(
+        cls, metrics: Metrics, data: Data, predictions: Iterable[PyTree], *others: PyTree
+    ) -> "Study":
+        """`others` are further inputs, any of which may be a JAX array."""
+        named = _resolved(metrics)
+        leaves = [x for m in named.values() if isinstance(m, BoundMetric) for x in m.leaves()]
+        on_device = has_jax(*data[:5], *predictions, *others, *(x.numbers for x in leaves))
+        shared = data  # The truth is converted once for all models.
+        if leaves and data.y_true is not None and not has_jax(data.y_true, data.where):
+            truth = leaves[0].definition.inputs.gather_truth(data.y_true)
+            shared = data._replace(y_true=HostArray.of("y_true", truth, host_mask(data.where)))
+        return cls(named, shared, data, not on_device)
+
+    @property
+    def own(self) -> list[BoundMetric]:
+        return [metric for metric in self.metrics.values() if isinstance(metric, BoundMetric)]
+
+    @property
+    def has_foreign(self) -> bool:
+        return len(self.own) < len(self.metrics)
+
+    def model(self, prefix: str, prediction: PyTree) -> Model:
+        data = self.data._replace(y_pred=prediction)
+        if self.has_foreign and not any(x.num_groups for m in self.own for x in m.leaves()):
+            data = data._replace(groups=None)
+        with prefixed(prefix):
+            call = prepare(self.own, data, on_device=not self.on_host) if self.own else None
+            given = self.given._replace(y_pred=prediction)
+            if (
+                call is None
+                and given.y_true is not None
+                and _length(prediction) != _length(given.y_true)
+            ):
+                raise ValueError("y_true and the prediction must have the same number of samples.")
+        return Model(prefix, call, given)
+
+    def ids(self, model: Model, clusters: PyTree, stratify: PyTree) -> Ids:
+        """Lists in a long table are drawn whole."""
+        where = self.given.where
+        data = self.data._replace(where=where if has_jax(where) else host_mask(where))
+        leaves = [x for m in (model.call.metrics if model.call else ()) for x in m.leaves()]
+        vectors = model.call is not None and arrays_in(model.call.data[0].y_pred)[0].ndim == 1
+        if (
+            clusters is None
+            and vectors
+            and any(isinstance(x.definition.inputs, Lists) for x in leaves)
+        ):
+            clusters = data.groups
+        named = {"y_true": self.given.y_true, "clusters": clusters, "stratify": stratify}
+        warn_of_shuffled_indexes({k: x.index for k, x in named.items() if hasattr(x, "iloc")})
+        size = (
+            model.call.samples[0]
+            if model.call and model.call.samples
+            else _length(model.given.y_pred)
+        )
+        return Ids.of(data, size, clusters, stratify)
+
+    def resample(
+        self,
+        models: Sequence[Model],
+        ids: Ids,
+        scheme: Scheme,
+        report: Callable[[float], None],
+        coarse: bool = False,
+        lenient: bool = False,
+    ) -> list[dict[str | None, Estimate]]:
+        """Each model's estimates, by metric. If `lenient`, another function's error is a NaN."""
+        job = _Job(self, models, ids, scheme, coarse, lenient)
+        found = job.in_one_program() if job.is_staged else job.in_parts(report)
+        if job.is_staged:
+            report(1.0)
+        return [dict(zip(self.metrics, own, strict=True)) for own in found]
+
+
+def _length(x: PyTree) -> int:
+    return len(arrays_in(x)[0])
+
+
+def _resolved(metrics: Metrics) -> dict[str | None, BoundMetric | MetricFunction]:
+    if isinstance(metrics, Mapping) and metrics and all(isinstance(name, str) for name in metrics):
+        named = {
+            k: resolve(x) if is_metric(x) or not callable(x) else x for k, x in metrics.items()
+        }
+    else:
+        named = (
+            {**resolve_named(metrics)}
+            if is_metric(metrics) or not callable(metrics)
+            else {None: metrics}
+        )  # type: ignore[dict-item]
+    for metric in named.values():
+        if isinstance(metric, BoundMetric):
+            metric.require_summary("resampled")
+            if not metric.parts and metric.definition.present is not None:
+                raise TypeError(f"{metric.name} is no number or array, so it cannot be resampled.")
+    return named  # type: ignore[return-value]
+
+
+@contextmanager
+def prefixed(prefix: str) -> Iterator[None]:
+    """Say which model an error is about."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        error.args = (prefix + str(error),)
+        raise
+
+
+def reporter(progress: Progress, title: str) -> Callable[[float], None]:
+    def show(share: float) -> None:
+        print(f"\r{title}: {share:4.0%}", end="\n" * (share == 1), file=sys.stderr, flush=True)
+
+    return progress if callable(progress) else show if progress else lambda share: None
+
+
+def cores() -> int:
+    return min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1, 16)
+
+
+def in_threads(
+    fn: Callable[..., T], tasks: Sequence[tuple[PyTree, ...]], workers: int
+) -> Iterator[T]:
+    """XLA runs one program's loops in turn, on one core, but programs from two threads at once."""
+    if workers == 1 or len(tasks) == 1:
+        yield from (fn(*task) for task in tasks)
+        return
+    x64, accelerator = jax.config.jax_enable_x64, as_accelerator.value  # type: ignore[attr-defined]
+
+    def run(task: tuple[PyTree, ...]) -> T:
+        with jax.enable_x64(x64), as_accelerator(accelerator):
+            return jax.block_until_ready(fn(*task))
+
+    pool = ThreadPoolExecutor(workers)
+    try:
+        yield from pool.map(run, tasks)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _draw(with_lanes: bool, key: Array, numbers: Array, units: Units) -> Draws:
+    return Draws.of(key, numbers, units.start, units.size, with_lanes)
+
+
+def _score_all(
+    n_resamples: int, with_lanes: bool, calls: PyTree, units: Units, key: Array, numbers: Array
+) -> list[Scored]:
+    def of_chunk(numbers: Array) -> list[Scored]:
+        draws = _draw(with_lanes, key, numbers, units)
+        return [score(n_resamples, *call, units, None, draws) for call in calls]
+
+    return lax.map(of_chunk, numbers)
+
+
+def _joined(n_resamples: int, chunks: list[PyTree]) -> PyTree:
+    """The resamples of all chunks, less the original sample, and NaN wherever that is undefined."""
+
+    def join(*parts: Array) -> Array:
+        both = jnp.concatenate(parts)
+        return jnp.where(jnp.isnan(both[:1]), jnp.nan, both[1 : n_resamples + 1])
+
+    return jax.tree.map(join, *chunks)
+
+
+class _Job:
+    """The resamples come in chunks, each as large as `COUNT_BYTES` allows. The original is first."""
+
+    def __init__(
+        self,
+        study: Study,
+        models: Sequence[Model],
+        ids: Ids,
+        scheme: Scheme,
+        coarse: bool,
+        lenient: bool,
+    ) -> None:
+        self.lenient = lenient
+        self.study, self.models, self.count = study, models, scheme.n_resamples
+        self.place, self.present = Place.HOST if study.on_host else Place.DEVICE, ids.present
+        # Few resamples cost so little that all small inputs may share one compiled size.
+        small = min(max(2**22 // self.count, 128), SMALL_CELLS)
+        self.ready = [x.call and x.call.ready(small, coarse) for x in models]
+        self.has_clusters = ids.clusters is not None
+        self.key = _as_key(scheme.key, study.on_host)
+        if study.on_host:
+            size = size_class(len(ids.present), 1, small, coarse)
+            ids = jax.tree.map(lambda x: padded(x, size), ids)
+        self.units = compiled(Units.of, self.place)(ids)
+        arrays = jax.tree.leaves((self.units, self.key, [x.call and x.call[:2] for x in models]))
+        self.is_staged = not study.on_host and not all(map(_is_on_one_cpu, arrays))
+        if self.has_clusters and not is_traced(self.units):
+            self.units = self.units.trimmed()
+        units = len(self.units.size)
+        self.workers = (
+            cores()
+            if not self.is_staged and len(self.units.slot) * self.count * len(models) > 2**23
+            else 1
+        )
+        # Each count is held in two layouts, and once more while it is transposed.
+        self.workers = max(min(self.workers, COUNT_BYTES // (3 * FEWEST_LANES * units)), 1)
+        lanes = COUNT_BYTES // (3 * units * self.workers)
+        self.with_lanes = lanes >= FEWEST_LANES
+        lanes = min(max(lanes // 8 * 8, PER_WORD), MOST_LANES)
+        chunks = -(-(self.count + 1) // (lanes * self.workers)) * self.workers
+        lanes = -(-(self.count + 1) // (chunks * PER_WORD)) * PER_WORD
+        numbers = np.arange(-(-(self.count + 1) // lanes) * lanes, dtype=np.uint32) - np.uint32(1)
+        self.numbers = numbers.reshape(-1, lanes)
+
+    def in_one_program(self) -> list[list[Estimate]]:
+        """Under a trace, on an accelerator, or across devices."""
+        calls = [x.call[:2] for x in self.models if x.call]
+        step = compiled(_score_all, self.place, self.count, self.with_lanes)
+        scored = (
+            step(calls, self.units, self.key, self.numbers) if calls else [None] * len(self.models)
+        )
+        results = []
+        for model, own in zip(self.models, scored, strict=True):
+            first = own and jax.tree.map(lambda x: x[0], own.first)
+            chunks = own and [jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), own.replicates)]
+            results.append(self._estimates(model, first, chunks))
+        return results
+
+    def in_parts(self, report: Callable[[float], None]) -> list[list[Estimate]]:
+        draw = partial(compiled(_draw, self.place, self.with_lanes), self.key)
+        found: list[list[Scored]] = [[] for _ in self.models]
+        scored = [i for i, model in enumerate(self.models) if model.call]
+        for start in range(0, len(self.numbers) if scored else 0, self.workers):
+            wave = [(x, self.units) for x in self.numbers[start : start + self.workers]]
+            tasks = [(i, x) for x in list(in_threads(draw, wave, self.workers)) for i in scored]
+            for (i, _), own in zip(
+                tasks, in_threads(self._score, tasks, self.workers), strict=True
+            ):
+                found[i].append(own)
+                report(sum(map(len, found)) / (len(scored) * len(self.numbers)))
+            del tasks
+        results = [
+            self._estimates(model, own and own[0].first, [x.replicates for x in own])
+            for model, own in zip(self.models, found, strict=True)
+        ]
+        if not scored:
+            report(1.0)
+        return results
+
+    def _score(self, i: int, draws: Draws) -> Scored:
+        call, ready = self.models[i].call, self.ready[i]
+        assert call is not None and ready is not None
+        each = (
+            [np.int32(max(num_rows(x) // max(call.samples[0], 1), 1)) for x in call.data]
+            if call.on_host
+            else None
+        )
+        with prefixed(self.models[i].prefix):
+            step = compiled(score, self.place, self.count, length=ready[2])
+            return step(call.metrics, ready[1], self.units, each, draws)
+
+    def _estimates(self, model: Model, first: PyTree, chunks: PyTree) -> list[Estimate]:
+        join = compiled(_joined, Place.SMALL_HOST if self.study.on_host else self.place, self.count)
+        own = iter(zip(first, join(chunks), strict=True) if model.call else ())
+        estimates = []
+        for metric in self.study.metrics.values():
+            if isinstance(metric, BoundMetric):
+                answer, replicates = next(own)
+                estimates.append(Estimate(answer.value, replicates, answer.diagnostics))
+            elif self.lenient and (reason := foreign.once(metric, model.given)[1]):
+                estimates.append(
+                    Estimate(np.float64("nan"), np.full(self.count, np.nan), (), reason)
+                )
+            else:
+                with prefixed(model.prefix):
+                    parts = self._of_foreign(metric, model.given)
+                estimates.append(Estimate(jax.tree.map(lambda x: x[0], parts[0]), join(parts)))
+        return estimates
+
+    def _of_foreign(self, fn: MetricFunction, data: Data) -> list[PyTree]:
+        def draw(numbers: Vector) -> Draws:
+            return compiled(_draw, self.place, False)(self.key, numbers, self.units)
+
+        if not self.study.on_host and data.where is None and not self.has_clusters:
+            arrays = jax.tree.map(jnp.asarray, data, is_leaf=lambda x: isinstance(x, list))
+            values = lax.map(
+                lambda x: foreign.on_traced_rows(fn, arrays, self.units.slot, draw(x)), self.numbers
+            )
+            return [jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), values)]
+        if is_traced((data, self.units, self.key)):
+            raise ValueError(
+                f"With where= or clusters= resamples differ in length, so {foreign.name_of(fn)} "
+                "cannot be traced on them. Call this outside jit, or use mean_metric or derived."
+            )
+        data = fetched(data)
+        present, slot = np.asarray(self.present), np.asarray(self.units.slot)
+        return [
+            foreign.on_host_rows(fn, data, present, slot, draw(x), i == 0)
+            for i, x in enumerate(self.numbers)
+        ]
+
+
+def _is_on_one_cpu(x: PyTree) -> bool:
+    if not isinstance(x, jax.Array):
+        return True
+    return not is_traced(x) and len(x.devices()) == 1 and next(iter(x.devices())).platform == "cpu"
+
+
+def _as_key(key: Array | int, for_host: bool) -> Array:
+    """A seed gives the same key in float64 as outside it."""
+    if isinstance(key, jax.Array):
+        typed = (
+            key if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else jax.random.wrap_key_data(key)
+        )
+        if not for_host:
+            return typed
+        words, impl = np.asarray(jax.random.key_data(typed)), jax.random.key_impl(typed)
+        return on_host(partial(jax.random.wrap_key_data, impl=impl), words)
+    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+
+    def from_seed() -> Array:
+        with jax.core.eval_context(), jax.enable_x64(x64):
+            return jax.random.key(key)
+
+    return on_host(from_seed) if for_host else from_seed()

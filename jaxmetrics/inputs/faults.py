@@ -1,0 +1,199 @@
+"""What can be wrong with a row, and the checks that find it."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmetrics.statistics.arithmetic import is_float, real
+
+
+class Fault(IntEnum):
+    """Of several faults the greatest is reported. `streaming/format.py` pins these numbers."""
+
+    UNDIAGNOSED = 1
+    PRED_NOT_NORMALISED = 10
+    TRUE_NOT_NORMALISED = 11
+    PRED_NOT_POSITIVE = 20
+    TRUE_NOT_POSITIVE = 21
+    TRUE_NEGATIVE = 22
+    PRED_NOT_ABOVE_MINUS_ONE = 23
+    TRUE_NOT_ABOVE_MINUS_ONE = 24
+    PRED_NOT_PROBABILITY = 25
+    TRUE_NOT_PROBABILITY = 26
+    TOO_WIDE = 27
+    PRED_BAD_SCALE = 28
+    PRED_BAD_INTERVAL = 29
+    PRED_OUT_OF_RANGE = 40
+    TRUE_OUT_OF_RANGE = 41
+    TRUE_NOT_BINARY = 42
+    PRED_NOT_INDICATOR = 43
+    TRUE_NOT_INDICATOR = 44
+    PRED_NOT_LABEL = 45
+    TRUE_NOT_LABEL = 46
+    TRUE_UNCLEAR_COLUMN = 47
+    TRUE_BAD_EVENT = 48
+    BAD_LOGITS = 60
+    PRED_NOT_FINITE = 61
+    TRUE_NOT_FINITE = 62
+    BAD_WEIGHT = 70
+    BAD_MASK = 71
+    BAD_DECAY = 72
+    BAD_GROUP = 80
+
+    def message(self, true: str, pred: str) -> str:
+        """The cause and the remedy, with the arguments called by the given names."""
+        subject = true if self.name.startswith("TRUE") else pred
+        cause = _CAUSES.get(self.name) or _CAUSES[self.name[len("TRUE_") :]]
+        return cause.format(subject)
+
+
+_CAUSES = {
+    "UNDIAGNOSED": "The inputs hold a bad value.",
+    "NOT_NORMALISED": "{} must hold probabilities that sum to 1 in each row.",
+    "NOT_POSITIVE": "{} holds a zero or negative value, outside this metric's domain.",
+    "NEGATIVE": "{} holds a negative value, outside this metric's domain.",
+    "NOT_ABOVE_MINUS_ONE": "{} holds a value of -1 or less, whose logarithm is undefined.",
+    "NOT_PROBABILITY": (
+        "{} must hold probabilities, but has a value outside [0, 1]. Are these logits?"
+    ),
+    "TOO_WIDE": (
+        "A batch holds an integer that the stream's floats cannot keep exactly. Subtract an "
+        "offset, or turn on jax_enable_x64."
+    ),
+    "BAD_SCALE": "{} is (mean, scale), but holds a scale that is zero or negative.",
+    "BAD_INTERVAL": "{} is (low, high), but holds a low end above its high end.",
+    "OUT_OF_RANGE": (
+        "{} holds a label out of range: it must be from 0 to num_classes - 1, or one of `labels` "
+        "if they name the columns. Mask padding with where=."
+    ),
+    "NOT_BINARY": (
+        "{} is not binary, or its positive label is unclear. Use 0 and 1, or -1 and 1, or name the "
+        "positive one with pos_label= or labels=."
+    ),
+    "NOT_INDICATOR": (
+        "{} is a table of labels, so it must hold only 0 and 1, not scores or NaN. If it holds a "
+        "class for each token or pixel, count the axes of those with sample_ndim=, such as "
+        "sample_ndim=2. Leave out missing entries with where=."
+    ),
+    "NOT_LABEL": (
+        "{} must hold class labels, but has a continuous value, NaN or an integer beyond 32 bits. "
+        "Are these scores? Leave out rows that have no label with where=."
+    ),
+    "UNCLEAR_COLUMN": (
+        "{} holds labels out of range for telling which class the model's output is for. Number "
+        "the two classes 0 and 1, or pass the positive class's column alone, with pos_label=."
+    ),
+    "BAD_EVENT": "The event indicator must hold only True and False, or 1 and 0.",
+    "BAD_LOGITS": "{} holds NaN, or a softmax row with +inf or nothing but -inf.",
+    "PRED_NOT_FINITE": "{} holds NaN or infinity.",
+    "TRUE_NOT_FINITE": "{} holds NaN or infinity. Leave out missing entries with where=.",
+    "BAD_WEIGHT": "sample_weight holds a negative value, NaN or infinity.",
+    "BAD_MASK": (
+        "where must be boolean, or hold only 0 and 1. It is a mask, not a list of row numbers; "
+        "weights go in sample_weight=."
+    ),
+    "BAD_DECAY": "The stream was decayed by a factor outside [0, 1].",
+    "BAD_GROUP": "groups holds a value outside 0 to num_groups - 1.",
+}
+
+
+class UnusableValuesError(ValueError, TypeError):
+    """A host array holds values of a kind that the metric cannot use. Either name catches it."""
+
+
+class Check(NamedTuple):
+    """A fault, and the entries that have it. Rows are on the first axis."""
+
+    fault: Fault
+    bad: Array
+
+    @property
+    def rows(self) -> Array:
+        return self.bad.any(tuple(range(1, self.bad.ndim)))
+
+
+Checked = tuple[Array, list[Check]]
+
+
+def finite(x: Array, fault: Fault) -> list[Check]:
+    """The check for NaN and infinity, which only floats need."""
+    return [Check(fault, ~jnp.isfinite(x))] if is_float(x) else []
+
+
+def rankable(x: Array, fault: Fault = Fault.PRED_NOT_FINITE) -> list[Check]:
+    """As `finite`, but -inf, which is how logits are masked, is simply the lowest score."""
+    return [Check(fault, ~(x < jnp.inf))] if is_float(x) else []
+
+
+def probabilities(x: Array, fault: Fault = Fault.PRED_NOT_PROBABILITY) -> list[Check]:
+    broken = Fault.TRUE_NOT_FINITE if fault.name.startswith("TRUE") else Fault.PRED_NOT_FINITE
+    return [] if x.dtype == bool else [*finite(x, broken), Check(fault, (x < 0) | (x > 1))]
+
+
+def normalised(x: Array) -> Check:
+    """Each row sums to 1, allowing for the precision in which it came."""
+    eps = float(jnp.finfo(x.dtype).eps) if is_float(x) else 0
+    return Check(Fault.PRED_NOT_NORMALISED, abs(real(x).sum(1) - 1) > max(1.001e-5, 2 * eps))
+
+
+def distributions(y_true: Array) -> list[Check]:
+    """The checks on one-hot or soft truth. The sum has room for targets rounded by hand."""
+    return [
+        *probabilities(y_true, Fault.TRUE_NOT_PROBABILITY),
+        Check(Fault.TRUE_NOT_NORMALISED, abs(real(y_true).sum(1) - 1) > 2e-2),
+    ]
+
+
+def logits(z: Array, softmax: bool) -> list[Check]:
+    """A sigmoid takes either infinity. A softmax takes -inf, beside something finite."""
+    if not is_float(z):
+        return []
+    if not softmax:
+        return [Check(Fault.BAD_LOGITS, jnp.isnan(z))]
+    return [Check(Fault.BAD_LOGITS, ~(z < jnp.inf).all(1) | (z == -jnp.inf).all(1))]
+
+
+def as_labels(x: Array, fault: Fault) -> Checked:
+    """Labels as int32. Floats pass if they are whole."""
+    labels = x.astype(jnp.int32)
+    if is_float(x):
+        x = real(x)
+        return labels, [Check(fault, (x != jnp.round(x)) | (jnp.abs(x) >= 2.0**31))]
+    if np.can_cast(x.dtype, np.int32):
+        return labels, []
+    return labels, [Check(fault, (labels.astype(x.dtype) != x) | ((labels < 0) != (x < 0)))]
+
+
+def within(labels: Array, size: int, fault: Fault) -> Checked:
+    """Labels that are safe to index with, and the check that they were so already."""
+    return jnp.clip(labels, 0, size - 1), [Check(fault, (labels < 0) | (labels >= size))]
+
+
+def as_indicator(x: Array, fault: Fault) -> Checked:
+    if x.dtype == bool:
+        return x, []
+    return x == 1, [Check(fault, (x != 0) & (x != 1))]
+
+
+def log1p_domain(y_true: Array, y_pred: Array) -> list[Check]:
+    return [
+        Check(Fault.TRUE_NOT_ABOVE_MINUS_ONE, real(y_true) <= -1),
+        Check(Fault.PRED_NOT_ABOVE_MINUS_ONE, real(y_pred) <= -1),
+    ]
+
+
+def tweedie_domain(y_true: Array, y_pred: Array, power: float | Array) -> list[Check]:
+    """The support of the Tweedie distribution, which shrinks as the power grows."""
+    limits = (
+        (power != 0, Fault.PRED_NOT_POSITIVE, y_pred <= 0),
+        (power >= 1, Fault.TRUE_NEGATIVE, y_true < 0),
+        (power >= 2, Fault.TRUE_NOT_POSITIVE, y_true <= 0),
+    )
+    return [Check(fault, bad & applies) for applies, fault, bad in limits if applies is not False]
+
+
+def gain_domain(y_true: Array, y_pred: Array) -> list[Check]:
+    return [Check(Fault.TRUE_NEGATIVE, y_true < 0)]

@@ -1,0 +1,90 @@
+"""The predictions of several models, which a function has stacked on the last axis."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmetrics.inputs import faults
+from jaxmetrics.inputs.convert import as_array, has_jax, host_mask
+from jaxmetrics.inputs.faults import Fault, as_labels
+from jaxmetrics.inputs.host import HostArray, union
+from jaxmetrics.inputs.names import warn_of_shuffled_indexes
+from jaxmetrics.inputs.scores import BinaryAucScores
+from jaxmetrics.inputs.task import Clean, Inputs, Numbering, ShapeMismatch, Task, squeezed
+from jaxmetrics.inputs.types import ArrayLike, Shape, Vector
+from jaxmetrics.inputs.values import Values
+from jaxmetrics.statistics.arithmetic import exactly_real
+from jaxmetrics.statistics.rows import Rows
+
+
+def alike(a: Shape, b: Shape) -> bool:
+    """Equal shapes, or a vector's and a column's."""
+    return a in (b, (*b, 1)) or b == (*a, 1)
+
+
+def side_by_side(
+    arrays: dict[str, ArrayLike], others: dict[str, object], ranked: bool = False
+) -> Vector:
+    """Two arguments of one shape, stacked on a last axis. `others` are the call's other inputs."""
+    on_device, where = has_jax(*arrays.values(), *others.values()), host_mask(others.get("where"))
+    indexed = {k: x for k, x in (others | arrays).items() if hasattr(x, "iloc")}
+    warn_of_shuffled_indexes({name: x.index for name, x in indexed.items()})
+    a, b = (as_array(name, x, on_device, where, ranked) for name, x in arrays.items())
+    if not alike(a.shape, b.shape):
+        first, second = arrays
+        raise ValueError(f"{first} has shape {a.shape} and {second} {b.shape}: they must be equal.")
+    shape = min(a.shape, b.shape, key=len)
+    if a.dtype != b.dtype and {a.dtype.kind, b.dtype.kind} <= set("biufV"):
+        a, b = exactly_real(a), exactly_real(b)  # Rounding an integer could make a false tie.
+    return (jnp if on_device else np).stack([a.reshape(shape), b.reshape(shape)], axis=-1)
+
+
+@dataclass(frozen=True)
+class TwoScores(BinaryAucScores):
+    """Binary truth, as booleans, and a score from each of two models."""
+
+    def tails(self, truth: Shape, pred: Shape, task: Task) -> tuple[Shape, Shape]:
+        if squeezed(truth) or squeezed(pred[:-1]):
+            raise ShapeMismatch("this takes one label a sample, and one score from each model")
+        return (), (2,)
+
+    def number_classes(
+        self, truth: HostArray, pred: HostArray, tails: tuple[Shape, Shape], task: Task
+    ) -> Numbering | None:
+        return super().number_classes(truth, pred, ((), ()), task)
+
+    def read(self, y_true: Array, y_pred: Array, rows: Rows, task: Task) -> Clean:
+        clean = super().read(y_true, y_pred[:, 0], rows, task)
+        return clean._replace(y_pred=y_pred, checks=[*clean.checks, *faults.rankable(y_pred)])
+
+
+@dataclass(frozen=True)
+class Refits(Inputs):
+    """The truth with and without noise, and a prediction from each model: numbers or labels."""
+
+    docs = Values.docs
+
+    def tails(self, truth: Shape, pred: Shape, task: Task) -> tuple[Shape, Shape]:
+        outputs = squeezed(truth[:-1])
+        if outputs != squeezed(pred[:-1]):
+            raise ShapeMismatch("each model's prediction must have the shape of the truth")
+        return (*outputs, truth[-1]), (*outputs, pred[-1])
+
+    def cell_shape(self, truth: Shape, pred: Shape, task: Task) -> Shape | None:
+        return truth[:-1] or None
+
+    def number_classes(
+        self, truth: HostArray, pred: HostArray, tails: tuple[Shape, Shape], task: Task
+    ) -> Numbering | None:
+        if task.loss == "squared":
+            return None
+        return Numbering(union(truth.classes, pred.classes), task, True)
+
+    def read(self, y_true: Array, y_pred: Array, rows: Rows, task: Task) -> Clean:
+        if task.loss == "squared":
+            return Values().read(y_true, y_pred, rows, task)
+        truth, bad_truth = as_labels(y_true, Fault.TRUE_NOT_LABEL)
+        guesses, bad_guess = as_labels(y_pred, Fault.PRED_NOT_LABEL)
+        return Clean(truth, guesses, bad_truth + bad_guess)

@@ -1,0 +1,30 @@
+"""Division that is exact where a metric must be, with derivatives that do not overflow."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+
+def quotient(top: Array, bottom: Array) -> Array:
+    """The platform's own division. In float32 on a GPU it may be off by two units in the last place."""
+    return lax.div(top, bottom)
+
+
+@jax.custom_jvp
+def divide(top: Array, bottom: Array) -> Array:
+    """`top / bottom`, for equal shapes: exactly 1 if they are equal, and within ±1 if it should be.
+
+    XLA turns division by a constant or a broadcast into a product with the reciprocal, and a GPU's
+    division is approximate. Either way 41 / 41 need not be 1.
+    """
+    q, one = quotient(top, bottom), lax.full_like(top, 1)
+    size, limit = lax.abs(top), lax.abs(bottom)
+    bounded = lax.select(lax.lt(size, limit), lax.clamp(lax.neg(one), q, one), q)
+    return lax.select(lax.eq(size, limit), lax.sign(q), bounded)
+
+
+@divide.defjvp
+def _divide_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    # JAX's own rule squares the divisor, which in float32 is zero from 1e-19 down.
+    q = divide(*primals)
+    return q, (tangents[0] - q * tangents[1]) * divide(jnp.ones_like(q), primals[1])

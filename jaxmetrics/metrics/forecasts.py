@@ -1,0 +1,264 @@
+"""Scores of forecasts: quantiles, ensembles, normal distributions, intervals and scaled errors."""
+
+import math
+from typing import Annotated, Unpack
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy import special
+
+from jaxmetrics.core.define import metric
+from jaxmetrics.core.diagnostics import Noted, noted, undefined_if
+from jaxmetrics.core.options import Count, Multioutput, NumberOption, RowOptions, fraction
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.types import ArrayLike, Number, Prediction, Score
+from jaxmetrics.inputs.values import Bounds, Members, Normal, Quantiles
+from jaxmetrics.kernels.pairwise import finite_scores, soft_step
+from jaxmetrics.kernels.rows import sum_by_rank
+from jaxmetrics.metrics.errors import absolute, error, pinball, squared
+from jaxmetrics.metrics.outputs import mean_of, over_outputs
+from jaxmetrics.statistics.arithmetic import difference, ratio, real, root
+from jaxmetrics.statistics.base import Bound, Function
+from jaxmetrics.statistics.rows import Rows
+from jaxmetrics.statistics.sums import ComparingMean, Mean, Total
+
+Levels = Annotated[
+    Number | ArrayLike, NumberOption("from 0 to 1, or a vector of such", fraction, ndims=(0, 1))
+]
+Miss = Annotated[Number, NumberOption("above 0 and below 1", lambda x: (x > 0) & (x < 1))]
+History = Annotated[
+    ArrayLike,
+    NumberOption("an array of numbers or NaN", lambda x: abs(x) != math.inf, range(1, 32)),
+]
+Forecast = tuple[Array, Array]
+
+
+def _pinball_by_level(y_true: Array, y_pred: Array, alpha: Levels) -> Array:
+    levels = real(alpha)
+    truth = y_true if y_true.ndim == y_pred.ndim else y_true[..., None]
+    return pinball(truth, y_pred, levels.reshape((1,) * (y_pred.ndim - 1) + (-1,)))
+
+
+@metric(Quantiles(), higher_is_better=False, smooth="already")
+def mean_pinball_loss(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    alpha: Levels = 0.5,
+    multioutput: Multioutput = "uniform_average",
+    **rows: Unpack[RowOptions],
+) -> Plan[Score]:
+    """The loss that the `alpha` quantile minimises: α a unit too low, and 1 − α a unit too high.
+
+    Args:
+        alpha: The quantile that is predicted, from 0 to 1. For a vector of them, `y_pred` has a
+            further last axis with a prediction for each, which `multioutput` treats as outputs.
+
+    >>> jm.mean_pinball_loss([4, 4], [2, 4], alpha=0.75)
+    0.75
+    >>> jm.mean_pinball_loss([4], [[2, 5]], alpha=[0.25, 0.75], multioutput="raw_values")
+    array([0.5 , 0.25])
+    """
+    return mean_of(Bound(_pinball_by_level if np.ndim(alpha) else pinball, alpha), multioutput)
+
+
+def _naive_error(y_train: History, season: int, outputs: tuple[int, ...], term: Function) -> Array:
+    """The mean error of repeating the last season, in each training series."""
+    train = real(y_train).reshape(len(y_train), *(np.shape(y_train)[1:] or (1,)))  # type: ignore[arg-type]
+    if train.shape[1:] != outputs or len(train) <= season:
+        raise ValueError(
+            f"y_train has shape {np.shape(y_train)}, but it needs more than season={season} steps on "
+            f"axis 0, and then the shape of the outputs, {outputs}."
+        )
+    known = ~jnp.isnan(train)
+    train, both = jnp.where(known, train, 0), known[season:] & known[:-season]
+    rows = Rows(len(both), present=both)
+    return ratio(rows.total(term(train[season:], train[:-season])), rows.mass(), 0)
+
+
+def _scaled(term: Function, y_train: History, season: int, multioutput: Multioutput) -> Plan[Score]:
+    def finish(total: Total) -> Array | Noted:
+        naive = _naive_error(y_train, season, total.sum.shape, term)
+        value = ratio(total.mean, naive)
+        note = undefined_if(
+            naive == 0,
+            "A series of y_train never changes over a season, so its scaled error is NaN.",
+        )
+        return over_outputs(
+            noted(root(value) if term is squared else value, note), multioutput, total.weight
+        )
+
+    return Plan(finish, Mean(term), is_mean=term is absolute)
+
+
+@error
+def mean_absolute_scaled_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    y_train: History,
+    season: Count = 1,
+    multioutput: Multioutput = "uniform_average",
+    **rows: Unpack[RowOptions],
+) -> Plan[Score]:
+    """MASE: each series' mean absolute error, over that of the seasonal naive forecast in training.
+
+    Time is on axis 0, and each column is a series (Hyndman and Koehler, 2006).
+
+    >>> jm.mean_absolute_scaled_error([7, 9], [8, 8], y_train=[1, 3, 5])
+    0.5
+    """
+    return _scaled(absolute, y_train, season, multioutput)
+
+
+@error
+def root_mean_squared_scaled_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    y_train: History,
+    season: Count = 1,
+    multioutput: Multioutput = "uniform_average",
+    **rows: Unpack[RowOptions],
+) -> Plan[Score]:
+    """RMSSE: each series' root mean squared error, over that of the seasonal naive forecast.
+
+    The naive forecast is scored in training. Time is on axis 0, and each column is a series.
+
+    >>> jm.root_mean_squared_scaled_error([7, 9], [8, 8], y_train=[1, 3, 5])
+    0.5
+    """
+    return _scaled(squared, y_train, season, multioutput)
+
+
+def _crps_of_members(y_true: Array, members: Array) -> Array:
+    """The mean pinball loss of the sorted members at the levels (i − ½) / m, twice. None is negative."""
+    size = members.shape[-1]
+    errors = difference(members, y_true[..., None]).reshape(-1, size)
+
+    def term(error: Array, place: Array) -> Array:
+        return error * (real(error > 0) * size - (real(place) + 0.5))
+
+    return (2 * sum_by_rank(errors, term) / size**2).reshape(y_true.shape)
+
+
+@metric(Members(), higher_is_better=False, smooth="already")
+def crps_ensemble(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    multioutput: Multioutput = "uniform_average",
+    **rows: Unpack[RowOptions],
+) -> Plan[Score]:
+    """The continuous ranked probability score of an ensemble: the mean of E|X − y| − E|X − X′| / 2.
+
+    X and X′ are drawn from the m members, with replacement. A row takes O(m log m).
+
+    >>> jm.crps_ensemble([1], [[0, 2]])
+    0.5
+    """
+    return mean_of(_crps_of_members, multioutput)
+
+
+def _crps_of_normal(y_true: Array, forecast: Forecast) -> Array:
+    gap, scale = difference(y_true, forecast[0]), real(forecast[1])
+    z = gap / scale
+    density = math.sqrt(2 / math.pi) * jnp.exp(-z * z / 2)
+    return gap * special.erf(z / math.sqrt(2)) + scale * (density - 1 / math.sqrt(math.pi))
+
+
+@metric(Normal(), higher_is_better=False, smooth="already")
+def crps_normal(
+    y_true: ArrayLike,
+    y_pred: Prediction,
+    *,
+    multioutput: Multioutput = "uniform_average",
+    **rows: Unpack[RowOptions],
+) -> Plan[Score]:
+    """The mean continuous ranked probability score of normal forecasts, in closed form.
+
+    >>> round(jm.crps_normal([0.0], ([0.0], [1.0])), 4)
+    0.2337
+    """
+    return mean_of(Mean(_crps_of_normal, long=True), multioutput)
+
+
+def _normal_surprise(y_true: Array, forecast: Forecast) -> Array:
+    scale = real(forecast[1])
+    return (
+        (difference(y_true, forecast[0]) / scale) ** 2 / 2
+        + jnp.log(scale)
+        + math.log(2 * math.pi) / 2
+    )
+
+
+@metric(Normal(), higher_is_better=False, smooth="already")
+def gaussian_nll_loss(
+    y_true: ArrayLike,
+    y_pred: Prediction,
+    *,
+    multioutput: Multioutput = "uniform_average",
+    **rows: Unpack[RowOptions],
+) -> Plan[Score]:
+    """The mean negative log density of normal forecasts: (y − μ)² / 2σ² + log σ + log(2π) / 2.
+
+    >>> round(jm.gaussian_nll_loss([0.0], ([0.0], [1.0])), 4)
+    0.9189
+    """
+    return mean_of(_normal_surprise, multioutput)
+
+
+def _room(y_true: Array, bounds: Forecast) -> tuple[Array, Array]:
+    """How far the truth lies inside each end."""
+    return difference(y_true, bounds[0]), difference(bounds[1], y_true)
+
+
+def _covered(y_true: Array, bounds: Forecast, temperature: Array | None) -> Array:
+    above, below = _room(y_true, bounds)
+    if temperature is None:
+        return (above >= 0) & (below >= 0)
+    return soft_step(-finite_scores(-above), temperature) * soft_step(
+        -finite_scores(-below), temperature
+    )
+
+
+@metric(Bounds(), higher_is_better=None, smooth="order")
+def interval_coverage(
+    y_true: ArrayLike,
+    y_pred: Prediction,
+    *,
+    multioutput: Multioutput = "uniform_average",
+    **rows: Unpack[RowOptions],
+) -> Plan[Score]:
+    """The share of true values that lie in their predicted interval, ends included.
+
+    >>> jm.interval_coverage([1, 5], ([0, 0], [1, 4]))
+    0.5
+    """
+    return mean_of(ComparingMean(_covered), multioutput)
+
+
+def _winkler(y_true: Array, bounds: Forecast, alpha: Number) -> Array:
+    outside = sum(jnp.maximum(-x, 0) for x in _room(y_true, bounds))
+    return difference(bounds[1], bounds[0]) + 2 / alpha * outside
+
+
+@metric(Bounds(), higher_is_better=False, smooth="already")
+def interval_score(
+    y_true: ArrayLike,
+    y_pred: Prediction,
+    *,
+    alpha: Miss,
+    multioutput: Multioutput = "uniform_average",
+    **rows: Unpack[RowOptions],
+) -> Plan[Score]:
+    """The mean of an interval's width, plus 2 / `alpha` times the distance by which it misses.
+
+    Args:
+        alpha: The share of values that the intervals are meant to miss, such as 0.1 for 90%.
+
+    >>> jm.interval_score([5], ([0], [4]), alpha=0.5)
+    8.0
+    """
+    return mean_of(Bound(_winkler, alpha), multioutput)

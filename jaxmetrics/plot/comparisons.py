@@ -1,0 +1,177 @@
+"""Pictures of leaderboards, of reports by segment, and of ranks over many data sets."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.inference.leaderboard import Leaderboard
+from jaxmetrics.inference.ranks import Benchmark, Ranking
+from jaxmetrics.inference.report import Report, label_text
+from jaxmetrics.plot.canvas import axes, fit_height, legend, plain
+
+
+def _chosen(metric: str | None, metrics: Sequence[str]) -> str:
+    if metric not in (None, *metrics) or not metrics:
+        raise ValueError(f"metric must be one of {tuple(metrics)}, not {metric!r}.")
+    return metrics[0] if metric is None else metric
+
+
+def _axis_label(metric: str, level: float | None) -> str:
+    return plain(metric) + ("" if level is None else f", with {100 * level:g}% intervals")
+
+
+@documented
+def leaderboard(board: Leaderboard, *, metric: str | None = None, ax: Axes | None = None) -> Axes:
+    """Each model's value and interval by one metric.
+
+    Args:
+        board: What `jaxmetrics.leaderboard` gave.
+        metric: The metric's name. By default it is the first.
+
+    >>> board = jm.leaderboard(jm.max_error, [0, 0], {"far": [3, 3], "near": [1, 1]}, key=0)
+    >>> jm.plot.leaderboard(board).get_xlabel()
+    'max_error, with 95% intervals'
+    """
+    metric, own_figure = _chosen(metric, board.metrics), ax is None
+    ax = axes(ax, xlabel=_axis_label(metric, board.confidence_level))
+    value, low, high = np.array([board[model][metric][:3] for model in board.models]).T
+    tied, rank = np.array([m in board.tied_with_best for m in board.models]), np.arange(len(value))
+    kinds = (tied, "C0", f"Best by {plain(board.metrics[0])}, or tied"), (~tied, "0.5", "Worse")
+    for chosen, colour, label in kinds:
+        if chosen.any():
+            ax.hlines(rank[chosen], low[chosen], high[chosen], colour)
+            ax.plot(value[chosen], rank[chosen], "o", color=colour, label=label)
+    ax.set_yticks(rank, list(map(plain, board.models)))
+    ax.set_ylim(len(rank) - 0.5, -1)
+    if own_figure:
+        fit_height(ax, len(rank))
+    legend(ax, "best")
+    return ax
+
+
+@documented
+def report(report: Report, *, metric: str | None = None, ax: Axes | None = None) -> Axes:
+    """One metric in each segment, with a colour for each model. Undefined cells say so.
+
+    Args:
+        report: What `jaxmetrics.evaluate` gave.
+        metric: The metric's name. By default it is the first.
+
+    >>> ax = jm.plot.report(jm.evaluate(jm.max_error, [0, 0], [1, 2], by=["a", "b"]))
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['a (n = 1)', 'b (n = 1)']
+    """
+    metric, own_figure = (
+        _chosen(metric, list(dict.fromkeys(x.metric for x in report.entries))),
+        ax is None,
+    )
+    ax = axes(
+        ax, xlabel=_axis_label(metric, report.confidence_level), ylabel=plain(", ".join(report.by))
+    )
+    entries = [x for x in report.entries if x.metric == metric]
+    models, sizes = list(dict.fromkeys(x.model for x in entries)), {x.segment: x.n for x in entries}
+    rows, defined = np.arange(len(sizes)), np.zeros(len(sizes), bool)
+    for i, model in enumerate(models):
+        value, low, high = np.array(
+            [(x.value, x.low, x.high) for x in entries if x.model == model]
+        ).T
+        place = rows + 0.7 * ((i + 0.5) / len(models) - 0.5)
+        (dots,) = ax.plot(value, place, "o", markersize=4, label=plain(model))
+        ax.hlines(place, low, high, dots.get_color())
+        defined |= ~np.isnan(value)
+    for row in rows[~defined]:
+        ax.text(
+            0.01,
+            row,
+            "undefined",
+            transform=ax.get_yaxis_transform(),
+            va="center",
+            color="0.4",
+            size="small",
+        )
+    for row in rows[::2]:
+        ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
+    names = (
+        f"{plain(', '.join(map(label_text, x)) or 'all')} (n = {n:,})" for x, n in sizes.items()
+    )
+    ax.set_yticks(rows, list(names))
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    if own_figure:
+        fit_height(ax, len(rows) * max(0.5 * len(models), 1))
+    if len(models) > 1:
+        legend(ax, "best")
+    return ax
+
+
+@documented
+def critical_difference(
+    ranking: Ranking | Benchmark, *, metric: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Demšar's diagram: the models on a line of mean ranks, and bars over those that do not differ.
+
+    Args:
+        ranking: What `rank_models` or `benchmark` gave.
+        metric: For a benchmark, the metric's name. By default it is the first.
+
+    >>> ranking = jm.rank_models({"a": [3, 5], "b": [1, 2]}, higher_is_better=True)
+    >>> [text.get_text() for text in jm.plot.critical_difference(ranking).texts]
+    ['a (1.00)', 'b (2.00)', 'critical difference 1.39']
+    """
+    if isinstance(ranking, Benchmark):
+        ranking = ranking.rankings[_chosen(metric, list(ranking.rankings))]
+    own_figure, ax = ax is None, axes(ax)
+    names, ranks, gap = (
+        list(ranking.mean_ranks),
+        np.array(list(ranking.mean_ranks.values())),
+        ranking.critical_difference,
+    )
+    count, half = len(names), (len(names) + 1) // 2
+    reach = np.searchsorted(ranks, ranks + gap) - 1
+    bars = [(i, j) for i, j in enumerate(reach) if j > i and (i == 0 or j > reach[i - 1])]
+    start, margin = 0.5 * len(bars) + 1, 0.03 * count
+    for i, (name, rank) in enumerate(zip(names, ranks, strict=True)):
+        left = i < half
+        depth, edge = start + (i if left else count - 1 - i), 1 - margin if left else count + margin
+        ax.plot([rank, rank, edge], [0, depth, depth], color="0.3", linewidth=0.9, clip_on=False)
+        ax.annotate(
+            f"{plain(name)} ({rank:.2f})",
+            (edge, depth),
+            (-3 if left else 3, 0),
+            textcoords="offset points",
+            ha="right" if left else "left",
+            va="center",
+            annotation_clip=False,
+        )
+    for level, (i, j) in enumerate(bars, start=1):
+        ax.plot(
+            [ranks[i] - margin / 3, ranks[j] + margin / 3],
+            [0.5 * level] * 2,
+            color="C0",
+            linewidth=3.5,
+            solid_capstyle="butt",
+            clip_on=False,
+        )
+    bottom = start + half + 0.2
+    ax.plot([1, min(1 + gap, count)], [bottom] * 2, color="C0", marker="|", clip_on=False)
+    ax.annotate(
+        f"critical difference {gap:.2f}",
+        (1, bottom),
+        (0, -6),
+        textcoords="offset points",
+        va="top",
+        size="small",
+    )
+    ax.set(
+        xlim=(1, count),
+        ylim=(bottom + 1, 0),
+        xticks=range(1, count + 1, -(-count // 20)),
+        yticks=[],
+        xlabel="Mean rank (1 is best)",
+    )
+    ax.xaxis.set(ticks_position="top", label_position="top")
+    ax.spines[["left", "right", "bottom"]].set_visible(False)
+    if own_figure:
+        ax.figure.set_size_inches(8, 1 + 0.27 * (bottom + 1))  # type: ignore[union-attr]
+    return ax

@@ -1,0 +1,112 @@
+"""The calibration plot."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from jaxmetrics import summary
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.inputs.convert import host_mask
+from jaxmetrics.inputs.host import HostArray
+from jaxmetrics.inputs.types import ArrayLike, Models
+from jaxmetrics.metrics.calibration import calibration_bins
+from jaxmetrics.plot.canvas import axes, guide, legend
+from jaxmetrics.plot.series import Keywords, series_of
+from jaxmetrics.statistics.base import PyTree
+
+Z_95 = 1.959964
+MOST_COUNTED = 2  # With more curves than this, their counts would hide them.
+
+
+def _wilson(share: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Wilson's 95% interval, which stays sensible for a bin with few positives or none."""
+    half = Z_95 * np.sqrt(share * (1 - share) / size + (Z_95 / (2 * size)) ** 2)
+    middle = share + Z_95**2 / (2 * size)
+    return np.clip(np.array([middle - half, middle + half]) / (1 + Z_95**2 / size), 0, 1)
+
+
+@documented
+def calibration(
+    y_true: ArrayLike,
+    y_proba: Models,
+    *,
+    ax: Axes | None = None,
+    label: str | None = None,
+    **style: object,
+) -> Axes:
+    """How often each predicted probability came true, with each bin's count and 95% interval.
+
+    The axes are fitted to the data. If nine tenths of the rows fall in one of the usual bins, as
+    with rare events, ten bins of equal weight are used, unless you choose a `strategy`.
+
+    Args:
+        y_proba: Probabilities: one model's, a dict or data frame of several, or multiclass ones,
+            which give a curve for each class.
+        **style: Keywords of `calibration_curve`, such as `n_bins`, `strategy` and `sample_weight`,
+            and any of Matplotlib's for a line, such as `color`.
+
+    >>> jm.plot.calibration([0, 1, 1, 1], [0.25, 0.25, 1.0, 1.0]).lines[0].get_ydata()
+    array([0.5, 1. ])
+    """
+    ax = axes(ax, xlabel="Predicted probability", ylabel="Share of positives")
+    keywords = Keywords.of(calibration_bins, style)
+    series = series_of(y_true, y_proba, label, keywords)
+    for name, *arrays in series:
+        bins = partial(calibration_bins, *arrays, **keywords.rows)
+        observed, predicted, weight = map(np.asarray, bins(**keywords.options))
+        if "strategy" not in keywords.options and weight.max() > 0.9 * weight.sum():
+            options: PyTree = {"n_bins": 10, "strategy": "quantile"} | keywords.options
+            observed, predicted, weight = map(np.asarray, bins(**options))
+        look = {"marker": "o", "markersize": 4, "label": name or "Model"} | keywords.style
+        (line,) = ax.plot(predicted, observed, **look)
+        size = weight * _rows_per_weight(keywords.rows)
+        ax.vlines(
+            predicted, *_wilson(observed, size), color=line.get_color(), linewidth=1, alpha=0.6
+        )
+        for x, y, count in (
+            zip(predicted, observed, weight, strict=True) if len(series) <= MOST_COUNTED else ()
+        ):
+            text = f"{count:,.0f}" if count >= 10 or count % 1 == 0 else f"{count:.2g}"
+            ax.annotate(
+                text,
+                (x, y),
+                (4, -9),
+                textcoords="offset points",
+                size="x-small",
+                color=line.get_color(),
+            )
+    _fit(ax)
+    legend(ax, "upper left")
+    return ax
+
+
+def _rows_per_weight(rows: Mapping[str, PyTree]) -> float:
+    """Kish's effective number of rows for each unit of weight."""
+    if rows.get("sample_weight") is None:
+        return 1.0
+    weight = HostArray(
+        "sample_weight", rows["sample_weight"], host_mask(rows.get("where"))
+    ).numbers()
+    return 1 / float(summary.mean(weight, **rows))
+
+
+def _fit(ax: Axes) -> None:
+    """Both axes alike, around all curves so far, and logarithmic if they crowd towards zero."""
+    x, y = np.concatenate(
+        [line.get_xydata() for line in ax.lines if line.get_label() != "Calibrated"]
+    ).T
+    ends = [
+        segment[:, 1].max()
+        for bars in ax.collections
+        for segment in getattr(bars, "get_segments", list)()
+    ]
+    top, least = min(1.1 * max(x.max(), y.max(), *ends), 1) or 1, x[x > 0].min(initial=1)
+    crowded = np.median(x) < top / 10
+    if crowded:
+        for scale in ax.set_xscale, ax.set_yscale:
+            scale("symlog", linthresh=10 ** np.floor(np.log10(max(least, 1e-6))), linscale=0.5)
+    limits = (-0.1 * least, 1.5 * top) if crowded else (-0.02 * top, 1.02 * top)
+    ax.set(xlim=limits, ylim=limits)
+    guide(ax, [0, 1], [0, 1], "Calibrated")

@@ -1,0 +1,93 @@
+"""From what a plot of curves is given, to one binary problem for each curve."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxmetrics.core.metric import resolve
+from jaxmetrics.inference.leaderboard import by_column
+from jaxmetrics.inputs.classes import column_classes
+from jaxmetrics.inputs.convert import fetched, host_mask
+from jaxmetrics.inputs.host import HostArray, preview
+from jaxmetrics.inputs.names import in_order_of, places_of, warn_of_shuffled_indexes
+from jaxmetrics.inputs.types import MetricFunction
+from jaxmetrics.plot.canvas import plain
+from jaxmetrics.statistics.base import PyTree
+
+RESAMPLING = "key", "n_resamples", "confidence_level", "clusters", "stratify"
+
+
+class Series(NamedTuple):
+    name: str | None
+    y_true: PyTree
+    y_score: PyTree
+
+
+class Keywords(NamedTuple):
+    """A plot's keywords, by what they are for."""
+
+    options: dict[str, PyTree]
+    rows: dict[str, PyTree]
+    resampling: dict[str, PyTree]
+    style: dict[str, PyTree]
+
+    @classmethod
+    def of(cls, metric: MetricFunction, given: Mapping[str, PyTree]) -> "Keywords":
+        kinds = (
+            resolve(metric).definition.offered,
+            ("sample_weight", "where", "sample_ndim"),
+            RESAMPLING,
+        )
+        parts = [{k: fetched(x) for k, x in given.items() if k in kind} for kind in kinds]
+        return cls(*parts, {k: x for k, x in given.items() if not any(k in part for part in parts)})  # type: ignore[call-arg]
+
+
+def series_of(
+    y_true: PyTree, scores: PyTree, label: str | None, keywords: Keywords
+) -> list[Series]:
+    """A curve for each model in a dict or a data frame, and for each class of multiclass scores."""
+    y_true, named = fetched(y_true), dict(scores) if isinstance(scores, Mapping) else {None: scores}
+    if not named:
+        raise ValueError("The dict of models is empty.")
+    return [
+        Series(", ".join(plain(x) for x in (label, model, own) if x is not None) or None, *arrays)
+        for model, score in named.items()
+        for own, *arrays in _columns(y_true, fetched(score), keywords)
+    ]
+
+
+def _columns(
+    y_true: PyTree, score: PyTree, keywords: Keywords
+) -> list[tuple[object, PyTree, PyTree]]:
+    ndim = keywords.rows.get("sample_ndim", 1)
+    if np.shape(score)[ndim:] in ((), (1,)):
+        return [(None, y_true, score)]
+    where = host_mask(keywords.rows.get("where"))
+    truth, table = HostArray("y_true", y_true, where), HostArray("y_score", score, where)
+    width, names = table.shape[-1], table.parts.columns
+    warn_of_shuffled_indexes(
+        {x.name: x.parts.index for x in (truth, table) if x.parts.index is not None}
+    )
+    if truth.shape == table.shape:
+        truths, table = truth.numbers(), in_order_of(truth.parts.columns, table)
+        names = truth.parts.columns or names or range(width)
+        return [(x, truths[..., i], table.numbers()[..., i]) for i, x in enumerate(names)]
+    for_classes = (
+        names is None or places_of(truth.classes, names) is not None or names == tuple(range(width))
+    )
+    if len(truth.classes) <= 2 and not for_classes:
+        return [(name, y_true, column) for name, column in by_column(score).items()]
+    if width == 2:
+        return [(None, y_true, score)]
+    classes = column_classes(truth, table, width, None)
+    if len(classes) != width or "pos_label" in keywords.options:
+        raise ValueError(
+            f"The scores have {width} columns, for the classes {preview(classes)}. Pass one for each "
+            "class and no pos_label, or for several models a dict."
+        )
+    scores, codes = (
+        in_order_of(classes, table).numbers(),
+        truth.encoded({x: i for i, x in enumerate(classes)}),
+    )
+    return [(x, codes == i, scores[..., i]) for i, x in enumerate(classes) if x in truth.classes]

@@ -1,0 +1,53 @@
+"""Counts and ranks along each row of a table, among the cells that are present."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmetrics.kernels.pairwise import soft_above
+from jaxmetrics.kernels.rows import outranking
+from jaxmetrics.statistics.arithmetic import real
+
+MAX_SMOOTH_ROWS = 2**17
+
+
+def require_smooth_size(size: int) -> None:
+    if size > MAX_SMOOTH_ROWS:
+        raise ValueError(
+            f"A smooth metric of order compares all pairs, so it takes at most {MAX_SMOOTH_ROWS:,} "
+            f"rows or items, not {size:,}. Use smaller batches, or pairwise_auc_loss."
+        )
+
+
+class Cells(NamedTuple):
+    """With a `temperature`, each comparison of two scores is a sigmoid of their difference."""
+
+    mask: Array | None = None
+    temperature: Array | None = None
+
+    def keep(self, x: Array) -> Array:
+        """`x`, with False or zero in the absent cells."""
+        return x if self.mask is None else jnp.where(self.mask, x, jnp.zeros((), x.dtype))
+
+    def total(self, x: Array) -> Array:
+        """Each row's sum. Booleans are counted in int32."""
+        return self.keep(x).sum(1, dtype=jnp.int32 if x.dtype == bool else x.dtype)
+
+    def outranking(
+        self, score: Array, among: Array | None = None, break_ties: bool = False
+    ) -> tuple[Array, Array]:
+        """For each cell, how many of `among` score higher, and how many at least as high."""
+        counted = self.mask if among is None else self.keep(among)
+        above, through = outranking(score, counted, break_ties=break_ties)
+        if self.temperature is None:
+            return above, through
+        middle, half = self.soft_above(score, among), real(through - above) / 2
+        return middle - half, middle + half
+
+    def soft_above(self, score: Array, among: Array | None = None) -> Array:
+        """How many of `among` score higher by sigmoids, in which a tie, or the cell itself, is half."""
+        assert self.temperature is not None
+        require_smooth_size(score.shape[1])
+        counted = self.keep(jnp.ones(score.shape, bool) if among is None else among)
+        return soft_above(score, counted, self.temperature)

@@ -1,0 +1,116 @@
+"""A batch that is all on the host: padded to a few sizes, and summarised in its own precision."""
+
+import jax
+import numpy as np
+
+from jaxmetrics.core.call import Call, own_data
+from jaxmetrics.core.runner import Place, compiled, has_float64
+from jaxmetrics.inputs.convert import Data
+from jaxmetrics.inputs.host import EXACT_IN_FLOAT32, varies_too_little
+from jaxmetrics.inputs.shapes import check_shapes, joined
+from jaxmetrics.inputs.warn import warn
+from jaxmetrics.statistics.base import PyTree, Terms, narrowed
+from jaxmetrics.statistics.kept import Stored
+from jaxmetrics.statistics.quantiles import Distribution
+from jaxmetrics.streaming.format import State
+from jaxmetrics.streaming.state import Layout, naming
+
+# So many of the latest float64 scores are remembered, to notice that float32 merges a later one
+# with them. They are no part of the state.
+RECENT = 2**12
+Recent = tuple[np.ndarray, ...]
+ADVICE = "Turn on jax_enable_x64 before making the stream, or rescale the values."
+
+
+def padded_batch(layout: Layout, data: Data) -> tuple[Place, Data, int | None]:
+    """As `Call.ready`. Shapes are checked first, so that an error gives the user's own."""
+    samples = set()
+    for name, leaf, long_table in layout.members:
+        with naming(name):
+            own = own_data(leaf, data._replace(format=data.format._replace(long_table=long_table)))
+            check_shapes(leaf.definition.inputs, own, leaf.task(own, layout.settings.batches))
+            samples.add(check_shapes(leaf.definition.inputs, own, leaf.task(own)).samples)
+    flat = joined(data, samples.pop()) if len(samples) == 1 else None
+    if flat is None:
+        return Place.HOST, jax.tree.map(np.array, data), len(jax.tree.leaves(data)[0].ravel())
+    place, (padded,), length = Call(layout.settings.metrics, (flat,), True, ()).ready()
+    return place, padded, length
+
+
+def is_too_precise(data: Data) -> bool:
+    """Whether float32 would round some of the batch, and the host could do better."""
+
+    def rounds(x: np.ndarray) -> bool:
+        if x.dtype.kind in "iu" and x.dtype.itemsize >= 4 and x.size:
+            return max(-int(x.min()), int(x.max())) > EXACT_IN_FLOAT32
+        return x.dtype == np.float64
+
+    return (
+        not jax.config.jax_enable_x64
+        and has_float64()
+        and any(map(rounds, jax.tree.leaves(data[:3])))
+    )  # type: ignore[attr-defined]
+
+
+def precise_increment(
+    layout: Layout, place: Place, data: Data, length: int | None, recent: Recent
+) -> tuple[State, bool, Recent]:
+    """What the batch adds to a float32 state, whether that merges distinct values, and the latest."""
+    wide, narrow = jax.device_get(compiled(_increments, place, layout, length=length)(data))
+    sums = [
+        x for x, held in zip(wide.statistics, layout.held, strict=True) if not isinstance(x, Terms)
+    ]
+    sizes = [abs(x[np.isfinite(x) & (x != 0)]) for x in _high_parts((wide.amounts, sums))]
+    if any(
+        x.size and (x.max() > np.finfo("f4").max or x.min() < np.finfo("f4").tiny) for x in sizes
+    ):
+        warn(f"This batch's sums lie outside the range of the stream's float32. {ADVICE}")
+    scores = tuple(
+        _sorted_values(terms, held.statistic.term.keys)
+        for terms, held in zip(wide.statistics, layout.held, strict=True)
+        if isinstance(held.statistic, Stored)
+    )
+    return narrow, *remember(layout, recent, scores)
+
+
+def _increments(layout: Layout, data: Data) -> tuple[State, State]:
+    increment = layout.increment(data)
+    return increment, narrowed(increment)
+
+
+def _high_parts(tree: PyTree) -> list[np.ndarray]:
+    parts = jax.tree.leaves(tree, lambda x: hasattr(x, "high"))
+    return [np.asarray(getattr(x, "high", x)) for x in parts]
+
+
+def _sorted_values(terms: Terms, keys: int) -> np.ndarray:
+    """The values that are to be sorted, in the rows that are present, with a column for each sort."""
+    present = terms.rows.present
+    rows = slice(None) if present is None else present.reshape(len(present), -1).any(1)
+    return np.concatenate([x.reshape(len(x), -1)[rows] for x in terms.values[:keys]], axis=1)
+
+
+def remember(layout: Layout, earlier: Recent, later: Recent) -> tuple[bool, Recent]:
+    """Warn if float32 makes two of these values equal. Gives whether it does, and the latest."""
+    if not later:
+        return False, earlier
+    both = [np.concatenate(x) for x in zip(earlier, later, strict=True)] if earlier else later
+    stored = [held.statistic.term for held in layout.held if isinstance(held.statistic, Stored)]
+    merged = any(_merges(x, isinstance(y, Distribution)) for x, y in zip(both, stored, strict=True))
+    if merged:
+        warn(
+            "The stream keeps scores in float32, which makes some of these distinct values equal, "
+            f"so that they count as ties. {ADVICE}"
+        )
+    return merged, tuple(x[-max(RECENT // x.shape[1], 16) :] for x in both)
+
+
+def _merges(values: np.ndarray, by_value: bool) -> bool:
+    """A quantile goes `by_value`, and is harmed only if the rounding is large beside the spread."""
+    ordered = np.sort(values, axis=0)
+    with np.errstate(over="ignore"):
+        rounded = ordered.astype(np.float32)
+    merged = ((rounded[1:] == rounded[:-1]) & (ordered[1:] != ordered[:-1])).any(0)
+    if by_value and merged.any():
+        return any(varies_too_little(np.nanmin(x), np.nanmax(x)) for x in ordered.T[merged])
+    return bool(merged.any())

@@ -1,0 +1,194 @@
+"""A stream of streams, for heads that take different batches, and `stream`, which makes either."""
+
+from collections.abc import Callable, Hashable, Mapping
+
+import jax
+
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.runner import Place, compiled
+from jaxmetrics.inputs.types import ArrayLike, Metrics, Number, Results, Vector
+from jaxmetrics.kernels.varying import varying_over
+from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.streaming import format, steps, storage
+from jaxmetrics.streaming.collective import axes_of
+from jaxmetrics.streaming.settings import Settings
+from jaxmetrics.streaming.state import layout_of, naming
+from jaxmetrics.streaming.stream import Stream, flat_dict
+
+
+class NestedStream(Stream):
+    """Each method applies to every member. They are in the order of their names."""
+
+    __slots__ = ("_members",)
+
+    def __init__(self, members: Mapping[str, Stream]) -> None:
+        self._members = dict(members)
+
+    def __repr__(self) -> str:
+        return f"Stream({self._members})"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return NestedStream, (self._members,)
+
+    @property
+    def at(self) -> "MemberAt":
+        return MemberAt(self, ())
+
+    def update(self, *args: object, **kwargs: object) -> Stream:
+        raise TypeError(
+            f"This is a stream of streams. Update one of {list(self._members)} with "
+            "state.at[name].update(...)."
+        )
+
+    def merge(self, other: Stream) -> Stream:
+        self._require_like(other)
+        return NestedStream(self._each(lambda name, x: x.merge(other.at[name].get())))
+
+    def all_reduce(self, axis_name: Hashable) -> Stream:
+        return NestedStream(self._each(lambda _, x: x.all_reduce(axis_name)))
+
+    def decay(self, factor: Number) -> Stream:
+        return NestedStream(self._each(lambda _, x: x.decay(factor)))
+
+    def reset(self) -> Stream:
+        return NestedStream(self._each(lambda _, x: x.reset()))
+
+    def error_bounds(self, *, host: bool = False) -> tuple[Results, Results]:
+        both = self._each(lambda _, x: x.error_bounds(host=host))
+        low, high = ({name: x[side] for name, x in both.items()} for side in (0, 1))
+        return low, high
+
+    def from_state_dict(self, stored: Mapping[str, ArrayLike]) -> Stream:
+        storage.check_header(stored, format.describe_members(list(self._members)))
+        prefixes = {name: format.member_prefix(i) for i, name in enumerate(self._members)}
+        storage.check_names(
+            stored, [key for key in stored if key.startswith((*prefixes.values(),))]
+        )
+
+        def load(name: str, member: Stream) -> Stream:
+            start = prefixes[name]
+            return member.from_state_dict(
+                {k.removeprefix(start): stored[k] for k in stored if k.startswith(start)}
+            )
+
+        return NestedStream(self._each(load))
+
+    def _each(self, fn: Callable[[str, Stream], PyTree]) -> dict[str, PyTree]:
+        results = {}
+        for name, member in self._members.items():
+            with naming(name):
+                results[name] = fn(name, member)
+        return results
+
+    def _settings(self) -> Hashable:
+        return tuple(self._members)
+
+    def _save(self, is_named: bool) -> dict[str, Vector]:
+        return storage.header(format.describe_members(list(self._members))) | {
+            format.member_prefix(i) + key: x
+            for i, member in enumerate(self._members.values())
+            for key, x in member._save(is_named=True).items()
+        }
+
+    def _compute(self, host: bool) -> Results:
+        return self._each(lambda _, x: x._compute(host))
+
+    def _flattened(self, results: Results) -> dict[str, object]:
+        return flat_dict(results)
+
+
+jax.tree_util.register_pytree_node(
+    NestedStream,
+    lambda s: (tuple(s._members.values()), tuple(s._members)),
+    lambda names, members: NestedStream(dict(zip(names, members, strict=True))),
+)
+
+
+class MemberAt:
+    """`state.at[name]`: a member of a stream of streams. For a deeper one, `state.at[a][b]`."""
+
+    def __init__(self, whole: Stream, path: tuple[str, ...]) -> None:
+        self._whole, self._path = whole, path
+
+    def __getitem__(self, name: str) -> "MemberAt":
+        members = getattr(self.get(), "_members", {})
+        if name not in members:
+            raise KeyError(f"This stream has no member {name!r}, but {list(members)}.")
+        return MemberAt(self._whole, (*self._path, name))
+
+    def get(self) -> Stream:
+        """The member."""
+        found: PyTree = self._whole
+        for name in self._path:
+            found = found._members[name]
+        return found
+
+    def update(self, *args: PyTree, **kwargs: PyTree) -> Stream:
+        """The whole state, after the member's `Stream.update` with these arguments."""
+        return self.apply(lambda x: x.update(*args, **kwargs))
+
+    def decay(self, factor: Number) -> Stream:
+        """The whole state, after the member's `Stream.decay`."""
+        return self.apply(lambda x: x.decay(factor))
+
+    def reset(self) -> Stream:
+        """The whole state, with the member empty."""
+        return self.apply(lambda x: x.reset())
+
+    def apply(self, change: Callable[[Stream], Stream]) -> Stream:
+        """The whole state, with `change` applied to the member."""
+        return self._changed(self._whole, self._path, change)
+
+    def _changed(
+        self, state: PyTree, path: tuple[str, ...], change: Callable[[Stream], Stream]
+    ) -> Stream:
+        if not path:
+            return change(state)
+        with naming(path[0]):
+            member = self._changed(state._members[path[0]], path[1:], change)
+        return NestedStream(state._members | {path[0]: member})
+
+
+@documented
+def stream(
+    metrics: Metrics | Mapping[str, Stream],
+    *,
+    num_classes: int | None = None,
+    num_outputs: int | tuple[int, ...] | None = None,
+    multilabel: bool | None = None,
+    threshold: float = 0.5,
+    capacity: int | None = None,
+    bins: int | None = None,
+    varying: Hashable = None,
+) -> Stream:
+    """An empty `Stream`, which accumulates metrics over batches and merges across devices.
+
+    Args:
+        metrics: A metric or a dict of them, with options bound by `functools.partial`. Or a dict
+            of streams, for batches of different shapes: update each by `state.at[name].update`.
+        num_classes: The number of classes or labels, where a metric's state depends on it.
+        num_outputs: The number or shape of a regression's outputs.
+        capacity: For metrics that need the order of all rows: the most rows to keep. The result
+            is exact.
+        bins: For such metrics instead: the size of a histogram. Memory is constant, and
+            `error_bounds` gives the error.
+        varying: The axes of a `shard_map` along which each device will have a state of its own.
+
+    Returns:
+        A `Stream`.
+
+    >>> state = jm.stream({"mae": jm.mean_absolute_error, "max": jm.max_error})
+    >>> state.update([0, 0, 0], [1, 1, 1]).update([0], [9]).compute(host=True)
+    {'mae': 3.0, 'max': 9.0}
+    """
+    options = num_classes, num_outputs, multilabel, threshold, capacity, bins
+    if isinstance(metrics, Mapping) and any(isinstance(x, Stream) for x in metrics.values()):
+        members = {k: x for k, x in metrics.items() if isinstance(k, str) and isinstance(x, Stream)}
+        if len(members) < len(metrics) or options != (None, None, None, 0.5, None, None):
+            raise TypeError(
+                "A stream of streams takes only streams, with strings for their names. Put each "
+                "metric in one of them, and give the options to those."
+            )
+        return varying_over(NestedStream(dict(sorted(members.items()))), axes_of(varying))
+    layout = layout_of(Settings.of(metrics, *options))  # type: ignore[arg-type]
+    return Stream(layout, compiled(steps.empty, Place.DEVICE, layout, axes_of(varying))())

@@ -1,0 +1,72 @@
+"""All that is static about a stream, checked and in one normal form."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxmetrics.core.metric import GROUPS_FROM_DATA, BoundMetric, resolve_named
+from jaxmetrics.core.options import (
+    MAX_CLASSES,
+    ChoiceOption,
+    IntegerOption,
+    read_threshold,
+    require_concrete,
+)
+from jaxmetrics.inputs.task import StreamFormat
+from jaxmetrics.inputs.types import Metrics, Shape
+from jaxmetrics.statistics.rows import MAX_CELLS
+
+MAX_BINS = 2**24
+
+
+class Settings(NamedTuple):
+    """Two streams are compatible if these are equal. A lone metric has the name None."""
+
+    names: tuple[str | None, ...]
+    metrics: tuple[BoundMetric, ...]
+    batches: StreamFormat
+    capacity: int | None
+    bins: int | None
+
+    @classmethod
+    def of(
+        cls,
+        metrics: Metrics,
+        num_classes: int | None,
+        num_outputs: int | Shape | None,
+        multilabel: bool | None,
+        threshold: float,
+        capacity: int | None,
+        bins: int | None,
+    ) -> "Settings":
+        named = resolve_named(metrics)
+        names = tuple(sorted(named, key=str))
+        for metric in named.values():
+            metric.require_summary("streamed")
+            if any(leaf.num_groups == GROUPS_FROM_DATA for leaf in metric.leaves()):
+                raise ValueError("A stream's state has a fixed shape, so grouped needs num_groups.")
+        frozen = tuple(named[name].frozen() for name in names)
+        capacity = IntegerOption(1, MAX_CELLS, optional=True).read("capacity", capacity)
+        bins = IntegerOption(2, MAX_BINS, optional=True).read("bins", bins)
+        if capacity and bins:
+            raise ValueError("Pass capacity= for exact results or bins= for bounded, not both.")
+        batches = StreamFormat(
+            IntegerOption(1, MAX_CLASSES, optional=True).read("num_classes", num_classes),
+            _output_shape(num_outputs, frozen),
+            ChoiceOption((None, False, True)).read("multilabel", multilabel),
+            read_threshold(threshold),
+        )
+        return cls(names, frozen, batches, capacity, bins)
+
+
+def _output_shape(given: int | Shape | None, metrics: Sequence[BoundMetric]) -> Shape:
+    require_concrete("num_outputs", given)
+    if given is None:
+        chosen = [dict(leaf.choices) for metric in metrics for leaf in metric.leaves()]
+        shapes = [
+            np.shape(x.get("multioutput", 0)) or np.shape(x.get("y_train", 0))[1:] for x in chosen
+        ]  # type: ignore[arg-type]
+        return max(shapes, key=len) or (1,)
+    sizes = given if isinstance(given, tuple | list) else (given,)
+    return tuple(IntegerOption(1).read("num_outputs", size) or 1 for size in sizes) or (1,)

@@ -1,0 +1,316 @@
+"""Metrics accumulated over batches."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+
+from jaxmetrics.core.call import as_numbers, converted, one_prediction, with_column_class
+from jaxmetrics.core.compute import prefix_of
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.options import NumberOption, fraction, read_sample_ndim
+from jaxmetrics.core.outcome import Answer
+from jaxmetrics.core.runner import Place, compiled, place_for
+from jaxmetrics.inputs.convert import Data, has_jax
+from jaxmetrics.inputs.task import DataFormat
+from jaxmetrics.inputs.types import ArrayLike, Number, Prediction, Results, Vector
+from jaxmetrics.statistics.base import Function, PyTree
+from jaxmetrics.streaming import format, steps, storage
+from jaxmetrics.streaming import host as on_host
+from jaxmetrics.streaming.collective import axes_of
+from jaxmetrics.streaming.state import Layout
+from jaxmetrics.streaming.steps import Leaves
+
+if TYPE_CHECKING:
+    from jaxmetrics.streaming.nested import MemberAt
+
+FACTOR = NumberOption("from 0 to 1", fraction)
+
+
+class Stream:
+    """The state of some metrics over the batches so far: an immutable pytree, made by `stream`.
+
+    Examples:
+        >>> state = jm.stream(jm.mean_absolute_error)
+        >>> state.update([0, 0], [1, 2]).update([0], [6]).compute(host=True)
+        3.0
+    """
+
+    __slots__ = ("_layout", "_leaves", "_recent")
+
+    def __init__(self, layout: Layout, leaves: Leaves, recent: on_host.Recent = ()) -> None:
+        self._layout, self._leaves, self._recent = layout, tuple(leaves), recent
+
+    def __repr__(self) -> str:
+        return f"Stream({self._layout})"
+
+    @documented
+    def update(
+        self,
+        y_true: ArrayLike | None = None,
+        y_pred: Prediction | None = None,
+        *,
+        logits: ArrayLike | None = None,
+        y_proba: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        where: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        sample_ndim: int = 1,
+        axis_name: Hashable = None,
+    ) -> "Stream":
+        """The state after one more batch. With JAX arrays it never waits for the device.
+
+        From `logits=` or `y_proba=` each metric takes what it needs, such as the first greatest
+        class. A batch that is all on the host is summarised in its own precision.
+
+        Args:
+            y_true: The truth, with classes numbered from 0. For metrics of one array, such as
+                those of `summary`, it is that array.
+            y_pred: The prediction, which goes to every metric as it is.
+            axis_name: Inside `shard_map` or `pmap`, add the batches of all devices on this axis,
+                so that the state stays replicated.
+
+        Returns:
+            A new `Stream`.
+
+        >>> state = jm.stream(jm.accuracy_score).update([0, 1], logits=[[2, 0], [2, 0]])
+        >>> state.compute(host=True)
+        0.5
+        """
+        layout, axes = self._layout, axes_of(axis_name)
+        if y_pred is None and logits is None and y_proba is None and layout.takes_one_array:
+            y_true, y_pred = None, y_true
+        y_pred, form = one_prediction(y_pred, logits, y_proba)
+        if y_true is None and not layout.takes_one_array:
+            raise TypeError("update() needs y_true.")
+        given = DataFormat(form, read_sample_ndim(sample_ndim), layout.settings.batches.threshold)
+        data = converted(
+            layout.leaves, Data(y_true, y_pred, sample_weight, where, groups, None, given)
+        )
+        data = with_column_class(layout.leaves, data, knows_labels=False)
+        if has_jax(*data[:5]):
+            return self._after(steps.update, axes, arrays=as_numbers(layout.leaves, data, True))
+        wide = as_numbers(layout.leaves, data, False)
+        precise = on_host.is_too_precise(wide)
+        place, data, length = on_host.padded_batch(
+            layout, wide if precise else as_numbers(layout.leaves, data, True)
+        )
+        if not precise:
+            step = compiled(steps.update, Place.DEVICE, layout, axes, length=length)
+            return Stream(layout, step(self._leaves, data), self._recent)
+        increment, merged, recent = on_host.precise_increment(
+            layout, place, data, length, self._recent
+        )
+        step = compiled(steps.add, Place.DEVICE, layout, axes)
+        return Stream(layout, step(self._leaves, increment, np.bool_(merged)), recent)
+
+    @documented
+    def merge(self, other: "Stream") -> "Stream":
+        """The state of the rows of both.
+
+        Args:
+            other: A stream with the same names, metrics and options.
+
+        Returns:
+            A new `Stream`.
+
+        >>> empty = jm.stream(jm.max_error)
+        >>> empty.update([0], [2]).merge(empty.update([0], [5])).compute(host=True)
+        5.0
+        """
+        self._require_like(other)
+        _, recent = on_host.remember(self._layout, self._recent, other._recent)
+        return Stream(self._layout, self._after(steps.merge, arrays=other._leaves)._leaves, recent)
+
+    @documented
+    def all_reduce(self, axis_name: Hashable) -> "Stream":
+        """Inside `shard_map` or `pmap`: the merge of the states of all devices on an axis.
+
+        Args:
+            axis_name: The axis, or a tuple of them.
+
+        Returns:
+            A new `Stream`, the same on every device.
+
+        >>> def on_device(errors):
+        ...     return jm.stream(jm.summary.max).update(errors).all_reduce("i").compute()
+        >>> jax.vmap(on_device, axis_name="i")(jnp.array([1.0, 4.0])).tolist()
+        [4.0, 4.0]
+        """
+        return self._after(steps.all_reduce, axes_of(axis_name))
+
+    @documented
+    def decay(self, factor: Number) -> "Stream":
+        """The state with all weight so far multiplied by `factor`: a moving version of any metric.
+
+        A metric that cannot forget, such as a maximum, raises `ValueError`.
+
+        Args:
+            factor: From 0 to 1. It may be traced.
+
+        Returns:
+            A new `Stream`.
+
+        >>> jm.stream(jm.summary.mean).update(4.0).decay(0.5).update(1.0).compute(host=True)
+        2.0
+        """
+        return self._after(steps.decay, arrays=FACTOR.read("factor", factor))
+
+    @documented
+    def reset(self) -> "Stream":
+        """Forget every batch.
+
+        Returns:
+            An empty `Stream` with the same settings and shapes.
+
+        >>> jm.stream(jm.summary.sum).update(4.0).reset().update(1.0).compute(host=True)
+        1.0
+        """
+        return Stream(self._layout, self._after(steps.reset)._leaves)
+
+    @documented
+    def compute(self, *, host: bool = False, flat: bool = False) -> Results:
+        """The metrics of all batches so far.
+
+        Args:
+            host: Wait for the device, finish in float64, and give Python floats and NumPy arrays,
+                with exact int64 counts. A bad batch then raises `ValueError` with the cause.
+            flat: Give one dict with keys such as "tokens/loss", as loggers take it.
+
+        Returns:
+            The result, or a dict of them by name. Without `host` they are JAX arrays, which are
+            NaN after a bad batch or none.
+
+        >>> jm.stream({"worst": jm.max_error}).update([0], [3]).compute(host=True)
+        {'worst': 3.0}
+        """
+        return self._flattened(self._compute(host)) if flat else self._compute(host)
+
+    @documented
+    def error_bounds(self, *, host: bool = False) -> tuple[Results, Results]:
+        """Bounds on the exact value of each metric. They differ only for one kept in `bins`.
+
+        For a curve they are the corners of a box for each bin, inside which the exact curve runs.
+
+        Args:
+            host: As for `compute`.
+
+        Returns:
+            `(low, high)`, each shaped as the result of `compute`.
+
+        >>> state = jm.stream(jm.roc_auc_score, bins=2).update([0, 1, 0, 1], [0.1, 0.2, 0.8, 0.9])
+        >>> low, high = state.error_bounds(host=True)
+        >>> low <= 0.75 <= high
+        True
+        """
+        self._layout.require_monotone()
+        if not host:
+            low, high = compiled(steps.result_bounds, Place.DEVICE, self._layout)(self._leaves)
+            return self._named(low), self._named(high)
+        low, high = self._finish_on_host(steps.bounds)
+        return self._on_host(low), self._on_host(high)
+
+    @documented
+    def to_state_dict(self) -> dict[str, Vector]:
+        """The state for a checkpoint, in a format that every later release will open.
+
+        Returns:
+            A flat dict of NumPy arrays, which belong to no device. That of an empty stream is the
+            template for Orbax to restore against.
+
+        >>> sorted(jm.stream(jm.max_error).to_state_dict())[:3]
+        ['fingerprint', 'format_version', 'marks']
+        """
+        return self._save(is_named=False)
+
+    @documented
+    def from_state_dict(self, stored: Mapping[str, ArrayLike]) -> "Stream":
+        """The stored state.
+
+        Args:
+            stored: What `to_state_dict` gave for a stream with the settings of this one.
+
+        Returns:
+            A new `Stream`.
+
+        >>> empty = jm.stream(jm.max_error)
+        >>> empty.from_state_dict(empty.update([0], [3]).to_state_dict()).compute(host=True)
+        3.0
+        """
+        return Stream(self._layout, storage.load(self._layout, stored))
+
+    @property
+    def at(self) -> "MemberAt":
+        """In a stream of streams, `state.at[name]` has `update`, `decay`, `reset` and `get`.
+
+        The first three give the whole state with that member changed, and `get` the member.
+        """
+        raise TypeError("at is for a stream of streams. Update this one with update().")
+
+    def _after(self, step: Function, *static: Hashable, **arrays: PyTree) -> "Stream":
+        leaves = compiled(step, Place.DEVICE, self._layout, *static)(self._leaves, *arrays.values())
+        return Stream(self._layout, leaves, self._recent)
+
+    def _require_like(self, other: "Stream") -> None:
+        if not isinstance(other, Stream):
+            raise TypeError(f"A stream merges with a stream, not with {type(other).__name__}.")
+        if type(other) is not type(self) or other._settings() != self._settings():
+            raise ValueError(f"These streams differ, so they cannot be merged: {self}, {other}.")
+
+    def _settings(self) -> Hashable:
+        return self._layout
+
+    def _save(self, is_named: bool) -> dict[str, Vector]:
+        return storage.save(self._layout, self._leaves, is_named)
+
+    def _compute(self, host: bool) -> Results:
+        if not host:
+            return self._named(compiled(steps.results, Place.DEVICE, self._layout)(self._leaves))
+        self._require_concrete()
+        weighted = np.asarray(self._leaves[0])[..., format.SEEN.index("weights")].any()
+        return self._on_host(self._finish_on_host(steps.answers, not weighted, 0))
+
+    def _flattened(self, results: Results) -> dict[str, object]:
+        lone = self._layout.settings.names == (None,)
+        return flat_dict({self._layout.settings.metrics[0].name: results} if lone else results)
+
+    def _require_concrete(self) -> None:
+        if any(isinstance(x, jax.core.Tracer) for x in self._leaves):
+            raise TypeError("host=True needs a concrete state. Return the state from jit first.")
+
+    def _finish_on_host(self, step: Function, *static: Hashable) -> PyTree:
+        self._require_concrete()
+        leaves = [np.array(x) for x in jax.device_get(self._leaves)]
+        return compiled(step, place_for(sum(x.size for x in leaves)), self._layout, *static)(leaves)
+
+    def _on_host(self, answers: list[Answer]) -> Results:
+        names = self._layout.settings.names
+        return self._named(
+            [x.on_host(prefix_of(name)) for name, x in zip(names, answers, strict=True)]
+        )
+
+    def _named(self, values: list[PyTree]) -> Results:
+        settings, results = self._layout.settings, {}
+        for name, metric, value in zip(settings.names, settings.metrics, values, strict=True):
+            present = None if metric.parts else metric.definition.present
+            results[name] = value if present is None else present(value, metric.options, None)
+        return results.get(None, results)
+
+
+jax.tree_util.register_pytree_node(Stream, lambda s: (s._leaves, s._layout), Stream)
+
+
+def flat_dict(results: Mapping[str, object]) -> dict[str, object]:
+    def items(tree: Mapping[str, object], path: str) -> Iterator[tuple[str, object]]:
+        for name, value in tree.items():
+            yield from (
+                items(value, f"{path}{name}/")
+                if isinstance(value, Mapping)
+                else [(f"{path}{name}", value)]
+            )
+
+    flat = list(items(results, ""))
+    if len(dict(flat)) < len(flat):
+        raise ValueError('Two results have the same flat name, because a name holds a "/".')
+    return dict(flat)

@@ -1,0 +1,111 @@
+"""Metrics of one array, such as losses or gradient norms. A scalar is one row.
+
+They stream, group and resample like any other metric.
+
+Examples:
+    >>> state = jm.stream({"mean": jm.summary.mean, "max": jm.summary.max})
+    >>> state.update(1.0).update([2.0, 6.0]).compute(host=True)
+    {'max': 6.0, 'mean': 3.0}
+"""
+
+from typing import Unpack
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmetrics.core.define import Decorator, metric
+from jaxmetrics.core.options import Fraction, RowOptions
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.types import ArrayLike, Scalar
+from jaxmetrics.inputs.values import Numbers
+from jaxmetrics.statistics.arithmetic import real, root
+from jaxmetrics.statistics.moments import Moments
+from jaxmetrics.statistics.order import Read
+from jaxmetrics.statistics.quantiles import Distribution
+from jaxmetrics.statistics.sums import Maximum, Mean
+
+__all__ = ["max", "mean", "min", "quantile", "std", "sum"]
+
+
+def _summary(name: str) -> Decorator:
+    return metric(Numbers(), higher_is_better=None, smooth="already", name=f"summary.{name}")
+
+
+def _itself(y_true: None, x: Array) -> Array:
+    return real(x)
+
+
+def _negated(y_true: None, x: Array) -> Array:
+    return -real(x)
+
+
+def _alone(y_true: None, x: Array) -> tuple[Array]:
+    return (x,)
+
+
+@_summary("mean")
+def mean(x: ArrayLike, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
+    """The weighted mean.
+
+    >>> jm.summary.mean([1, 4], sample_weight=[2, 1])
+    2.0
+    """
+    return Plan(lambda total: total.mean, Mean(_itself), is_mean=True)
+
+
+@_summary("sum")
+def sum(x: ArrayLike, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
+    """The weighted sum.
+
+    >>> jm.summary.sum([1, 4])
+    5.0
+    """
+    return Plan(lambda total: total.sum, Mean(_itself), is_mean=True)
+
+
+@_summary("std")
+def std(x: ArrayLike, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
+    """The standard deviation, of the population, as NumPy's is.
+
+    >>> jm.summary.std([1, 5])
+    2.0
+    """
+    return Plan(lambda moments: root(jnp.maximum(moments.variances[0], 0)), Moments(_alone))
+
+
+@_summary("min")
+def min(x: ArrayLike, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
+    """The least value among the rows of positive weight.
+
+    >>> jm.summary.min([1, 4])
+    1.0
+    """
+    return Plan(jnp.negative, Maximum(_negated))
+
+
+@_summary("max")
+def max(x: ArrayLike, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
+    """The greatest value among the rows of positive weight.
+
+    >>> jm.summary.max([1, 4])
+    4.0
+    """
+    return Plan(lambda greatest: greatest, Maximum(_itself))
+
+
+@_summary("quantile")
+def quantile(x: ArrayLike, *, q: Fraction, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
+    """The value that the share `q` of the weight lies under; between two values, their midpoint.
+
+    That is NumPy's method "averaged_inverted_cdf". A stream needs `capacity=` or `bins=`.
+
+    Args:
+        q: From 0 to 1.
+
+    >>> jm.summary.quantile([1, 2, 3, 10], q=0.5)
+    2.5
+    """
+    return Plan(
+        lambda value: value,
+        Read(Distribution(_alone), lambda sample: sample.quantile(q), bounded=True),
+    )

@@ -1,0 +1,115 @@
+"""Metrics that are a formula of other metrics."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import jax
+import jax.numpy as jnp
+
+from jaxmetrics.core.define import Transformed
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.metric import BoundMetric, Combination, resolve
+from jaxmetrics.core.outcome import Outcome, unpadded
+from jaxmetrics.inputs.types import MetricFunction
+from jaxmetrics.statistics.arithmetic import real
+from jaxmetrics.statistics.base import Bound, Function, PyTree
+from jaxmetrics.transforms.custom import explaining_numpy
+
+
+@documented
+def derived(
+    formula: Callable[..., object],
+    *metrics: MetricFunction,
+    higher_is_better: bool | None = None,
+    name: str | None = None,
+) -> MetricFunction:
+    """A metric that is a formula of the results of others, whose statistics it shares.
+
+    It streams, groups, resamples and ranks a leaderboard like any metric.
+
+    Args:
+        formula: A function of JAX arrays, one for each of `metrics`.
+        metrics: Metrics that take the same truth and prediction. They may be grouped.
+        higher_is_better: Which way is better. A `leaderboard` needs it to rank by the metric.
+        name: What to call it in tables and in stored states.
+
+    Returns:
+        The new metric. Its other keywords go to the `metrics` that have them.
+
+    >>> worst = jm.derived(lambda m: (jnp.diag(m) / m.sum(1)).min(), jm.confusion_matrix)
+    >>> worst([0, 0, 1, 1], [0, 0, 1, 0])
+    0.5
+    """
+    if not callable(formula) or not metrics:
+        raise TypeError("derived takes a formula, and then at least one metric to apply it to.")
+    parts = tuple(map(resolve, metrics))
+    for part in parts:
+        part.require_summary("part of a derived metric")
+        if not part.parts and part.definition.present:
+            raise TypeError(
+                f"{part.name} is no number or array, so nothing can be derived from it."
+            )
+    rule = Combination(name or "derived", Bound(_apply, formula), higher_is_better)
+    bound = BoundMetric(rule, parts=parts)
+    return Transformed(rule.name, {None: bound}, _derived, formula, metrics, higher_is_better, name)
+
+
+def _derived(
+    formula: Function, metrics: tuple[MetricFunction, ...], higher: bool | None, name: str | None
+) -> MetricFunction:
+    return derived(formula, *metrics, higher_is_better=higher, name=name)
+
+
+def _apply(parts: list[Outcome], formula: Function) -> Outcome:
+    """The result is undefined where it would be NaN if its parts had no stand-ins."""
+    with explaining_numpy("derived"):
+        value = jax.tree.map(real, formula(*(unpadded(part.result()) for part in parts)))
+        strict = formula(*(_like(part.defined(), unpadded(part.value)) for part in parts))
+    undefined = jax.tree.map(lambda x: jnp.isnan(real(x)), strict)
+    invalid = reduce(jnp.logical_or, (part.invalid.any() for part in parts))
+    first, diagnostics = parts[0], tuple(x for part in parts for x in part.diagnostics)
+    copies = jnp.ones((), jnp.int32) if first.copies.ndim else first.copies
+    return Outcome(
+        value, undefined, invalid, first.rows.sum(), first.weight.sum(), copies, diagnostics
+    )
+
+
+def _like(defined: PyTree, value: PyTree) -> PyTree:
+    """Counts stay integers, which a formula may index with, and which have no stand-ins."""
+    return jax.tree.map(
+        lambda x, y: x if jnp.issubdtype(y.dtype, jnp.floating) else y, defined, value
+    )
+
+
+@documented
+def zero_if_empty(metric: MetricFunction) -> MetricFunction:
+    """The same metric, but 0, with gradient zero, for a batch in which every row is masked.
+
+    A plain metric is NaN there, which would end a training run. Bad values still give NaN.
+
+    Args:
+        metric: A metric, usually a loss.
+
+    Returns:
+        The new metric.
+
+    >>> jm.zero_if_empty(jm.cross_entropy)([-100], logits=[[0.0, 1.0]], where=[False])
+    0.0
+    """
+    part = resolve(metric)
+    if part.num_groups or (not part.parts and (part.definition.present or part.is_by_row)):
+        raise TypeError(
+            "zero_if_empty takes a metric of numbers. Put grouped around it, not inside."
+        )
+    rule = Combination(f"zero_if_empty_{part.name}", _zero_if_empty, part.metric.higher_is_better)
+    return Transformed(rule.name, {None: BoundMetric(rule, parts=(part,))}, zero_if_empty, metric)
+
+
+def _zero_if_empty(parts: list[Outcome]) -> Outcome:
+    (part,), empty = parts, parts[0].empty
+    return part._replace(
+        value=jax.tree.map(lambda x: jnp.where(empty, 0, x), unpadded(part.value)),
+        undefined=jax.tree.map(lambda x: x & ~empty, part.undefined),
+        rows=jnp.where(empty, 1, part.rows),
+        weight=jnp.where(empty, 1, part.weight),
+    )

@@ -1,0 +1,144 @@
+"""A metric for each group of rows, its average over the groups, and a metric for each row."""
+
+import inspect
+from dataclasses import replace
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmetrics.core.call import MAX_GROUPS, prepare
+from jaxmetrics.core.compute import bind, compute_rows
+from jaxmetrics.core.define import Transformed
+from jaxmetrics.core.diagnostics import Diagnostics, undefined_if
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.metric import (
+    GROUPS_FROM_DATA,
+    BoundMetric,
+    Combination,
+    resolve,
+    resolve_named,
+)
+from jaxmetrics.core.options import ChoiceOption, IntegerOption, Option
+from jaxmetrics.core.outcome import Outcome
+from jaxmetrics.core.plan import is_padded
+from jaxmetrics.inputs.types import MetricFunction, Metrics
+from jaxmetrics.statistics.arithmetic import along_rows, ratio, real
+from jaxmetrics.statistics.base import Bound, PyTree
+
+
+@documented
+def grouped(
+    metric: Metrics,
+    *,
+    num_groups: int | None = None,
+    average: Literal["macro", "weighted", None] = None,
+) -> MetricFunction:
+    """A metric for each group of rows, or its average over them, in one pass over the rows.
+
+    The new metric takes `groups=`, of shape (n,), and can be streamed and resampled like any other.
+
+    Args:
+        metric: A metric, or a dict of them.
+        num_groups: The groups are then integers from 0 to `num_groups - 1`, and the result has a
+            new first axis, with NaN for an empty group. Streams and traces need it. Without it,
+            groups on the host may be any labels, and the result is a dict from label to value, in
+            sorted or category order, with None for the nulls.
+        average: "macro" for the mean over the groups, or "weighted" to weigh each by its rows.
+            Both leave out the groups that are empty, or for which the metric is undefined.
+
+    Returns:
+        The grouped metric.
+
+    >>> jm.grouped(jm.mean_absolute_error)([0, 0, 0], [1, 3, 8], groups=["a", "a", "b"])
+    {'a': 2.0, 'b': 8.0}
+    >>> jm.grouped(jm.mean_absolute_error, num_groups=3)([0, 0, 0], [1, 3, 8], groups=[0, 0, 2])
+    array([ 2., nan,  8.])
+    """
+    count = IntegerOption(1, MAX_GROUPS, optional=True).read("num_groups", num_groups)
+    average = ChoiceOption(("macro", "weighted", None)).read("average", average)
+
+    def one(plain: BoundMetric) -> BoundMetric:
+        if any(leaf.num_groups for leaf in plain.leaves()):
+            raise TypeError("grouped takes a plain metric, not a grouped one.")
+        plain.require_summary("grouped")
+        by_group = plain.by_groups(count or GROUPS_FROM_DATA)
+        if average is None:
+            return by_group
+        if plain.definition.present and not plain.parts:
+            raise TypeError(f"{plain.name} is no number or array, so it cannot be averaged.")
+        rule = Bound(_average, average)
+        mean = Combination(f"{average}_{plain.name}", rule, plain.metric.higher_is_better, False)
+        return BoundMetric(mean, parts=(by_group,))
+
+    named = {name: one(x) for name, x in resolve_named(metric).items()}
+    name = f"grouped({', '.join(x.name for x in named.values())})"
+    return Transformed(name, named, _grouped, metric, count, average)
+
+
+def _grouped(metric: Metrics, num_groups: int | None, average: Option) -> MetricFunction:
+    return grouped(metric, num_groups=num_groups, average=average)
+
+
+def _average(parts: list[Outcome], average: str) -> Outcome:
+    (groups,) = parts
+    if any(map(is_padded, jax.tree.leaves(groups.value, is_padded))):
+        raise TypeError("A curve has other points in each group, so it cannot be averaged.")
+    weight = real(groups.copies if average == "macro" else groups.weight)
+
+    def mean(value: Array, defined: Array) -> Array:
+        counts = ~jnp.isnan(defined)
+        weights = jnp.where(counts, along_rows(weight, value), 0)
+        return ratio((jnp.where(counts, real(value), 0) * weights).sum(0), weights.sum(0))
+
+    value = jax.tree.map(mean, groups.value, groups.defined())
+    undefined = jax.tree.map(jnp.isnan, value)
+    nowhere = jnp.stack([x.any() for x in jax.tree.leaves(undefined)]).any()
+    note = undefined_if(nowhere, "The metric is undefined in every group, so its average is NaN.")
+    own = Diagnostics.of(jnp.zeros((), jnp.int32), [note], ("", ""))
+    # That a group is undefined is what leaves it out, and so no news.
+    quiet = (
+        replace(x, flags=x.flags & jnp.array([not m.is_undefined for m in x.messages], bool)[None])
+        for x in groups.diagnostics
+    )
+    sizes = groups.rows.sum(), groups.weight.sum(), jnp.ones((), jnp.int32)
+    return Outcome(value, undefined, groups.invalid.any(), *sizes, (*quiet, own))
+
+
+class _PerSample:
+    def __init__(self, metric: MetricFunction) -> None:
+        self._function, self._metric = metric, resolve(metric)
+        if self._metric.parts or self._metric.num_groups:
+            raise TypeError("per_sample takes a plain metric, not a grouped or a derived one.")
+        self.__name__ = f"per_sample({self._metric.name})"
+        self.__signature__ = inspect.signature(metric)
+
+    def __call__(self, *args: Option, **kwargs: Option) -> PyTree:
+        data, options = bind(self._metric.definition, self.__name__, args, kwargs)
+        return compute_rows(prepare([self._metric.with_options(options)], data))
+
+    def __repr__(self) -> str:
+        return self.__name__
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return per_sample, (self._function,)
+
+
+@documented
+def per_sample(metric: MetricFunction) -> MetricFunction:
+    """The terms of a metric that is a mean or a sum, one for each sample, unreduced.
+
+    Each is multiplied by its `sample_weight`, and a masked one is 0. From JAX arrays, a bad row
+    gives NaN in its own place alone.
+
+    Args:
+        metric: A metric. One that is no mean, such as R², raises `TypeError` when it is called.
+
+    Returns:
+        A function with the metric's arguments, whose result has the shape of the samples.
+
+    >>> jm.per_sample(jm.huber_loss)([0, 0], [1, 3])
+    array([0.5, 2.5])
+    """
+    return _PerSample(metric)

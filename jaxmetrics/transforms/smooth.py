@@ -1,0 +1,96 @@
+"""Any metric of counts or of order, as a function with a useful gradient."""
+
+import inspect
+from dataclasses import replace
+from functools import cache
+
+from jaxmetrics.core.define import Transformed
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.metric import BoundMetric, Metric, resolve
+from jaxmetrics.core.options import POSITIVE, Positive
+from jaxmetrics.core.plan import Need, Plan
+from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Number
+from jaxmetrics.statistics.arithmetic import real
+from jaxmetrics.statistics.base import Bound, PyTree
+from jaxmetrics.statistics.expected import expected
+from jaxmetrics.statistics.order import Read
+from jaxmetrics.statistics.sums import ComparingMean
+
+
+@documented
+def smooth(metric: MetricFunction, temperature: Number = 1.0) -> MetricFunction:
+    """The same metric with a useful gradient, to train on what will be measured.
+
+    A metric of counts, such as F1, then takes `logits=` or `y_proba=`, and is its own formula of
+    the expected counts, in O(n × classes). A metric of order, such as ROC AUC or NDCG, replaces
+    each comparison a > b by sigmoid((a − b) / temperature). That takes O(n²) time and O(n) memory,
+    for up to 131,072 rows or items of a list. A metric that is smooth already is returned as it
+    is. Curves, thresholds and reports raise `ValueError`.
+
+    Args:
+        metric: A metric, which may be grouped or derived.
+        temperature: Logits and scores are divided by it. As it falls to 0 the result tends to the
+            metric's, and the gradient to that of a step. It may be traced.
+
+    Returns:
+        The smooth metric. Where higher is better, minimise 1 less it.
+
+    >>> round(jm.smooth(jm.roc_auc_score)([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]), 4)
+    0.5791
+    >>> round(jm.smooth(jm.accuracy_score)([0, 1], y_proba=[0.25, 0.75]), 4)
+    0.75
+    """
+    plain, value = resolve(metric), POSITIVE.read("temperature", temperature)
+    if all(leaf.definition.smooth == "already" for leaf in plain.leaves()):
+        return metric
+
+    def soften(leaf: BoundMetric) -> BoundMetric:
+        definition = leaf.definition
+        if definition.smooth is None or leaf.is_by_row:
+            raise ValueError(
+                f"{definition.name} cannot be smoothed: it is a curve, a threshold, a report or an "
+                "interval, or it rests on a convex hull. Smooth an area or a rate instead."
+            )
+        if definition.smooth == "already":
+            return leaf
+        return replace(leaf, metric=_smoothed(definition)).setting({"temperature": value})
+
+    bound = plain.map_leaves(soften)
+    return Transformed(f"smooth({plain.name})", {None: bound}, smooth, metric, temperature)
+
+
+@cache
+def _smoothed(metric: Metric) -> Metric:
+    """The definition with a temperature, whose plan has the smooth form of each statistic."""
+
+    def planner(*, temperature: Number, **arguments: PyTree) -> Plan:
+        plan = metric.planner(**arguments)
+        main, *others = (_soft(need, metric.smooth, temperature) for need in plan.needs.values())
+        named = dict(zip(list(plan.needs)[1:], others, strict=True))
+        return Plan(plan.finish, main, domain=plan.domain, is_mean=plan.is_mean, **named)
+
+    def keyword(name: str, annotation: object, default: object = None) -> inspect.Parameter:
+        return inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+        )
+
+    forms = ["logits", "y_proba"] if metric.inputs.has_class_axis else []
+    added = [keyword(name, ArrayLike | None) for name in forms if name not in metric.parameters]
+    parameters = [*metric.parameters.values(), *added, keyword("temperature", Positive, 1.0)]
+    vars(planner)["__signature__"] = inspect.Signature(parameters)
+    planner.__annotations__ = metric.planner.__annotations__
+    smoothed = Metric(
+        f"smooth_{metric.name}", planner, metric.inputs, metric.higher_is_better, smooth="already"
+    )
+    smoothed.origin[:] = _smoothed, (metric,)
+    return smoothed
+
+
+def _soft(need: Need, kind: str | None, temperature: Number) -> Need:
+    if kind == "counts":
+        assert not isinstance(need, Read)
+        return expected(need)
+    heat = Bound(real, temperature)  # Equal by value, or if it is traced, by identity.
+    if isinstance(need, Read):
+        return replace(need, statistic=replace(need.statistic, temperature=heat))
+    return replace(need, temperature=heat) if isinstance(need, ComparingMean) else need
