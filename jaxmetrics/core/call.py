@@ -44,9 +44,7 @@ class Call(NamedTuple):
     on_host: bool
     samples: Shape
     classes: Sequence[Sequence[Label | None] | None] = (None,)  # For each metric, if known.
-    groups: list[Label | None] | None = (
-        None  # The labels of the groups, if they were numbered here.
-    )
+    groups: list[Label | None] | None = None  # Their labels, if the groups were numbered here.
 
     def take(self, entries: np.ndarray) -> "Call":
         """On the host: only these entries of axis 0, each of which may have become several rows."""
@@ -227,14 +225,7 @@ def _host_call(metrics: Sequence[BoundMetric], data: Data) -> Call:
             numbering = inputs.number_classes(own.y_true, own.y_pred, tails, task)
         known = None if numbering is None else numbering.classes
         if leaf.numbers:
-            listed = (
-                numbering and numbering.task.labels and [known[i] for i in numbering.task.labels]
-            )  # type: ignore[index]
-            leaf = leaf.in_order(
-                listed,
-                known,
-                *_columns_of(own),
-            )
+            leaf = leaf.in_order(numbering and numbering.listed, known, *_columns_of(own))
         recipe: Hashable = inputs.ranked
         if numbering is not None:
             offered, new = leaf.definition.offered, numbering.task

@@ -91,7 +91,7 @@ def _any_metric(
 
 
 class Transformed:
-    """What a transformation returns: a metric like any other, which pickles as the call that made it."""
+    """What a transformation returns: a full metric, which pickles as the call that made it."""
 
     def __init__(
         self,
@@ -143,7 +143,7 @@ def _signature_source(metric: BoundMetric) -> Metric | None:
 
 
 def pickled_name(wrapper: object) -> str | None:
-    """Its name, if as a decorator it has taken that of a function, which pickle then cannot find."""
+    """A decorator's name, if it has taken that of a function, which pickle then cannot find."""
     with suppress(AttributeError, ImportError, KeyError, ValueError):
         name = vars(wrapper).get("__qualname__") or vars(wrapper)["__name__"]
         if pkgutil.resolve_name(f"{wrapper.__module__}:{name}") is wrapper:

@@ -90,7 +90,7 @@ class Diagnostics:
         return cls(fault, flags, tuple(note.message for note in notes), names, grouped)
 
     def found(self, groups: Sequence[object] | None = None) -> Iterator[Message]:
-        """On the host: what applies, errors first, each saying which states and groups it is for."""
+        """On the host: what applies, errors first, each with the states and groups it is for."""
         fault, flags = np.asarray(self.fault), np.asarray(self.flags)
         if worst := fault.max():
             text = Fault(worst).message(*self.names)
@@ -127,7 +127,7 @@ class Diagnostics:
             )
 
 
-def _listing(noun: str, items: list[object]) -> str:
+def _listing(noun: str, items: Sequence[object]) -> str:
     return f"{noun} {items[0]!r}" if len(items) == 1 else f"{noun}s {preview(items)}"
 
 

@@ -15,7 +15,8 @@ ARGUMENTS = {
     "logits": "A model's logits, in place of the prediction: of shape (n,) for a sigmoid, or "
     "(n, classes) for a softmax. −inf rules a class out.",
     "y_proba": "A model's probabilities, in place of the prediction, in the shapes of `logits`.",
-    "threshold": "With logits or probabilities, a binary label is predicted above this probability.",
+    "threshold": "With logits or probabilities, a binary label is predicted above this "
+    "probability.",
     "multilabel": "For a table of truth beside logits: True if the labels are independent "
     "(sigmoids), and False if each row has one class (softmax).",
     "sample_weight": "A non-negative weight for each row, of shape (n,).",
@@ -31,8 +32,8 @@ ARGUMENTS = {
     "normalize": "Whether to give the mean over the rows, or else their sum.",
     "multioutput": '"uniform_average" for the mean over the outputs, "raw_values" for a result for '
     "each, or a weight for each.",
-    "zero_division": "The score where the divisor is zero: 0, 1, NaN to leave it out of an average, "
-    'or "warn" for 0 with a warning.',
+    "zero_division": "The score where the divisor is zero: 0, 1, NaN to leave it out of an "
+    'average, or "warn" for 0 with a warning.',
     "force_finite": "Whether a constant truth scores 1 if it is predicted exactly and else 0, and "
     "not NaN and −inf.",
     "cost_matrix": "Entry (i, j) is the cost of predicting class j when the truth is i.",
@@ -91,8 +92,8 @@ FAMILY_ARGUMENTS = {
 RESULTS = {
     "Axes": "The Matplotlib axes.",
     "Scalar": "A float, or for JAX inputs a 0-d array, which is NaN if they hold a bad value.",
-    "Score": "A float, or an array if it goes by class or output. JAX inputs give a JAX array, which "
-    "is NaN if they hold a bad value.",
+    "Score": "A float, or an array if it goes by class or output. JAX inputs give a JAX array, "
+    "which is NaN if they hold a bad value.",
 }
 
 
@@ -122,7 +123,7 @@ def complete(
 
 
 def _of_metric(metric: Metric) -> dict[str, str]:
-    docs, known = metric.inputs.docs, {}
+    docs, known = metric.inputs.docs, dict[str, str]()
     known.update(zip(metric.arguments[::-1], (docs.prediction, docs.truth), strict=False))
     if docs.cells:
         known["where"] = (

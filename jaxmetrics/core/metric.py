@@ -184,7 +184,7 @@ class BoundMetric:
         return self.map_leaves(bind)
 
     def setting(self, checked: Options) -> "BoundMetric":
-        """With options that are in their normal form. A number is passed to the code at run time."""
+        """With options in their normal form. A number is passed to the code at run time."""
         choices, numbers, rules = dict(self.choices), dict(self.numbers), self.definition.rules
         for name, value in checked.items():
             choices.pop(name, None), numbers.pop(name, None)

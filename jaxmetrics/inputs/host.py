@@ -56,12 +56,14 @@ class HostArray:
     def with_columns(self, places: Sequence[int]) -> "HostArray":
         """A data frame's columns in another order."""
         moved, parts = object.__new__(HostArray), self.parts
-        values, missing, moved.missing = (
-            x if x is None else x[:, places] for x in (parts.values, parts.missing, self.missing)
+        missing, moved.missing = (
+            x if x is None else x[:, places] for x in (parts.missing, self.missing)
         )
         columns = tuple((parts.columns or ())[i] for i in places)
         moved.name, moved.present = self.name, self.present
-        moved.parts = parts._replace(values=values, missing=missing, columns=columns)
+        moved.parts = parts._replace(
+            values=parts.values[:, places], missing=missing, columns=columns
+        )
         return moved
 
     def numbers(self, ranked: bool = False) -> np.ndarray:
@@ -182,7 +184,8 @@ def varies_too_little(low: float, high: float) -> bool:
 
 def _aligned(where: np.ndarray, shape: Shape) -> np.ndarray | None:
     """The mask for each entry of an array, or None if the shapes do not fit."""
-    where = where.any(tuple(range(len(shape), where.ndim))) if where.ndim > len(shape) else where
+    if where.ndim > len(shape):
+        where = np.asarray(where.any(tuple(range(len(shape), where.ndim))))
     try:
         return np.broadcast_to(where.reshape(where.shape + (1,) * (len(shape) - where.ndim)), shape)
     except ValueError:

@@ -131,7 +131,7 @@ class Targets(Inputs):
             _, normaliser = lax.stop_gradient(softmax_loss(head.logits, labels))
             checks += [*whole, *in_range, Check(Fault.BAD_LOGITS, ~jnp.isfinite(normaliser))]
             return Clean(labels, head, checks)
-        negatives = []
+        negatives: list[tuple[Array, Array]] = []
         if task.true_logits:
             if y_true.shape != y_pred.shape:
                 raise ValueError("With true_logits=True, y_true must have the shape of the logits.")
@@ -154,7 +154,7 @@ def _numbered_from_zero(truth: HostArray, width: int) -> bool:
 
 @dataclass(frozen=True)
 class Distributions(Targets):
-    """As `Targets`, where a table of truth is one distribution a row unless it is said not to be."""
+    """As `Targets`, where a table of truth is one distribution a row unless it is multilabel."""
 
     docs = Targets.docs._replace(
         truth="The reference distribution, such as a teacher's, in the shape of the prediction."

@@ -16,6 +16,7 @@ from jaxmetrics.inputs.task import Clean, Inputs, Numbering, ShapeMismatch, Task
 from jaxmetrics.inputs.types import ArrayLike, Shape, Vector
 from jaxmetrics.inputs.values import Values
 from jaxmetrics.statistics.arithmetic import exactly_real
+from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.rows import Rows
 
 
@@ -29,9 +30,10 @@ def side_by_side(
 ) -> Vector:
     """Two arguments of one shape, stacked on a last axis. `others` are the call's other inputs."""
     on_device, where = has_jax(*arrays.values(), *others.values()), host_mask(others.get("where"))
-    indexed = {k: x for k, x in (others | arrays).items() if hasattr(x, "iloc")}
-    warn_of_shuffled_indexes({name: x.index for name, x in indexed.items()})
-    a, b = (as_array(name, x, on_device, where, ranked) for name, x in arrays.items())
+    given: dict[str, PyTree] = others | arrays
+    warn_of_shuffled_indexes({name: x.index for name, x in given.items() if hasattr(x, "iloc")})
+    both: list[PyTree] = [as_array(name, x, on_device, where, ranked) for name, x in arrays.items()]
+    a, b = both
     if not alike(a.shape, b.shape):
         first, second = arrays
         raise ValueError(f"{first} has shape {a.shape} and {second} {b.shape}: they must be equal.")

@@ -379,7 +379,7 @@ class Forecasts(Probabilities):
     """For calibration, where the result depends on which class is positive."""
 
     docs = Probabilities.docs._replace(truth="The true classes, of shape (n,).")
-    layouts = BINARY, MULTICLASS
+    layouts: ClassVar[tuple[Layout, ...]] = BINARY, MULTICLASS
     default_positive = Default.NEITHER
 
     def on_unsorted_labels(self, problem: str) -> None:
@@ -418,7 +418,7 @@ class Decisions(Scores):
         "them. For two classes it may be the greater one's alone, of shape (n,).",
     )
     family = "decision"
-    layouts = BINARY, MULTICLASS
+    layouts: ClassVar[tuple[Layout, ...]] = BINARY, MULTICLASS
     default_positive = Default.GREATER
 
     def from_logits(self, z: Array, softmax: bool) -> Array | Logits:
@@ -451,7 +451,7 @@ class LabelScores(Decisions):
         "A score for each label, in the same shape. −inf is the lowest score.",
         "labels",
     )
-    layouts = (MULTILABEL,)
+    layouts: ClassVar[tuple[Layout, ...]] = (MULTILABEL,)
     ranked = False, True
 
     def is_one_hot(self, task: Task) -> bool:

@@ -92,7 +92,7 @@ def flatten(inputs: Inputs, data: Data, task: Task, shapes: Shapes) -> Data:
 
     return Data(
         None if data.y_true is None else data.y_true.reshape(size, *shapes.truth),
-        structure.unflatten(flat),
+        jax.tree.unflatten(structure, flat),
         per_sample("sample_weight", data.sample_weight),
         per_sample("where", data.where),
         per_sample("groups", data.groups, False),
@@ -108,9 +108,9 @@ def _fits(shape: Shape, wanted: Shape) -> bool:
 
 
 def _broadcast(x: AnyArray, shape: Shape) -> AnyArray:
-    return (
-        x if x.shape == shape else (np if isinstance(x, np.ndarray) else jnp).broadcast_to(x, shape)
-    )  # type: ignore[return-value]
+    if x.shape == shape:
+        return x
+    return np.broadcast_to(x, shape) if isinstance(x, np.ndarray) else jnp.broadcast_to(x, shape)
 
 
 def per_row(name: str, x: AnyArray, samples: Shape) -> AnyArray:
@@ -133,8 +133,8 @@ def _per_cell(name: str, x: AnyArray, samples: Shape, cells: Shape | None) -> An
         )
     if not _fits(x.shape, samples + cells):
         raise ValueError(
-            f"{name} has shape {x.shape}, but it needs one entry for each sample, {samples}, or for "
-            f"each cell, {samples + cells}."
+            f"{name} has shape {x.shape}, but it needs one entry for each sample, {samples}, or "
+            f"for each cell, {samples + cells}."
         )
     return _broadcast(x, samples + cells).reshape(prod(samples), *cells)
 

@@ -100,6 +100,11 @@ class Numbering(NamedTuple):
     columns: Sequence[Label] | None = None  # The order to put a data frame's columns in.
     rest: Sequence[Label] = ()  # Further negative labels, which become 0.
 
+    @property
+    def listed(self) -> list[Label | None]:
+        """The classes that the option `labels` chose, in its order."""
+        return [self.classes[int(i)] for i in self.task.labels or ()]
+
 
 class ShapeMismatch(Exception):
     """An objection to the axes after the samples. The caller adds the shapes to it."""
@@ -119,9 +124,7 @@ class Inputs:
     ranked: ClassVar[tuple[bool, bool]] = False, False  # Whether only each argument's order counts.
     takes_tree: ClassVar[bool] = False  # Whether the prediction may be a tuple or dict of arrays.
     may_pad: ClassVar[bool] = True
-    has_class_axis: ClassVar[bool] = (
-        False  # Whether the prediction may be too wide to copy lightly.
-    )
+    has_class_axis: ClassVar[bool] = False  # Whether the prediction may be costly to copy.
 
     def gather_truth(self, y_true: PyTree) -> PyTree:
         """The truth as one array-like, for a family that takes it in several parts."""

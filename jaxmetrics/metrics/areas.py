@@ -183,6 +183,7 @@ def roc_auc_score(
     0.75
     """
     max_fpr = None if isinstance(max_fpr, float) and max_fpr == 1 else max_fpr
+    assert y_score is not None
     if np.ndim(y_true) < np.ndim(y_score):
         if multi_class == "raise":
             raise ValueError("Multiclass data need multi_class='ovr' or multi_class='ovo'.")

@@ -73,8 +73,8 @@ def _by_quantile(column: Sorted, n_bins: int) -> tuple[Array, ...]:
 def _edge_falls_short(below: Array, value: Array, rank: Array, edge: Array, n_bins: int) -> Array:
     """Whether NumPy, and so scikit-learn, puts an edge just under the value that it should equal.
 
-    In float64 the rank 0.7 × 90 is 62.99999999999999, and the edge is interpolated towards the value
-    `below`. This repeats those roundings in units of the last place, so float32 can do it too.
+    In float64 the rank 0.7 × 90 is 62.99999999999999, and the edge is interpolated towards the
+    value `below`. This repeats those roundings in units of the last place, so float32 can do it.
     """
     levels = np.linspace(0, 1, n_bins + 1) * 100 / 100
     errors = [1 - Fraction(x) * n_bins / max(i, 1) for i, x in enumerate(levels.tolist())]

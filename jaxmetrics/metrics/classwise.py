@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.core.diagnostics import Note, Noted, noted, undefined_if, warn_if
-from jaxmetrics.core.options import ZeroDivision
+from jaxmetrics.core.options import LabelList, ZeroDivision
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.classes import position_in
 from jaxmetrics.inputs.types import ArrayLike, Listed, Score
@@ -42,10 +42,10 @@ def selected(y_true: Array, y_pred: Array, labels: Listed) -> tuple[Array, Array
     return y_true[:, columns], y_pred[:, columns]
 
 
-def class_count(y_true: ArrayLike, labels: Listed, num_classes: int | None) -> int:
+def class_count(y_true: ArrayLike, labels: LabelList, num_classes: int | None) -> int:
     """The number of classes to keep counts for."""
     if labels is not None:
-        return len(labels)
+        return np.size(labels)
     if np.ndim(y_true) == 2:
         return np.shape(y_true)[1]
     if num_classes is None:
@@ -56,7 +56,7 @@ def class_count(y_true: ArrayLike, labels: Listed, num_classes: int | None) -> i
     return num_classes
 
 
-def counts_of(y_true: ArrayLike, labels: Listed, num_classes: int | None) -> ClassCounts:
+def counts_of(y_true: ArrayLike, labels: LabelList, num_classes: int | None) -> ClassCounts:
     return ClassCounts(Bound(selected, labels), class_count(y_true, labels, num_classes))
 
 
@@ -85,7 +85,7 @@ def _notes(
     return notes if zero_division == "warn" else notes[:1] if zero_division == QUIET else []
 
 
-def covered(counts: Counts, labels: Listed, tables: bool) -> Array:
+def covered(counts: Counts, labels: LabelList, tables: bool) -> Array:
     """The classes that an average is over: those listed, or else those seen."""
     return counts.seen > 0 if labels is None or tables else jnp.ones(counts.seen.shape, bool)
 
@@ -94,7 +94,7 @@ def over_classes(
     counts: Counts,
     rate: Rate,
     average: str | None,
-    labels: Listed,
+    labels: LabelList,
     zero_division: ZeroDivision,
     tables: bool,
 ) -> Noted:
@@ -135,7 +135,7 @@ def _row_rate(
     return jnp.stack([score, real(~skipped), real(bottom == 0)], axis=1)
 
 
-def row_mean(rate: Rate, labels: Listed, zero_division: ZeroDivision) -> RowMean:
+def row_mean(rate: Rate, labels: LabelList, zero_division: ZeroDivision) -> RowMean:
     return RowMean(
         Bound(_row_rate, rate.parts, labels, 0.0 if zero_division == QUIET else zero_division)
     )
@@ -151,7 +151,7 @@ def rate_plan(
     y_true: ArrayLike,
     rate: Rate,
     average: str | None,
-    labels: Listed,
+    labels: LabelList,
     zero_division: ZeroDivision,
     num_classes: int | None,
 ) -> Plan[Score]:

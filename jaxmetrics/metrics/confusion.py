@@ -20,7 +20,7 @@ from jaxmetrics.core.options import (
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.classes import position_in
 from jaxmetrics.inputs.labels import BinaryLabels, Labels, SingleLabels
-from jaxmetrics.inputs.types import ArrayLike, Listed, Scalar, Vector
+from jaxmetrics.inputs.types import ArrayLike, Label, Listed, Scalar, Vector
 from jaxmetrics.metrics.classwise import class_count, counts_by_row, counts_of, selected
 from jaxmetrics.statistics.arithmetic import ratio, real
 from jaxmetrics.statistics.base import Bound
@@ -38,11 +38,11 @@ def both_listed(y_true: Array, y_pred: Array, labels: Listed) -> tuple[Array, Ar
     return jnp.where(outside, len(labels), truth), jnp.where(outside, len(labels), guess)
 
 
-def _is_listed(y_true: Array, y_pred: Array, labels: Listed) -> Array:
+def _is_listed(y_true: Array, y_pred: Array, labels: tuple[Label, ...]) -> Array:
     return position_in(y_true, labels) < len(labels)
 
 
-def listed_truth(labels: Listed) -> Mean | None:
+def listed_truth(labels: LabelList) -> Mean | None:
     """What `require_listed` needs: nothing, unless there are `labels`."""
     return None if labels is None else Mean(Bound(_is_listed, labels))
 

@@ -23,7 +23,7 @@ Loss = Literal["squared", "zero_one"]
 
 @exportable
 class BiasVariance(NamedTuple):
-    """The result of `bias_variance_decomposition`: the `loss`, and its `bias`, `variance` and `noise`.
+    """What `bias_variance_decomposition` gives: `loss`, and its `bias`, `variance` and `noise`.
 
     Examples:
         >>> jm.bias_variance_decomposition([0, 0], [[1, 1], [3, 3]]).bias

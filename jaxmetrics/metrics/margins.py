@@ -2,8 +2,8 @@
 
 from typing import Literal, Unpack
 
+import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.core.define import metric
@@ -125,5 +125,5 @@ def top_k_accuracy_score(
         certain=Mean(Bound(_cannot_miss, k)),
         hits_at_zero=RowMean(Bound(_in_top, k, 0.0, ties)) if k == 1 else None,
         outside=Mean(_not_probability) if k == 1 else None,
-        is_mean=k > 1 or np.ndim(values_of(y_score)) == 2,
+        is_mean=k > 1 or jax.tree.leaves(y_score)[0].ndim == 2,
     )

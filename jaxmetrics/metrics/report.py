@@ -22,7 +22,7 @@ from jaxmetrics.core.options import (
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.labels import Labels
 from jaxmetrics.inputs.names import one_line
-from jaxmetrics.inputs.types import ArrayLike, Label, Listed, Score
+from jaxmetrics.inputs.types import ArrayLike, Label, Score
 from jaxmetrics.metrics.classwise import counts_of, covered, over_classes, over_rows, row_mean
 from jaxmetrics.metrics.confusion import both_listed
 from jaxmetrics.metrics.precision_recall import PRECISION, RECALL, f_score
@@ -41,7 +41,7 @@ def _names(name: str, value: Iterable[object]) -> tuple[str, ...]:
     return tuple(map(str, value))
 
 
-def _unlisted(y_true: Array, y_pred: Array, labels: Listed) -> Array:
+def _unlisted(y_true: Array, y_pred: Array, labels: tuple[Label, ...]) -> Array:
     return both_listed(y_true, y_pred, labels)[0] == len(labels)
 
 

@@ -103,10 +103,13 @@ def _by_calling(
     on_device = has_jax(thresholds)
     samples = np.shape(y_score)[: rows.get("sample_ndim", 1)]
     y_true, y_score = (as_array("An input", x, on_device).reshape(-1) for x in (y_true, y_score))
+
+    def flat(name: str, x: PyTree) -> PyTree:
+        array: PyTree = as_array(name, x, on_device)
+        return per_row(name, array, samples)
+
     given = {
-        name: per_row(name, as_array(name, x, on_device), samples)
-        for name, x in rows.items()
-        if name != "sample_ndim" and x is not None
+        name: flat(name, x) for name, x in rows.items() if name != "sample_ndim" and x is not None
     }
     if on_device:
 

@@ -11,8 +11,8 @@ A state dict has these entries, and no name from elsewhere in the code enters it
 
 Metrics are in the order of their names, and one that is made of others stands for those. Each adds
 its statistics in the order of `NEEDS`, less those that an earlier one shares with it, as
-`Inputs.sharing_key` and the statistics' equality decide. Adaptive bins are found by `bin_key`, whose
-values `BIN_KEYS` pins. A stream of streams puts `stream_i_` before the entries of its i-th.
+`Inputs.sharing_key` and the statistics' equality decide. Adaptive bins are found by `bin_key`,
+whose values `BIN_KEYS` pins. A stream of streams puts `stream_i_` before the entries of its i-th.
 """
 
 import hashlib
@@ -153,7 +153,7 @@ def entries(state: State) -> dict[str, Array]:
 
 
 def mark_places(group_counts: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Where `seen`, `faults` and `negatives` stand in `marks`, from each metric's number of codes."""
+    """Where `seen`, `faults` and `negatives` stand in `marks`, given each metric's groups."""
     ends = len(SEEN) + np.cumsum(np.add(group_counts, 2))
     faults = [
         np.arange(end - 2 - count, end - 2) for end, count in zip(ends, group_counts, strict=True)

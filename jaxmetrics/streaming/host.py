@@ -45,17 +45,14 @@ def is_too_precise(data: Data) -> bool:
             return max(-int(x.min()), int(x.max())) > EXACT_IN_FLOAT32
         return x.dtype == np.float64
 
-    return (
-        not jax.config.jax_enable_x64
-        and has_float64()
-        and any(map(rounds, jax.tree.leaves(data[:3])))
-    )  # type: ignore[attr-defined]
+    is_narrow = jax.dtypes.canonicalize_dtype(float) == np.float32
+    return is_narrow and has_float64() and any(map(rounds, jax.tree.leaves(data[:3])))
 
 
 def precise_increment(
     layout: Layout, place: Place, data: Data, length: int | None, recent: Recent
 ) -> tuple[State, bool, Recent]:
-    """What the batch adds to a float32 state, whether that merges distinct values, and the latest."""
+    """What the batch adds to a float32 state, then what `remember` gives for its scores."""
     wide, narrow = jax.device_get(compiled(_increments, place, layout, length=length)(data))
     sums = [
         x for x, held in zip(wide.statistics, layout.held, strict=True) if not isinstance(x, Terms)
@@ -84,7 +81,7 @@ def _high_parts(tree: PyTree) -> list[np.ndarray]:
 
 
 def _sorted_values(terms: Terms, keys: int) -> np.ndarray:
-    """The values that are to be sorted, in the rows that are present, with a column for each sort."""
+    """The values to be sorted, in the rows that are present, with a column for each sort."""
     present = terms.rows.present
     rows = slice(None) if present is None else present.reshape(len(present), -1).any(1)
     return np.concatenate([x.reshape(len(x), -1)[rows] for x in terms.values[:keys]], axis=1)

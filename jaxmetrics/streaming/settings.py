@@ -63,10 +63,10 @@ class Settings(NamedTuple):
 def _output_shape(given: int | Shape | None, metrics: Sequence[BoundMetric]) -> Shape:
     require_concrete("num_outputs", given)
     if given is None:
-        chosen = [dict(leaf.choices) for metric in metrics for leaf in metric.leaves()]
+        chosen = [leaf.options for metric in metrics for leaf in metric.leaves()]
         shapes = [
             np.shape(x.get("multioutput", 0)) or np.shape(x.get("y_train", 0))[1:] for x in chosen
-        ]  # type: ignore[arg-type]
+        ]
         return max(shapes, key=len) or (1,)
     sizes = given if isinstance(given, tuple | list) else (given,)
     return tuple(IntegerOption(1).read("num_outputs", size) or 1 for size in sizes) or (1,)

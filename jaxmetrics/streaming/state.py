@@ -120,9 +120,9 @@ class Layout:
                 )
                 if _footprint(batch) != _footprint(example):
                     raise ValueError(
-                        f"A prediction of shape {arrays_in(data.y_pred)[0].shape} does not fit what "
-                        "the stream was made for. Describe the batches with num_classes=, and with "
-                        "multilabel=True if they are multilabel."
+                        f"A prediction of shape {arrays_in(data.y_pred)[0].shape} does not fit "
+                        "what the stream was made for. Describe the batches with num_classes=, and "
+                        "with multilabel=True if they are multilabel."
                     )
         return batches
 
@@ -207,7 +207,7 @@ class Layout:
         return combine(self.settings.metrics, outcomes)
 
     def require_monotone(self) -> None:
-        """A user's formula need not rise or fall with its parts, so their bounds are not its own."""
+        """A user's formula need not be monotone in its parts, so their bounds do not bound it."""
         start = 0
         for name, metric in zip(self.settings.names, self.settings.metrics, strict=True):
             own, start = (

@@ -130,7 +130,7 @@ def _flat(state: State) -> Leaves:
 
 
 def _state(layout: Layout, leaves: Leaves) -> State:
-    return layout.structure.unflatten(leaves)
+    return jax.tree.unflatten(layout.structure, leaves)
 
 
 def _over(shape: tuple[int, ...], fn: Function) -> Function:

@@ -78,7 +78,7 @@ def save(layout: Layout, leaves: Leaves, is_named: bool) -> dict[str, Vector]:
             "This state is identified only as that of a mean_metric with no name, such as "
             '"<lambda>", so another formula would load it. Pass mean_metric(formula, name=...).'
         )
-    state = layout.structure.unflatten(map(_fetched, leaves))
+    state = jax.tree.unflatten(layout.structure, map(_fetched, leaves))
     stack, xp = state.seen.shape[:-1], state.seen.__array_namespace__()
     marks = xp.concatenate([x.reshape(*stack, -1) for x in state[:3]], axis=-1)
     order = np.argsort(np.concatenate([x.ravel() for x in _places(layout)]))
@@ -109,11 +109,11 @@ def load(layout: Layout, stored: StateDict) -> Leaves:
             f"The state dict is damaged: 'marks' holds the unknown fault code {min(odd)}."
         )
     leaves = [marks[..., x] for x in places] + [marks] * len(plain)
-    positions = format.entries(layout.structure.unflatten(range(len(leaves))))
+    positions = format.entries(jax.tree.unflatten(layout.structure, range(len(leaves))))
     for name, wide in by_column.items():
         x = _require(name, _fetched(stored[name]), [plain[name], wide], stack)
         x = x.reshape(x.shape + (1,) * (len(stack) + wide.ndim - x.ndim))
-        leaves[positions[name]] = x.__array_namespace__().broadcast_to(x, stack + wide.shape)  # type: ignore[call-overload]
+        leaves[positions[name]] = x.__array_namespace__().broadcast_to(x, stack + wide.shape)
     return tuple(map(jnp.array, leaves))
 
 
@@ -126,7 +126,8 @@ def _require(
     widths = {x.dtype.itemsize, dtype.itemsize}
     other_precision = x.dtype.kind == dtype.kind == "f" and widths == {4, 8} and name == "tally_0_0"
     raise ValueError(
-        f"The entry {name!r} is {x.dtype} of shape {x.shape}, but should be {dtype} of shape {shape}. "
+        f"The entry {name!r} is {x.dtype} of shape {x.shape}, but should be {dtype} of shape "
+        f"{shape}. "
         + (
             "Set jax_enable_x64 as it was for saving."
             if other_precision

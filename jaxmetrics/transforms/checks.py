@@ -66,7 +66,7 @@ class _Checked(Generic[P, T]):
             copies = nnx.merge(*nnx.split(stateful), copy=True) if stateful else []
             fresh = iter(copies)
             own_args, own_kwargs = (
-                layout.unflatten(next(fresh) if is_stateful(x) else x for x in given)
+                jax.tree.unflatten(layout, [next(fresh) if is_stateful(x) else x for x in given])
                 if stateful
                 else (args, kwargs)
             )
