@@ -1,34 +1,37 @@
 """Many models by many metrics, on shared resamples."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jaxmetrics.core.compute import prefix_of
 from jaxmetrics.core.diagnostics import announce
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.metric import BoundMetric, is_metric, resolve
-from jaxmetrics.core.options import ChoiceOption, require_concrete
-from jaxmetrics.core.outcome import to_host
-from jaxmetrics.inference import foreign
-from jaxmetrics.inference.resampling import given_data, summarised
+from jaxmetrics.core.options import require_concrete
+from jaxmetrics.inference.models import (
+    TIED,
+    OnError,
+    by_column,
+    checked_models,
+    directions,
+    interval_of,
+    named_metrics,
+    one_number,
+    setting_aside,
+    verdict,
+)
+from jaxmetrics.inference.resampling import given_data
 from jaxmetrics.inference.results import Interval
-from jaxmetrics.inference.study import Estimate, Model, Progress, Scheme, Study, reporter
+from jaxmetrics.inference.study import Progress, Scheme, Study, reporter
 from jaxmetrics.inference.tables import Cell, Page, Tabular, figures
-from jaxmetrics.inference.verdict import confidence_set_pvalues
 from jaxmetrics.inputs.convert import Data
-from jaxmetrics.inputs.types import ArrayLike, Form, Key, MetricFunction, Metrics, Models, Number
-from jaxmetrics.inputs.warn import warn
+from jaxmetrics.inputs.types import ArrayLike, Form, Key, Metrics, Models
 from jaxmetrics.statistics.base import PyTree
 
 if TYPE_CHECKING:
     import pandas
-
-OnError = Literal["raise", "skip"]
-TIED = "The best, or not distinguishable from it (model confidence set)."
 
 
 @dataclass(frozen=True, repr=False)
@@ -130,68 +133,6 @@ class Leaderboard(Tabular):
         return Page(["", "model", *self.metrics], rows, notes, TIED)
 
 
-def named_metrics(metrics: Metrics) -> Mapping[str, MetricFunction]:
-    """A lone metric under its own name."""
-    if isinstance(metrics, Mapping):
-        return metrics
-    return {resolve(metrics).name if is_metric(metrics) else foreign.name_of(metrics): metrics}
-
-
-def directions(study: Study, first: bool | None = None) -> dict[str, bool | None]:
-    """Whether higher is better, by metric. `first` says it for the first."""
-    found = {
-        str(name): x.metric.higher_is_better
-        if isinstance(x, BoundMetric)
-        else getattr(x, "higher_is_better", None)
-        for name, x in study.metrics.items()
-    }
-    return found if first is None else found | {next(iter(found)): first}
-
-
-def checked_models(
-    study: Study, predictions: Mapping[str, PyTree], on_error: OnError, skipped: dict[str, str]
-) -> dict[str, Model]:
-    """Each prediction as a `Model`. Those that raise go into `skipped`, if that is asked for."""
-    ChoiceOption(("raise", "skip")).read("on_error", on_error)
-    models = {}
-    for name, prediction in predictions.items():
-        with setting_aside(name, on_error, skipped, len(predictions)):
-            models[name] = study.model(f"Model {name!r}: ", prediction)
-    return models
-
-
-@contextmanager
-def setting_aside(
-    name: str, on_error: OnError, skipped: dict[str, str], count: int
-) -> Iterator[None]:
-    """If every model fails, the fault is likely not theirs, and the last error is raised."""
-    try:
-        yield
-    except ValueError as error:
-        if on_error == "raise" or len(skipped) + 1 == count:
-            raise
-        skipped[name] = str(error)
-        warn(f"{error} The model is set aside.")
-
-
-def one_number(name: object, estimate: Estimate) -> tuple[float, np.ndarray]:
-    """A metric's value and its replicates."""
-    if getattr(estimate.value, "size", 0) != 1:
-        raise ValueError(f"A table needs one number from {name!r}, not an array or several.")
-    return np.asarray(estimate.value).item(), np.asarray(estimate.replicates, float).ravel()
-
-
-def verdict(found: Sequence[tuple[float, np.ndarray]], higher_is_better: bool) -> np.ndarray:
-    """Each model's p-value for being as good as the best. One that cannot be tested gets NaN."""
-    sign = 1 if higher_is_better else -1
-    values, replicates = (sign * np.array(x) for x in zip(*found, strict=True))
-    pvalues = confidence_set_pvalues(values, replicates.T)
-    best = np.argsort(-values, kind="stable")[0]
-    if np.isnan(pvalues[best]):  # Nothing can be told from a best that has no interval.
-        return np.where(np.isnan(values), np.nan, 1.0)
-    return pvalues
-
-
 @documented
 def leaderboard(
     metrics: Metrics,
@@ -239,7 +180,10 @@ def leaderboard(
     data = given_data(y_true, sample_weight, where, groups, form, threshold, sample_ndim)
     scheme = Scheme.of(key, n_resamples, float(confidence_level))
     options = clusters, stratify, higher_is_better, on_error, reporter(progress, "leaderboard")
-    return rank(metrics, data, predictions, scheme, *options)
+    board = rank(metrics, data, predictions, scheme, *options)
+    if np.isnan(board[board.best][board.metrics[0]].value):
+        raise ValueError(f"{board.metrics[0]!r} is NaN for every model, so it cannot rank them.")
+    return board
 
 
 def rank(
@@ -253,7 +197,9 @@ def rank(
     on_error: OnError = "raise",
     report: Callable[[float], None] = lambda share: None,
     coarse: bool = False,
+    subject: str = "",
 ) -> Leaderboard:
+    """`subject` begins each warning, and `coarse` pads more so as to compile less."""
     predictions = by_column(predictions)
     if not isinstance(predictions, Mapping) or not predictions:
         raise TypeError("predictions must be a dict from each model's name to its prediction.")
@@ -266,7 +212,7 @@ def rank(
             f"{first!r} does not say whether higher is better, so it cannot rank. Pass "
             "higher_is_better=."
         )
-    models = checked_models(study, predictions, on_error, skipped)
+    models = checked_models(study, predictions, on_error, skipped, subject)
     ids = study.ids(next(iter(models.values())), clusters, stratify)
     found, intervals = {}, {}
     for (name, model), estimates in zip(
@@ -277,19 +223,13 @@ def rank(
         numbers = {metric: one_number(metric, x) for metric, x in estimates.items()}
         with setting_aside(name, on_error, skipped, len(predictions)):
             for metric, x in estimates.items():
-                announce(
-                    x.diagnostics,
-                    model.prefix + prefix_of(metric),
-                    model.call and model.call.groups,
-                    True,
-                )
+                prefix, groups = model.prefix + prefix_of(metric), model.call and model.call.groups
+                announce(x.diagnostics, prefix, groups, even_quiet=True)
             found[name] = numbers
             intervals[name] = {
                 str(metric): interval_of(*x, scheme.level) for metric, x in numbers.items()
             }
     values = np.array([x[first][0] for x in found.values()])
-    if np.isnan(values).all():
-        raise ValueError(f"{first!r} is NaN for every model, so it cannot rank them.")
     names = [
         list(found)[i] for i in np.argsort(-values if better[first] else values, kind="stable")
     ]
@@ -308,16 +248,3 @@ def rank(
     return Leaderboard(
         {name: intervals[name] for name in names}, pvalues[first], level, skipped, ties
     )
-
-
-def interval_of(value: float, replicates: np.ndarray, level: Number) -> Interval:
-    return to_host(summarised([Estimate(np.float64(value), replicates)], level, on_host=True))
-
-
-def by_column(frame: PyTree) -> PyTree:
-    """A data frame as a dict of its columns, and anything else as it is."""
-    if not hasattr(frame, "columns"):
-        return frame
-    if len(set(frame.columns)) < len(frame.columns):
-        raise ValueError("The data frame has two columns of the same name.")
-    return {name: frame[name] for name in frame.columns}

@@ -1,7 +1,8 @@
 """Many models on many data sets, compared by their ranks as Demšar (2006) describes."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -10,17 +11,11 @@ import numpy as np
 
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.options import ChoiceOption
-from jaxmetrics.inference.leaderboard import (
-    Leaderboard,
-    OnError,
-    by_column,
-    directions,
-    named_metrics,
-    rank,
-)
+from jaxmetrics.inference.leaderboard import Leaderboard, rank
+from jaxmetrics.inference.models import OnError, by_column, directions, named_metrics
 from jaxmetrics.inference.resampling import given_data
 from jaxmetrics.inference.results import LEVEL
-from jaxmetrics.inference.study import Progress, Scheme, Study, prefixed, reporter
+from jaxmetrics.inference.study import Progress, Scheme, Study, reporter
 from jaxmetrics.inference.tables import Cell, Page, Tabular, figures
 from jaxmetrics.inference.verdict import holm
 from jaxmetrics.inputs.convert import Data, fetched
@@ -29,6 +24,8 @@ from jaxmetrics.inputs.names import warn_of_shuffled_indexes
 from jaxmetrics.inputs.types import Form, Key, Metrics, Models
 from jaxmetrics.inputs.warn import warn
 from jaxmetrics.statistics.base import PyTree
+
+MOST_ENUMERATED = 13  # SciPy's limit for an exact signed-rank test with ties.
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,16 +71,16 @@ class Ranking(Tabular):
             "tied_with_best": [model in tied for model in self.mean_ranks],
         }
 
+    def _cell(self, model: str) -> Cell:
+        return Cell(f"{self.mean_ranks[model]:.2f}", model in self.tied_with_best, is_number=True)
+
     def _page(self) -> Page:
         rows = [
-            [
-                Cell(str(model)),
-                Cell(f"{mean:.2f}", bool(tied), True),
-                Cell(f"{p:.3g}", is_number=True),
-            ]
-            for model, mean, p, tied in zip(*self._columns().values(), strict=True)
+            [Cell(str(model)), self._cell(model), Cell(f"{p:.3g}", is_number=True)]
+            for model, p in self.pvalues[self.tied_with_best[0]].items()
         ]
-        bold = f"The best, or within Nemenyi's critical difference of it, {self.critical_difference:.2f}."
+        gap = self.critical_difference
+        bold = f"The best, or within Nemenyi's critical difference of it, {gap:.2f}."
         note = f"Friedman's χ² = {self.statistic:.2f}, p = {self.pvalue:.3g}."
         return Page(
             ["model", "mean rank", "p against the best (Wilcoxon, Holm)"], rows, [note], bold
@@ -119,12 +116,7 @@ def rank_models(
     statistic = (k - 1) * (centred.sum(0) ** 2).sum() / (centred**2).sum() if centred.any() else 0.0
     spread = stats.studentized_range.ppf(level, k, np.inf) / math.sqrt(2)
     pairs, pvalues = list(combinations(range(k), 2)), np.ones((k, k))
-    raw = [
-        stats.wilcoxon(table[:, a], table[:, b]).pvalue
-        if (table[:, a] != table[:, b]).any()
-        else 1.0
-        for a, b in pairs
-    ]
+    raw = [_wilcoxon(table[:, a] - table[:, b]) for a, b in pairs]
     for (a, b), p in zip(pairs, holm(np.array(raw)), strict=True):
         pvalues[a, b] = pvalues[b, a] = p
     order = np.argsort(ranks.mean(0), kind="stable")
@@ -136,6 +128,20 @@ def rank_models(
         {names[a]: {names[b]: pvalues[a, b].item() for b in order} for a in order},
         level,
     )
+
+
+def _wilcoxon(gaps: np.ndarray) -> float:
+    """SciPy's p-value. For ties among few gaps it ranks all 2ⁿ signs anew, which takes seconds."""
+    from scipy import stats
+
+    moved = gaps[gaps != 0]
+    if len(moved) < 2:
+        return 1.0
+    if len(gaps) > MOST_ENUMERATED or len(np.unique(abs(moved))) == len(gaps):
+        return stats.wilcoxon(gaps).pvalue
+    signed = np.sign(moved) * stats.rankdata(abs(moved))
+    options = {"permutation_type": "samples", "n_resamples": np.inf, "vectorized": True}
+    return stats.permutation_test((signed,), np.sum, **options).pvalue
 
 
 def _table_of(scores: PyTree) -> tuple[list[str], np.ndarray]:
@@ -204,23 +210,18 @@ class Benchmark(Tabular):
                 own = (cells.get((name, model, metric), Cell("")) for model in models)
                 rows.append([Cell(metric), Cell(str(name)), *own])
             if ranking := self.rankings.get(metric):
-                means = (
-                    Cell(
-                        f"{ranking.mean_ranks.get(x, math.nan):.2f}",
-                        x in ranking.tied_with_best,
-                        True,
-                    )
-                    for x in models
-                )
+                means = (ranking._cell(x) if x in ranking.mean_ranks else Cell("") for x in models)
                 rows.append([Cell(metric), Cell("mean rank"), *means])
         bold = (
-            "The best, or not distinguishable from it: on a data set by a model confidence set, and "
-            "in mean rank by Nemenyi's test."
+            "The best, or not distinguishable from it: on a data set by a model confidence set, "
+            "and in mean rank by Nemenyi's test."
         )
         notes = [
-            f"{metric}: Friedman's p = {x.pvalue:.3g}, critical difference {x.critical_difference:.2f}."
+            f"{metric}: Friedman's p = {x.pvalue:.3g}, "
+            f"critical difference {x.critical_difference:.2f}."
             for metric, x in self.rankings.items()
         ]
+        notes += [f"Set aside: {x}" for b in self.leaderboards.values() for x in b.skipped.values()]
         return Page(["metric", "data set", *map(str, models)], rows, notes, bold)
 
 
@@ -242,7 +243,8 @@ def benchmark(
 ) -> Benchmark:
     """A leaderboard on each of several data sets, and a ranking of the models over them all.
 
-    A data set on which some model has no value is left out of that metric's ranking, with a warning.
+    A ranking needs every model on every data set. It leaves out, with a warning, a model that has
+    no value on any data set, and then each data set on which some other model has none.
 
     Args:
         datasets: A dict from each data set's name to `(y_true, predictions)`, as `leaderboard`
@@ -270,49 +272,68 @@ def benchmark(
     for name, (_, predictions, _) in entries.items():
         if odd := set(predictions) ^ set(models):
             raise ValueError(
-                f"Every data set needs the same models, but {name!r} differs in {preview(list(odd))}."
+                f"Every data set needs the same models, but {name!r} differs in "
+                f"{preview(sorted(odd, key=str))}."
             )
     boards = {}
     for done, (name, (y_true, predictions, own)) in enumerate(entries.items()):
-        with prefixed(f"Data set {name!r}: "):
-            data = given_data(y_true, *map(own.get, ROW_ARRAYS[:3]), form, threshold, sample_ndim)  # type: ignore[call-arg]
-            options = own.get("clusters"), own.get("stratify", stratify), higher_is_better, on_error
-            share = partial(_share_of, report, done, len(entries))
-            boards[name] = rank(metrics, data, predictions, scheme, *options, share, coarse=True)
-    rankings = {}
-    for metric, higher in directions(
-        Study.of(named_metrics(metrics), Data(None, None), ()), higher_is_better
-    ).items():
-        rows = {
-            name: [board[x][metric].value if x in board.models else math.nan for x in models]
-            for name, board in boards.items()
-        }
-        whole = [row for row in rows.values() if np.isfinite(row).all()]
-        if higher is not None and len(whole) < len(rows):
-            lacking = [name for name, row in rows.items() if not np.isfinite(row).all()]
-            warn(
-                f"Some model has no {metric!r} on {preview(lacking)}, which its ranking leaves out."
-            )
-        if higher is not None and min(len(whole), len(models)) > 1:
-            table = dict(zip(models, np.array(whole).T, strict=True))
-            rankings[metric] = rank_models(
-                table, higher_is_better=higher, confidence_level=confidence_level
-            )
+        weight, where, groups, clusters, strata = map(
+            ({"stratify": stratify} | own).get, ROW_ARRAYS
+        )
+        data = given_data(y_true, weight, where, groups, form, threshold, sample_ndim)
+        options = clusters, strata, higher_is_better, on_error
+        share, subject = partial(_share_of, report, done, len(entries)), f"Data set {name!r}: "
+        with _naming(subject):
+            boards[name] = rank(metrics, data, predictions, scheme, *options, share, True, subject)
+    better = directions(Study.of(named_metrics(metrics), Data(None, None), ()), higher_is_better)
+    rankings = {
+        metric: rank_models(table, higher_is_better=higher, confidence_level=confidence_level)
+        for metric, higher in better.items()
+        if higher is not None and (table := _complete_table(boards, models, metric))
+    }
     return Benchmark(boards, rankings)
 
 
 ROW_ARRAYS = "sample_weight", "where", "groups", "clusters", "stratify"
 
 
-def _unpacked(
-    name: str, entry: PyTree
-) -> tuple[PyTree, Mapping[str, PyTree], Mapping[str, PyTree]]:
+@contextmanager
+def _naming(subject: str) -> Iterator[None]:
+    """Errors about a model begin with `subject` already, and now the others do."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        error.args = (subject + str(error).removeprefix(subject),)
+        raise
+
+
+def _complete_table(
+    boards: dict[str, Leaderboard], models: list[str], metric: str
+) -> dict[str, np.ndarray]:
+    """Each model's values on the data sets that all have one for, if that is enough to rank."""
+    columns = {
+        x: np.array([b[x][metric].value if x in b.models else math.nan for b in boards.values()])
+        for x in models
+    }
+    if absent := [x for x in models if not np.isfinite(columns[x]).any()]:
+        warn(
+            f"{preview(absent)} have no {metric!r} on any data set, so its ranking leaves them out."
+        )
+    columns = {x: column for x, column in columns.items() if x not in absent}
+    if len(columns) < 2:
+        return {}
+    whole = np.ravel(np.isfinite(list(columns.values())).all(0))
+    if lacking := [name for name, kept in zip(boards, whole, strict=True) if not kept]:
+        warn(f"Some model has no {metric!r} on {preview(lacking)}, which its ranking leaves out.")
+    return {x: column[whole] for x, column in columns.items()} if whole.sum() > 1 else {}
+
+
+def _unpacked(name: str, entry: PyTree) -> tuple[PyTree, Mapping[str, PyTree], dict[str, PyTree]]:
     if isinstance(entry, tuple | list) and len(entry) in (2, 3):
-        y_true, predictions, own = *entry[:2], entry[2] if len(entry) == 3 else {}
-        if isinstance(predictions := by_column(predictions), Mapping) and set(own) <= set(
-            ROW_ARRAYS
-        ):
-            return y_true, predictions, own
+        predictions, own = by_column(entry[1]), entry[2] if len(entry) == 3 else {}
+        known = isinstance(own, Mapping) and set(own) <= set(ROW_ARRAYS)
+        if isinstance(predictions, Mapping) and known:
+            return entry[0], predictions, dict(own)
     raise TypeError(
         f"Data set {name!r} must be (y_true, a dict of predictions), and may end with a dict of "
         f"some of {ROW_ARRAYS}."

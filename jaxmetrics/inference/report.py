@@ -1,6 +1,7 @@
 """Models × segments × metrics, as one tidy table."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,12 +18,13 @@ from jaxmetrics.core.options import require_concrete
 from jaxmetrics.core.outcome import Answer
 from jaxmetrics.core.runner import compiled
 from jaxmetrics.inference import foreign
-from jaxmetrics.inference.leaderboard import (
+from jaxmetrics.inference.models import (
     TIED,
     OnError,
     by_column,
     checked_models,
     directions,
+    holds_models,
     interval_of,
     named_metrics,
     one_number,
@@ -147,6 +149,12 @@ def _segments(
     columns = by_column(by)
     if by is None:
         return (), {(): np.flatnonzero(present)}
+    if isinstance(by, str):
+        raise TypeError(f"by takes the column itself, as in by=frame[{by!r}], and not its name.")
+    if isinstance(by, list | tuple) and by and all(hasattr(x, "to_frame") for x in by):
+        columns = {x.name: x for x in by}
+        if len(columns) < len(by) or not all(columns):
+            raise ValueError("Each column in by needs a name of its own. Pass a dict of them.")
     if not isinstance(columns, Mapping):
         name = getattr(by, "name", None)
         columns = {name if name not in (None, "", "model", *COLUMNS) else "group": by}
@@ -154,11 +162,8 @@ def _segments(
         raise ValueError(f"by has a column called {taken.pop()!r}, as the report has. Rename it.")
     named = {"y_true": y_true, **{f"by[{name!r}]": x for name, x in columns.items()}}
     warn_of_shuffled_indexes({k: x.index for k, x in named.items() if hasattr(x, "iloc")})
-    where, segments, codes = (
-        None if present.all() else present,
-        [()],
-        np.zeros(len(present), np.int64),
-    )
+    where, codes = None if present.all() else present, np.zeros(len(present), np.int64)
+    segments: list[Segment] = [()]
     for name, column in columns.items():
         array = HostArray(f"by[{name!r}]", column, where)
         if array.shape not in (present.shape, (*present.shape, 1)):
@@ -170,7 +175,7 @@ def _segments(
             found, codes = HostArray("by", codes * len(labels) + own.ravel(), where).distinct
         else:
             found, codes = list(range(len(labels))), own.ravel()
-        segments = [(*segments[x // len(labels)], labels[x % len(labels)]) for x in found]  # type: ignore[misc]
+        segments = [(*segments[x // len(labels)], labels[x % len(labels)]) for x in found]
         if len(segments) > MAX_SEGMENTS:
             raise ValueError(
                 f"by makes more than the limit of {MAX_SEGMENTS:,} segments. Use grouped."
@@ -210,7 +215,8 @@ def _reason(estimate: Estimate, prefix: str, groups: Sequence[object] | None) ->
     if any(np.any(x.fault) for x in estimate.diagnostics):
         announce(estimate.diagnostics, prefix, groups)
     found = [x for part in estimate.diagnostics for x in part.found(groups)]
-    return next((x.text for x in found if x.is_error or x.is_undefined), "")
+    text = next((x.text for x in found if x.is_error or x.is_undefined), "")
+    return re.sub(r"taken to be \S*\w", "undefined", text)  # A report shows no stand-in.
 
 
 @documented
@@ -231,6 +237,7 @@ def evaluate(
     where: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     sample_ndim: int = 1,
+    higher_is_better: bool | None = None,
     on_error: OnError = "raise",
     progress: Progress = False,
 ) -> Report:
@@ -241,10 +248,13 @@ def evaluate(
 
     Args:
         y_true: The truth, as the metrics take it.
-        predictions: One prediction, or a dict from each model's name to its prediction.
-        by: A label for each row, or a dict or data frame of several such columns. A null is a
-            segment of its own.
+        predictions: One prediction, a dict from each model's name to its prediction, or a data
+            frame with a column for each model. A frame is one prediction if the truth is a table
+            too, or if its columns are named by the classes or numbered from 0.
+        by: A label for each row, or a dict, list or data frame of several such columns. A null is
+            a segment of its own.
         key: A JAX random key or an integer seed. Without it there are no intervals.
+        higher_is_better: Which way the first metric is better, if it does not say so itself.
 
     Returns:
         A `Report`.
@@ -259,6 +269,8 @@ def evaluate(
     y_true, predictions, by, clusters, stratify, sample_weight, where, groups = map(fetched, arrays)
     data = given_data(y_true, sample_weight, where, groups, form, threshold, sample_ndim)
     scheme = None if key is None else Scheme.of(key, n_resamples, float(confidence_level))
+    if hasattr(predictions, "columns") and holds_models(predictions, HostArray("y_true", y_true)):
+        predictions = by_column(predictions)
     named = predictions if isinstance(predictions, Mapping) else {"model": predictions}
     if not named:
         raise ValueError("The dict of models is empty.")
@@ -304,7 +316,7 @@ def evaluate(
                 for segment in segments
                 for metric, estimate in found[segment][name].items()
             ]
-    cells = _with_best(entries, found, directions(study), scheme)
+    cells = _with_best(entries, found, directions(study, higher_is_better), scheme)
     if undefined := [x for x in cells if math.isnan(x.value)]:
         x = undefined[0]
         warn(

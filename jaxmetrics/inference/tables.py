@@ -38,12 +38,19 @@ class Page(NamedTuple):
 def figures(
     value: float, low: float = math.nan, high: float = math.nan, bold: bool = False
 ) -> Cell:
-    """Four significant digits, or more if the interval is too narrow to show in four."""
+    """Four significant digits, or more for a narrow interval. Its ends get as many decimals."""
     fineness = abs(value) / (high - low) if high > low else 0
     digits = min(max(4, 2 + math.ceil(math.log10(fineness))), 12) if 0 < fineness < math.inf else 4
 
+    size = abs(value) or max(abs(low), abs(high))
+    power = int(f"{size:.{digits - 1}e}".split("e")[1]) if 0 < size < math.inf else 0
+
     def number(x: float) -> str:
-        return f"{x:.0f}" if 10**digits <= abs(x) < 1e9 else f"{x:#.{digits}g}".rstrip(".")
+        if math.isnan(x):
+            return "NaN"
+        if -5 < power < 9 and abs(x) < 1e9:
+            return f"{x:.{max(digits - 1 - power, 0)}f}"
+        return f"{x:.{digits - 1}e}"
 
     interval = "" if math.isnan(low) else f" [{number(low)}, {number(high)}]"
     return Cell(number(value) + interval, bold, True)
@@ -105,7 +112,7 @@ class Tabular:
         return "\n\n".join(["\n".join(rows), *notes])
 
     def to_latex(self) -> str:
-        """The table as a LaTeX `tabular`, which needs no package, with the best and its ties in bold.
+        """The table as a plain LaTeX `tabular`, with the best and its ties in bold.
 
         Returns:
             The text, with its notes as comments under the table, for you to put in a caption.

@@ -68,8 +68,8 @@ def _naive_error(y_train: History, season: int, outputs: tuple[int, ...], term: 
     train = real(y_train).reshape(len(y_train), *(np.shape(y_train)[1:] or (1,)))  # type: ignore[arg-type]
     if train.shape[1:] != outputs or len(train) <= season:
         raise ValueError(
-            f"y_train has shape {np.shape(y_train)}, but it needs more than season={season} steps on "
-            f"axis 0, and then the shape of the outputs, {outputs}."
+            f"y_train has shape {np.shape(y_train)}, but it needs more than season={season} steps "
+            f"on axis 0, and then the shape of the outputs, {outputs}."
         )
     known = ~jnp.isnan(train)
     train, both = jnp.where(known, train, 0), known[season:] & known[:-season]
@@ -133,7 +133,7 @@ def root_mean_squared_scaled_error(
 
 
 def _crps_of_members(y_true: Array, members: Array) -> Array:
-    """The mean pinball loss of the sorted members at the levels (i − ½) / m, twice. None is negative."""
+    """Twice the mean pinball loss of the sorted members at (i − ½) / m, so no terms cancel."""
     size = members.shape[-1]
     errors = difference(members, y_true[..., None]).reshape(-1, size)
 

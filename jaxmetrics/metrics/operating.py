@@ -100,7 +100,7 @@ def _of_sweep(reading: Callable[[Sweep], Array], needs_negatives: bool) -> Plan[
 
 
 def _recall_at_cut(sweep: Sweep, of_tp: Number, of_fp: Number, cut: Number) -> Array:
-    """The recall where `of_tp * tp + of_fp * fp` reaches `cut`. A tie there counts in proportion."""
+    """The recall where `of_tp * tp + of_fp * fp` reaches `cut`. A tie there counts in part."""
 
     def share_taken(step: Step) -> Array:
         surplus = of_fp * step.fp - (cut - of_tp * step.tp)

@@ -7,13 +7,12 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 
 from jaxmetrics.inputs.names import one_line
-from jaxmetrics.inputs.types import Listed
 
 COLUMNS = 8192  # Finer than any screen or print.
 GUIDE: dict[str, Any] = {"color": "0.55", "linestyle": "--", "linewidth": 1, "zorder": 1}
 
 
-def axes(ax: Axes | None, **labels: Listed) -> Axes:
+def axes(ax: Axes | None, **labels: object) -> Axes:
     ax = pyplot.subplots(layout="constrained")[1] if ax is None else ax
     ax.set(**labels)
     return ax
@@ -24,11 +23,11 @@ def plain(name: object) -> str:
     return one_line(str(name)).replace("$", r"\$")
 
 
-def legend(ax: Axes, place: str) -> None:
+def legend(ax: Axes, place: str, **options: object) -> None:
     """A legend that also shows names with a leading underscore, which Matplotlib would hide."""
     unnamed = "_child", "_nolegend_"
     named = [x for x in (*ax.lines, *ax.collections) if not str(x.get_label()).startswith(unnamed)]
-    box = ax.legend(named, ["-"] * len(named), loc=place, fontsize="small")  # type: ignore[call-overload]
+    box = ax.legend(named, ["-"] * len(named), loc=place, fontsize="small", **options)  # type: ignore[call-overload]
     for text, artist in zip(box.get_texts(), named, strict=True):
         text.set_text(artist.get_label())
 

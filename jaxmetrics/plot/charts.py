@@ -17,6 +17,7 @@ from jaxmetrics.metrics.ensemble import BiasVariance
 from jaxmetrics.metrics.errors import root_mean_squared_error
 from jaxmetrics.plot.canvas import GUIDE, axes, legend, plain
 from jaxmetrics.statistics.arithmetic import along_rows
+from jaxmetrics.statistics.base import PyTree
 
 MOST_NUMBERS, MOST_TICKS, MOST_DOTS = 20, 40, 20_000
 
@@ -129,7 +130,9 @@ def bias_variance(
         settings = list(range(parts.shape[1])) if x is None else np.ravel(x).tolist()
     if parts.shape != (len(BiasVariance._fields), len(settings)):
         raise ValueError(f"There are {len(settings)} settings, for results of shape {parts.shape}.")
-    places = settings if all(isinstance(s, Real) for s in settings) else list(map(plain, settings))
+    places: PyTree = (
+        settings if all(isinstance(s, Real) for s in settings) else list(map(plain, settings))
+    )
     ax = axes(ax, ylabel="Loss")
     for name, values in zip(BiasVariance._fields, parts, strict=True):
         if name != "noise" or values.any():

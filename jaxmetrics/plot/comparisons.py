@@ -10,6 +10,7 @@ from jaxmetrics.inference.leaderboard import Leaderboard
 from jaxmetrics.inference.ranks import Benchmark, Ranking
 from jaxmetrics.inference.report import Report, label_text
 from jaxmetrics.plot.canvas import axes, fit_height, legend, plain
+from jaxmetrics.statistics.base import PyTree
 
 
 def _chosen(metric: str | None, metrics: Sequence[str]) -> str:
@@ -63,16 +64,14 @@ def report(report: Report, *, metric: str | None = None, ax: Axes | None = None)
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['a (n = 1)', 'b (n = 1)']
     """
-    metric, own_figure = (
-        _chosen(metric, list(dict.fromkeys(x.metric for x in report.entries))),
-        ax is None,
-    )
+    metric = _chosen(metric, list(dict.fromkeys(x.metric for x in report.entries)))
+    own_figure = ax is None
     ax = axes(
         ax, xlabel=_axis_label(metric, report.confidence_level), ylabel=plain(", ".join(report.by))
     )
     entries = [x for x in report.entries if x.metric == metric]
     models, sizes = list(dict.fromkeys(x.model for x in entries)), {x.segment: x.n for x in entries}
-    rows, defined = np.arange(len(sizes)), np.zeros(len(sizes), bool)
+    rows = np.arange(len(sizes))
     for i, model in enumerate(models):
         value, low, high = np.array(
             [(x.value, x.low, x.high) for x in entries if x.model == model]
@@ -80,17 +79,9 @@ def report(report: Report, *, metric: str | None = None, ax: Axes | None = None)
         place = rows + 0.7 * ((i + 0.5) / len(models) - 0.5)
         (dots,) = ax.plot(value, place, "o", markersize=4, label=plain(model))
         ax.hlines(place, low, high, dots.get_color())
-        defined |= ~np.isnan(value)
-    for row in rows[~defined]:
-        ax.text(
-            0.01,
-            row,
-            "undefined",
-            transform=ax.get_yaxis_transform(),
-            va="center",
-            color="0.4",
-            size="small",
-        )
+        for y in place[np.isnan(value)]:
+            look: PyTree = {"va": "center", "color": dots.get_color(), "size": "x-small"}
+            ax.text(0.01, y, "undefined", transform=ax.get_yaxis_transform(), **look)
     for row in rows[::2]:
         ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
     names = (
@@ -101,7 +92,7 @@ def report(report: Report, *, metric: str | None = None, ax: Axes | None = None)
     if own_figure:
         fit_height(ax, len(rows) * max(0.5 * len(models), 1))
     if len(models) > 1:
-        legend(ax, "best")
+        legend(ax, "lower left", bbox_to_anchor=(0, 1), ncols=min(len(models), 4), frameon=False)
     return ax
 
 
@@ -122,11 +113,8 @@ def critical_difference(
     if isinstance(ranking, Benchmark):
         ranking = ranking.rankings[_chosen(metric, list(ranking.rankings))]
     own_figure, ax = ax is None, axes(ax)
-    names, ranks, gap = (
-        list(ranking.mean_ranks),
-        np.array(list(ranking.mean_ranks.values())),
-        ranking.critical_difference,
-    )
+    names, gap = list(ranking.mean_ranks), ranking.critical_difference
+    ranks = np.array(list(ranking.mean_ranks.values()))
     count, half = len(names), (len(names) + 1) // 2
     reach = np.searchsorted(ranks, ranks + gap) - 1
     bars = [(i, j) for i, j in enumerate(reach) if j > i and (i == 0 or j > reach[i - 1])]
@@ -154,7 +142,7 @@ def critical_difference(
             clip_on=False,
         )
     bottom = start + half + 0.2
-    ax.plot([1, min(1 + gap, count)], [bottom] * 2, color="C0", marker="|", clip_on=False)
+    ax.plot([1, 1 + gap], [bottom] * 2, color="C0", marker="|", clip_on=False)
     ax.annotate(
         f"critical difference {gap:.2f}",
         (1, bottom),
@@ -164,13 +152,14 @@ def critical_difference(
         size="small",
     )
     ax.set(
-        xlim=(1, count),
+        xlim=(1, max(count, 1 + gap)),
         ylim=(bottom + 1, 0),
         xticks=range(1, count + 1, -(-count // 20)),
         yticks=[],
         xlabel="Mean rank (1 is best)",
     )
     ax.xaxis.set(ticks_position="top", label_position="top")
+    ax.spines["top"].set_bounds(1, count)
     ax.spines[["left", "right", "bottom"]].set_visible(False)
     if own_figure:
         ax.figure.set_size_inches(8, 1 + 0.27 * (bottom + 1))  # type: ignore[union-attr]

@@ -80,10 +80,13 @@ def _draw(
         found.append(metric(truth, score, **keywords.rows))
         x, y = kind.points(found[-1])
         text = f"{kind.figure} = {(area := kind.area(x, y)):.3f}"
-        style = {"drawstyle": kind.drawstyle, "label": text if name is None else f"{name} ({text})"}
+        style: PyTree = {
+            "drawstyle": kind.drawstyle,
+            "label": text if name is None else f"{name} ({text})",
+        }
         (line,) = ax.plot(*((x, y) if np.isnan(area) else thinned(x, y)), **style | keywords.style)
         if band:
-            scheme = {"key": 0, "n_resamples": 500} | keywords.resampling | keywords.rows
+            scheme: PyTree = {"key": 0, "n_resamples": 500} | keywords.resampling | keywords.rows
             interval: PyTree = bootstrap(derived(kind.on_grid, metric), truth, score, **scheme)
             ax.fill_between(
                 GRID, interval.low, interval.high, color=line.get_color(), alpha=0.2, linewidth=0

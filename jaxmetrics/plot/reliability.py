@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from jaxmetrics import summary
 from jaxmetrics.core.docstrings import documented
@@ -59,27 +60,32 @@ def calibration(
         if "strategy" not in keywords.options and weight.max() > 0.9 * weight.sum():
             options: PyTree = {"n_bins": 10, "strategy": "quantile"} | keywords.options
             observed, predicted, weight = map(np.asarray, bins(**options))
-        look = {"marker": "o", "markersize": 4, "label": name or "Model"} | keywords.style
+        look: PyTree = {"marker": "o", "markersize": 4, "label": name or "Model"} | keywords.style
         (line,) = ax.plot(predicted, observed, **look)
         size = weight * _rows_per_weight(keywords.rows)
         ax.vlines(
             predicted, *_wilson(observed, size), color=line.get_color(), linewidth=1, alpha=0.6
         )
-        for x, y, count in (
-            zip(predicted, observed, weight, strict=True) if len(series) <= MOST_COUNTED else ()
-        ):
-            text = f"{count:,.0f}" if count >= 10 or count % 1 == 0 else f"{count:.2g}"
-            ax.annotate(
-                text,
-                (x, y),
-                (4, -9),
-                textcoords="offset points",
-                size="x-small",
-                color=line.get_color(),
-            )
+        _show_counts(ax, line, weight, singly=len(series) <= MOST_COUNTED)
     _fit(ax)
     legend(ax, "upper left")
     return ax
+
+
+def _show_counts(ax: Axes, line: Line2D, counts: np.ndarray, singly: bool) -> None:
+    """Beside each point, unless they are all much the same or there are too many curves."""
+
+    def text(count: float) -> str:
+        return f"{count:,.0f}" if count >= 10 or count % 1 == 0 else f"{count:.2g}"
+
+    look: PyTree = {"textcoords": "offset points", "size": "x-small", "color": line.get_color()}
+    if singly and (len(counts) < 3 or np.ptp(counts) > 0.1 * counts.max()):
+        for (x, y), count in zip(np.asarray(line.get_xydata()), counts, strict=True):
+            ax.annotate(text(count), (x, y), (4, -9 if y else 3), **look)
+        return
+    span = " to ".join(dict.fromkeys([text(counts.min()), text(counts.max())]))
+    place = -5, 5 + 10 * sum(x.get_text().endswith("a bin") for x in ax.texts)
+    ax.annotate(f"{span} rows a bin", (1, 0), place, xycoords="axes fraction", ha="right", **look)
 
 
 def _rows_per_weight(rows: Mapping[str, PyTree]) -> float:
@@ -106,7 +112,7 @@ def _fit(ax: Axes) -> None:
     crowded = np.median(x) < top / 10
     if crowded:
         for scale in ax.set_xscale, ax.set_yscale:
-            scale("symlog", linthresh=10 ** np.floor(np.log10(max(least, 1e-6))), linscale=0.5)
-    limits = (-0.1 * least, 1.5 * top) if crowded else (-0.02 * top, 1.02 * top)
+            scale("symlog", linthresh=10 ** np.round(np.log10(max(least, 1e-6))), linscale=0.5)
+    limits = (-0.1 * least, 2 * top) if crowded else (-0.02 * top, 1.02 * top)
     ax.set(xlim=limits, ylim=limits)
     guide(ax, [0, 1], [0, 1], "Calibrated")

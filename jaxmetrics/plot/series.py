@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.lines import Line2D
 
 from jaxmetrics.core.metric import resolve
-from jaxmetrics.inference.leaderboard import by_column
+from jaxmetrics.inference.models import by_column, holds_models
 from jaxmetrics.inputs.classes import column_classes
 from jaxmetrics.inputs.convert import fetched, host_mask
 from jaxmetrics.inputs.host import HostArray, preview
-from jaxmetrics.inputs.names import in_order_of, places_of, warn_of_shuffled_indexes
+from jaxmetrics.inputs.names import in_order_of, warn_of_shuffled_indexes
 from jaxmetrics.inputs.types import MetricFunction
 from jaxmetrics.plot.canvas import plain
 from jaxmetrics.statistics.base import PyTree
@@ -39,8 +41,11 @@ class Keywords(NamedTuple):
             ("sample_weight", "where", "sample_ndim"),
             RESAMPLING,
         )
-        parts = [{k: fetched(x) for k, x in given.items() if k in kind} for kind in kinds]
-        return cls(*parts, {k: x for k, x in given.items() if not any(k in part for part in parts)})  # type: ignore[call-arg]
+        options, rows, resampling = (
+            {k: fetched(x) for k, x in given.items() if k in kind} for kind in kinds
+        )
+        style = {k: x for k, x in given.items() if not any(k in kind for kind in kinds)}
+        return cls(options, rows, resampling, normalize_kwargs(style, Line2D))
 
 
 def series_of(
@@ -71,20 +76,17 @@ def _columns(
     )
     if truth.shape == table.shape:
         truths, table = truth.numbers(), in_order_of(truth.parts.columns, table)
-        names = truth.parts.columns or names or range(width)
+        names = truth.parts.columns or names or tuple(range(width))
         return [(x, truths[..., i], table.numbers()[..., i]) for i, x in enumerate(names)]
-    for_classes = (
-        names is None or places_of(truth.classes, names) is not None or names == tuple(range(width))
-    )
-    if len(truth.classes) <= 2 and not for_classes:
+    if len(truth.classes) <= 2 and holds_models(score, truth):
         return [(name, y_true, column) for name, column in by_column(score).items()]
     if width == 2:
         return [(None, y_true, score)]
     classes = column_classes(truth, table, width, None)
     if len(classes) != width or "pos_label" in keywords.options:
         raise ValueError(
-            f"The scores have {width} columns, for the classes {preview(classes)}. Pass one for each "
-            "class and no pos_label, or for several models a dict."
+            f"The scores have {width} columns, for the classes {preview(classes)}. Pass one for "
+            "each class and no pos_label, or for several models a dict."
         )
     scores, codes = (
         in_order_of(classes, table).numbers(),

@@ -27,7 +27,7 @@ def _tie_numbers(order: Order) -> Array:
 
 
 def _resorted(source: Array, key: Array) -> tuple[Array, Array]:
-    """Where each row stands in `source` once that is sorted by `key`, and the keys in that order."""
+    """Where each row stands in `source` once that is sorted by `key`, and the sorted keys."""
     keys, places = sort_by_key(key[source].astype(jnp.uint32), lax.iota(jnp.int32, len(source)))
     return places, keys
 
