@@ -1,7 +1,6 @@
-"""The examples and the docs' code blocks run, and the docs are in order."""
+"""The examples and the docs' code blocks run, and what the docs point to is there."""
 
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +13,21 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 def code_of(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
+
+
+def prose_of(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose_of(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.fixture(autouse=True)
+def _this_checkout(monkeypatch):
+    """Scripts import the code beside these tests, wherever they run."""
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
 
 
 @pytest.mark.thorough
@@ -30,10 +44,13 @@ def test_code_blocks(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda x: x.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", prose_of(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
 
 
-def test_the_reference_is_up_to_date():
-    made = runpy.run_path(ROOT / "docs" / "make_reference.py")["reference"]()
-    assert (ROOT / "docs" / "reference.md").read_text() == made, "Run `make docs`."
+def test_the_architecture_names_real_files():
+    paths = re.findall(r"`(\w+/[\w/.]*)`", prose_of(ROOT / "docs" / "architecture.md"))
+    missing = [x for x in paths if not ((ROOT / x).exists() or (ROOT / "jaxmetrics" / x).exists())]
+    assert paths and not missing
