@@ -19,8 +19,17 @@ def reference():
     lines = []
     for module in map(import_module, MODULES):
         lines += [f"## {module.__name__}", module.__doc__.partition("\n")[0]]
-        lines += [f"::: {module.__name__}.{x}" for x in sorted(module.__all__, key=str.lower)]
+        lines += [entry(module, name) for name in sorted(module.__all__, key=str.lower)]
     return "\n\n".join(lines)
+
+
+def entry(module, name):
+    directive = f"::: {module.__name__}.{name}"
+    fields = getattr(getattr(module, name), "_fields", None)
+    if fields is None:
+        return directive
+    # As members, a named tuple's fields would each read "Alias for field number 0".
+    return f"{directive}\n    options: {{members: false}}\n\nA named tuple: `({', '.join(fields)})`."
 
 
 def examples():
