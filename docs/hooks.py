@@ -1,7 +1,7 @@
 """MkDocs hooks, which add to the site what the repository already holds elsewhere.
 
 The home page is the README, the examples' page shows the scripts, and the reference gets each name
-in the public modules' `__all__`. Pages link as the repository needs, and the links are adapted here.
+in the public modules' `__all__`. Links are written for the repository, and adapted here.
 """
 
 import ast
@@ -29,7 +29,9 @@ def entry(module, name):
     if fields is None:
         return directive
     # As members, a named tuple's fields would each read "Alias for field number 0".
-    return f"{directive}\n    options: {{members: false}}\n\nA named tuple: `({', '.join(fields)})`."
+    return (
+        f"{directive}\n    options: {{members: false}}\n\nA named tuple: `({', '.join(fields)})`."
+    )
 
 
 def examples():
