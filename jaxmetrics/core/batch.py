@@ -70,8 +70,8 @@ class Batch(NamedTuple):
             fault = jnp.maximum(fault, self.common_fault)
         negatives = jnp.full(2, INT_MIN, jnp.int32)
         for labels, is_negative in self.clean.negatives:
-            among = rows.ungrouped().only(is_negative)
-            negatives = jnp.maximum(negatives, jnp.stack([among.max(labels), among.max(~labels)]))
+            low, high = rows.only(is_negative).extremes(labels)
+            negatives = jnp.maximum(negatives, jnp.stack([high, ~low]))
         return Tally(count, rows.mass(), fault, jnp.ones_like(count), negatives)
 
 

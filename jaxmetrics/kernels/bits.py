@@ -1,16 +1,18 @@
 """Scans over flags, 32 to a word: vector code on any platform, with a short scan over the words."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxmetrics.kernels.blocks import scan_by_blocks
 from jaxmetrics.kernels.dispatch import by_platform
-from jaxmetrics.kernels.sums import settled
+from jaxmetrics.kernels.sums import reduce_together, settled
 from jaxmetrics.kernels.varying import varying_like
 
-WORD = 32
+Arrays = Sequence[Array]
+WORD, BLOCK = 32, 256
 _ONE = np.uint32(1)
 
 
@@ -18,17 +20,21 @@ def count_through(flags: tuple[Array, ...], last: Array | None = None) -> tuple[
     """How many of each array's flags are set up to each row, or up to the next that is `last`."""
     n = flags[0].shape[0]
     if last is None:
-        reach = (_ONE << _places(n) << _ONE) - _ONE
+        words, reach = _pack(flags), (_ONE << _places(n) << _ONE) - _ONE
         return tuple(
-            _unpack(_before(x)[:, None] + _ones(x[:, None] & reach), n) for x in _pack(flags)
+            _unpack(before[:, None] + _ones(word[:, None] & reach), n)
+            for word, before in zip(words, _before(words), strict=True)
         )
-    ends, *words = _pack((last, *flags))
+    ends, *rest = _pack((last, *flags))
+    pairs = list(zip(rest, _before(rest), strict=True))
+    beyonds = _from_later_word(
+        [before + _ones(word & _through_lowest(ends)) for word, before in pairs],
+        ends,
+        [before[-1] + _ones(word[-1]) for word, before in pairs],
+    )
     ahead = ends[:, None] & ~np.uint32(0) << _places(n)
     counts = []
-    for word in words:
-        before = _before(word)
-        at_first_end = before + _ones(word & _through_lowest(ends))
-        beyond = _from_later_word(at_first_end, ends, before[-1] + _ones(word[-1]))
+    for (word, before), beyond in zip(pairs, beyonds, strict=True):
         within = before[:, None] + _ones(word[:, None] & _through_lowest(ahead))
         counts.append(_unpack(jnp.where(ahead == 0, beyond[:, None], within), n))
     return tuple(counts)
@@ -39,7 +45,7 @@ def next_set(flags: Array) -> Array:
     n = flags.shape[0]
     (word,) = _pack((flags,))
     before = lax.iota(jnp.int32, len(word)) * WORD - 1
-    beyond = _from_later_word(before + _ones(_through_lowest(word)), word, jnp.int32(n - 1))
+    (beyond,) = _from_later_word([before + _ones(_through_lowest(word))], word, [jnp.int32(n - 1)])
     ahead = word[:, None] & ~np.uint32(0) << _places(n)
     within = before[:, None] + _ones(_through_lowest(ahead))
     return _unpack(jnp.where(ahead == 0, beyond[:, None], within), n)
@@ -56,8 +62,7 @@ def _pack(flags: tuple[Array, ...]) -> tuple[Array, ...]:
         lax.pad(x, np.False_, spare).reshape(places.shape).astype(jnp.uint32) << places
         for x in flags
     )
-    zeros = (np.uint32(0),) * len(bits)
-    return tuple(lax.reduce(bits, zeros, lambda a, b: tuple(map(lax.bitwise_or, a, b)), (1,)))
+    return reduce_together(lax.bitwise_or, np.uint32(0), 1, bits)
 
 
 def _unpack(x: Array, n: int) -> Array:
@@ -73,26 +78,29 @@ def _through_lowest(word: Array) -> Array:
     return word ^ (word - _ONE)
 
 
-def _before(word: Array) -> Array:
-    return _exclusive(lax.add, lax.cumsum, _ones(word), jnp.zeros((), jnp.int32), reverse=False)
+def _before(words: Arrays) -> Arrays:
+    return _exclusive(lax.add, [_ones(x) for x in words], reverse=False)
 
 
-def _from_later_word(rising: Array, ends: Array, final: Array) -> Array:
-    """For each word, `rising` at the next one that has a flag, or else `final`."""
-    return _exclusive(lax.min, lax.cummin, jnp.where(ends == 0, final, rising), final, reverse=True)
+def _from_later_word(rising: Arrays, ends: Array, finals: Arrays) -> Arrays:
+    """For each word, each of `rising` at the next one that has a flag, or else its final value."""
+    short = [jnp.where(ends == 0, 0, final - x) for x, final in zip(rising, finals, strict=True)]
+    return list(map(lax.sub, finals, _exclusive(lax.max, short, reverse=True)))
 
 
-def _exclusive(combine: Any, cumulate: Any, x: Array, start: Array, reverse: bool) -> Array:
-    """For each entry, `start` combined with all before it. A CPU compiles a loop much faster."""
+def _exclusive(combine: Callable[[Array, Array], Array], xs: Arrays, reverse: bool) -> Arrays:
+    """For each entry, zero combined with all before it, in one scan for all the arrays."""
 
-    def in_a_loop(x: Array, start: Array) -> Array:
-        return lax.scan(
-            lambda a, b: (combine(a, b), a), varying_like(start, x), x, reverse=reverse
-        )[1]
+    def each(a: Arrays, b: Arrays) -> tuple[Array, ...]:
+        return tuple(map(combine, a, b))
 
-    def in_parallel(x: Array, start: Array) -> Array:
-        return cumulate(
-            jnp.append(x[1:], start) if reverse else jnp.append(start, x[:-1]), reverse=reverse
-        )
+    def in_a_loop(*xs: Array) -> Arrays:  # Which a CPU compiles much faster.
+        zeros = varying_like((jnp.zeros((), jnp.int32),) * len(xs), xs)
+        return lax.scan(lambda a, b: (each(a, b), a), zeros, xs, reverse=reverse)[1]
 
-    return by_platform(x, start, cpu=in_a_loop, accelerator=in_parallel)
+    def in_parallel(*xs: Array) -> Arrays:
+        way = slice(None, None, -1 if reverse else 1)
+        shifted = tuple(jnp.pad(x[way][:-1], (1, 0))[None] for x in xs)
+        return tuple(x[0, way] for x in scan_by_blocks(each, shifted, BLOCK))
+
+    return by_platform(*xs, cpu=in_a_loop, accelerator=in_parallel)

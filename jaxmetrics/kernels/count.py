@@ -9,13 +9,16 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.kernels.dispatch import by_platform
-from jaxmetrics.kernels.sums import is_whole, least, max_rows, sum_each, sum_rows
+from jaxmetrics.kernels.sums import Arrays, is_whole, least, max_rows, sum_each, sum_rows
 
 # Up to this many segments, comparing every row with each of them beats a scatter.
 _FEW_ON_CPU, _FEW_ON_ACCELERATOR = 4, 32
 _COMPARE_FROM = 2**14
 _CHUNK, _CHUNK_FROM = 2**13, 2**21
 _SPREAD_CELLS = 2**16
+# An accelerator compares this many rows × classes in less time than it takes to launch a scatter.
+_COMPARED_CELLS = 2**20
+Counts = tuple[Array, Array, Array]
 
 
 def bincount(index: Array, size: int) -> Array:
@@ -58,7 +61,7 @@ _float_max = jax.custom_jvp(_max, nondiff_argnums=(2,))
 
 
 @_float_max.defjvp
-def _max_jvp(size: int, primals: Any, tangents: Any) -> Any:
+def _max_jvp(size: int, primals: Arrays, tangents: Arrays) -> Arrays:
     values, index = primals
     top = _float_max(values, index, size)
     is_top = values == top.at[index].get(mode="clip")
@@ -66,14 +69,27 @@ def _max_jvp(size: int, primals: Any, tangents: Any) -> Any:
     return top, _spread_sum(jnp.where(is_top, tangents[0], 0), index, size) / ties
 
 
-def class_counts(
-    y_true: Array, y_pred: Array, weight: Array | None, size: int
-) -> tuple[Array, Array, Array]:
+def class_counts(y_true: Array, y_pred: Array, weight: Array | None, size: int) -> Counts:
     """Each class's true positives, false positives and false negatives.
 
     A dropped row has `size` for both labels. Nothing is found by subtraction, which would cancel.
     """
+    by_cells = partial(_counts_by_cells, size=size)
+    if weight is not None or not is_whole(y_true, y_pred) or len(y_true) * size > _COMPARED_CELLS:
+        return by_cells(y_true, y_pred, weight)
 
+    def by_comparing(y_true: Array, y_pred: Array, weight: Array | None) -> Counts:
+        hit, classes = y_true == y_pred, lax.iota(jnp.int32, size)[:, None]
+        sides = (hit, y_true), (~hit, y_pred), (~hit, y_true)
+        tp, fp, fn = (
+            (jnp.where(x, y, size)[None] == classes).sum(1, dtype=jnp.int32) for x, y in sides
+        )
+        return tp, fp, fn
+
+    return by_platform(y_true, y_pred, weight, cpu=by_cells, accelerator=by_comparing)
+
+
+def _counts_by_cells(y_true: Array, y_pred: Array, weight: Array | None, size: int) -> Counts:
     def total(index: Array, cells: int) -> Array:
         return bincount(index, cells) if weight is None else segment_sum(weight, index, cells)
 
@@ -108,7 +124,7 @@ _float_sum = jax.custom_jvp(_sum, nondiff_argnums=(2,))
 
 
 @_float_sum.defjvp
-def _sum_jvp(size: int, primals: Any, tangents: Any) -> Any:
+def _sum_jvp(size: int, primals: Arrays, tangents: Arrays) -> Arrays:
     values, index = primals
     return _float_sum(values, index, size), _spread_sum(tangents[0], index, size)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 
 T = TypeVar("T")
@@ -13,6 +14,22 @@ T = TypeVar("T")
 as_accelerator = jax.make_user_context(False)
 # Set while tracing code that can only ever run on a CPU, so that no other branch is traced.
 cpu_only = jax.make_user_context(False)
+
+
+def together(tree: T) -> T:
+    """The same values. An accelerator reads the scalars from one buffer, and so in one kernel."""
+    leaves, structure = jax.tree.flatten(tree)
+    chosen = [i for i, x in enumerate(leaves) if jax.typeof(x).shape == () and x.dtype == "f4"]
+    if len(chosen) < 2:
+        return tree
+    scalars = by_platform(
+        [leaves[i] for i in chosen],
+        cpu=list,
+        accelerator=lambda xs: list(lax.optimization_barrier(jnp.stack(xs))),
+    )
+    for i, x in zip(chosen, scalars, strict=True):
+        leaves[i] = x
+    return jax.tree.unflatten(structure, leaves)
 
 
 def by_platform(*args: object, cpu: Callable[..., T], accelerator: Callable[..., T]) -> T:

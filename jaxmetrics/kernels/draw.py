@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import isqrt
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -13,6 +14,7 @@ from jaxmetrics.kernels.cross import multiply_high
 from jaxmetrics.kernels.dispatch import by_platform
 from jaxmetrics.kernels.loops import IN_BOUNDS
 from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.kernels.sums import is_whole
 from jaxmetrics.kernels.varying import varying_like
 
 T = TypeVar("T")
@@ -23,6 +25,7 @@ PER_WORD = 4
 ORIGINAL = np.uint32(2**32 - 1)  # The number of the resample that draws each unit once.
 PRODUCT_BLOCK = 1024
 ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+GOLDEN_RATIO = np.uint32(0x9E3779B9)  # Its fractional part, in 32 bits.
 KEY_PARITY = 0x1BD11BDA
 
 
@@ -112,6 +115,18 @@ def draw_counts(key: Array, start: Array, size: Array) -> Array:
     n = size.shape[0]
     drawn = jnp.where(size > 0, _drawn(key, start, size), n)
     return jnp.zeros(n, jnp.int32).at[drawn].add(1, mode="drop")
+
+
+def scattered_sample(x: Array) -> Array | None:
+    """4√n rows in no regular pattern, if that is far fewer than all.
+
+    With so many, an outlier among them moves their mean by at most a quarter of the standard
+    deviation of all rows.
+    """
+    if not is_whole(x) or len(x) < 2**16:
+        return None
+    turns = lax.iota(jnp.uint32, 4 * isqrt(len(x))) * GOLDEN_RATIO
+    return x.at[multiply_high(turns, jnp.uint32(len(x))).astype(jnp.int32)].get(**IN_BOUNDS)
 
 
 def _drawn(key: Array, start: Array, size: Array) -> Array:

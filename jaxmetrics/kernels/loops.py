@@ -48,6 +48,11 @@ def looped_on_cpu(*args: Any, loop: Callable[..., T], parallel: Callable[..., T]
     return by_platform(*args, cpu=loop, accelerator=parallel)
 
 
+def seldom(*args: object, checked: Callable[..., T], unchecked: Callable[..., T]) -> T:
+    """Work that is seldom needed. A CPU checks first, but an accelerator would wait for the host."""
+    return by_platform(*args, cpu=checked, accelerator=unchecked)
+
+
 def row_by_row(fn: Callable[..., T]) -> Callable[..., T]:
     """Under `vmap`, take one row after the other, so that each stays in the cache."""
     wrapped = custom_vmap(fn)

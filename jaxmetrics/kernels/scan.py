@@ -1,8 +1,6 @@
 """Running sums, and the other passes in which a row depends on its neighbours."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.kernels.bits import count_through, next_set
+from jaxmetrics.kernels.blocks import Combine, scan_by_blocks
 from jaxmetrics.kernels.dispatch import by_platform
 from jaxmetrics.kernels.loops import (
     IN_BOUNDS,
@@ -21,10 +20,10 @@ from jaxmetrics.kernels.loops import (
     write,
 )
 from jaxmetrics.kernels.pair import sum_and_error
-from jaxmetrics.kernels.sums import is_whole
+from jaxmetrics.kernels.sums import Arrays, is_whole
 from jaxmetrics.kernels.varying import varying_like
 
-Arrays = tuple[Array, ...]
+BLOCK = 32
 UNROLL_FROM = 2**12  # A shorter loop would not earn back its longer compilation.
 
 
@@ -86,9 +85,14 @@ _float_sums = jax.custom_jvp(_sums)
 
 
 @_float_sums.defjvp
-def _sums_jvp(primals: Any, tangents: Any) -> tuple[Arrays, Arrays]:
-    xs, restart = primals
-    slopes = (lax.cumsum(x) if restart is None else _scan(lax.add, x, restart) for x in tangents[0])
+def _sums_jvp(
+    primals: tuple[Arrays, Array | None], tangents: tuple[Arrays, Array | None]
+) -> tuple[Arrays, Arrays]:
+    (xs, restart), slopes = primals, jnp.stack(tangents[0])
+    if restart is None:
+        slopes = lax.cumsum(slopes, axis=1)
+    else:  # Unlike a reduction by a function of our own, this can be transposed.
+        (slopes,) = _by_doubling(lambda a, b: (a[0] + b[0],), (slopes,), restart)
     return _float_sums(xs, restart), tuple(slopes)
 
 
@@ -121,51 +125,55 @@ def _sums_in_a_loop(xs: Arrays, restart: Array | None) -> Arrays:
 
 
 def _sums_in_parallel(xs: Arrays, restart: Array | None) -> Arrays:
+    xs = lax.optimization_barrier(xs)  # XLA would take minutes to fold the sums of a constant.
+
     def of_integers(x: Array) -> Array:
         total = lax.cumsum(x)
         return total if restart is None else total - lax.cummax(jnp.where(restart, total - x, 0))
 
-    def of_floats(x: Array) -> Array:
-        high, low = _scan(_add_pairs, (x, jnp.zeros_like(x)), restart)
-        # Neighbours are summed in different orders. The maximum keeps a sum from falling by a
-        # rounding, and from moving at a zero.
-        total = jnp.where(x == 0, 0, jnp.where(jnp.isfinite(high), high + low, high))
-        return lax.cummax(total) if restart is None else _scan(lax.max, total, restart)
-
-    return tuple(of_floats(x) if _is_float(x) else of_integers(x.astype(jnp.int32)) for x in xs)
+    if not _is_float(xs[0]):
+        return tuple(of_integers(x.astype(jnp.int32)) for x in xs)
+    x = jnp.stack(xs)
+    high, low = _scan(_add_pairs, (x, jnp.zeros_like(x)), restart)
+    # Neighbours are summed in different orders. The maximum keeps a sum from falling by a
+    # rounding, and from moving at a zero.
+    total = jnp.where(x == 0, 0, jnp.where(jnp.isfinite(high), high + low, high))
+    return tuple(_scan(lambda a, b: (lax.max(a[0], b[0]),), (total,), restart)[0])
 
 
 def _add_pairs(a: Arrays, b: Arrays) -> Arrays:
-    """Terms of one sign cannot cancel, so the low parts need no care. Each level traces this."""
+    """Terms of one sign cannot cancel, so the low parts need no care."""
     total, error = sum_and_error(a[0], b[0])
     return total, lax.add(error, lax.add(a[1], b[1]))
 
 
-def _scan(combine: Callable[[Any, Any], Any], terms: Any, restart: Array | None) -> Any:
-    """A parallel scan that starts again at each `restart`."""
-    n = jax.tree.leaves(terms)[0].shape[0]
+def _scan(combine: Combine, terms: Arrays, restart: Array | None) -> Arrays:
+    """A parallel scan along axis 1 that starts again at each `restart`.
 
-    def join(a: Any, b: Any) -> Any:
-        if b[1] is None:
-            return combine(a[0], b[0]), None
-        joined = jax.tree.map(partial(lax.select, b[1]), b[0], combine(a[0], b[0]))
-        return joined, lax.bitwise_or(a[1], b[1])
+    `combine` is commutative, and zeros are its identity.
+    """
+    doubling = partial(_by_doubling, combine)
+    if jax.export.is_symbolic_dim(terms[0].shape[1]):
+        return doubling(terms, restart)
 
-    def by_doubling(terms: Any, restart: Array | None) -> Any:
-        rows = lax.iota(jnp.int32, n)
+    def blocks(terms: Arrays, restart: Array | None) -> Arrays:
+        return scan_by_blocks(
+            combine, terms, BLOCK, None if restart is None else running_sum(restart)
+        )
 
-        def double(level: Array, carry: Any) -> Any:
-            source = jnp.maximum(rows - (jnp.int32(1) << level.astype(jnp.int32)), 0)
-            return join(jax.tree.map(lambda x: x[source], carry), carry)
+    return by_platform(terms, restart, cpu=doubling, accelerator=blocks)
 
-        levels = 30 if jax.export.is_symbolic_dim(n) else (n - 1).bit_length()
-        start = terms, rows == 0 if restart is None else restart | (rows == 0)
-        return lax.fori_loop(0, levels, double, varying_like(start, ()))[0]
 
-    def by_tree(terms: Any, restart: Array | None) -> Any:
-        return lax.associative_scan(join, (terms, restart))[0]
+def _by_doubling(combine: Combine, terms: Arrays, restart: Array | None) -> Arrays:
+    n = terms[0].shape[1]
+    rows = lax.iota(jnp.int32, n)
 
-    if jax.export.is_symbolic_dim(n):
-        return by_doubling(terms, restart)
-    # The tree does less work, but its unrolled levels take a CPU ten seconds to compile.
-    return by_platform(terms, restart, cpu=by_doubling, accelerator=by_tree)
+    def double(level: Array, carry: tuple[Arrays, Array]) -> tuple[Arrays, Array]:
+        (own, done), reach = carry, jnp.int32(1) << level.astype(jnp.int32)
+        source = jnp.maximum(rows - reach, 0)
+        joined = combine(tuple(x[:, source] for x in own), own)
+        return tuple(map(partial(jnp.where, done[None]), own, joined)), done | done[source]
+
+    levels = 30 if jax.export.is_symbolic_dim(n) else (n - 1).bit_length()
+    start = terms, rows == 0 if restart is None else restart | (rows == 0)
+    return lax.fori_loop(0, levels, double, varying_like(start, ()))[0]

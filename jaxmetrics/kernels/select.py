@@ -3,21 +3,27 @@
 Each pass counts the keys up to a pivot, in one vectorised reduction. The next pivot comes from the
 secant through the last two counts, so smooth data take about eight passes. Whenever that fails to
 halve the miss, the range of keys is halved instead, which bounds the passes on any data.
+
+On an accelerator a loop of unknown length waits for the host in every round, so there the passes are
+fixed, and each tries many pivots.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxmetrics.kernels.dispatch import by_platform
 from jaxmetrics.kernels.keys import extremes, from_order_key, order_key
 from jaxmetrics.kernels.loops import in_any_lane
 from jaxmetrics.kernels.sums import is_whole
 from jaxmetrics.kernels.varying import varying_like
 
 SAMPLE = 1024
+DIGIT = 4  # Bits.
+Guess = tuple[Array, Array, Array]
 
 
 def order_statistics(
@@ -57,7 +63,7 @@ def _gap(a: Array, b: Array) -> Array:
     return jnp.where(a >= b, (a - b).astype(jnp.float32), -(b - a).astype(jnp.float32))
 
 
-def _search(key: Array, rank: Array, guess: Any = None) -> tuple[Array, Array]:
+def _search(key: Array, rank: Array, guess: Guess | None = None) -> tuple[Array, Array]:
     """The keys at `rank` and after it. `guess` is a first pivot, and a known point beside it."""
 
     def narrow(search: _Search) -> _Search:
@@ -88,7 +94,7 @@ def _search(key: Array, rank: Array, guess: Any = None) -> tuple[Array, Array]:
     return found.greatest, found.following
 
 
-def _guess(key: Array, rank: Array) -> Any:
+def _guess(key: Array, rank: Array) -> Guess:
     """From an even sample: the key at this rank's share, and one a twentieth of the rows away."""
     n = key.shape[0]
     sample = key[:: n // SAMPLE]
@@ -99,18 +105,38 @@ def _guess(key: Array, rank: Array) -> Any:
     return pivot, other, away * int(spacing)
 
 
+def _by_digits(key: Array, rank: Array) -> tuple[Array, Array]:
+    """The keys at `rank` and after it, in a fixed number of passes that each settle one digit."""
+    bits, digits = 8 * key.dtype.itemsize, np.arange(1, 2**DIGIT, dtype=key.dtype)
+
+    def settle(known: Array, shift: Array) -> tuple[Array, None]:
+        below = (key[None] < (known | digits << shift)[:, None]).sum(1, dtype=jnp.int32)
+        return known | (below <= rank).sum(dtype=key.dtype) << shift, None
+
+    nothing = varying_like(jnp.zeros((), key.dtype), (key, rank))
+    found = lax.scan(settle, nothing, np.arange(0, bits, DIGIT, dtype=key.dtype), reverse=True)[0]
+    count, _, above = _split(key, found)
+    return found, jnp.where(count > rank + 1, found, above)
+
+
 @jax.custom_jvp
 def _select(values: Array, low: Array, high: Array, present: Array | None) -> tuple[Array, Array]:
     key = order_key(values)
     key = key if present is None else jnp.where(present, key, ~np.zeros((), key.dtype))
-    guess = _guess(key, low) if is_whole(key) and key.shape[0] >= 64 * SAMPLE else None
-    first, following = _search(key, low, guess)
+
+    def by_secant(key: Array, rank: Array) -> tuple[Array, Array]:
+        guess = _guess(key, rank) if is_whole(key) and key.shape[0] >= 64 * SAMPLE else None
+        return _search(key, rank, guess)
+
+    first, following = by_platform(key, low, cpu=by_secant, accelerator=_by_digits)
     second = jnp.where(high > low, following, first)
     return from_order_key(first, values.dtype), from_order_key(second, values.dtype)
 
 
 @_select.defjvp
-def _select_jvp(primals: Any, tangents: Any) -> Any:
+def _select_jvp(
+    primals: tuple[Array, ...], tangents: tuple[Array, ...]
+) -> tuple[tuple[Array, ...], ...]:
     values, _, _, present = primals
     found = _select(*primals)
 

@@ -60,8 +60,10 @@ def _by_platform_sort(
     key: Array, payload: Array, present: Array | None, descending: bool
 ) -> tuple[Array, Array]:
     key = _absent_last(key, present, descending)
-    key, payload = lax.sort((~key if descending else key, payload), num_keys=1)
-    return ~key if descending else key, payload
+    # A GPU's radix sort takes a payload of 16 bits or more. Any other gets a bitonic sort.
+    carried = payload.astype(jnp.uint16) if payload.dtype.itemsize == 1 else payload
+    key, carried = lax.sort((~key if descending else key, carried), num_keys=1)
+    return ~key if descending else key, carried.astype(payload.dtype)
 
 
 def _by_pairs(

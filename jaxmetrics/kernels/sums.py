@@ -6,14 +6,17 @@ CPU a first pass, which XLA compiles itself and fuses, folds every eight rows in
 """
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from jaxmetrics.kernels.dispatch import by_platform
+
+Arrays = tuple[Array, ...]
 
 # LLVM vectorises across the lanes only if it can unroll the depth. With a long formula it gives up
 # at a depth of 12, and the pass is then seven times slower.
@@ -29,7 +32,7 @@ def sum_rows(x: Array) -> Array:
     return sum_each((x,))[0]
 
 
-def sum_each(xs: tuple[Array, ...]) -> tuple[Array, ...]:
+def sum_each(xs: Arrays) -> Arrays:
     """`sum_rows` of each array, in one pass if they have one shape and type."""
     if len({jax.typeof(x).update(weak_type=False) for x in xs}) != 1:
         return tuple(sum_rows(x) for x in xs)
@@ -47,21 +50,31 @@ def sum_columns(x: Array) -> Array:
     return jax.vmap(lambda row: _float_sums((row,))[0])(x)
 
 
-def sum_each_row(*xs: Array) -> tuple[Array, ...]:
+def sum_each_row(*xs: Array) -> Arrays:
     """Each matrix's sums over axis 1, fused with what makes it. Booleans are counted in int32."""
     terms = tuple(x.astype(jnp.int32) if x.dtype == bool else x for x in xs)
     if _is_float(terms[0]):
         return tuple(sum_columns(x) for x in terms)
+    if len(terms) > 1:
+        return reduce_together(lax.add, np.int32(0), 1, terms)
     # XLA's CPU backend fuses a reduction with several results, but not one with one.
-    both = terms if len(terms) > 1 else terms * 2
-    zeros = (np.int32(0),) * len(both)
-    sums = lax.reduce(both, zeros, lambda a, b: tuple(map(lax.add, a, b)), (1,))
-    return tuple(sums) if len(terms) > 1 else (lax.max(*sums),)
+    return by_platform(
+        *terms,
+        cpu=lambda x: (lax.max(*sum_each_row(x, x)),),
+        accelerator=lambda x: (lax.reduce_sum(x, (1,)),),
+    )
 
 
 def max_rows(x: Array) -> Array:
     """The maximum over axis 0, or NaN if there is one. Tied maxima share the gradient."""
     return _float_max(x) if _is_float(x) else _max(x)
+
+
+def max_each(xs: Arrays) -> Arrays:
+    """`max_rows` of integer arrays of one shape and type, in one pass."""
+    if not is_whole(*xs):
+        return tuple(map(_max, xs))
+    return reduce_together(lax.max, least(xs[0].dtype), 0, xs)
 
 
 def is_whole(*arrays: Array) -> bool:
@@ -88,7 +101,17 @@ def settled(x: Array) -> Array:
     return by_platform(x, cpu=lambda x: x.at[nowhere].set(0, mode="drop"), accelerator=lambda x: x)
 
 
-def least(dtype: Any) -> np.ndarray:
+def reduce_together(
+    combine: Callable[[Array, Array], Array],
+    identity: np.generic | np.ndarray,
+    axis: int,
+    xs: Arrays,
+) -> Arrays:
+    """One reduction with a result for each array: one pass on a CPU, and one launch on a GPU."""
+    return lax.reduce(xs, (identity,) * len(xs), lambda a, b: tuple(map(combine, a, b)), (axis,))
+
+
+def least(dtype: DTypeLike) -> np.ndarray:
     """The maximum of no values."""
     is_float = jnp.issubdtype(dtype, jnp.floating)
     return np.array(-np.inf if is_float else jnp.iinfo(dtype).min, dtype)
@@ -130,27 +153,20 @@ def _blocks(x: Array, identity: np.ndarray) -> Array:
     return x.reshape(-1, _DEPTH, _LANES, *rest)
 
 
-def _fold(
-    xs: tuple[Array, ...], combine: Callable[[Array, Array], Array], identity: np.ndarray
-) -> tuple[Array, ...]:
+def _fold(xs: Arrays, combine: Callable[[Array, Array], Array], identity: np.ndarray) -> Arrays:
     """Arrays with an eighth of the rows, which reduce to the same results."""
-    folded = lax.reduce(
-        tuple(_blocks(x, identity) for x in xs),
-        (identity,) * len(xs),
-        lambda a, b: tuple(map(combine, a, b)),
-        (1,),
-    )
+    folded = reduce_together(combine, identity, 1, tuple(_blocks(x, identity) for x in xs))
     return tuple(x.reshape(-1, *x.shape[2:]) for x in folded)
 
 
-def _plain_sums(xs: tuple[Array, ...]) -> tuple[Array, ...]:
+def _plain_sums(xs: Arrays) -> Arrays:
     return tuple(lax.reduce_sum(x, (0,)) for x in xs)
 
 
-def _folded_sums(xs: tuple[Array, ...]) -> tuple[Array, ...]:
+def _folded_sums(xs: Arrays) -> Arrays:
     zero = np.zeros((), xs[0].dtype)
 
-    def on_cpu(xs: tuple[Array, ...]) -> tuple[Array, ...]:
+    def on_cpu(xs: Arrays) -> Arrays:
         folded = _fold(xs, fused_add, zero)
         if not _is_float(xs[0]):
             return _plain_sums(folded)
@@ -160,14 +176,14 @@ def _folded_sums(xs: tuple[Array, ...]) -> tuple[Array, ...]:
         with jax.enable_x64(True):
             return tuple(lax.reduce_sum(x.astype(np.float64), (0,)).astype(x.dtype) for x in blocks)
 
-    return by_platform(xs, cpu=on_cpu, accelerator=_plain_sums)
+    return by_platform(xs, cpu=on_cpu, accelerator=partial(reduce_together, lax.add, zero, 0))
 
 
 _float_sums = jax.custom_jvp(_folded_sums)
 
 
 @_float_sums.defjvp
-def _sums_jvp(primals: Any, tangents: Any) -> Any:
+def _sums_jvp(primals: tuple[Arrays], tangents: tuple[Arrays]) -> tuple[Arrays, Arrays]:
     return _float_sums(*primals), _plain_sums(*tangents)
 
 
@@ -193,7 +209,7 @@ _float_max = jax.custom_jvp(_max)
 
 
 @_float_max.defjvp
-def _max_jvp(primals: Any, tangents: Any) -> Any:
+def _max_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     (x,), (tangent,) = primals, tangents
     top = _float_max(x)
     is_top = x == top[None]

@@ -78,6 +78,8 @@ def unit_scale(total: Array) -> Array:
 
 def others(x: Array) -> Array:
     """For each entry of the last axis, the sum of the rest, accurate beside a dominant entry."""
+    if not is_float(x):
+        return x.sum(-1, keepdims=True, dtype=x.dtype) - x
     place = lax.broadcasted_iota(jnp.int32, x.shape, x.ndim - 1)
     largest = place == jnp.argmax(x, axis=-1, keepdims=True).astype(jnp.int32)
     rest = jnp.where(largest, 0, x).sum(-1, keepdims=True, dtype=x.dtype)

@@ -7,6 +7,7 @@ values seen, not on their order or on how they were split.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.count import segment_sum
 from jaxmetrics.kernels.keys import from_order_key, order_key
-from jaxmetrics.kernels.loops import in_any_lane
+from jaxmetrics.kernels.loops import in_any_lane, seldom
 from jaxmetrics.kernels.pair import Pair, two_sum
 from jaxmetrics.kernels.scan import running_sum
 from jaxmetrics.kernels.varying import varying_like
@@ -32,6 +33,8 @@ from jaxmetrics.statistics.rows import MAX_CELLS, Rows
 
 # A sparse update adds this many rows at a time in plain floats, within 3e-6 at the very worst.
 CHUNK = 256
+# An accelerator rewrites this many bins in about the time that it takes to ask the host whether to.
+REBINNED_CELLS = 2**20
 NO_KEY = np.uint32(2**32 - 1)
 
 
@@ -148,12 +151,33 @@ class Binned(Stored):
             keep = jax.tree.map(lambda new, old: jax.vmap(jnp.where)(due, new, old), doubled, bins)
             return keep, shift + due.astype(jnp.uint32)
 
-        # A loop that seldom runs, not a `cond`: XLA would copy the bins into the other branch.
-        state = varying_like(state, wanted)
-        state, _ = lax.while_loop(
-            lambda carry: in_any_lane((carry[1] < wanted).any()), double, (state, shift)
-        )
+        def when_due(state: Bins, shift: Array) -> Bins:
+            # A loop that seldom runs, not a `cond`: XLA would copy the bins into the other branch.
+            return lax.while_loop(
+                lambda carry: in_any_lane((carry[1] < wanted).any()), double, (state, shift)
+            )[0]
+
+        def always(state: Bins, shift: Array) -> Bins:
+            return jax.vmap(self._rebin)(state, shift, wanted)
+
+        state, is_small = varying_like(state, wanted), state.least.size <= REBINNED_CELLS
+        state = seldom(state, shift, checked=when_due, unchecked=always if is_small else when_due)
         return state._replace(first=first, last=last)
+
+    def _rebin(self, lane: Bins, shift: Array, wanted: Array) -> Bins:
+        """One lane with bins of any greater width, in one step."""
+        size, first = np.uint32(self.bins), lane.first >> shift
+        old = first + (jnp.arange(self.bins, dtype=jnp.uint32) + size - first % size) % size
+        target = ((old >> wanted - shift) % size).astype(jnp.int32)
+        weights = tuple(
+            two_sum(*segment_sum(jnp.stack(pair, axis=1), target, self.bins).T)
+            for pair in lane.weights
+        )
+        least, greatest = (
+            jnp.zeros_like(x).at[target].max(x) for x in (~lane.least, lane.greatest)
+        )
+        joined = lane._replace(weights=weights, least=~least, greatest=greatest)
+        return jax.tree.map(partial(jnp.where, shift < wanted), joined, lane)
 
     def _double(self, lane: Bins, shift: Array) -> Bins:
         """One lane with bins of twice the width."""

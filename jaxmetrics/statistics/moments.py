@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxmetrics.kernels.draw import scattered_sample
 from jaxmetrics.kernels.pair import Pair, two_sum
 from jaxmetrics.statistics.arithmetic import along_rows, difference, is_wide, ratio, real
 from jaxmetrics.statistics.base import Statistic
@@ -31,9 +32,12 @@ class Centred(NamedTuple):
 def _anchor(x: Array, rows: Rows, weight: Array) -> Array:
     """Nearly the mean of `x`, and exactly it if `x` is constant.
 
-    The sum is taken about a row of the greatest weight, which cannot lie far from the mean.
+    The sum is taken about a row of the greatest weight, which cannot lie far from the mean. Of
+    many equal rows a sample will do, which saves a pass.
     """
     x = lax.stop_gradient(x)
+    if rows.is_plain and (sample := scattered_sample(x)) is not None:
+        return x[0] + (sample - x[:1]).mean(0)
     if rows.weight is not None:
         heaviest = rows.only(
             along_rows(rows.weight, top := rows.spread(rows.max(rows.weight))) == top

@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxmetrics.kernels.count import bincount, segment_max, segment_sum
-from jaxmetrics.kernels.sums import least, max_rows, sum_each
+from jaxmetrics.kernels.sums import least, max_each, max_rows, sum_each
 from jaxmetrics.statistics.arithmetic import along_rows, is_float, ratio
 
 MAX_CELLS = 2**30
@@ -37,6 +37,10 @@ class Rows:
         """The axes along which cells differ in weight or presence."""
         return max((x.shape[1:] for x in (self.weight, self.present) if x is not None), default=())
 
+    @property
+    def is_plain(self) -> bool:
+        return self.weight is None and self.present is None and self.groups is None
+
     def total(self, x: Array) -> Array:
         """The weighted sum. Booleans are counted in integers, unless the weights are floats."""
         return self.totals(x)[0]
@@ -54,7 +58,7 @@ class Rows:
 
     def mass(self) -> Array:
         """The total weight."""
-        if self.weight is None and self.present is None and self.groups is None:
+        if self.is_plain:
             return jnp.asarray(self.size, jnp.int32)
         return self.total(jnp.ones((self.size, *self.columns), bool))
 
@@ -64,6 +68,11 @@ class Rows:
         if self.groups is None or self.num_groups is None:
             return max_rows(x)
         return segment_max(x, self.groups, self.num_groups)
+
+    def extremes(self, x: Array) -> tuple[Array, Array]:
+        """The least and the greatest of some integers in the rows present, whatever their group."""
+        low, high = max_each(tuple(self.hide(y, least(x.dtype)) for y in (~x, x)))
+        return ~low, high
 
     def histogram(self, index: Array, size: int, x: Array | None = None) -> Array:
         """The weight, or the weighted sum of `x`, in each bin. An index of `size` is in none."""

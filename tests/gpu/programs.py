@@ -1,0 +1,121 @@
+"""The programs whose GPU code is held to a budget: every metric, and an update of each statistic."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+
+import jaxmetrics as jm
+from jaxmetrics.inputs.lists import Lists
+from tests.matrix import CASES, TYPICAL
+
+N, BATCH = 10**6, 256
+
+
+def floats(*shape):
+    return jax.ShapeDtypeStruct(shape, jnp.float32)
+
+
+def integers(*shape):
+    return jax.ShapeDtypeStruct(shape, jnp.int32)
+
+
+def flags(*shape):
+    return jax.ShapeDtypeStruct(shape, bool)
+
+
+def with_keywords(fn, *names):
+    """`fn`, with its last arguments passed under these names."""
+    return lambda *x: fn(*x[: -len(names)], **dict(zip(names, x[-len(names) :], strict=True)))
+
+
+def update(state, *names):
+    step = lambda state, *x, **rows: state.update(*x, **rows)  # noqa: E731
+    return with_keywords(step, *names) if names else step, state
+
+
+def shapes_for(case, rows):
+    made = [jnp.asarray(x) for x in case.data()]
+    if isinstance(case.definition.inputs, Lists) and made[0].ndim == 2 and rows == N:
+        return [jax.ShapeDtypeStruct((1000, 1000), x.dtype) for x in made]
+    return [jax.ShapeDtypeStruct((rows, *x.shape[1:]), x.dtype) for x in made]
+
+
+def headlines():
+    """Those of docs/performance.md, each as a function and its arguments."""
+    y, x, lists = integers(N), floats(N), floats(64, 20_000)
+    four = {
+        "loss": jm.cross_entropy,
+        "accuracy": jm.accuracy_score,
+        "top 5": partial(jm.top_k_accuracy_score, k=5),
+        "f1": partial(jm.f1_score, average="macro"),
+    }
+    return {
+        "MSE": (jm.mean_squared_error, x, x),
+        "R²": (jm.r2_score, x, x),
+        "Median absolute error": (jm.median_absolute_error, x, x),
+        "Macro F1, 100 classes": (partial(jm.f1_score, average="macro", num_classes=100), y, y),
+        "ROC AUC": (jm.roc_auc_score, y, x),
+        "Weighted ROC AUC": (with_keywords(jm.roc_auc_score, "sample_weight"), y, x, x),
+        "Average precision": (jm.average_precision_score, y, x),
+        "ROC curve": (jm.roc_curve, y, x),
+        "NDCG@10, 64 × 20,000": (partial(jm.ndcg_score, k=10), lists, lists),
+        "An update of four metrics, 256 × 100 logits": (
+            *update(jm.stream(four, num_classes=100), "logits"),
+            integers(BATCH),
+            floats(BATCH, 100),
+        ),
+        "An update of a binned AUC, 256 rows": (
+            *update(jm.stream(jm.roc_auc_score, bins=65536)),
+            integers(BATCH),
+            floats(BATCH),
+        ),
+    }
+
+
+def transformed():
+    y, x, batch = integers(N), floats(N), (integers(4096), floats(4096))
+    by_query = jm.grouped(partial(jm.ndcg_score, k=10), num_groups=10**4, average="macro")
+    smooth_f1 = jm.smooth(partial(jm.f1_score, average="macro"))
+    worst = jm.derived(jnp.min, partial(jm.recall_score, average=None, num_classes=10))
+    summaries = jm.stream({"mean": jm.summary.mean, "std": jm.summary.std, "max": jm.summary.max})
+    return {
+        "long table": (with_keywords(by_query, "groups"), x, x, y),
+        "grouped AUC": (
+            with_keywords(jm.grouped(jm.roc_auc_score, num_groups=50), "groups"),
+            y,
+            x,
+            y,
+        ),
+        "masked cells": (with_keywords(jm.r2_score, "where"), *[floats(N, 3)] * 2, flags(N, 3)),
+        "derived": (worst, y, y),
+        "gradient of smooth F1": (
+            jax.grad(with_keywords(smooth_f1, "logits"), 1),
+            integers(4096),
+            floats(4096, 100),
+        ),
+        "gradient of smooth AUC": (jax.grad(jm.smooth(jm.roc_auc_score), 1), *batch),
+        "bootstrap of AUC": (
+            partial(jm.bootstrap, jm.roc_auc_score, key=0),
+            integers(10**5),
+            floats(10**5),
+        ),
+        "update of summaries": (
+            lambda state, x: state.update(x).decay(0.9),
+            jm.stream(jm.summary.mean),
+            floats(),
+        ),
+        "update of three summaries": (*update(summaries), floats(BATCH)),
+    }
+
+
+def all_programs():
+    programs = headlines() | transformed()
+    for case in CASES:
+        programs[str(case)] = (case, *shapes_for(case, N))
+        if str(case) in TYPICAL.split():
+            programs[f"update of {case}"] = (
+                *update(case.stream(capacity=N)),
+                *shapes_for(case, BATCH),
+            )
+    return programs
