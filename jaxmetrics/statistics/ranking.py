@@ -161,6 +161,14 @@ class SmoothSweep(Sweep):
     own: Array = field(kw_only=True)  # Each row's weight, if it is positive.
     shifts: tuple[Array, ...] = field(kw_only=True)  # What the sigmoids add to `tps` and `fps`.
     ties: tuple[Array, ...] = field(kw_only=True)  # The positives and negatives at each score.
+    temperature: Array = field(kw_only=True)
+
+    def leniently(self, share: Array, excess: Array, most: Array | float = 1.0) -> Array:
+        """The `share` that counts, plus a part of the rest, which fades from `most` past a cut.
+
+        `excess` is the rate by which the cut is missed. A hard cut would leave no gradient there.
+        """
+        return share + (1 - share) * most * jnp.exp(-jnp.maximum(excess, 0) / self.temperature)
 
     def points(self) -> tuple[Array, Array]:
         scale = self.segments.spread(self.scale)
@@ -234,7 +242,8 @@ class Ranking(Ordered):
             return Sweep(*exact)
         ties = tuple(order.at_first(x - previous(x, order.restart)) for x in (tps, fps))
         shifts = order.softening(positive, ~positive)
-        return SmoothSweep(*exact, own=rows.weigh(positive), shifts=shifts, ties=ties)
+        own, heat = rows.weigh(positive), order.smooth[1]
+        return SmoothSweep(*exact, own=own, shifts=shifts, ties=ties, temperature=heat)
 
     def resample_at_once(
         self, terms: Terms, slot: Array, draws: Draws, readings: Sequence[Reading | None]
