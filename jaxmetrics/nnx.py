@@ -2,6 +2,7 @@
 
 import difflib as _difflib
 from collections.abc import Mapping
+from functools import partial as _partial
 
 from jaxmetrics.core.docstrings import documented as _documented
 from jaxmetrics.inputs.types import ArrayLike, Metrics, Number, Results
@@ -37,6 +38,19 @@ _NEAR_MISSES = {
     "mask": "mask",
     "where": "where",
 }
+
+
+def _meant_by(name: str) -> str | None:
+    found = _difflib.get_close_matches(name, _NEAR_MISSES, 1, cutoff=0.85)
+    return _NEAR_MISSES[found[0]] if found else None
+
+
+def _warn_if_given(batch: Mapping[str, PyTree], name: str, own: str, remedy: str) -> None:
+    if batch[name] is not None:
+        _warn(
+            f"jaxmetrics.nnx.Metric ignores {name}=. If it is meant, {remedy}. If it is for "
+            f"another metric, say so with keywords={{{own!r}: None}}."
+        )
 
 
 class Metric(_nnx.Metric):
@@ -103,9 +117,9 @@ class Metric(_nnx.Metric):
 
         Args:
             **batch: `labels`; one of `logits`, `y_pred` and `y_proba`; and if they are there `mask`
-                or `where`, `sample_weight` and `groups`. Metrics of one array read `values`. A
-                stream of streams reads its members' names: each a dict of such keywords, a tuple
-                of the truth and the prediction, or one array.
+                or `where`, `sample_weight`, `groups`, `sample_ndim` and `axis_name`. Metrics of one
+                array read `values`. A stream of streams reads its members' names: each a dict of
+                such keywords, a tuple of the truth and the prediction, or one array.
 
         >>> metric = jm.nnx.Metric({"norm": jm.stream(jm.summary.max)})
         >>> metric.update(norm=3.0)
@@ -118,42 +132,56 @@ class Metric(_nnx.Metric):
         self, state: Stream, args: tuple[PyTree, ...], batch: Mapping[str, PyTree]
     ) -> Stream:
         if isinstance(state, _NestedStream):
-            members = dict(state._members)
-            if members.keys().isdisjoint(batch):
-                raise TypeError(f"update() needs a keyword for one of the streams {list(members)}.")
-            for name in members.keys() & batch.keys():
-                x = batch[name]
-                own = (
-                    ((), x) if isinstance(x, Mapping) else (x if isinstance(x, tuple) else (x,), {})
-                )
-                members[name] = self._updated(members[name], *own)
-            return _NestedStream(members)
-        layout = state._layout
-        unread = {"labels" if layout.takes_one_array else "values"} | (
-            set() if any(layout.groupings) else {"groups"}
-        )
-        if (
-            layout.takes_one_array
-            and batch.get(dict(self._names).get("values") or "values") is not None
-        ):
-            unread |= {"logits", "y_pred", "y_proba"}
-        sources = {own: dict(self._names).get(own, own) for own in _KEYWORDS if own not in unread}
-        given = {
-            _KEYWORDS[own]: batch[name]
-            for own, name in sources.items()
-            if name and batch.get(name) is not None
-        }
+            return self._each_updated(state, args, batch)
+        sources, given = self._sources(state, batch), {}
+        for own, name in sources.items():
+            if name and batch.get(name) is not None:
+                if _KEYWORDS[own] in given:
+                    raise TypeError(f"update() got {_KEYWORDS[own]}= twice, once as {name}=.")
+                given[_KEYWORDS[own]] = batch[name]
         for name in batch.keys() - sources.values():
-            for like in _difflib.get_close_matches(name, _NEAR_MISSES, 1, cutoff=0.85):
-                own = _NEAR_MISSES[like]
-                if sources[own] == own and _KEYWORDS[own] not in given and batch[name] is not None:
-                    _warn(
-                        f"jaxmetrics.nnx.Metric ignores {name}=. If it is meant, pass it as {own}=. "
-                        f"If it is for another metric, say so with keywords={{{own!r}: None}}."
-                    )
-        if "y_true" not in given and not layout.takes_one_array and "y_true" in batch:
-            given["y_true"] = batch["y_true"]
-        return state.update(*args, **given, sample_ndim=batch.get("sample_ndim", self._sample_ndim))
+            own = _meant_by(name)
+            if own and sources[own] == own and _KEYWORDS[own] not in given:
+                _warn_if_given(batch, name, own, f"pass it as {own}=")
+        if "labels" in sources and "y_true" in batch:
+            given.setdefault("y_true", batch["y_true"])
+        return state.update(
+            *args,
+            **given,
+            sample_ndim=batch.get("sample_ndim", self._sample_ndim),
+            axis_name=batch.get("axis_name"),
+        )
+
+    def _sources(self, state: Stream, batch: Mapping[str, PyTree]) -> dict[str, str | None]:
+        """The keywords that this stream reads, each with the name under which it is passed."""
+        layout, names = state._layout, dict(self._names)
+        unread = {"labels" if layout.takes_one_array else "values"}
+        if not any(layout.groupings):
+            unread.add("groups")
+        if layout.takes_one_array and batch.get(names.get("values") or "values") is not None:
+            unread |= {"logits", "y_pred", "y_proba"}
+        return {own: names.get(own, own) for own in _KEYWORDS if own not in unread}
+
+    def _each_updated(
+        self, state: _NestedStream, args: tuple[PyTree, ...], batch: Mapping[str, PyTree]
+    ) -> Stream:
+        members = list(state._members)
+        if args or batch.keys().isdisjoint(members):
+            raise TypeError(f"update() needs a keyword for one of the streams {members}.")
+        for name in batch.keys() - members:
+            if (own := _meant_by(name)) and own not in dict(self._names):
+                _warn_if_given(batch, name, own, "put it in the dict of a member's keywords")
+        shared = {"axis_name": batch.get("axis_name")}
+        whole: Stream = state
+        for name in filter(batch.__contains__, members):
+            x = batch[name]
+            if isinstance(x, Mapping):
+                change = _partial(self._updated, args=(), batch={**shared, **x})
+            else:
+                arrays = x if isinstance(x, tuple) else (x,)
+                change = _partial(self._updated, args=arrays, batch=shared)
+            whole = whole.at[name].apply(change)
+        return whole
 
     @_documented
     def decay(self, factor: Number) -> None:

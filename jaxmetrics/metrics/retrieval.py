@@ -172,9 +172,10 @@ def ndcg_score(
     empty: Empty = "zero",
     **rows: Unpack[RowOptions],
 ) -> Plan[Scalar]:
-    """The mean over the lists of Σ gain / log(1 + rank), over that of the list's best order.
+    """The normalised discounted cumulative gain: each list's DCG over that of its best order.
 
-    Gains must not be negative.
+    DCG is Σ gain / log(1 + rank), and the result is the mean over the lists. Gains must not be
+    negative.
 
     >>> jm.ndcg_score([[0, 0, 1]], [[0.9, 0.5, 0.1]])
     0.5

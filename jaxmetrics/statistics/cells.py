@@ -46,7 +46,7 @@ class Cells(NamedTuple):
         return middle - half, middle + half
 
     def soft_above(self, score: Array, among: Array | None = None) -> Array:
-        """How many of `among` score higher by sigmoids, in which a tie, or the cell itself, is half."""
+        """How many of `among` score higher, by sigmoids. A tie, or the cell itself, counts half."""
         assert self.temperature is not None
         require_smooth_size(score.shape[1])
         counted = self.keep(jnp.ones(score.shape, bool) if among is None else among)

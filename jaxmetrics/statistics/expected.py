@@ -1,4 +1,4 @@
-"""Statistics of labels, for a prediction that is a probability of each class: their expectations."""
+"""The expected statistics of labels, for a prediction that is a probability of each class."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class Chances(NamedTuple):
 
 
 def expected(statistic: Statistic) -> Statistic:
-    """The same statistic for `Chances`. Tables of probabilities need none: their terms take them."""
+    """The same statistic for `Chances`. The terms of multilabel tables take probabilities too."""
     if isinstance(statistic, Confusion):
         return _ExpectedConfusion(statistic.term, statistic.size)
     if isinstance(statistic, ClassCounts):
@@ -49,7 +49,7 @@ def _expectation(y_true: Array, guess: Chances | Array, *more: object) -> Array:
 
 
 class _Spread(NamedTuple):
-    """Places as the term numbers them, where `size` is none. Each row is spread over the classes."""
+    """Each row spread over the classes. Places are as the term numbers them, and `size` is none."""
 
     truth: Array
     shares: Array  # (rows, classes), with zero where the term leaves the pair out.
@@ -74,12 +74,12 @@ def _placed(by_class: Array, columns: Array, size: int) -> Array:
 class _ExpectedCounts(ClassCounts):
     """A class is seen if it is true or likeliest, so averages cover what the plain metric's do."""
 
-    def terms(self, y_true: Array, y_pred: Chances | Array, rows: Rows) -> Terms:  # type: ignore[override]
+    def terms(self, y_true: Array, y_pred: Chances | Array, rows: Rows) -> Terms:
         if not isinstance(y_pred, Chances):
             return super().terms(y_true, y_pred, rows)
         return Terms(_spread(self.term, self.size, y_true, y_pred), rows)
 
-    def summarise(self, terms: _Spread | tuple[Array, Array], rows: Rows) -> Counts:  # type: ignore[override]
+    def summarise(self, terms: _Spread | tuple[Array, Array], rows: Rows) -> Counts:
         if not isinstance(terms, _Spread):
             return super().summarise(terms, rows)
         hit = terms.truth[:, None] == terms.columns

@@ -111,10 +111,10 @@ class Table(Ranked):
     def _hit_ranks(self) -> tuple[Array, Array]:
         return self.cells.outranking(self.score, self.is_hit)
 
-    above = property(lambda self: self._ranks[0])  # type: ignore[assignment]
-    through = property(lambda self: self._ranks[1])  # type: ignore[assignment]
-    hits_above = property(lambda self: self._hit_ranks[0])  # type: ignore[assignment]
-    hits_through = property(lambda self: self._hit_ranks[1])  # type: ignore[assignment]
+    above = property(lambda self: self._ranks[0])
+    through = property(lambda self: self._ranks[1])
+    hits_above = property(lambda self: self._hit_ranks[0])
+    hits_through = property(lambda self: self._hit_ranks[1])
 
     def ideal(self, discount: Discount) -> Array:
         discounts = real(discount(1.0 + np.arange(self.depth)))
@@ -142,7 +142,7 @@ class Table(Ranked):
 
 
 class Top(Table):
-    """Only the `k` best items of each row. The last tie stands in for all its items, shown or not."""
+    """Only the `k` best items of each row. Those of the last tie stand in for all its items."""
 
     def __init__(self, gain: Array, score: Array, cells: Cells, k: int, break_ties: bool) -> None:
         super().__init__(gain, score, cells, k, break_ties)
@@ -210,9 +210,8 @@ class SmoothTable(Smooth, Table):
         super().__init__(gain, score, cells, k, break_ties)
         assert cells.temperature is not None
         self.temperature = cells.temperature
-        self.rank = jnp.maximum(
-            cells.soft_above(score) + 0.5, 0.75
-        )  # An absent cell's may be less.
+        # Only an absent cell can have a rank below 1.
+        self.rank = jnp.maximum(cells.soft_above(score) + 0.5, 0.75)
         self.hit_rank = cells.soft_above(score, self.is_hit) + 0.5
         self.place = cells.keep(outranking(score, cells.mask, break_ties=True)[0] + 1) - 1
         self.is_first_hit = self.is_hit & (order_key(score) == self._best_hit)
@@ -223,7 +222,9 @@ def ranked_table(
 ) -> Table:
     if cells.temperature is not None:
         return SmoothTable(gain, score, cells, k, break_ties)
-    if k is not None and 2 * k <= score.shape[1]:
+    # No integer is below all others, so an absent cell could win a tie for one of the top places.
+    may_displace = break_ties and cells.mask is not None and not is_float(score)
+    if k is not None and 2 * k <= score.shape[1] and not may_displace:
         return Top(gain, score, cells, k, break_ties)
     return Table(gain, score, cells, k, break_ties)
 

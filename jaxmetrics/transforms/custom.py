@@ -1,6 +1,6 @@
 """A user's own metric, from the formula for one row."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,7 +9,7 @@ from typing import Unpack
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.extend.core import Jaxpr, Literal, jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, Var, jaxprs_in_params
 
 from jaxmetrics.core.define import Transformed, pickled_name
 from jaxmetrics.core.docstrings import documented
@@ -42,32 +42,40 @@ class _UserMean(CellMean):
         return Terms(jnp.zeros(rows.size, float), rows)  # The formula may not take made-up shapes.
 
     def terms(self, y_true: Array, y_pred: PyTree, rows: Rows) -> Terms:
-        if (
-            rows.present is not None
-            and rows.size != 1
-            and _reduces_rows(jax.make_jaxpr(self.term)(y_true, y_pred).jaxpr, rows.size)
-        ):
+        sees_others = (rows.present is not None or rows.groups is not None) and rows.size != 1
+        if sees_others and _mixes_rows(jax.make_jaxpr(self.term)(y_true, y_pred).jaxpr, rows.size):
             raise ValueError(
-                "The formula of this mean_metric sums or averages over the rows, so it would see "
-                "those that where= masks. Give each row a value from that row alone, and combine "
-                "such means with derived."
+                "The formula of this mean_metric sums, averages or sorts over the rows, so it "
+                "would see those that where= masks, or those of other groups. Give each row a "
+                "value from that row alone, and combine such means with derived."
             )
         return super().terms(y_true, y_pred, rows)
 
 
-def _reduces_rows(jaxpr: Jaxpr, size: int) -> bool:
-    """Whether something that depends on the arguments is reduced along a first axis of the rows."""
+def _mixes_rows(jaxpr: Jaxpr, size: int) -> bool:
+    """Whether a step works along the rows of something that depends on the arguments."""
     tainted = set(jaxpr.invars)
     for step in jaxpr.eqns:
-        used = [x for x in step.invars if not isinstance(x, Literal) and x in tainted]
+        used = {i: x for i, x in enumerate(step.invars) if isinstance(x, Var) and x in tainted}
         if not used:
             continue
         tainted.update(step.outvars)
-        if 0 in step.params.get("axes", ()) and used[0].aval.shape[:1] == (size,):  # type: ignore[attr-defined]
-            return True
-        if any(_reduces_rows(inner, size) for inner in jaxprs_in_params(step.params)):
+        for i, x in used.items():
+            if getattr(x.aval, "shape", ())[:1] == (size,) and 0 in _axes_mixed(step, i):
+                return True
+        if any(_mixes_rows(inner, size) for inner in jaxprs_in_params(step.params)):
             return True
     return False
+
+
+def _axes_mixed(step: JaxprEqn, operand: int) -> Sequence[object]:
+    """The axes of an operand that a reduction, a running total, a sort or a product works along."""
+    name = step.primitive.name
+    if name == "dot_general":
+        return step.params["dimension_numbers"][0][operand]
+    if name == "sort":
+        return (step.params["dimension"],)
+    return (step.params["axis"],) if name.startswith("cum") else step.params.get("axes", ())
 
 
 def _one_value_a_row(y_true: Array, y_pred: PyTree, formula: Function) -> Array:
@@ -122,7 +130,9 @@ def mean_metric(
     higher_is_better: bool | None = None,
     name: str | None = None,
 ) -> MetricFunction:
-    """A metric that is the weighted mean of `formula(y_true, y_pred)`, with all that a metric has.
+    """A metric that is the weighted mean of `formula(y_true, y_pred)`.
+
+    It takes weights and masks, and streams, groups and resamples like any metric.
 
     Args:
         formula: A function of JAX arrays that gives a value for each row, from that row alone. The

@@ -112,6 +112,7 @@ class _PerSample:
         if self._metric.parts or self._metric.num_groups:
             raise TypeError("per_sample takes a plain metric, not a grouped or a derived one.")
         self.__name__ = f"per_sample({self._metric.name})"
+        self.__doc__ = f"Each sample's term of {self._metric.name}, which takes the same arguments."
         self.__signature__ = inspect.signature(metric)
 
     def __call__(self, *args: Option, **kwargs: Option) -> PyTree:

@@ -33,7 +33,7 @@ def smooth(metric: MetricFunction, temperature: Number = 1.0) -> MetricFunction:
             metric's, and the gradient to that of a step. It may be traced.
 
     Returns:
-        The smooth metric. Where higher is better, minimise 1 less it.
+        The smooth metric. Where higher is better, minimise 1 minus it.
 
     >>> round(jm.smooth(jm.roc_auc_score)([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]), 4)
     0.5791
