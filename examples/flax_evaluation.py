@@ -80,9 +80,7 @@ with tempfile.TemporaryDirectory() as folder, ocp.StandardCheckpointer() as chec
     checkpointer.save(f"{folder}/half", {"metrics": state.to_state_dict(), "next": 2})
     checkpointer.wait_until_finished()
 
-    saved = checkpointer.restore(
-        f"{folder}/half", {"metrics": jax.device_get(empty.to_state_dict()), "next": 0}
-    )
+    saved = checkpointer.restore(f"{folder}/half", {"metrics": empty.to_state_dict(), "next": 0})
     state = empty.from_state_dict(saved["metrics"])
     for batch in batches[saved["next"] :]:
         state = eval_step(state, model, *batch)
