@@ -1,7 +1,9 @@
 """jm.nnx.Metric in a Flax training step."""
 
+import warnings
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -56,3 +58,46 @@ def test_keywords_can_be_renamed_and_the_state_restored():
     assert other.compute(host=True) == 3
     with pytest.raises(ValueError, match="can rename"):
         jm.nnx.Metric(jm.max_error, keywords={"label": "y"})
+
+
+def test_a_stream_of_streams_under_nnx_jit():
+    metric = jm.nnx.Metric(
+        {"tokens": jm.stream(jm.accuracy_score), "norm": jm.stream(jm.summary.mean)}, sample_ndim=2
+    )
+
+    @nnx.jit
+    def step(metric, y, z, norm):
+        metric.update(tokens={"labels": y, "logits": z, "mask": y >= 0}, other=0)
+        metric.at["norm"].decay(0.5)
+        metric.at["norm"].update(norm)
+
+    for norm in 4.0, 1.0:
+        step(metric, jnp.array([[0, 0, -1]]), jnp.eye(3)[None], norm)
+    assert metric.compute(host=True, flat=True) == {"norm": 2, "tokens": 0.5}
+    metric.reset()
+    assert jnp.isnan(metric.compute()["norm"])
+
+
+def test_an_update_may_span_devices():
+    def on_device(x):
+        metric = jm.nnx.Metric({"norm": jm.stream(jm.summary.sum)})
+        metric.update(norm=x, axis_name="i")
+        return metric.compute()["norm"]
+
+    assert jax.vmap(on_device, axis_name="i")(jnp.array([1.0, 2])).tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("keyword", ["weights", "sample_weights", "masks"])
+def test_a_near_miss_of_a_keyword_is_not_ignored_in_silence(keyword):
+    batch = {"labels": [0, 0], "y_pred": [1, 2], keyword: [1, 0]}
+    with pytest.warns(UserWarning, match=f"ignores {keyword}="):
+        jm.nnx.Metric(jm.max_error).update(**batch)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        jm.nnx.Metric(jm.max_error, keywords={"sample_weight": None, "mask": None}).update(**batch)
+
+
+def test_no_mask_is_dropped_in_silence():
+    with pytest.raises(TypeError, match="where= twice"):
+        jm.nnx.Metric(jm.max_error).update(labels=[0], y_pred=[1], mask=[True], where=[False])
+    with pytest.warns(UserWarning, match="ignores mask="):
+        jm.nnx.Metric({"a": jm.stream(jm.max_error)}).update(a=([0, 0], [1, 2]), mask=[1, 0])
