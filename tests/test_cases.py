@@ -5,6 +5,7 @@ from functools import partial, reduce
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxmetrics as jm
@@ -164,3 +165,96 @@ def test_merging_empty_shards():
         state.update(J([1.0]), J([3.0])).update(J([2.0, 10, 13]), J([1.0, 8, 12])).compute(),
         0.9642917,
     )
+
+
+LEVELS, GRADES = ["low", "mid", "high"], ["low", "mid", "high", "low"]
+BY_LEVEL = [[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.2, 0.2, 0.6], [0.5, 0.3, 0.2]]
+TIMES = 1.7e9 + np.arange(200.0)
+AT_THE_EDGES = {
+    "columns named by class": (
+        lambda: jm.roc_auc_score(GRADES, pd.DataFrame(BY_LEVEL, columns=LEVELS), multi_class="ovr"),
+        1,
+    ),
+    "outputs in another order": (
+        lambda: jm.mean_absolute_error(
+            pd.DataFrame({"a": [1, 2], "b": [50, 70]}), pd.DataFrame({"b": [50, 72], "a": [1, 2]})
+        ),
+        0.5,
+    ),
+    "ordered categories": (
+        lambda: jm.cohen_kappa_score(
+            pd.Categorical.from_codes([0, 1, 2, 2], LEVELS, ordered=True),
+            pd.Categorical.from_codes([0, 2, 2, 1], LEVELS, ordered=True),
+            weights="quadratic",
+        ),
+        7 / 11,
+    ),
+    "a bin's edge": (
+        lambda: [
+            jm.expected_calibration_error([1, 0], hold([0.2, 0.1]), n_bins=5)
+            for hold in (list, np.float32, J)
+        ],
+        [0.35] * 3,
+    ),
+    "a masked score": (
+        lambda: [
+            jm.roc_auc_score(J([0, 0, 1, 1]), J([-jnp.inf, 0.4, 0.3, 0.9])),
+            jm.top_k_accuracy_score(J([0, 2]), J([[1, -jnp.inf, 0], [3, -jnp.inf, 2]]), k=1),
+        ],
+        [0.75, 0.5],
+    ),
+    "both columns": (
+        lambda: jm.roc_auc_score([0, 1, 1, 0], [[0.8, 0.2], [0.3, 0.7], [0.6, 0.4], [0.5, 0.5]]),
+        0.75,
+    ),
+    "a list of one item": (lambda: jm.ndcg_score(J([[2.0], [1]]), J([[0.3], [0.1]])), 1),
+    "a named positive": (
+        lambda: jm.roc_auc_score(["ill", "well"] * 2, [0.9, 0.2, 0.4, 0.5], pos_label="ill"),
+        0.75,
+    ),
+    "the lesser class is positive": (
+        lambda: (
+            jm.bootstrap(
+                partial(jm.brier_score_loss, pos_label="fraud"),
+                ["fraud", "ok", "ok", "fraud"],
+                y_proba=[0.9, 0.1, 0.2, 0.8],
+                key=0,
+            ).value
+        ),
+        0.025,
+    ),
+    "float64 in a stream": (
+        lambda: jm.stream(jm.mean_absolute_error).update(TIMES, TIMES + 3).compute(host=True),
+        3,
+    ),
+    "large integers": (
+        lambda: [
+            jm.spearman_corrcoef(J([0, 1, 2]), 17 * 10**8 + J([0, 2, 1])),
+            jm.mean_absolute_error(J([1700000000]), J([1700000025])),
+        ],
+        [0.5, 25],
+    ),
+    "a null among large labels": (
+        lambda: jm.accuracy_score(
+            *(pd.Series([2**53 + i, None], dtype="Int64") for i in (0, 1)), where=[True, False]
+        ),
+        0,
+    ),
+    "a tiny denominator": (
+        lambda: jnp.isfinite(
+            jax.grad(lambda z: jm.soft_f1_loss(J([0, 1]), logits=z))(
+                J([[9.0, 0, -45], [0, 9, -45]])
+            )
+        ).all(),
+        1,
+    ),
+    "a confident row": (
+        lambda: jax.hessian(lambda z: jm.focal_loss(jnp.ones(1), logits=z))(J([60.0])),
+        [[0]],
+    ),
+}
+
+
+@pytest.mark.parametrize(("call", "want"), AT_THE_EDGES.values(), ids=AT_THE_EDGES)
+def test_data_as_people_hold_them(call, want):
+    close(call(), want)

@@ -2,9 +2,6 @@
 
 import json
 import re
-import socket
-import subprocess
-import sys
 from functools import partial
 
 import jax
@@ -65,6 +62,7 @@ def test_shard_map_with_a_state_on_each_of_three_devices(store):
     check(run(BATCHES))
 
 
+@pytest.mark.optimised
 def test_pmap():
     @partial(jax.pmap, axis_name="data", in_axes=(None, 0, 0), devices=jax.devices("cpu"))
     def run(state, y, s):
@@ -133,17 +131,6 @@ def test_a_small_state_never_exchanges_the_batch(how):
 
 
 def test_two_processes():
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    command = [sys.executable, worker.__file__, "distributed", address]
-    workers = [
-        subprocess.Popen([*command, str(i)], stdout=subprocess.PIPE, text=True) for i in (0, 1)
-    ]
-    try:
-        for process in workers:
-            answer = json.loads(process.communicate(timeout=300)[0].splitlines()[-1])
-            assert answer == pytest.approx(expected(), rel=1e-6)
-    finally:
-        for process in workers:
-            process.kill()
+    for code, line in worker.run("distributed", processes=2):
+        assert code == 0
+        assert json.loads(line) == pytest.approx(expected(), rel=1e-6)

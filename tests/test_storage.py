@@ -2,8 +2,6 @@
 
 import json
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import jax
@@ -13,6 +11,7 @@ import pytest
 import jaxmetrics as jm
 from tests import worker
 from tests.matrix import CASES, Case, assert_same, is_typical, weights
+from tests.meshes import mesh
 
 STORED = Path(__file__).parent / "stored"
 BINNED = [Case("roc_auc_score", "multiclass"), Case("median_absolute_error", "single")]
@@ -59,18 +58,20 @@ def test_no_stored_state_is_left_unopened():
 
 
 @pytest.mark.thorough
-def test_a_killed_evaluation_resumes(tmp_path):
-    command = [sys.executable, worker.__file__, "resumable", str(tmp_path)]
-    assert subprocess.run([*command, "3"], timeout=300).returncode == -signal.SIGKILL
-    output = subprocess.run(command, timeout=300, check=True, stdout=subprocess.PIPE).stdout
-    unbroken = jm.stream(worker.metrics(), capacity=240)
-    for batch in zip(*(x.reshape(4, -1) for x in worker.data()), strict=True):
-        unbroken = unbroken.update(*batch)
-    assert json.loads(output.splitlines()[-1]) == {
-        "resumed": 2,
-        "result": unbroken.compute(host=True),
-    }
-    assert unbroken.compute(host=True) == pytest.approx(worker.expected())
+@pytest.mark.parametrize("processes", [1, 2], ids=["four devices", "two processes"])
+def test_a_killed_evaluation_resumes(tmp_path, processes):
+    codes = [code for code, _ in worker.run("resumable", tmp_path, 3, processes=processes)]
+    assert -signal.SIGKILL in codes and 0 not in codes
+    for code, line in worker.run("resumable", tmp_path, "never", processes=processes):
+        assert code == 0
+        assert json.loads(line) == {"resumed": 2, "result": pytest.approx(worker.expected())}
+
+
+def test_a_restored_state_belongs_to_no_device():
+    empty = jm.stream(jm.max_error)
+    stored = jax.device_put(empty.update([0], [5]).to_state_dict(), jax.devices("cpu")[1])
+    batch = jax.device_put(np.arange(4.0), jax.NamedSharding(mesh(), jax.P("data")))
+    assert empty.from_state_dict(stored).update(batch, -batch).compute() == 6
 
 
 def test_a_state_dict_outlives_donation_and_order():
@@ -87,7 +88,16 @@ def test_a_mismatch_is_refused():
         "other names, metrics or options": jm.stream(jm.mean_squared_error).to_state_dict(),
         "format version 99": saved | {"format_version": 99},
         "missing or unknown": {k: v for k, v in saved.items() if k != "marks"},
-        "should be float32": saved | {"tally_0_0": np.zeros((), "float16")},
+        "should be float32.*damaged": saved | {"tally_0_0": np.zeros((), "float16")},
+        "jax_enable_x64": saved | {"tally_0_0": np.zeros(())},
+        "should be int32.*damaged": saved | {"marks": np.int64(saved["marks"])},
+        "'marks'.*damaged": saved | {"marks": None},
+        "'statistic_0_0'.*damaged": saved | {"statistic_0_0": "text"},
+        "'statistic_0_1'.*damaged": saved | {"statistic_0_1": [[0], [0, 1]]},
+        "its format_version is 'one'": saved | {"format_version": "one"},
+        "its format_version is None": saved | {"format_version": None},
+        "its format_version is -1": saved | {"format_version": -1},
+        "unknown fault code 99": saved | {"marks": np.full_like(saved["marks"], 99)},
         "of shape": saved | {"tally_0_0": np.zeros(2, "float32")},
         "not a state dict": {},
     }.items():

@@ -3,10 +3,15 @@
 import json
 import os
 import signal
+import socket
+import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 
 import jaxmetrics as jm
 
@@ -31,7 +36,7 @@ def expected():
     return known | {"sum_squared_error": ((y - s) ** 2).sum()}
 
 
-def distributed(address, process):
+def join(address, process):
     jax.distributed.initialize(
         address,
         num_processes=2,
@@ -39,29 +44,69 @@ def distributed(address, process):
         cluster_detection_method="deactivate",
         coordinator_bind_address=address,
     )
+
+
+def batches():
+    """Four of them, each spread over the devices of all processes."""
     by_rows = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), ("data",)), jax.P("data"))
+    own = (x.reshape(4, jax.process_count(), -1)[:, jax.process_index()] for x in data())
+    for batch in zip(*own, strict=True):
+        yield [jax.make_array_from_process_local_data(by_rows, x) for x in batch]
+
+
+def distributed(*cluster):
+    join(*cluster)
     state = jm.stream(metrics(), capacity=240)
-    for batch in zip(*(x.reshape(2, 3, -1)[int(process)] for x in data()), strict=True):
-        state = state.update(*(jax.make_array_from_process_local_data(by_rows, x) for x in batch))
+    for batch in batches():
+        state = state.update(*batch)
     print(json.dumps(state.compute(host=True)))
 
 
-def resumable(folder, die_after="never"):
+def resumable(folder, die_after, *cluster):
+    """Saves the fresh state and each later one, with the calls that the manual shows."""
     import orbax.checkpoint as ocp
 
-    state = jm.stream(metrics(), capacity=240)
-    with ocp.CheckpointManager(folder) as manager:
-        done = manager.latest_step() or 0
+    join(*cluster) if cluster else jax.config.update("jax_num_cpu_devices", 4)
+    state = empty = jm.stream(metrics(), capacity=240)
+    step, done = jax.jit(jm.Stream.update), max(map(int, os.listdir(folder)), default=0)
+    with ocp.StandardCheckpointer() as checkpointer:
+
+        def save(number):
+            checkpointer.save(f"{folder}/{number}", state.to_state_dict())
+            checkpointer.wait_until_finished()
+
         if done:
-            target = ocp.args.StandardRestore(state.to_state_dict())
-            state = state.from_state_dict(manager.restore(done, args=target))
-        for step in range(done + 1, 5):
-            state = state.update(*(x.reshape(4, -1)[step - 1] for x in data()))
-            if str(step) == die_after:
+            stored = checkpointer.restore(f"{folder}/{done}", empty.to_state_dict())
+            state = empty.from_state_dict(stored)
+        else:
+            multihost_utils.sync_global_devices("all have looked into the folder")
+            save(0)
+        for number, batch in list(enumerate(batches(), 1))[done:]:
+            state = jax.block_until_ready(step(state, *batch))
+            if str(number) == die_after:
+                multihost_utils.sync_global_devices("all have come this far")
                 os.kill(os.getpid(), signal.SIGKILL)
-            manager.save(step, args=ocp.args.StandardSave(state.to_state_dict()))
-            manager.wait_until_finished()
+            save(number)
     print(json.dumps({"resumed": done, "result": state.compute(host=True)}))
+
+
+def run(job, *args, processes):
+    """Each process's exit code, and the last line that it printed."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    command = [sys.executable, "-m", "tests.worker", job, *map(str, args)]
+    clusters = [[address, str(i)] for i in range(processes)] if processes > 1 else [[]]
+    start = partial(
+        subprocess.Popen, stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parents[1]
+    )
+    workers = [start(command + cluster) for cluster in clusters]
+    try:
+        lines = [x.communicate(timeout=300)[0].strip().rpartition("\n")[2] for x in workers]
+        return [(x.returncode, line) for x, line in zip(workers, lines, strict=True)]
+    finally:
+        for x in workers:
+            x.kill()
 
 
 if __name__ == "__main__":

@@ -24,8 +24,8 @@ from jaxmetrics.inputs.convert import (
     pad_rows,
     size_class,
 )
-from jaxmetrics.inputs.faults import Fault, as_labels
-from jaxmetrics.inputs.host import HostArray, number_groups
+from jaxmetrics.inputs.faults import Fault, UnusableValuesError, as_labels
+from jaxmetrics.inputs.host import HostArray, number_groups, preview
 from jaxmetrics.inputs.labels import Labels
 from jaxmetrics.inputs.names import in_order_of
 from jaxmetrics.inputs.shapes import check_shapes, flatten, per_row
@@ -154,10 +154,11 @@ def as_numbers(leaves: Sequence[BoundMetric], data: Data, narrow: bool) -> Data:
         and y_true is not None
         and y_pred.ndim == 2 > len(squeezed(y_true.shape[1:])) + 1
     ):
-        listed = (leaf.options.get("labels") for leaf in leaves)
-        fitting = next((x for x in listed if len(x or ()) == y_pred.shape[1]), None)
-        y_pred = in_order_of(sorted(fitting or range(y_pred.shape[1])), y_pred)
+        y_pred = in_order_of(sorted(_numbered_classes(leaves, y_pred)), y_pred)
     ranked = [all(leaf.definition.inputs.ranked[i] for leaf in leaves) for i in (0, 1)]
+    for i, x in enumerate((y_true, y_pred)):
+        if isinstance(x, HostArray) and x.parts.categories and not (ranked[i] and x.order):
+            _require_numbered(x, i, leaves, data)
 
     def plain(value: PyTree, ranked: bool = False) -> PyTree:
         def one(x: PyTree) -> PyTree:
@@ -170,6 +171,43 @@ def as_numbers(leaves: Sequence[BoundMetric], data: Data, narrow: bool) -> Data:
     return Data._make(
         [plain(y_true, ranked[0]), plain(y_pred, ranked[1]), *map(plain, rest), *data[5:]]
     )
+
+
+def _numbered_classes(leaves: Sequence[BoundMetric], scores: HostArray) -> Sequence[Label]:
+    """Those of the columns: `labels`, two whole names of which one is positive, or 0, 1, 2, ..."""
+    width, names = scores.shape[1], [str(x) for x in scores.parts.columns or ()]
+    for leaf in leaves:
+        if len(leaf.options.get("labels") or ()) == width:
+            return leaf.options["labels"]
+    if len(names) == 2 and all(x.removeprefix("-").isdecimal() for x in names):
+        both = [int(x) for x in names]
+        if any(leaf.options.get("pos_label") in both for leaf in leaves) or set(both) == {-1, 1}:
+            return both
+    return range(width)
+
+
+def _require_numbered(
+    x: HostArray, position: int, leaves: Sequence[BoundMetric], data: Data
+) -> None:
+    """Text and categories must mean no more than the numbers that they hold."""
+    for leaf in leaves:
+        inputs = leaf.definition.inputs
+        uses_order = inputs.ranked[position] or inputs.uses_class_order(leaf.task(data))
+        if x.has_own_order and uses_order:
+            raise UnusableValuesError(
+                f"{x.name} is ordered as {preview(x.order or ())}, but in a stream or beside JAX "
+                "arrays its values are taken as numbers. Number the classes from 0 in that order, "
+                "as .cat.codes does."
+            )
+        if (
+            inputs.has_class_axis
+            and x.is_text
+            and any(isinstance(y, str | bytes) for y in x.distinct[0])
+        ):
+            raise UnusableValuesError(
+                f"{x.name} holds text, but a stream or a call with JAX arrays takes numbers. "
+                "Number the classes from 0, in the same way for every batch."
+            )
 
 
 def own_data(leaf: BoundMetric, data: Data) -> Data:

@@ -38,9 +38,8 @@ def positive_class(
     """
     named = next((x for x in (task.pos_label, task.column_class) if x is not None), None)
     if named is not None:
+        require_same_text(seen or (), named)
         if seen is not None and len(union(seen)) > 1 and named not in seen:
-            if isinstance(named, str | bytes) and isinstance(seen[0], str | bytes):
-                union(seen, [named])  # This names bytes against str as the cause.
             raise ValueError(f"pos_label={named!r} is not among the labels {preview(seen)}.")
         return named
     if task.labels is not None:
@@ -56,6 +55,12 @@ def positive_class(
     raise ValueError(
         f"{task.true_name} holds {preview(seen)}. Say which is positive with {advice}=."
     )
+
+
+def require_same_text(seen: Sequence[Label], named: Label | None) -> None:
+    """A label in bytes would never be found among str, nor the reverse."""
+    if isinstance(named, str | bytes) and seen and isinstance(seen[0], str | bytes):
+        union(seen, [named])
 
 
 class Naming(NamedTuple):

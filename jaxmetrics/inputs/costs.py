@@ -44,6 +44,9 @@ class CostedLabels(SingleLabels):
     def needs_num_classes(self, task: Task) -> bool:
         return False
 
+    def uses_class_order(self, task: Task) -> bool:
+        return task.labels is None
+
     def example(self, task: Task) -> tuple[Shape, Shape]:
         return (), (matrix_size(task.cost_shape),) if task.form else ()
 
@@ -83,6 +86,9 @@ class CostedLabels(SingleLabels):
         size = matrix_size(task.cost_shape)
         if task.labels is None and not tails[0]:
             order = declared_order(truth, *[pred] * (not task.form))
+            if order and len(order) != size:  # The matrix may be for the categories that occur.
+                seen = {*truth.classes, *(() if task.form else pred.classes)}
+                order = tuple(x for x in order if x in seen)
             task = task._replace(labels=order if len(order or ()) == size else None)
         if task.labels is None and not (truth.is_text or task.form):
             return None

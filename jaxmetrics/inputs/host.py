@@ -22,9 +22,7 @@ class HostArray:
     def __init__(self, name: str, x: object, where: np.ndarray | None = None) -> None:
         self.name, self.parts = name, take_apart(name, x)
         self.present = None if where is None else _aligned(where, self.shape)
-        self.missing = self.parts.missing
-        if self.missing is not None and self.present is not None:
-            self.missing = missing if (missing := self.missing & self.present).any() else None
+        self.missing = self._present_nulls()
         if self.missing is not None and isinstance(x, np.ma.MaskedArray) and where is None:
             raise UnusableValuesError(
                 f"{name} is a NumPy masked array, whose mask is not applied by itself, so its "
@@ -50,21 +48,32 @@ class HostArray:
         return self.parts.categories if self.parts.ordered else None
 
     @cached_property
+    def has_own_order(self) -> bool:
+        """Whether it holds ordered categories other than numbers in ascending order."""
+        table = as_numbers(self.order or ())
+        return table is None or bool((table[1:] < table[:-1]).any())
+
+    @cached_property
     def is_text(self) -> bool:
         return self.parts.categories is not None and as_numbers(self.parts.categories) is None
 
     def with_columns(self, places: Sequence[int]) -> "HostArray":
-        """A data frame's columns in another order."""
+        """A data frame's columns in another order, which is that of the mask."""
         moved, parts = object.__new__(HostArray), self.parts
-        missing, moved.missing = (
-            x if x is None else x[:, places] for x in (parts.missing, self.missing)
-        )
+        missing = None if parts.missing is None else parts.missing[:, places]
         columns = tuple((parts.columns or ())[i] for i in places)
         moved.name, moved.present = self.name, self.present
         moved.parts = parts._replace(
             values=parts.values[:, places], missing=missing, columns=columns
         )
+        moved.missing = moved._present_nulls()
         return moved
+
+    def _present_nulls(self) -> np.ndarray | None:
+        missing = self.parts.missing
+        if missing is None or self.present is None:
+            return missing
+        return missing if (missing := missing & self.present).any() else None
 
     def numbers(self, ranked: bool = False) -> np.ndarray:
         """Real numbers, with NaN for a null that is not masked.
@@ -72,17 +81,9 @@ class HostArray:
         If they are only to be `ranked`, ordered categories become their positions.
         """
         values, categories = self.parts.values, self.parts.categories
-        if categories is not None:
+        if categories and not (ranked and self.has_own_order):
             table = as_numbers(categories)
-            by_position = (
-                ranked and self.order and (table is None or (np.diff(table * 1.0) < 0).any())
-            )
-            if not by_position:
-                values = (
-                    (self._present_numbers() if table is None else table)[values]
-                    if categories
-                    else values
-                )
+            values = (self._present_numbers() if table is None else table)[values]
         return values if self.missing is None else np.where(self.missing, np.nan, values)
 
     def _present_numbers(self) -> np.ndarray:
@@ -168,7 +169,9 @@ class HostArray:
                     f"{self.name} holds integers that do not fit in {dtype}, which JAX uses "
                     "without x64."
                 )
-        elif varies_too_little(low, high) and (array.astype(dtype) != array).any():
+        elif (varies_too_little(low, high) and (array.astype(dtype) != array).any()) or (
+            ranked and _makes_many_ties(array, dtype)
+        ):
             warn(
                 f"{self.name} is float64, and varies too little for the float32 of the JAX arrays "
                 "beside it. Pass host arrays alone, or turn on jax_enable_x64."
@@ -180,6 +183,13 @@ class HostArray:
 def varies_too_little(low: float, high: float) -> bool:
     """Whether float32 would keep fewer than three digits of the differences within this range."""
     return 0 < high - low < 2.0**-14 * max(-low, high)
+
+
+def _makes_many_ties(array: np.ndarray, dtype: np.dtype) -> bool:
+    """Whether rounding loses over 1% of the distinct values. A sample is enough to tell."""
+    distinct = np.unique(array[:: max(array.size // 2**12, 1)] if array.ndim else array)
+    with np.errstate(over="ignore"):
+        return len(np.unique(distinct.astype(dtype))) < 0.99 * len(distinct)
 
 
 def _aligned(where: np.ndarray, shape: Shape) -> np.ndarray | None:

@@ -17,6 +17,7 @@ from jaxmetrics.inputs.classes import (
     find_positives,
     is_for_positive,
     positive_class,
+    require_same_text,
 )
 from jaxmetrics.inputs.faults import Check, Checked, Fault, as_indicator, as_labels, within
 from jaxmetrics.inputs.host import HostArray, preview, union
@@ -208,6 +209,7 @@ class Labels(Inputs):
                 f"This takes binary labels, but they are multiclass: {preview(seen)}.{advice}"
             )
         task = self._for_positive(task)
+        require_same_text(seen, task.pos_label)
         if task.labels is not None and not set(seen) <= set(task.labels):
             raise ValueError(f"The data hold {preview(seen)}, but labels is {list(task.labels)}.")
         positive = positive_class(task, Default.GREATER, seen if len(seen) == 2 else ())
@@ -260,10 +262,13 @@ class SingleLabels(Labels):
     docs = ArgumentDocs("The true classes, of shape (n,).", "The predicted classes, of shape (n,).")
     takes_tables = False
 
+    def uses_class_order(self, task: Task) -> bool:
+        return task.weights is not None and task.labels is None
+
     def number_classes(
         self, truth: HostArray, pred: HostArray, tails: tuple[Shape, Shape], task: Task
     ) -> Numbering | None:
-        if task.weights is not None and task.labels is None and not tails[0]:
+        if self.uses_class_order(task) and not tails[0]:
             order = declared_order(truth, *[pred] * (not task.form))
             task = task._replace(labels=order, num_classes=None if order else task.num_classes)
         return super().number_classes(truth, pred, tails, task)

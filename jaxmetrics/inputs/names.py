@@ -42,6 +42,15 @@ def _warn_of_near_miss(wanted: Sequence[object], names: Names, argument: str) ->
         )
 
 
+def require_same_order(known: Names | None, names: Names | None) -> None:
+    """A stream's state has no names, so it cannot follow columns that change their places."""
+    if known and names and known != names and set(known) == set(names):
+        raise ValueError(
+            f"The stream has its columns in the order {preview(known)}, but these are "
+            f"{preview(names)}. Select them in the stream's order."
+        )
+
+
 def warn_of_shuffled_indexes(indexes: Mapping[str, Any]) -> None:
     """Rows are matched by position, which is hardly meant if two indexes differ only in order."""
     for (first, a), (second, b) in pairwise(indexes.items()):

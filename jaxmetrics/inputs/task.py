@@ -159,6 +159,10 @@ class Inputs:
         """On the host: integers for the labels, unless they serve as they are."""
         return None
 
+    def uses_class_order(self, task: Task) -> bool:
+        """Whether the result depends on the order of the classes, and no option gives it."""
+        return False
+
     def needs_num_classes(self, task: Task) -> bool:
         """Whether vectors of labels in JAX arrays must be looked at to size the counts."""
         return False

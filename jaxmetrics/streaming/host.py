@@ -1,12 +1,16 @@
 """A batch that is all on the host: padded to a few sizes, and summarised in its own precision."""
 
+from typing import NamedTuple
+
 import jax
 import numpy as np
 
 from jaxmetrics.core.call import Call, own_data
 from jaxmetrics.core.runner import Place, compiled, has_float64
 from jaxmetrics.inputs.convert import Data
-from jaxmetrics.inputs.host import EXACT_IN_FLOAT32, varies_too_little
+from jaxmetrics.inputs.frames import Names
+from jaxmetrics.inputs.host import EXACT_IN_FLOAT32, HostArray, varies_too_little
+from jaxmetrics.inputs.names import require_same_order
 from jaxmetrics.inputs.shapes import check_shapes, joined
 from jaxmetrics.inputs.warn import warn
 from jaxmetrics.statistics.base import PyTree, Terms, narrowed
@@ -15,11 +19,26 @@ from jaxmetrics.statistics.quantiles import Distribution
 from jaxmetrics.streaming.format import State
 from jaxmetrics.streaming.state import Layout, naming
 
-# So many of the latest float64 scores are remembered, to notice that float32 merges a later one
-# with them. They are no part of the state.
-RECENT = 2**12
-Recent = tuple[np.ndarray, ...]
+RECENT = 2**12  # So many of the latest float64 scores are remembered.
+Scores = tuple[np.ndarray, ...]
 ADVICE = "Turn on jax_enable_x64 before making the stream, or rescale the values."
+
+
+class Recent(NamedTuple):
+    """What is remembered of host batches, to notice a clash with a later one. It is not stored."""
+
+    scores: Scores = ()
+    columns: Names | None = None
+
+    def with_columns(self, names: Names | None) -> "Recent":
+        require_same_order(self.columns, names)
+        return self._replace(columns=self.columns or names)
+
+
+def output_names(data: Data) -> Names | None:
+    """The columns of a table of truth, as it names them or else the prediction does."""
+    frames = [x for x in data[:2] if isinstance(x, HostArray) and x.parts.columns]
+    return frames[0].parts.columns if frames and getattr(data.y_true, "ndim", 0) == 2 else None
 
 
 def padded_batch(layout: Layout, data: Data) -> tuple[Place, Data, int | None]:
@@ -87,10 +106,11 @@ def _sorted_values(terms: Terms, keys: int) -> np.ndarray:
     return np.concatenate([x.reshape(len(x), -1)[rows] for x in terms.values[:keys]], axis=1)
 
 
-def remember(layout: Layout, earlier: Recent, later: Recent) -> tuple[bool, Recent]:
+def remember(layout: Layout, recent: Recent, later: Scores) -> tuple[bool, Recent]:
     """Warn if float32 makes two of these values equal. Gives whether it does, and the latest."""
     if not later:
-        return False, earlier
+        return False, recent
+    earlier = recent.scores
     both = [np.concatenate(x) for x in zip(earlier, later, strict=True)] if earlier else later
     stored = [held.statistic.term for held in layout.held if isinstance(held.statistic, Stored)]
     merged = any(_merges(x, isinstance(y, Distribution)) for x, y in zip(both, stored, strict=True))
@@ -99,7 +119,7 @@ def remember(layout: Layout, earlier: Recent, later: Recent) -> tuple[bool, Rece
             "The stream keeps scores in float32, which makes some of these distinct values equal, "
             f"so that they count as ties. {ADVICE}"
         )
-    return merged, tuple(x[-max(RECENT // x.shape[1], 16) :] for x in both)
+    return merged, recent._replace(scores=tuple(x[-max(RECENT // x.shape[1], 16) :] for x in both))
 
 
 def _merges(values: np.ndarray, by_value: bool) -> bool:

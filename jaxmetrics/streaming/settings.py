@@ -1,6 +1,6 @@
 """All that is static about a stream, checked and in one normal form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +10,18 @@ from jaxmetrics.core.options import (
     MAX_CLASSES,
     ChoiceOption,
     IntegerOption,
+    Named,
     read_threshold,
     require_concrete,
 )
+from jaxmetrics.inputs.frames import Names
+from jaxmetrics.inputs.names import require_same_order
 from jaxmetrics.inputs.task import StreamFormat
 from jaxmetrics.inputs.types import Metrics, Shape
 from jaxmetrics.statistics.rows import MAX_CELLS
 
 MAX_BINS = 2**24
+BY_OUTPUT = "multioutput", "y_train"  # The options that have an entry for each output.
 
 
 class Settings(NamedTuple):
@@ -28,6 +32,7 @@ class Settings(NamedTuple):
     batches: StreamFormat
     capacity: int | None
     bins: int | None
+    columns: Names | None  # What the outputs are called, if an option came as a data frame.
 
     @classmethod
     def of(
@@ -57,7 +62,15 @@ class Settings(NamedTuple):
             ChoiceOption((None, False, True)).read("multilabel", multilabel),
             read_threshold(threshold),
         )
-        return cls(names, frozen, batches, capacity, bins)
+        return cls(names, frozen, batches, capacity, bins, _output_names(named.values()))
+
+
+def _output_names(metrics: Iterable[BoundMetric]) -> Names | None:
+    options = (x for metric in metrics for leaf in metric.leaves() for x in leaf.numbers.items())
+    found = [x.names for name, x in options if isinstance(x, Named) and name in BY_OUTPUT]
+    for names in found[1:]:
+        require_same_order(found[0], names)
+    return found[0] if found else None
 
 
 def _output_shape(given: int | Shape | None, metrics: Sequence[BoundMetric]) -> Shape:

@@ -31,7 +31,7 @@ def header(description: str) -> dict[str, Vector]:
 def check_header(stored: StateDict, description: str) -> None:
     if not isinstance(stored, Mapping) or not set(HEADER) <= stored.keys():
         raise ValueError("This is not a state dict: it has no format_version and fingerprint.")
-    version = np.asarray(stored["format_version"])
+    version = np.asarray(_fetched(stored["format_version"]))
     if version.size != 1 or version.dtype.kind not in "iu" or version.item() < 1:
         raise ValueError(
             f"The state dict is damaged: its format_version is {stored['format_version']!r}."
@@ -58,7 +58,10 @@ def _fetched(x: ArrayLike) -> Vector:
         isinstance(x, jax.core.Tracer) or not (x.is_fully_addressable or x.is_fully_replicated)
     ):
         return jnp.copy(x)
-    return np.array(x)
+    try:
+        return np.array(x)
+    except ValueError:  # It is ragged, and will be reported as an entry of the wrong type.
+        return np.array(x, object)
 
 
 @lru_cache(maxsize=1024)

@@ -39,8 +39,11 @@ class Stream:
 
     __slots__ = ("_layout", "_leaves", "_recent")
 
-    def __init__(self, layout: Layout, leaves: Leaves, recent: on_host.Recent = ()) -> None:
-        self._layout, self._leaves, self._recent = layout, tuple(leaves), recent
+    def __init__(
+        self, layout: Layout, leaves: Leaves, recent: on_host.Recent | None = None
+    ) -> None:
+        self._layout, self._leaves = layout, tuple(leaves)
+        self._recent = recent or on_host.Recent(columns=layout.settings.columns)
 
     def __repr__(self) -> str:
         return f"Stream({self._layout})"
@@ -89,8 +92,10 @@ class Stream:
             layout.leaves, Data(y_true, y_pred, sample_weight, where, groups, None, given)
         )
         data = with_column_class(layout.leaves, data, knows_labels=False)
+        recent = self._recent.with_columns(on_host.output_names(data))
         if has_jax(*data[:5]):
-            return self._after(steps.update, axes, arrays=as_numbers(layout.leaves, data, True))
+            step = compiled(steps.update, Place.DEVICE, layout, axes)
+            return Stream(layout, step(self._leaves, as_numbers(layout.leaves, data, True)), recent)
         wide = as_numbers(layout.leaves, data, False)
         precise = on_host.is_too_precise(wide)
         place, data, length = on_host.padded_batch(
@@ -98,10 +103,8 @@ class Stream:
         )
         if not precise:
             step = compiled(steps.update, Place.DEVICE, layout, axes, length=length)
-            return Stream(layout, step(self._leaves, data), self._recent)
-        increment, merged, recent = on_host.precise_increment(
-            layout, place, data, length, self._recent
-        )
+            return Stream(layout, step(self._leaves, data), recent)
+        increment, merged, recent = on_host.precise_increment(layout, place, data, length, recent)
         step = compiled(steps.add, Place.DEVICE, layout, axes)
         return Stream(layout, step(self._leaves, increment, np.bool_(merged)), recent)
 
@@ -120,7 +123,8 @@ class Stream:
         5.0
         """
         self._require_like(other)
-        _, recent = on_host.remember(self._layout, self._recent, other._recent)
+        recent = self._recent.with_columns(other._recent.columns)
+        _, recent = on_host.remember(self._layout, recent, other._recent.scores)
         return Stream(self._layout, self._after(steps.merge, arrays=other._leaves)._leaves, recent)
 
     @documented

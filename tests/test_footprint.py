@@ -1,0 +1,80 @@
+"""Compilations and memory stay bounded, and compiled code can be kept between processes."""
+
+import os
+import subprocess
+import sys
+import tracemalloc
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+import sklearn.metrics as sk
+
+import jaxmetrics as jm
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("masked", [False, pytest.param(True, marks=pytest.mark.thorough)])
+def test_a_stream_compiles_once_for_many_lengths(dtype, masked):
+    rng = np.random.default_rng(0)
+    batches = [(rng.integers(0, 2, n), rng.integers(0, 64, n).astype(dtype)) for n in range(1, 201)]
+    metrics = {name: getattr(jm, name) for name in ("r2_score", "roc_auc_score")}
+
+    def update(state, y, score):
+        return state.update(y, score, where=score >= 0 if masked else None)
+
+    state = update(jm.stream(metrics, bins=4096), *batches[0])
+    with jax.no_tracing(True):
+        for batch in batches[1:]:
+            state = update(state, *batch)
+    y, score = (np.concatenate(x, dtype=float) for x in zip(*batches, strict=True))
+    want = {name: getattr(sk, name)(y, score) for name in metrics}
+    assert state.compute(host=True) == pytest.approx(want, rel=1e-6)
+
+
+def test_batches_of_tokens_are_padded_too():
+    def update(state, length):
+        tokens = np.zeros((2, length), int)
+        return state.update(tokens, logits=np.zeros((2, length, 4), "f4"), sample_ndim=2)
+
+    state = update(jm.stream(jm.perplexity, num_classes=4), 1)
+    with jax.no_tracing(True):
+        for length in range(2, 40):
+            state = update(state, length)
+    assert state.compute(host=True) == pytest.approx(4)
+
+
+@pytest.mark.parametrize("fn", [jm.bootstrap, jm.compare])
+def test_too_many_resampled_cells_are_refused(fn):
+    y = np.arange(1000)
+    with pytest.raises(ValueError, match=r"134,217,728.*n_resamples"):
+        fn(jm.confusion_matrix, y, *[y] * (1 + (fn is jm.compare)), key=0)
+
+
+def test_a_large_result_is_handed_over_and_not_copied():
+    matrix = partial(jm.confusion_matrix, *[np.arange(2000)] * 2)
+    matrix()
+    tracemalloc.start()  # It sees what NumPy allocates, and not the result that XLA does.
+    try:
+        result, (_, peak) = matrix(), tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < result.nbytes / 8
+    result[0, 1] = 5
+    assert result.sum() == 2005 and matrix().sum() == 2000
+
+
+@pytest.mark.thorough
+def test_a_second_process_finds_its_code_in_the_cache(tmp_path):
+    script = f"""
+import jax, jaxmetrics as jm
+jax.config.update("jax_compilation_cache_dir", {str(tmp_path)!r})
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+jax.monitoring.register_event_listener(lambda event, **_: print(event))
+jm.f1_score([0, 1], [1, 1]), jm.max_error(jax.numpy.ones(2), jax.numpy.ones(2))
+"""
+    run = partial(subprocess.check_output, [sys.executable, "-c", script], text=True, timeout=300)
+    first, second = (run(env=os.environ | {"JAX_PLATFORMS": "cpu"}) for _ in range(2))
+    assert first.count("cache_misses") == second.count("cache_hits") >= 2
+    assert "cache_misses" not in second

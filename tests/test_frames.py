@@ -1,0 +1,175 @@
+"""Data frames are matched by name, and ordered categories keep their order."""
+
+import warnings
+from functools import partial
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sklearn.metrics as sk
+from scipy import stats
+
+import jaxmetrics as jm
+from tests import ways
+from tests.ways import close
+
+FRAMES = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame], ids=["pandas", "polars"])
+LEVELS = ["low", "mid", "high"]
+TRUTH, GUESS = np.array([[0, 1, 2, 0, 2, 1, 2], [0, 2, 2, 1, 1, 1, 0]])
+PROBA = np.array([[7, 2, 1], [1, 8, 1], [2, 2, 6], [3, 5, 2], [5, 1, 4], [3, 3, 4], [1, 2, 7]]) / 10
+ORDERED = {
+    "pandas": lambda codes, levels=LEVELS: pd.Categorical.from_codes(codes, levels, ordered=True),
+    "polars": lambda codes: pl.Series(np.take(LEVELS, codes), dtype=pl.Enum(LEVELS)),
+    "numbers": lambda codes: ORDERED["pandas"](codes, [1, 2, 0]),
+}
+
+
+def by_name(frame, names, table):
+    return frame(dict(zip(names, np.transpose(table), strict=True)))
+
+
+@ways.ANY_LABELS
+@FRAMES
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("roc_auc_score", {"multi_class": "ovr"}),
+        ("log_loss", {}),
+        ("top_k_accuracy_score", {"k": 1}),
+    ],
+)
+def test_columns_named_by_class(name, options, frame, way):
+    metric, want = partial(getattr(jm, name), **options), getattr(sk, name)(TRUTH, PROBA, **options)
+    close(way(metric, np.take(LEVELS, TRUTH), by_name(frame, LEVELS, PROBA)), want)
+
+
+@ways.ALL
+@FRAMES
+def test_logits_named_by_number(frame, way):
+    logits = by_name(frame, ["2", "0", "1"], np.log(PROBA[:, [2, 0, 1]]))
+    for metric, want in {
+        jm.cross_entropy: sk.log_loss(TRUTH, PROBA),
+        jm.accuracy_score: sk.accuracy_score(TRUTH, PROBA.argmax(1)),
+    }.items():
+        close(way(metric, TRUTH, logits=logits, stream={"num_classes": 3}), want)
+        if way is ways.direct:
+            close(metric(jnp.asarray(TRUTH), logits=logits), want)
+
+
+def test_a_named_class_may_be_absent_from_the_truth():
+    keep, scores = TRUTH != 1, by_name(pd.DataFrame, LEVELS, PROBA)
+    want = sk.log_loss(TRUTH[keep], PROBA[keep], labels=range(3))
+    close(jm.log_loss(np.take(LEVELS, TRUTH[keep]), scores[keep]), want)
+    close(jm.cross_entropy(np.take(LEVELS, TRUTH[keep]), logits=np.log(scores[keep])), want)
+
+
+@ways.ALL
+@FRAMES
+def test_outputs_in_another_order(frame, way):
+    truth, guess = frame({"a": [1, 2], "b": [50, 70]}), frame({"b": [50, 72], "a": [1, 2]})
+    by_output = partial(jm.mean_absolute_error, multioutput="raw_values")
+    close(way(by_output, truth, guess, stream={"num_outputs": 2}), [0, 1])
+    where = frame({"b": [False, True], "a": [True, True]})
+    close(way(by_output, truth, guess, where=where, stream={"num_outputs": 2}), [0, 2])
+
+
+def test_a_stream_holds_later_frames_to_the_first_ones_names():
+    by_output = partial(jm.mean_absolute_error, multioutput="raw_values")
+    errors = pd.DataFrame({"a": [1.0], "b": [10.0]})
+    state = jm.stream(by_output, num_outputs=2).update(errors, 0 * errors)
+    turned = errors[["b", "a"]]
+    close(state.update(errors, 0 * turned).compute(host=True), [1, 10])
+    weighted = jm.stream(partial(jm.mean_absolute_error, multioutput=errors.iloc[0]))
+    for call in (
+        lambda: state.update(turned, 0 * turned),
+        lambda: state.merge(state.reset().update(turned, 0 * turned)),
+        lambda: weighted.update(turned, 0 * turned),
+    ):
+        with pytest.raises(ValueError, match=r"in the order \['a', 'b'\]"):
+            call()
+
+
+def test_a_null_is_masked_by_its_name():
+    truth = pd.DataFrame({"a": [1, 2], "b": [50, 70]})
+    guess = pd.DataFrame({"b": [None, 72], "a": [1, 2]}, dtype="Int64")
+    close(jm.mean_absolute_error(truth, guess, where=[[1, 0], [1, 1]]), 1)
+    with pytest.raises(ValueError, match="y_pred holds NaN"):
+        jm.mean_absolute_error(truth, guess, where=[[0, 1], [1, 1]])
+
+
+def test_costs_follow_the_order_of_the_categories_that_occur():
+    costs, levels = np.array([[0, 1, 2], [3, 0, 4], [5, 6, 0]]), [*LEVELS, "unused"]
+    data = (ORDERED["pandas"](x, levels) for x in (TRUTH, GUESS))
+    close(jm.cost_sensitive_error(*data, cost_matrix=costs), costs[TRUTH, GUESS].mean())
+
+
+def test_options_that_have_names():
+    truth, guess = pd.DataFrame({"a": [1.0], "b": [10.0]}), np.zeros((1, 2))
+    weights = pd.Series({"b": 3.0, "a": 1.0})
+    close(jm.mean_absolute_error(truth, guess, multioutput=weights), 31 / 4)
+    costs = np.array([[0, 1, 2], [3, 0, 4], [5, 6, 0]])
+    named = pd.DataFrame(costs, index=LEVELS, columns=LEVELS).iloc[[2, 0, 1]]
+    got = jm.cost_sensitive_error(*np.take(LEVELS, [TRUTH, GUESS]), cost_matrix=named)
+    close(got, costs[TRUTH, GUESS].mean())
+
+
+def test_names_that_only_partly_match_draw_a_warning():
+    truth, guess = pd.DataFrame({"a": [1], "b": [5]}), pd.DataFrame({"b": [5], "c": [1]})
+    with pytest.warns(UserWarning, match="taken by position"):
+        assert jm.mean_absolute_error(truth, guess) == 4
+
+
+@ways.ALL
+def test_shuffled_indexes_draw_a_warning(way):
+    truth = pd.Series([1.0, 2, 4])
+    with pytest.warns(UserWarning, match="same labels in another order"):
+        close(way(jm.mean_absolute_error, truth, truth[::-1]), 2)
+    with pytest.warns(UserWarning, match="sample_weight"):
+        close(way(jm.mean_absolute_error, truth, [0, 0, 0], sample_weight=truth[::-1]), 12 / 7)
+    with warnings.catch_warnings(action="error"):
+        close(way(jm.mean_absolute_error, truth, truth.set_axis([7, 8, 9])), 0)
+
+
+@ways.ANY_LABELS
+@pytest.mark.parametrize("hold", ORDERED.values(), ids=ORDERED)
+def test_ordered_categories_keep_their_order(hold, way):
+    truth, guess = hold(TRUTH), hold(GUESS)
+    want = sk.cohen_kappa_score(TRUTH, GUESS, weights="quadratic")
+    close(way(partial(jm.cohen_kappa_score, weights="quadratic"), truth, guess), want)
+    close(way(jm.spearman_corrcoef, truth, guess), stats.spearmanr(TRUTH, GUESS).statistic)
+    close(way(jm.roc_auc_score, TRUTH == 2, guess), sk.roc_auc_score(TRUTH == 2, GUESS))
+
+
+@pytest.mark.parametrize("hold", ORDERED.values(), ids=ORDERED)
+def test_where_classes_are_numbers_another_order_is_refused(hold):
+    kappa = partial(jm.cohen_kappa_score, weights="quadratic")
+    with pytest.raises(ValueError, match="order"):
+        jm.stream(kappa, num_classes=3).update(hold(TRUTH), hold(GUESS))
+    with pytest.raises(ValueError, match="order"):
+        kappa(hold(TRUTH), jnp.asarray(GUESS))
+    both = jm.stream({"ranks": jm.spearman_corrcoef, "values": jm.max_error}, capacity=8)
+    with pytest.raises(ValueError, match="order"):
+        both.update(hold(TRUTH), GUESS)
+
+
+def test_ranks_of_categories_beside_plain_text_or_other_categories():
+    truth, text = ORDERED["pandas"](TRUTH), np.take(LEVELS, GUESS)
+    kappa = partial(jm.cohen_kappa_score, weights="linear")
+    close(kappa(truth, text), sk.cohen_kappa_score(TRUTH, GUESS, weights="linear"))
+    with pytest.raises(ValueError, match="order their categories differently"):
+        kappa(truth, ORDERED["pandas"](GUESS, ["mid", "low", "high"]))
+    with pytest.raises(ValueError, match="must hold numbers"):
+        jm.spearman_corrcoef(truth, pd.Categorical(text))
+
+
+def test_unnamed_scores_stay_sorted_with_a_warning():
+    with pytest.warns(UserWarning, match="sorted order"):
+        got = jm.log_loss(ORDERED["pandas"](TRUTH), PROBA[:, np.argsort(LEVELS)])
+    close(got, sk.log_loss(TRUTH, PROBA))
+
+
+def test_groups_come_in_the_order_of_their_categories():
+    found = jm.grouped(jm.max_error)(TRUTH, GUESS, groups=ORDERED["polars"](TRUTH))
+    assert list(found.items()) == [("low", 1), ("mid", 1), ("high", 2)]

@@ -1,0 +1,70 @@
+"""A score of -inf is the lowest score in every metric of order."""
+
+from functools import partial
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxmetrics as jm
+from jaxmetrics.inputs.lists import Lists
+from jaxmetrics.inputs.scores import Scores
+from tests import ways
+from tests.matrix import CASES, assert_same, each
+from tests.ways import close
+
+
+def ranks_its_scores(case):
+    inputs = case.definition.inputs
+    needs_probabilities = case.layout == "multiclass" and case.name == "roc_auc_score"
+    return inputs.ranked[1] and not isinstance(inputs, Lists) and not needs_probabilities
+
+
+@each(filter(ranks_its_scores, CASES))
+def test_minus_infinity_ranks_below_everything(case):
+    y_true, y_score = case.data()
+    masked, lowest = np.random.default_rng(3).random(y_score.shape) < 0.2, -1024.0
+    if case.definition.smooth == "already" and isinstance(case.definition.inputs, Scores):
+        masked &= y_true == 0  # A margin loss is infinite for a masked positive.
+    want = case.expected(y_true, np.where(masked, lowest, y_score))
+    for hold in np.asarray, jnp.asarray:
+        got = case(hold(y_true), hold(np.where(masked, -np.inf, y_score)))
+        same = jnp.asarray if hold is jnp.asarray else np.asarray
+        got = [np.where(np.isneginf(same(x)), lowest, x) for x in _parts(got)]
+        assert_same(got, [np.where(np.isneginf(x), lowest, x) for x in _parts(want)], padded=True)
+
+
+def _parts(result):
+    return list(result) if isinstance(result, tuple) else [result]
+
+
+@ways.ALL
+def test_in_every_way_of_calling(way):
+    y, score = [0, 1, 0, 1, 0], [-np.inf, -np.inf, 0.4, 0.9, -np.inf]
+    close(way(jm.roc_auc_score, y, score, stream={"capacity": 8}), 4 / 6)
+    close(way(jm.average_precision_score, y, logits=score, stream={"bins": 64}), (1 + 2 / 5) / 2)
+
+
+@ways.ALL
+def test_in_a_list_it_was_not_retrieved(way):
+    gains, scores, stream = [[1, 1, 0]] * 2, [[0.2, -np.inf, 0.5]] * 2, {"multilabel": True}
+    close(way(jm.ndcg_score, gains, scores, stream=stream), 1 / (1 + np.log2(3)))
+    close(way(partial(jm.recall_at_k, k=3), gains, scores, stream=stream), 0.5)
+
+
+def test_a_class_may_be_ruled_out_of_a_softmax():
+    z = np.array([[2, -np.inf, 0], [0, 1, -np.inf], [-np.inf, 0, 3], [0, 2, 1]])
+    metric = partial(jm.roc_auc_score, multi_class="ovr", average=None)
+    for hold in np.asarray, jnp.asarray:
+        close(metric(hold([0, 1, 2, 0]), logits=hold(z)), [3 / 4, 1, 1])
+
+
+def test_plus_infinity_and_nan_are_still_bad():
+    for bad in np.inf, np.nan:
+        with pytest.raises(ValueError, match="NaN or infinity"):
+            jm.roc_auc_score([0, 1], [0, bad])
+
+
+def test_delong_takes_it():
+    y, score = [0, 1, 0, 1, 0], np.array([-np.inf, -np.inf, 0.4, 0.9, -np.inf])
+    close(jm.delong(y, score)[:3], jm.delong(y, np.maximum(score, -9))[:3])
