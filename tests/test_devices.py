@@ -130,6 +130,7 @@ def test_a_small_state_never_exchanges_the_batch(how):
     assert 0 < max(sizes) <= 4 * 64
 
 
+@pytest.mark.optimised
 def test_two_processes():
     for code, line in worker.run("distributed", processes=2):
         assert code == 0

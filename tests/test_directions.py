@@ -6,9 +6,9 @@ import pytest
 import jaxmetrics as jm
 from tests.matrix import CASES, METRICS, each
 
-# These give a curve, a table, a threshold or a decision, or are best at some middle value.
-NO_DIRECTION = """bayes_decision bayes_risk best_threshold calibration_curve class_likelihood_ratios
-classification_report confusion_matrix confusion_matrix_at_thresholds cost_curve det_curve
+# These give a curve, a table, a threshold or an interval, or are best at some middle value.
+NO_DIRECTION = """best_threshold calibration_curve class_likelihood_ratios
+classification_report confusion_matrix confusion_matrix_at_thresholds cost_curve delong det_curve
 gain_curve interval_coverage metric_at_thresholds multilabel_confusion_matrix precision_recall_curve
 precision_recall_fscore_support roc_curve threshold_at"""
 
@@ -23,6 +23,8 @@ def test_only_results_that_cannot_be_ranked_have_no_direction():
 def test_a_good_prediction_beats_a_bad_one(case):
     y_true, good = case.data(rows=240)
     bad = np.random.default_rng(5).permutation(good)  # The same values, for the wrong rows.
+    if case.name == "bayes_risk":  # It takes no truth, and rewards certainty.
+        good = np.eye(case.classes)[y_true]
     if "calibration" in case.name:  # Those would be about as well calibrated.
         good, bad = (np.eye(case.classes)[x] for x in (y_true, (y_true + 1) % case.classes))
         good, bad = (x[:, 1] if case.layout == "binary" else x for x in (good, bad))

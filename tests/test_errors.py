@@ -87,6 +87,23 @@ def test_a_stream_says_what_to_do_with_text_labels():
         jm.accuracy_score(["a", "b"], J([0, 1]))
 
 
+@pytest.mark.parametrize(
+    ("remedy", "call"),
+    [
+        ("Did you mean 'average'", lambda: jm.f1_score([0], [0], averge="macro")),
+        ("Pass y_pred, or logits=", lambda: jm.f1_score([0], y_proba=[0.5])),
+        ("It takes y_score", lambda: jm.roc_curve([0], logits=[0.5])),
+        ("needs an array as y_pred, or logits=", lambda: jm.f1_score([0])),
+        ("as a dict", lambda: jm.stream([jm.f1_score])),
+        ("the metric itself", lambda: jm.stream("f1_score")),
+        ("collected", lambda: jm.f1_score(pl.LazyFrame({"a": [0]}), [0])),
+    ],
+)
+def test_a_newcomers_slips(remedy, call):
+    with pytest.raises(TypeError, match=remedy):
+        call()
+
+
 def test_strata_that_would_split_a_cluster():
     with pytest.raises(ValueError, match=r"(?s)cluster.*stratify"):
         jm.bootstrap(jm.f1_score, [0, 1] * 2, [0] * 4, clusters=[0, 0, 1, 1], stratify=True, key=0)

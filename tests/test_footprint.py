@@ -48,7 +48,7 @@ def test_batches_of_tokens_are_padded_too():
 @pytest.mark.parametrize("fn", [jm.bootstrap, jm.compare])
 def test_too_many_resampled_cells_are_refused(fn):
     y = np.arange(1000)
-    with pytest.raises(ValueError, match=r"134,217,728.*n_resamples"):
+    with pytest.raises(ValueError, match=r"134,217,728.*fewer resamples"):
         fn(jm.confusion_matrix, y, *[y] * (1 + (fn is jm.compare)), key=0)
 
 

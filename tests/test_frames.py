@@ -65,6 +65,38 @@ def test_a_named_class_may_be_absent_from_the_truth():
     close(jm.cross_entropy(np.take(LEVELS, TRUTH[keep]), logits=np.log(scores[keep])), want)
 
 
+@pytest.mark.parametrize(
+    ("truth", "names"),
+    [
+        ([False, True, False], ["true", "false"]),
+        ([0, 1, 0], ["1.0", "0.0"]),
+        ([1.0, 2.0, 1.0], ["2", "1"]),
+        (["1", "2", "1"], [2, 1]),
+        ([b"a", b"b", b"a"], ["b", "a"]),
+    ],
+)
+def test_a_name_may_spell_its_class(truth, names):
+    scores = pd.DataFrame([[0.1, 0.9], [0.9, 0.1], [0.2, 0.8]], columns=names)
+    assert jm.roc_auc_score(truth, scores) == 1
+
+
+@FRAMES
+def test_classes_that_are_numbered_from_one(frame):
+    logits = frame({"2": [0.0, 9], "1": [9.0, 0], "3": [0.0, 0]})
+    assert jm.accuracy_score([1, 2], logits=logits) == 1
+    for loss in jm.cross_entropy, jm.log_loss:
+        close(loss([1, 2], logits=logits), np.log1p(2 * np.exp(-9)))
+    with pytest.warns(UserWarning, match="taken by position"):
+        jm.stream(jm.accuracy_score).update([1, 2], logits=logits)
+
+
+def test_the_frames_of_several_fits():
+    truth = pd.DataFrame({"a": [1], "b": [5]})
+    turned = truth[["b", "a"]]
+    parts = jm.bias_variance_decomposition(truth, [turned + 1, truth + 3], y_noiseless=turned)
+    assert parts == (5, 4, 1, 0)
+
+
 @ways.ALL
 @FRAMES
 def test_outputs_in_another_order(frame, way):

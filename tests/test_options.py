@@ -106,7 +106,7 @@ WARNINGS = [
     ("constant", jm.pearson_corrcoef, SAME, SCORE, np.nan),
     ("constant", jm.spearman_corrcoef, SAME, SCORE, np.nan),
     ("one constant", jm.concordance_corrcoef, SAME, SAME, np.nan),
-    ("two", jm.r2_score, [1.0], [2.0], np.nan),
+    ("single row", jm.r2_score, [1.0], [2.0], np.nan),
     ("y_true lacks", jm.balanced_accuracy_score, SAME, MIXED, 2 / 3),
     ("every row is a hit", jm.top_k_accuracy_score, MIXED, SCORE, 1),
     ("recall of a class", jm.recall_score, [0, 0, 0], MIXED, 0),

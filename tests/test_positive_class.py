@@ -107,10 +107,10 @@ def test_both_columns_of_predict_proba(metric, way):
 
 @pytest.mark.parametrize(("positive", "negative"), [(2, 1), (1, -1)])
 def test_a_stream_finds_the_positives_column_by_its_name(positive, negative):
-    empty = jm.stream(partial(jm.brier_score_loss, pos_label=positive))
+    empty = jm.stream(partial(jm.roc_auc_score, pos_label=positive), capacity=8)
     frame = pd.DataFrame({positive: P, negative: 1 - P})
     state = empty.update(np.where(ILL, positive, negative), frame)
-    close(state.compute(host=True), RIGHT[jm.brier_score_loss])
+    close(state.compute(host=True), RIGHT[jm.roc_auc_score])
 
 
 def test_two_logits_are_not_taken_for_probabilities():

@@ -53,7 +53,7 @@ def test_scores_that_float32_would_merge_draw_a_warning(store):
 
 def test_float64_beside_jax_arrays_draws_a_warning():
     with pytest.warns(UserWarning, match="x64"):
-        jm.mean_absolute_error(1.7e9 + STEPS, J(1.7e9 + STEPS))
+        jm.max_error(np.r_[np.nan, 1.7e9 + STEPS[1:]], J(1.7e9 + STEPS), where=STEPS > 0)
     with pytest.warns(UserWarning, match="x64"):
         jm.roc_auc_score(J([0, 0, 1]), [0.0, 1, 1 + 1e-10])
 
@@ -105,6 +105,29 @@ def test_a_null_does_not_round_its_neighbours(hold, way):
     assert way(jm.accuracy_score, truth, guess, where=where) == 0.5
     assert way(jm.mean_absolute_error, truth, guess, where=where) == 0.5
     assert way(jm.roc_auc_score, [0, 1, 0], hold([big, big + 1, None]), where=where) == 1
+
+
+def test_huge_integers_stay_apart_as_labels():
+    assert jm.accuracy_score([2**70], [2**70 + 4]) == 0
+    assert jm.accuracy_score(*(pl.Series([2**70 + i], dtype=pl.Int128) for i in (0, 1))) == 0
+    assert jm.accuracy_score(np.array([2**53 + 1, 1]), np.array([2.0**53, 1])) == 0.5
+
+
+@pytest.mark.parametrize(
+    "truth", [[2**70 + 1, 0], [2**60 + 1, 0.5], pd.DataFrame({"a": [2**60 + 1], "b": [0.5]})]
+)
+def test_integers_that_must_become_floats_draw_a_warning(truth):
+    with pytest.warns(UserWarning, match="float64 rounds"):
+        jm.max_error(truth, [0, 0]) if isinstance(truth, list) else jm.r2_score(truth, [[0, 0]])
+
+
+def test_a_formula_is_not_given_integers_that_have_lost_their_difference():
+    metric, big = jm.mean_metric(lambda y, p: abs(y - p)), 17 * 10**8
+    assert jnp.isnan(metric(J([big]), J([big + 25])))
+    close(metric(J([big + 1]), J([25])), big - 24)
+    assert metric([big], [big + 25]) == 25
+    with pytest.raises(ValueError, match="Subtract an offset"):
+        metric([2**60], [2**60 + 25])
 
 
 def test_a_stream_refuses_integers_that_it_cannot_keep_apart():

@@ -27,10 +27,11 @@ from jaxmetrics.inputs.convert import (
 from jaxmetrics.inputs.faults import Fault, UnusableValuesError, as_labels
 from jaxmetrics.inputs.host import HostArray, number_groups, preview
 from jaxmetrics.inputs.labels import Labels
-from jaxmetrics.inputs.names import in_order_of
+from jaxmetrics.inputs.names import in_order_of, numbers_named
 from jaxmetrics.inputs.shapes import check_shapes, flatten, per_row
 from jaxmetrics.inputs.task import Numbering, squeezed
 from jaxmetrics.inputs.types import Form, Label, Shape
+from jaxmetrics.inputs.warn import warn
 from jaxmetrics.statistics.base import PyTree
 
 MAX_GROUPS = 2**26
@@ -110,7 +111,9 @@ def converted(leaves: Sequence[BoundMetric], data: Data) -> Data:
     first = max(leaves, key=lambda leaf: len(leaf.definition.arguments)).definition
     names = first.arguments[0], data.format.form or first.arguments[-1]
     if data.y_pred is None or (data.y_true is None and len(first.arguments) > 1):
-        raise TypeError(f"{' and '.join(dict.fromkeys(names))} must be arrays, not None.")
+        missing = names[data.y_pred is None]
+        other = ", or logits=" * (missing == names[1] != "logits" and "logits" in first.parameters)
+        raise TypeError(f"{first.name}() needs an array as {missing}{other}.")
     if (data.groups is None) == any(leaf.num_groups for leaf in leaves):
         raise TypeError(
             "A grouped metric needs groups=."
@@ -175,14 +178,18 @@ def as_numbers(leaves: Sequence[BoundMetric], data: Data, narrow: bool) -> Data:
 
 def _numbered_classes(leaves: Sequence[BoundMetric], scores: HostArray) -> Sequence[Label]:
     """Those of the columns: `labels`, two whole names of which one is positive, or 0, 1, 2, ..."""
-    width, names = scores.shape[1], [str(x) for x in scores.parts.columns or ()]
+    width, named = scores.shape[1], numbers_named(scores.parts.columns)
     for leaf in leaves:
         if len(leaf.options.get("labels") or ()) == width:
             return leaf.options["labels"]
-    if len(names) == 2 and all(x.removeprefix("-").isdecimal() for x in names):
-        both = [int(x) for x in names]
-        if any(leaf.options.get("pos_label") in both for leaf in leaves) or set(both) == {-1, 1}:
-            return both
+    if named is not None and set(named) != set(range(width)):
+        positives = {leaf.options.get("pos_label") for leaf in leaves}
+        if width == 2 and (positives.intersection(named) or set(named) == {-1, 1}):
+            return named
+        warn(
+            f"The columns of {scores.name} are called {preview(named)}, but in a stream or beside "
+            "JAX arrays they are taken by position, for the classes from 0."
+        )
     return range(width)
 
 

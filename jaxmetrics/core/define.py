@@ -101,6 +101,7 @@ class Transformed:
         *args: object,
     ) -> None:
         self._named, self._made_from, self.__name__ = named, (made_by, args), name
+        self.__doc__ = f"{name}: a metric that takes the arguments of those it was made from."
         only = named.get(None)
         self._like = _signature_source(only) if only else None
         signature = public_signature(self._like) if self._like else inspect.signature(_any_metric)

@@ -17,25 +17,25 @@ ARGUMENTS = {
     "y_proba": "A model's probabilities, in place of the prediction, in the shapes of `logits`.",
     "threshold": "With logits or probabilities, a binary label is predicted above this "
     "probability.",
-    "multilabel": "For a table of truth beside logits: True if the labels are independent "
-    "(sigmoids), and False if each row has one class (softmax).",
+    "multilabel": "Needed if the truth has the shape of the logits: True if the labels are "
+    "independent (sigmoids), and False if each row has one class (softmax).",
     "sample_weight": "A non-negative weight for each row, of shape (n,).",
     "where": "A mask of booleans, or of 0 and 1, of shape (n,). A row where it is False does not "
     "count, and may hold anything.",
-    "sample_ndim": "How many leading axes hold samples and so stand for n, such as 2 for "
-    "(batch, time).",
+    "sample_ndim": "The number of leading axes that hold samples, such as 2 for (batch, time). "
+    "Together they take the place of n.",
     "groups": "Each row's group, for a metric that was made with `grouped`.",
     "labels": "The classes of the prediction's columns, sorted, if some do not occur in the truth.",
     "pos_label": "The positive class of binary data.",
-    "num_classes": "How many classes there are, numbered from 0. Counts by class need it under a "
-    "trace. If it is given, labels are checked against it.",
+    "num_classes": "The number of classes, which are numbered from 0. Inside `jit`, a metric that "
+    "counts by class needs it or `labels`. Labels are checked against it.",
     "normalize": "Whether to give the mean over the rows, or else their sum.",
     "multioutput": '"uniform_average" for the mean over the outputs, "raw_values" for a result for '
     "each, or a weight for each.",
     "zero_division": "The score where the divisor is zero: 0, 1, NaN to leave it out of an "
     'average, or "warn" for 0 with a warning.',
-    "force_finite": "Whether a constant truth scores 1 if it is predicted exactly and else 0, and "
-    "not NaN and −inf.",
+    "force_finite": "If the truth is constant, True gives 1 for a perfect prediction and 0 for any "
+    "other, and False gives NaN and −inf.",
     "cost_matrix": "Entry (i, j) is the cost of predicting class j when the truth is i.",
     "y_train": "The training series, with time on axis 0. NaN marks a step that was not observed.",
     "season": "The steps in a season. The naive forecast repeats the value that many steps before.",
@@ -44,20 +44,21 @@ ARGUMENTS = {
     "n_bins": "The number of bins.",
     "strategy": 'Bins of equal width ("uniform") or of equal weight ("quantile").',
     "empty": 'What a list with nothing relevant counts for: "zero", or "skip" to leave it out.',
-    "confidence_level": "The share of samples in which an interval should hold the true value.",
+    "confidence_level": "The probability with which an interval should cover the true value.",
     "metrics": "A metric or a dict of them, with options bound by `functools.partial`. Any other "
     "`f(y_true, y_pred)` will do too, more slowly: it is called on each resample's rows.",
     "on_error": '"skip" sets aside a model whose predictions hold bad values, with a warning, and '
     "keeps the rest.",
     "key": "A JAX random key or an integer seed. The same key gives the same resamples.",
     "n_resamples": "The number of bootstrap resamples.",
-    "clusters": "An id for each entry of axis 0. Whole clusters are then drawn, as is needed when "
-    "rows are not independent.",
-    "stratify": "An id for each entry of axis 0, or True for `y_true`. Each stratum then keeps its "
-    "size.",
+    "clusters": "A cluster for each entry of axis 0, such as the patient. Whole clusters are then "
+    "resampled, as is needed when rows are not independent.",
+    "stratify": "A stratum for each entry of axis 0, or True for the classes of `y_true`. Each "
+    "stratum keeps its size in every resample.",
     "form": '"logits" or "y_proba" if the predictions are those, so that each metric takes what it '
     "needs from them.",
-    "progress": "True prints the share done to stderr, and a function is called with it.",
+    "progress": "True prints the progress to stderr. A function is called with the share done, "
+    "from 0 to 1.",
     "y_true": "The true classes, of shape (n,).",
     "y_score": "Scores: one model's, a dict or data frame of several, or multiclass ones, which "
     "give a curve for each class.",
@@ -70,7 +71,8 @@ ARGUMENTS = {
 }
 FAMILY_ARGUMENTS = {
     "Labels": {
-        "labels": "The classes to score, in this order. By default, all that occur, sorted.",
+        "labels": "The classes to score, in this order. By default, all that occur, sorted, "
+        "even if they are ordered categories.",
         "average": '"binary" scores `pos_label` alone. None gives each class\'s score. "micro" '
         'pools the counts, "macro" is the mean over the classes, and "weighted" weighs them by '
         'their support. "samples" is the mean over the rows of a table.',
@@ -127,7 +129,8 @@ def _of_metric(metric: Metric) -> dict[str, str]:
     known.update(zip(metric.arguments[::-1], (docs.prediction, docs.truth), strict=False))
     if docs.cells:
         known["where"] = (
-            f"{ARGUMENTS['where']} In the shape of a table it masks single {docs.cells}."
+            f"{ARGUMENTS['where']} A mask in the shape of a whole table leaves out single "
+            f"{docs.cells}."
         )
     for family in type(metric.inputs).__mro__[::-1]:
         known |= FAMILY_ARGUMENTS.get(family.__name__, {})

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import cached_property, partial
 from typing import get_args
 from weakref import WeakKeyDictionary
@@ -173,15 +174,25 @@ class BoundMetric:
         if not given:
             return self
         for name in given.keys() - {k for leaf in self.leaves() for k in leaf.definition.offered}:
-            if name in DATA_KEYWORDS or name == "groups":
-                raise TypeError(f"{name} belongs to the data. Pass it with them, not in a partial.")
-            raise TypeError(f"{self.name}() has no option {name!r}.")
+            raise TypeError(self._unknown(name))
 
         def bind(leaf: BoundMetric) -> BoundMetric:
             rules = leaf.definition.rules
             return leaf.setting({k: rules[k].read(k, x) for k, x in given.items() if k in rules})
 
         return self.map_leaves(bind)
+
+    def _unknown(self, name: str) -> str:
+        taken = {key for leaf in self.leaves() for key in leaf.definition.parameters}
+        if name in taken or name == "groups":
+            return f"{name} belongs to the data. Pass it with them, not in a partial."
+        if name == "y_proba" and "logits" in taken:
+            advice = f" Pass {self.definition.arguments[-1]}, or logits=."
+        elif name in ("logits", "y_proba"):
+            advice = f" It takes {self.definition.arguments[-1]}."
+        else:
+            advice = "".join(f" Did you mean {x!r}?" for x in get_close_matches(name, taken, 1))
+        return f"{self.name}() has no option {name!r}.{advice}"
 
     def setting(self, checked: Options) -> "BoundMetric":
         """With options in their normal form. A number is passed to the code at run time."""
@@ -289,6 +300,10 @@ def resolve_named(metrics: object) -> dict[str | None, BoundMetric]:
         if metrics.args:
             raise TypeError("Bind a metric's options by keyword, and leave its data unbound.")
         return {k: x.with_options(metrics.keywords) for k, x in resolve_named(metrics.func).items()}
+    if isinstance(metrics, list | tuple | set):
+        raise TypeError("Pass several metrics as a dict from each one's name to the metric.")
+    if isinstance(metrics, str):
+        raise TypeError(f"Pass the metric itself, such as jm.accuracy_score, not {metrics!r}.")
     if not is_metric(metrics):
         raise TypeError(
             f"{getattr(metrics, '__name__', metrics)!r} is not a jaxmetrics metric of y_true and a "

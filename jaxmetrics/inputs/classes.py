@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxmetrics.inputs.faults import Check, Fault, UnusableValuesError
 from jaxmetrics.inputs.host import HostArray, preview, union
-from jaxmetrics.inputs.names import places_of
+from jaxmetrics.inputs.names import classes_named
 from jaxmetrics.inputs.task import Task
 from jaxmetrics.inputs.types import Label
 from jaxmetrics.inputs.warn import warn
@@ -114,11 +114,8 @@ def column_classes(
     seen, names = truth.classes, scores.parts.columns
     if listed is not None:
         return union(seen, listed)
-    if names is not None and len(names) == width and places_of(seen, names) is not None:
-        known = {names[i] for i in places_of(seen, names) or ()}
-        others = [x for x in names if x not in known]
-        if not others or all(isinstance(x, type(seen[0])) for x in others if seen):
-            return union(seen, others)
+    if len(names or ()) == width and (by_name := classes_named(seen, names)):
+        return by_name
     if not named:
         warn_of_declared_order(truth)
     return seen
@@ -132,7 +129,7 @@ def warn_of_declared_order(truth: HostArray) -> None:
             f"{truth.name} is ordered as {preview(declared)}, but unnamed scores are taken to be "
             f"for the classes in sorted order, {preview(truth.classes)}, as "
             "scikit-learn's predict_proba has them. To be sure, name the columns in a data frame, "
-            "or pass labels= or pos_label=."
+            "or confirm that order with labels=, or for one column pass pos_label=."
         )
 
 

@@ -57,11 +57,12 @@ _CAUSES = {
     "NEGATIVE": "{} holds a negative value, outside this metric's domain.",
     "NOT_ABOVE_MINUS_ONE": "{} holds a value of -1 or less, whose logarithm is undefined.",
     "NOT_PROBABILITY": (
-        "{} must hold probabilities, but has a value outside [0, 1]. Are these logits?"
+        "{} must hold probabilities, but has a value outside [0, 1]. Are these logits? Most "
+        "metrics take those as logits=."
     ),
     "TOO_WIDE": (
-        "A batch holds an integer that the stream's floats cannot keep exactly. Subtract an "
-        "offset, or turn on jax_enable_x64."
+        "The data hold integers too large for the floats of a stream's state or of a formula. "
+        "Subtract an offset, or turn on jax_enable_x64."
     ),
     "BAD_SCALE": "{} is (mean, scale), but holds a scale that is zero or negative.",
     "BAD_INTERVAL": "{} is (low, high), but holds a low end above its high end.",

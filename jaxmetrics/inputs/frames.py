@@ -47,6 +47,8 @@ def take_apart(name: str, x: Any) -> Parts:
     if "pandas" in modules:
         parts = _from_pandas_frame(name, x) if x.ndim == 2 else _from_pandas(name, x)
         return parts._replace(index=getattr(x, "index", None))
+    if "polars" in modules and not hasattr(x, "shape"):
+        raise UnusableValuesError(f"{name} is a lazy Polars object. Pass its collected values.")
     if "polars" in modules and hasattr(x, "get_columns"):
         return _side_by_side(name, x, [_from_polars(name, c) for c in x.get_columns()])
     return _from_polars(name, x) if "polars" in modules else _from_anything(name, x)
@@ -98,6 +100,8 @@ def _from_polars(name: str, x: Any) -> Parts:
     if isinstance(x.dtype, polars.Enum):
         codes = x.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
         return _from_codes(codes, x.dtype.categories)._replace(declared=is_enum, ordered=is_enum)
+    if x.dtype.is_integer() and "128" in str(x.dtype):  # NumPy has no such type.
+        return _from_objects(name, x.to_list(), x.shape)
     if x.null_count() and (x.dtype.is_integer() or x.dtype == polars.Boolean):
         return Parts(x.fill_null(strategy="zero").to_numpy(), x.is_null().to_numpy())
     return _from_numpy(name, x.to_numpy())
@@ -107,7 +111,10 @@ def _side_by_side(name: str, frame: Any, columns: list[Parts]) -> Parts:
     names = tuple(frame.columns)
     if not columns:
         return Parts(np.zeros(frame.shape), columns=names)
-    if len({column.categories for column in columns}) > 1:
+    mixed = np.result_type(*(column.values for column in columns)) == np.float64
+    if len({column.categories for column in columns}) > 1 or (
+        mixed and any(map(_is_huge, columns))
+    ):
         objects = np.stack([column.as_objects() for column in columns], axis=1)
         return _from_numpy(name, objects)._replace(columns=names)
     missing = [np.zeros(len(c.values), bool) if c.missing is None else c.missing for c in columns]
@@ -116,6 +123,12 @@ def _side_by_side(name: str, frame: Any, columns: list[Parts]) -> Parts:
         missing=_if_any(np.stack(missing, axis=1)),
         columns=names,
     )
+
+
+def _is_huge(column: Parts) -> bool:
+    """Whether it holds integers that float64 may round."""
+    values = column.values
+    return values.dtype.kind in "iu" and bool((abs(values * 1.0) >= EXACT_IN_FLOAT64).any())
 
 
 def _from_anything(name: str, x: Any) -> Parts:
@@ -157,8 +170,8 @@ def _from_objects(name: str, objects: list[Any], shape: tuple[int, ...]) -> Part
     codes = np.fromiter(map(position.__getitem__, objects), np.int32, len(objects))
     parts = _from_codes(codes.reshape(shape), kept)
     numbers = as_numbers(kept)
-    if numbers is None or (numbers.dtype == float and all(isinstance(x, Integral) for x in kept)):
-        return parts  # Integers beyond 64 bits stay apart as labels.
+    if numbers is None or are_rounded(kept, numbers):
+        return parts  # As labels they stay apart.
     return Parts(np.append(numbers, numbers.dtype.type())[codes].reshape(shape), parts.missing)
 
 
@@ -168,6 +181,12 @@ def as_numbers(values: Sequence[object]) -> np.ndarray | None:
         return None
     array = np.array(values)
     return array.astype(float) if array.dtype == object else array
+
+
+def are_rounded(values: Sequence[object], numbers: np.ndarray) -> bool:
+    """Whether `as_numbers` lost digits of an integer, beyond 64 bits or among floats."""
+    huge = np.flatnonzero(abs(numbers) >= EXACT_IN_FLOAT64) if numbers.dtype == float else ()
+    return any(isinstance(x := values[i], Integral) and int(x) != numbers[i].item() for i in huge)
 
 
 def _are_numbers(values: Sequence[object]) -> bool:

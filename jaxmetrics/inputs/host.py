@@ -1,5 +1,6 @@
 """One argument on the host, which a metric may want as numbers, as class labels or on a device."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxmetrics.inputs.faults import Fault, UnusableValuesError
-from jaxmetrics.inputs.frames import Names, as_numbers, take_apart
+from jaxmetrics.inputs.frames import Names, are_rounded, as_numbers, take_apart
 from jaxmetrics.inputs.types import Label, Shape
 from jaxmetrics.inputs.warn import warn
 
@@ -83,6 +84,11 @@ class HostArray:
         values, categories = self.parts.values, self.parts.categories
         if categories and not (ranked and self.has_own_order):
             table = as_numbers(categories)
+            if table is not None and are_rounded(categories, table):
+                warn(
+                    f"{self.name} holds integers beyond 64 bits, or huge ones among floats, which "
+                    "float64 rounds. Subtract an offset first."
+                )
             values = (self._present_numbers() if table is None else table)[values]
         return values if self.missing is None else np.where(self.missing, np.nan, values)
 
@@ -159,7 +165,7 @@ class HostArray:
             return array
         whole = self.parts.values.dtype.kind in "iu"
         kept = self._kept(array) if whole else array
-        low, high = (kept.min().item(), kept.max().item()) if kept.size else (0, 0)
+        low, high = _range_of(kept)
         if whole:
             limits = np.iinfo(dtype) if dtype.kind in "iu" else None
             if low < (limits.min if limits else -EXACT_IN_FLOAT32) or high > (
@@ -182,7 +188,16 @@ class HostArray:
 
 def varies_too_little(low: float, high: float) -> bool:
     """Whether float32 would keep fewer than three digits of the differences within this range."""
-    return 0 < high - low < 2.0**-14 * max(-low, high)
+    size = max(-low, high)
+    return high - low < 2.0**-14 * size and (low < high or size > EXACT_IN_FLOAT32)
+
+
+def _range_of(x: np.ndarray) -> tuple[float, float]:
+    """The least and the greatest of the finite values."""
+    low, high = (x.min().item(), x.max().item()) if x.size else (0, 0)
+    return (
+        (low, high) if math.isfinite(low) and math.isfinite(high) else _range_of(x[np.isfinite(x)])
+    )
 
 
 def _makes_many_ties(array: np.ndarray, dtype: np.dtype) -> bool:
@@ -239,7 +254,8 @@ def union(*groups: Sequence[Any]) -> list[Any]:
         )
     kinds = {type(label) for group in groups for label in group[:1]}
     if len(kinds) > 1 and kinds <= {bool, int, float}:
-        labels = list(map(float if float in kinds else int, labels))
+        kind = float if float in kinds else int
+        labels = [kind(x) if kind(x) == x else x for x in labels]
     return sorted(labels)
 
 

@@ -22,6 +22,7 @@ from jaxmetrics.inputs.classes import (
 from jaxmetrics.inputs.faults import Check, Checked, Fault, as_indicator, as_labels, within
 from jaxmetrics.inputs.host import HostArray, preview, union
 from jaxmetrics.inputs.logits import Head
+from jaxmetrics.inputs.names import classes_named
 from jaxmetrics.inputs.task import (
     ArgumentDocs,
     Clean,
@@ -47,7 +48,7 @@ class Labels(Inputs):
     docs = ArgumentDocs(
         "The true classes, of shape (n,), or a multilabel table of 0 and 1, of shape (n, labels).",
         "The predicted classes, in the same shape.",
-        "labels of a table",
+        "labels",
     )
     has_class_axis = True
     takes_tables: ClassVar[bool] = True
@@ -222,7 +223,8 @@ class Labels(Inputs):
         binary, column = self.is_binary(task), task.column_class
         named = [x for x in (task.pos_label if binary else None, column) if x is not None]
         classes: Sequence[Label] = truth.classes
-        if set(classes) <= set(range(width)) and not set(named) - {0, 1}:
+        by_name = classes_named(classes, scores.parts.columns) or ()
+        if set(classes).union(by_name) <= set(range(width)) and not set(named) - {0, 1}:
             classes = range(width)
         else:
             complete = task.labels if len(task.labels or ()) == width else None

@@ -12,6 +12,7 @@ from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.classes import Default, column_classes, find_positives
 from jaxmetrics.inputs.faults import Check, Fault, as_labels, within
 from jaxmetrics.inputs.host import HostArray, preview, union
+from jaxmetrics.inputs.names import classes_named
 from jaxmetrics.inputs.task import (
     ArgumentDocs,
     Clean,
@@ -71,7 +72,7 @@ class Targets(Inputs):
         "Integer classes of shape (n,), against a logit for each class; or values from 0 to 1 in "
         "the shape of the logits, for binary, one-hot, soft or multilabel targets.",
         "Probabilities, of shape (n,) or (n, classes).",
-        "labels of a multilabel table",
+        "labels",
     )
     has_class_axis = True
 
@@ -108,7 +109,7 @@ class Targets(Inputs):
         named = pred.parts.columns is not None and bool(tails[1])
         if tails[0] or not (truth.is_text or named or column is not None):
             return None
-        if not truth.is_text and column in (None, 1) and _numbered_from_zero(truth, width):
+        if not truth.is_text and column in (None, 1) and _numbered_from_zero(truth, pred, width):
             return Numbering(range(width), task, columns=range(width)) if named else None
         classes = column_classes(truth, pred, width, None, named=column is not None)
         if column is not None:
@@ -148,8 +149,9 @@ class Targets(Inputs):
         return Clean(real(y_true).reshape(head.values.shape), head, checks, negatives)
 
 
-def _numbered_from_zero(truth: HostArray, width: int) -> bool:
-    return all(0 <= x <= width - 1 for x in truth.distinct[0])
+def _numbered_from_zero(truth: HostArray, pred: HostArray, width: int) -> bool:
+    seen = truth.distinct[0]
+    return all(0 <= x <= width - 1 for x in classes_named(seen, pred.parts.columns) or seen)
 
 
 @dataclass(frozen=True)

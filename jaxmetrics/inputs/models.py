@@ -10,7 +10,7 @@ from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.convert import as_array, has_jax, host_mask
 from jaxmetrics.inputs.faults import Fault, as_labels
 from jaxmetrics.inputs.host import HostArray, union
-from jaxmetrics.inputs.names import warn_of_shuffled_indexes
+from jaxmetrics.inputs.names import in_order_of, warn_of_shuffled_indexes
 from jaxmetrics.inputs.scores import BinaryAucScores
 from jaxmetrics.inputs.task import Clean, Inputs, Numbering, ShapeMismatch, Task, squeezed
 from jaxmetrics.inputs.types import ArrayLike, Shape, Vector
@@ -25,6 +25,14 @@ def alike(a: Shape, b: Shape) -> bool:
     return a in (b, (*b, 1)) or b == (*a, 1)
 
 
+def matched_to(frame: object, others: ArrayLike) -> ArrayLike:
+    """A list of data frames, with their columns in the order of another frame's same names."""
+    if not hasattr(frame, "columns") or not isinstance(others, list | tuple):
+        return others
+    names, arrays = tuple(frame.columns), (HostArray("A prediction", x) for x in others)
+    return np.array([in_order_of(names, x).parts.as_objects() for x in arrays])
+
+
 def side_by_side(
     arrays: dict[str, ArrayLike], others: dict[str, object], ranked: bool = False
 ) -> Vector:
@@ -32,10 +40,13 @@ def side_by_side(
     on_device, where = has_jax(*arrays.values(), *others.values()), host_mask(others.get("where"))
     given: dict[str, PyTree] = others | arrays
     warn_of_shuffled_indexes({name: x.index for name, x in given.items() if hasattr(x, "iloc")})
-    both: list[PyTree] = [as_array(name, x, on_device, where, ranked) for name, x in arrays.items()]
+    first, second = arrays
+    if all(hasattr(x, "columns") for x in arrays.values()):
+        names = tuple(given[first].columns)
+        given[second] = in_order_of(names, HostArray(second, given[second], where))
+    both: list[PyTree] = [as_array(x, given[x], on_device, where, ranked) for x in arrays]
     a, b = both
     if not alike(a.shape, b.shape):
-        first, second = arrays
         raise ValueError(f"{first} has shape {a.shape} and {second} {b.shape}: they must be equal.")
     shape = min(a.shape, b.shape, key=len)
     if a.dtype != b.dtype and {a.dtype.kind, b.dtype.kind} <= set("biufV"):

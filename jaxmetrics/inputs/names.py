@@ -1,25 +1,64 @@
 """Data frames say what their columns and rows are. This matches them by those names."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeGuard
 
 from jaxmetrics.inputs.frames import Names
-from jaxmetrics.inputs.host import HostArray, preview
+from jaxmetrics.inputs.host import HostArray, preview, union
+from jaxmetrics.inputs.types import Label
 from jaxmetrics.inputs.warn import warn
 
 
 def places_of(wanted: Sequence[object], names: Names | None) -> list[int] | None:
-    """Where each wanted name stands, if all are there. Polars can only spell a number as text."""
-    if names is None or len(set(names)) < len(names):
+    """Where each wanted name stands, if all are there, as they are or as text."""
+    if names is None:
         return None
+    found = _places(wanted, names)
+    return _places(map(_read, wanted), tuple(map(_read, names))) if found is None else found
+
+
+def _places(wanted: Iterable[object], names: Names) -> list[int] | None:
     place = {name: i for i, name in enumerate(names)}
-    found = [place.get(x, place.get(str(x), place.get(_whole(x), -1))) for x in wanted]
-    return None if -1 in found or len(set(found)) < len(found) else found
+    found = [place.get(x, -1) for x in wanted]
+    return None if len(place) < len(names) or -1 in found or len(set(found)) < len(found) else found
 
 
-def _whole(x: object) -> str | None:
-    return str(int(x)) if isinstance(x, float) and x.is_integer() else None
+def _read(name: object) -> object:
+    """What a name spells: Polars and CSV files have only text for numbers and booleans."""
+    if isinstance(name, bytes):
+        name = name.decode(errors="replace")
+    if not isinstance(name, str):
+        return name
+    if whole := re.fullmatch(r"(-?[0-9]{1,40})(\.0*)?", name):
+        return int(whole[1])
+    return {"true": True, "false": False}.get(name.lower(), name)
+
+
+def numbers_named(names: Names | None) -> list[int] | None:
+    """The whole numbers that the names spell, if all do."""
+    numbers = [int(x) for x in map(_read, names or ()) if _is_whole(x)]
+    return numbers if names and len(set(numbers)) == len(names) else None
+
+
+def _is_whole(x: object) -> TypeGuard[int | float]:
+    return isinstance(x, int) or (isinstance(x, float) and x.is_integer())
+
+
+def classes_named(seen: Sequence[Label], names: Names | None) -> list[Label] | None:
+    """The sorted classes of a frame's columns, if those `seen` are among its names."""
+    places = places_of(seen, names)
+    if names is None or places is None:
+        return None
+    is_text = not seen or isinstance(seen[0], str | bytes)
+    spelt = names if is_text else numbers_named(names)
+    others = [spelt[i] for i in set(range(len(names))).difference(places)] if spelt else []
+    if len(seen) + len(others) < len(names) or (
+        is_text and seen and not all(isinstance(x, type(seen[0])) for x in others)
+    ):
+        return None
+    return union(seen, others)
 
 
 def in_order_of(wanted: Sequence[object] | None, frame: HostArray) -> HostArray:

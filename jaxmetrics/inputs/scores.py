@@ -272,7 +272,7 @@ class RankScores(Scores):
         "The true classes, of shape (n,), or a multilabel table of 0 and 1, of shape (n, labels).",
         "For binary data, a score of the positive class, of shape (n,), or both columns of "
         "`predict_proba`. Otherwise a column for each class or label. −inf is the lowest score.",
-        "labels of a multilabel table",
+        "labels",
     )
     family = "rank"
     ranked = False, True

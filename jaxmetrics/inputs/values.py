@@ -13,7 +13,7 @@ from jaxmetrics.inputs.convert import arrays_in, as_array, has_jax
 from jaxmetrics.inputs.faults import Check, Fault, as_labels
 from jaxmetrics.inputs.task import ArgumentDocs, Clean, Inputs, ShapeMismatch, Task, squeezed
 from jaxmetrics.inputs.types import Shape
-from jaxmetrics.statistics.arithmetic import difference, is_float, real, real_unless_wide
+from jaxmetrics.statistics.arithmetic import difference, is_float, is_wide, real, real_unless_wide
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.rows import Rows
 
@@ -261,10 +261,18 @@ class Anything(Inputs):
                 checks += faults.rankable(x)
             else:
                 checks += faults.finite(x, Fault.PRED_NOT_FINITE)
+            if x.shape == y_true.shape and (is_wide(x) or is_wide(y_true)):
+                checks.append(Check(Fault.TOO_WIDE, _rounding_shows(y_true, x)))
         if is_float(y_true) or all(x.shape == y_true.shape for x in arrays):
             return Clean(real(y_true), jax.tree.map(real, y_pred), checks)
         labels, more = as_labels(y_true, Fault.TRUE_NOT_LABEL)
         return Clean(labels, jax.tree.map(real, y_pred), checks + more)
+
+
+def _rounding_shows(a: Array, b: Array) -> Array:
+    """Whether as floats two numbers would keep fewer than three digits of their difference."""
+    exact = difference(a, b)
+    return abs(real(a) - real(b) - exact) > abs(exact) / 1024
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from jaxmetrics.statistics.arithmetic import ratio, real, weighted_mean
 from jaxmetrics.statistics.base import Bound, Function, PyTree, Reading
 from jaxmetrics.statistics.cells import Cells
 from jaxmetrics.statistics.order import Ordered, Read, Sorted
-from jaxmetrics.statistics.ranking import Ranking, Step, Sweep, Walked
+from jaxmetrics.statistics.ranking import Ranking, SmoothSweep, Step, Sweep, Walked
 from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import RowMean, Total
 
@@ -53,7 +53,13 @@ def _roc_area(sweep: Sweep, max_fpr: Number | None) -> Area:
 
     def inside(step: Step) -> Array:
         reach = jnp.maximum(limit - (step.fp - step.tied), 0)
-        return jnp.where(step.fp <= limit, reach - step.tied / 2, ratio(reach**2, 2 * step.tied, 0))
+        cut_short = ratio(reach**2, 2 * step.tied, 0)
+        strip = jnp.where(step.fp <= limit, reach - step.tied / 2, cut_short)
+        if not isinstance(sweep, SmoothSweep):
+            return strip
+        excess = ratio(step.fp - limit, sweep.segments.spread(negatives), 0)
+        most = sweep.temperature / (1 + sweep.temperature)
+        return limit * sweep.leniently(ratio(strip, limit, 0), excess, most)
 
     area, chance = ratio(sweep.total(inside), positives * negatives), max_fpr**2 / 2
     return Area(

@@ -10,7 +10,7 @@ from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.options import RowOptions
 from jaxmetrics.core.plan import Plan, exportable
 from jaxmetrics.inputs.convert import as_array, has_jax
-from jaxmetrics.inputs.models import Refits, alike, side_by_side
+from jaxmetrics.inputs.models import Refits, alike, matched_to, side_by_side
 from jaxmetrics.inputs.types import ArrayLike, Scalar
 from jaxmetrics.kernels.rows import outranking
 from jaxmetrics.metrics.errors import squared
@@ -112,7 +112,7 @@ def bias_variance_decomposition(
     """
     noiseless = y_true if y_noiseless is None else y_noiseless
     truths = side_by_side({"y_true": y_true, "y_noiseless": noiseless}, {"y_pred": y_pred, **rows})
-    fits = as_array("y_pred", y_pred, has_jax(truths))
+    fits = as_array("y_pred", matched_to(y_true, y_pred), has_jax(truths))
     shape = truths.shape[:-1]
     if fits.ndim < 2 or not alike(shape, fits.shape[1:]):
         raise ValueError(

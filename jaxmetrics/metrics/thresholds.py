@@ -103,6 +103,8 @@ def _by_calling(
     on_device = has_jax(thresholds)
     samples = np.shape(y_score)[: rows.get("sample_ndim", 1)]
     y_true, y_score = (as_array("An input", x, on_device).reshape(-1) for x in (y_true, y_score))
+    if y_score.size != y_true.size:
+        raise ValueError("With a metric_func of your own, pass the positive class's column alone.")
 
     def flat(name: str, x: PyTree) -> PyTree:
         array: PyTree = as_array(name, x, on_device)
