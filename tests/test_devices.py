@@ -62,7 +62,6 @@ def test_shard_map_with_a_state_on_each_of_three_devices(store):
     check(run(BATCHES))
 
 
-@pytest.mark.optimised
 def test_pmap():
     @partial(jax.pmap, axis_name="data", in_axes=(None, 0, 0), devices=jax.devices("cpu"))
     def run(state, y, s):
@@ -130,7 +129,6 @@ def test_a_small_state_never_exchanges_the_batch(how):
     assert 0 < max(sizes) <= 4 * 64
 
 
-@pytest.mark.optimised
 def test_two_processes():
     for code, line in worker.run("distributed", processes=2):
         assert code == 0

@@ -59,7 +59,6 @@ def test_no_stored_state_is_left_unopened():
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("processes", [1, 2], ids=["four devices", "two processes"])
-@pytest.mark.optimised
 def test_a_killed_evaluation_resumes(tmp_path, processes):
     codes = [code for code, _ in worker.run("resumable", tmp_path, 3, processes=processes)]
     assert -signal.SIGKILL in codes and 0 not in codes

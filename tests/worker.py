@@ -19,9 +19,10 @@ NAMES = "max_error", "median_absolute_error", "r2_score", "roc_auc_score", "sum_
 
 
 def data():
+    """R² is well above 0 here. Near it, six digits of 1 − x would be more than float32 has."""
     rng = np.random.default_rng(0)
     y = rng.integers(0, 2, 240)
-    return y, np.float32(rng.integers(1, 12, 240) + 3 * y) / 16
+    return y, np.float32(rng.integers(1, 12, 240) + 6 * y) / 16
 
 
 def metrics():
