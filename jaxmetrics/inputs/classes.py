@@ -196,9 +196,8 @@ def find_positives(arrays: Sequence[Array], rows: Rows, task: Task, default: Def
         label = device_label("pos_label", positive)
         negatives = [(x, x != label) for x in arrays if task.labels is None]
         return Positives([x == label for x in arrays], checks, negatives)
-    everything = rows.ungrouped()
-    high = reduce(jnp.maximum, (everything.max(x) for x in arrays))
-    low = ~reduce(jnp.maximum, (everything.max(~x) for x in arrays))
+    lows, highs = zip(*map(rows.extremes, arrays), strict=True)
+    low, high = reduce(jnp.minimum, lows), reduce(jnp.maximum, highs)
     checks = [
         check._replace(bad=jnp.where(low < high, (x != low) & (x != high), check.bad))
         for x, check in zip(arrays, checks, strict=True)

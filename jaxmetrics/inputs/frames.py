@@ -185,7 +185,9 @@ def as_numbers(values: Sequence[object]) -> np.ndarray | None:
 
 def are_rounded(values: Sequence[object], numbers: np.ndarray) -> bool:
     """Whether `as_numbers` lost digits of an integer, beyond 64 bits or among floats."""
-    huge = np.flatnonzero(abs(numbers) >= EXACT_IN_FLOAT64) if numbers.dtype == float else ()
+    huge = (
+        np.flatnonzero(abs(numbers) >= EXACT_IN_FLOAT64).tolist() if numbers.dtype == float else ()
+    )
     return any(isinstance(x := values[i], Integral) and int(x) != numbers[i].item() for i in huge)
 
 

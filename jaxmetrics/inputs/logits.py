@@ -151,7 +151,7 @@ class Targets(Inputs):
 
 def _numbered_from_zero(truth: HostArray, pred: HostArray, width: int) -> bool:
     seen = truth.distinct[0]
-    return all(0 <= x <= width - 1 for x in classes_named(seen, pred.parts.columns) or seen)
+    return all(0 <= float(x) <= width - 1 for x in classes_named(seen, pred.parts.columns) or seen)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from jaxmetrics.core.compute import prefix_of
 from jaxmetrics.core.diagnostics import Diagnostics, checking
 from jaxmetrics.core.outcome import Answer
 from jaxmetrics.inputs.convert import Data
+from jaxmetrics.kernels.dispatch import together
 from jaxmetrics.kernels.varying import varying_axes, varying_like, varying_over
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import Function, PyTree, Terms
@@ -53,6 +54,7 @@ def add(
             arguments = member.metric.definition.arguments
             Diagnostics.of(fault, (), (arguments[0], arguments[-1])).stage(prefix_of(member.name))
     if not axes:
+        increment = together(increment)
         return _flat(
             varying_like(layout.add(varying_like(state, increment), increment, merged), increment)
         )
