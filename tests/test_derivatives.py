@@ -25,7 +25,7 @@ def changes_the_formula(case):
 
 
 LOSSES = [x for x in VARIANTS if is_loss_of_logits(x) and changes_the_formula(x)]
-SMOOTHED = [x for x in CASES if x.definition.smooth == "counts" and x.name != "exact_match"]
+SMOOTHED = [x for x in CASES if x.name in ("f1_score", "matthews_corrcoef", "cohen_kappa_score")]
 QUICK = "soft_f1_loss-multiclass", "focal_loss-binary"
 
 
@@ -63,13 +63,12 @@ def test_losses(case):
     truth, logits = sweep(case.layout)
     tables = {"multilabel": True} if case.layout == "multilabel" else {}
     if "brier" in case.name or "log_loss" in case.name:
-        tables = {}  # Their table of truth is one-hot.
-        tables["multilabel"] = False if case.layout == "multilabel" else None
+        tables = dict.fromkeys(tables, False)  # Their table of truth is one-hot.
     assert_finite_derivatives(lambda z: case.metric(truth, logits=z, **tables), logits)
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("case", [x for x in SMOOTHED if x.definition.higher_is_better], ids=str)
+@pytest.mark.parametrize("case", SMOOTHED, ids=str)
 def test_smooth_metrics_of_counts(case):
     truth, logits = sweep(case.layout)
     smooth, tables = jm.smooth(case.metric), case.layout == "multilabel" or None

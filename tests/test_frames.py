@@ -196,6 +196,22 @@ def test_ranks_of_categories_beside_plain_text_or_other_categories():
         jm.spearman_corrcoef(truth, pd.Categorical(text))
 
 
+def test_each_column_of_a_frame_may_have_its_own_order():
+    truth = pd.DataFrame(
+        {"a": ORDERED["pandas"](TRUTH), "b": ORDERED["numbers"](TRUTH), "c": TRUTH}
+    )
+    guess = pd.DataFrame(dict.fromkeys("cba", GUESS))
+    got = jm.spearman_corrcoef(guess, truth, multioutput="raw_values")
+    close(got, [stats.spearmanr(TRUTH, GUESS).statistic] * 3)
+
+
+def test_a_stream_ranks_every_batch_by_the_same_categories():
+    state = jm.stream(jm.spearman_corrcoef, capacity=8).update(ORDERED["polars"](TRUTH), GUESS)
+    close(state.compute(host=True), stats.spearmanr(TRUTH, GUESS).statistic)
+    with pytest.raises(ValueError, match="the same categories"):
+        state.update(pd.Categorical(["high"], ordered=True), [2])
+
+
 def test_unnamed_scores_stay_sorted_with_a_warning():
     with pytest.warns(UserWarning, match="sorted order"):
         got = jm.log_loss(ORDERED["pandas"](TRUTH), PROBA[:, np.argsort(LEVELS)])

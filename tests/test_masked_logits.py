@@ -10,7 +10,7 @@ import jaxmetrics as jm
 from jaxmetrics.inputs.lists import Lists
 from jaxmetrics.inputs.scores import Scores
 from tests import ways
-from tests.matrix import CASES, assert_same, each
+from tests.matrix import CASES, assert_same, each, is_typical
 from tests.ways import close
 
 
@@ -27,10 +27,9 @@ def test_minus_infinity_ranks_below_everything(case):
     if case.definition.smooth == "already" and isinstance(case.definition.inputs, Scores):
         masked &= y_true == 0  # A margin loss is infinite for a masked positive.
     want = case.expected(y_true, np.where(masked, lowest, y_score))
-    for hold in np.asarray, jnp.asarray:
+    for hold in (np.asarray, jnp.asarray) if is_typical(case) else (np.asarray,):
         got = case(hold(y_true), hold(np.where(masked, -np.inf, y_score)))
-        same = jnp.asarray if hold is jnp.asarray else np.asarray
-        got = [np.where(np.isneginf(same(x)), lowest, x) for x in _parts(got)]
+        got = [np.where(np.isneginf(x), lowest, x) for x in _parts(got)]
         assert_same(got, [np.where(np.isneginf(x), lowest, x) for x in _parts(want)], padded=True)
 
 

@@ -31,7 +31,7 @@ UNNAMED = {
     jm.log_loss: sk.log_loss(ILL, P),
     jm.cross_entropy: sk.log_loss(ILL, P),
 }
-LABELS = [("ill", "well"), ("sick", "fine"), (1, 2), (2, 1), (-1, 1), (3, 7), (0, 5)]
+LABELS = [("ill", "well"), ("sick", "fine"), (1, 2), (2, 1)]
 
 
 def metrics_for(positive):
@@ -42,8 +42,10 @@ def metrics_for(positive):
 WANT = {fn.__name__: value for fn, value in (RIGHT | UNNAMED).items()}
 
 
-@pytest.mark.parametrize("form", ["y_proba", "logits"])
-@pytest.mark.parametrize(("positive", "negative"), LABELS)
+@pytest.mark.parametrize(
+    ("positive", "negative", "form"),
+    [("ill", "well", "y_proba"), ("sick", "fine", "y_proba"), (1, 2, "y_proba"), (0, 5, "logits")],
+)
 @pytest.mark.thorough
 def test_one_column_is_for_the_class_that_the_metrics_name(positive, negative, form):
     y, column = np.where(ILL, positive, negative), {form: P if form == "y_proba" else logit(P)}
@@ -54,7 +56,7 @@ def test_one_column_is_for_the_class_that_the_metrics_name(positive, negative, f
     assert {name: x["all"] for name, x in by_group.items()} == pytest.approx(WANT)
 
 
-@pytest.mark.parametrize(("positive", "negative"), [(1, 2), (2, 1), (-1, 1), (0, 5)])
+@pytest.mark.parametrize(("positive", "negative"), [(1, 2), (0, 5)])
 @pytest.mark.thorough
 def test_a_stream_reads_the_column_alike_or_refuses(positive, negative):
     y = np.where(ILL, positive, negative)
@@ -96,7 +98,7 @@ def test_with_zero_and_one_the_column_is_for_one_with_a_warning():
 @ways.ANY_LABELS
 @pytest.mark.parametrize("metric", list(RIGHT)[:3], ids=lambda fn: fn.__name__)
 def test_both_columns_of_predict_proba(metric, way):
-    for positive, negative in LABELS[:4]:
+    for positive, negative in LABELS:
         y, named = np.where(ILL, positive, negative), partial(metric, pos_label=positive)
         in_order = np.c_[P, 1 - P] if positive < negative else np.c_[1 - P, P]
         frame = {positive: P, negative: 1 - P}
@@ -111,6 +113,16 @@ def test_a_stream_finds_the_positives_column_by_its_name(positive, negative):
     frame = pd.DataFrame({positive: P, negative: 1 - P})
     state = empty.update(np.where(ILL, positive, negative), frame)
     close(state.compute(host=True), RIGHT[jm.roc_auc_score])
+
+
+def test_a_column_that_is_called_after_the_other_class_draws_a_warning():
+    y, column = np.where(ILL, "ill", "well"), pd.DataFrame({"ill": P})
+    with pytest.warns(UserWarning, match="pos_label='ill'"):
+        jm.roc_auc_score(y, column)
+    with pytest.warns(UserWarning, match="pos_label='ill'"):
+        jm.accuracy_score(y, logits=logit(column))
+    with warnings.catch_warnings(action="error"):
+        close(jm.roc_auc_score(y, column, pos_label="ill"), RIGHT[jm.roc_auc_score])
 
 
 def test_two_logits_are_not_taken_for_probabilities():

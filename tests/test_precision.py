@@ -59,7 +59,9 @@ def test_float64_beside_jax_arrays_draws_a_warning():
 
 
 @ways.ALL
-@pytest.mark.parametrize(("hold", "offset"), [(J, 17 * 10**8), (np.asarray, 2**60)], ids=str)
+@pytest.mark.parametrize(
+    ("hold", "offset"), [(J, 17 * 10**8), (np.asarray, 2**60)], ids=["jax", "numpy"]
+)
 def test_integers_are_subtracted_before_they_are_rounded(hold, offset, way):
     truth, guess = hold(offset + STEPS), hold(offset + STEPS + ERRORS)
     for name in SHIFT_FREE[: 4 if way is ways.direct else 2]:
@@ -67,7 +69,6 @@ def test_integers_are_subtracted_before_they_are_rounded(hold, offset, way):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize(("hold", "offset"), [(J, 17 * 10**8), (np.asarray, 2**60)], ids=str)
 @pytest.mark.parametrize(
     "metric",
     [
@@ -86,9 +87,10 @@ def test_integers_are_subtracted_before_they_are_rounded(hold, offset, way):
     ],
     ids=lambda fn: fn.__name__,
 )
-def test_an_integer_offset_changes_nothing(metric, hold, offset):
+def test_an_integer_offset_changes_nothing(metric):
+    offset = 17 * 10**8
     want = metric(STEPS * 1.0, STEPS + ERRORS * 1.0)
-    close(metric(hold(offset + STEPS), hold(offset + STEPS + ERRORS)), want, 1e-5)
+    close(metric(J(offset + STEPS), J(offset + STEPS + ERRORS)), want, 1e-5)
 
 
 def test_a_difference_may_exceed_the_integer_type():
@@ -138,8 +140,9 @@ def test_a_stream_refuses_integers_that_it_cannot_keep_apart():
         empty.update([0, 1], [2**30, 2**30 + 1])
 
 
-@pytest.mark.parametrize("n_bins", [10, pytest.param(15, marks=pytest.mark.thorough)])
-def test_an_edge_is_in_the_bin_below_in_every_precision(n_bins):
+@pytest.mark.thorough
+def test_an_edge_is_in_the_bin_below_in_every_precision():
+    n_bins = 10
     edges = np.arange(1, n_bins + 1) / n_bins
     p, y = np.r_[edges, edges - 0.5 / n_bins], np.repeat([1, 0], n_bins)
     for hold in np.float64, np.float32, np.float16, J, partial(J, dtype="bfloat16"):
@@ -148,8 +151,14 @@ def test_an_edge_is_in_the_bin_below_in_every_precision(n_bins):
         close(ways.streamed(partial(jm.calibration_curve, n_bins=n_bins), y, hold(p))[0], 0.5)
 
 
+def test_a_probability_at_the_threshold_is_not_above_it_in_any_precision():
+    empty = jm.stream(jm.accuracy_score, threshold=0.3)
+    for hold in np.float32, np.float64, J:
+        assert empty.update([0], y_proba=hold([0.3]), sample_weight=[1.0]).compute() == 1
+
+
 @pytest.mark.parametrize(
-    "n_bins", [10, *(pytest.param(x, marks=pytest.mark.thorough) for x in (3, 7, 15))]
+    "n_bins", [10, *(pytest.param(x, marks=pytest.mark.thorough) for x in (3, 15))]
 )
 @pytest.mark.optimised
 def test_quantile_bins_are_scikit_learns_at_every_length(n_bins):

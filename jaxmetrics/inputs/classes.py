@@ -133,6 +133,18 @@ def warn_of_declared_order(truth: HostArray) -> None:
         )
 
 
+def warn_of_misnamed_column(
+    scores: HostArray, classes: Sequence[Label], taken: Label | None
+) -> None:
+    """A frame's only column may be called after the class that it is not taken for."""
+    name, *more = scores.parts.columns or (None,)
+    if not more and isinstance(name, str) and name in classes and name != taken:
+        warn(
+            f"The column of {scores.name} is called {name!r}, but it is taken to be for the class "
+            f"{taken!r}. Pass pos_label={name!r}, or a column for each class."
+        )
+
+
 def declared_order(*arrays: HostArray) -> tuple[Label, ...] | None:
     """The order of the classes, if some of the arrays are ordered categories."""
     orders = {x.order for x in arrays if x.order is not None}

@@ -24,6 +24,7 @@ class Parts(NamedTuple):
     ordered: bool = False  # Whether that list runs from the least to the greatest.
     columns: Names | None = None
     index: Any = None
+    ranks: np.ndarray | None = None  # For a frame whose columns are ordered in different ways.
 
     def as_objects(self) -> np.ndarray:
         """The values as the user wrote them, with None for a null."""
@@ -116,13 +117,20 @@ def _side_by_side(name: str, frame: Any, columns: list[Parts]) -> Parts:
         mixed and any(map(_is_huge, columns))
     ):
         objects = np.stack([column.as_objects() for column in columns], axis=1)
-        return _from_numpy(name, objects)._replace(columns=names)
+        return _from_numpy(name, objects)._replace(columns=names, ranks=_ranks(columns))
     missing = [np.zeros(len(c.values), bool) if c.missing is None else c.missing for c in columns]
     return columns[0]._replace(
         values=np.stack([column.values for column in columns], axis=1),
         missing=_if_any(np.stack(missing, axis=1)),
         columns=names,
     )
+
+
+def _ranks(columns: list[Parts]) -> np.ndarray | None:
+    """If each column holds numbers or ordered categories, and some the latter: those positions."""
+    if any(x.ordered for x in columns) and all(x.ordered or x.categories is None for x in columns):
+        return np.stack([x.values for x in columns], axis=1)
+    return None
 
 
 def _is_huge(column: Parts) -> bool:

@@ -61,11 +61,11 @@ class HostArray:
     def with_columns(self, places: Sequence[int]) -> "HostArray":
         """A data frame's columns in another order, which is that of the mask."""
         moved, parts = object.__new__(HostArray), self.parts
-        missing = None if parts.missing is None else parts.missing[:, places]
+        missing, ranks = (x if x is None else x[:, places] for x in (parts.missing, parts.ranks))
         columns = tuple((parts.columns or ())[i] for i in places)
         moved.name, moved.present = self.name, self.present
         moved.parts = parts._replace(
-            values=parts.values[:, places], missing=missing, columns=columns
+            values=parts.values[:, places], missing=missing, columns=columns, ranks=ranks
         )
         moved.missing = moved._present_nulls()
         return moved
@@ -82,7 +82,9 @@ class HostArray:
         If they are only to be `ranked`, ordered categories become their positions.
         """
         values, categories = self.parts.values, self.parts.categories
-        if categories and not (ranked and self.has_own_order):
+        if ranked and self.parts.ranks is not None:
+            values = self.parts.ranks
+        elif categories and not (ranked and self.has_own_order):
             table = as_numbers(categories)
             if table is not None and are_rounded(categories, table):
                 warn(

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.inputs import faults
@@ -18,6 +19,7 @@ from jaxmetrics.inputs.classes import (
     is_for_positive,
     positive_class,
     require_same_text,
+    warn_of_misnamed_column,
 )
 from jaxmetrics.inputs.faults import Check, Checked, Fault, as_indicator, as_labels, within
 from jaxmetrics.inputs.host import HostArray, preview, union
@@ -35,7 +37,7 @@ from jaxmetrics.inputs.task import (
 )
 from jaxmetrics.inputs.types import Label, Shape
 from jaxmetrics.kernels.softmax import top_class
-from jaxmetrics.statistics.arithmetic import real
+from jaxmetrics.statistics.arithmetic import is_float, real
 from jaxmetrics.statistics.base import identity_of
 from jaxmetrics.statistics.expected import Chances
 from jaxmetrics.statistics.rows import Rows
@@ -235,6 +237,7 @@ class Labels(Inputs):
                 f"{task.pred_name} is for {width} classes, but {task.true_name} holds "
                 f"{preview(classes)}. Number the classes from 0, or name a data frame's columns."
             )
+        warn_of_misnamed_column(scores, classes, classes[-1] if column is None else column)
         place = {label: i for i, label in enumerate(classes)}
         for option, labels in ("labels", task.labels or ()), ("pos_label", named):
             for label in set(labels) - place.keys():
@@ -364,6 +367,8 @@ def _predicted(scores: Array, softmax: bool, task: Task) -> Checked:
     from_logits = task.form == "logits"
     checks = faults.logits(scores, softmax) if from_logits else faults.probabilities(scores)
     cut = math.log(task.threshold / (1 - task.threshold)) if from_logits else task.threshold
+    if not from_logits and is_float(scores):  # A probability of 0.3 is not above 0.3 in any type.
+        cut = float(np.asarray(cut).astype(scores.dtype))
     if not softmax:
         return real(scores) > cut, checks
     if task.threshold == 0.5:

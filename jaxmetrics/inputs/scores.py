@@ -21,6 +21,7 @@ from jaxmetrics.inputs.classes import (
     position_in,
     positive_class,
     warn_of_declared_order,
+    warn_of_misnamed_column,
 )
 from jaxmetrics.inputs.faults import Check, Checked, Fault, as_indicator, as_labels
 from jaxmetrics.inputs.host import HostArray, preview, union
@@ -233,6 +234,7 @@ class Scores(Inputs):
         if not (both or named or task.labels):
             warn_of_declared_order(truth)
         positive = self.host_positive(list(known), task)
+        warn_of_misnamed_column(pred, known, positive)
         rest = [x for x in known if x != positive]
         if both:
             is_first = positive == known[0] if len(known) == 2 else positive in (0, -1)

@@ -9,7 +9,7 @@ from jaxmetrics.core.call import Call, own_data
 from jaxmetrics.core.runner import Place, compiled, has_float64
 from jaxmetrics.inputs.convert import Data
 from jaxmetrics.inputs.frames import Names
-from jaxmetrics.inputs.host import EXACT_IN_FLOAT32, HostArray, varies_too_little
+from jaxmetrics.inputs.host import EXACT_IN_FLOAT32, HostArray, preview, varies_too_little
 from jaxmetrics.inputs.names import require_same_order
 from jaxmetrics.inputs.shapes import check_shapes, joined
 from jaxmetrics.inputs.warn import warn
@@ -28,17 +28,28 @@ class Recent(NamedTuple):
     """What is remembered of host batches, to notice a clash with a later one. It is not stored."""
 
     scores: Scores = ()
-    columns: Names | None = None
+    columns: Names | None = None  # Those of a table of truth.
+    orders: tuple[Names | None, ...] = (None, None)  # The categories that are ranked by position.
 
-    def with_columns(self, names: Names | None) -> "Recent":
-        require_same_order(self.columns, names)
-        return self._replace(columns=self.columns or names)
+    def with_names_in(self, data: Data) -> "Recent":
+        arrays = [x if isinstance(x, HostArray) else None for x in data[:2]]
+        if not any(arrays):
+            return self
+        columns = next((x.parts.columns for x in arrays if x and x.parts.columns), None)
+        orders = tuple(x.order if x and x.order and x.has_own_order else None for x in arrays)
+        is_table = getattr(data.y_true, "ndim", 0) == 2
+        return self.with_names_of(Recent((), columns if is_table else None, orders))
 
-
-def output_names(data: Data) -> Names | None:
-    """The columns of a table of truth, as it names them or else the prediction does."""
-    frames = [x for x in data[:2] if isinstance(x, HostArray) and x.parts.columns]
-    return frames[0].parts.columns if frames and getattr(data.y_true, "ndim", 0) == 2 else None
+    def with_names_of(self, other: "Recent") -> "Recent":
+        require_same_order(self.columns, other.columns)
+        both = list(zip(self.orders, other.orders, strict=True))
+        for known, order in both:
+            if known and order and known != order:
+                raise ValueError(
+                    f"The stream has ranked the categories {preview(known)}, but these are "
+                    f"{preview(order)}. Give every batch the same categories."
+                )
+        return Recent(self.scores, self.columns or other.columns, tuple(a or b for a, b in both))
 
 
 def padded_batch(layout: Layout, data: Data) -> tuple[Place, Data, int | None]:

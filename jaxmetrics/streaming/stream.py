@@ -92,7 +92,7 @@ class Stream:
             layout.leaves, Data(y_true, y_pred, sample_weight, where, groups, None, given)
         )
         data = with_column_class(layout.leaves, data, knows_labels=False)
-        recent = self._recent.with_columns(on_host.output_names(data))
+        recent = self._recent.with_names_in(data)
         if has_jax(*data[:5]):
             step = compiled(steps.update, Place.DEVICE, layout, axes)
             return Stream(layout, step(self._leaves, as_numbers(layout.leaves, data, True)), recent)
@@ -123,7 +123,7 @@ class Stream:
         5.0
         """
         self._require_like(other)
-        recent = self._recent.with_columns(other._recent.columns)
+        recent = self._recent.with_names_of(other._recent)
         _, recent = on_host.remember(self._layout, recent, other._recent.scores)
         return Stream(self._layout, self._after(steps.merge, arrays=other._leaves)._leaves, recent)
 
