@@ -4,6 +4,8 @@ A logistic model is trained on cross-entropy. Each fine-tuning then takes as man
 is scored on held-out patients, for each of several random splits.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,10 +23,11 @@ splits = StratifiedShuffleSplit(SEEDS, test_size=0.5, random_state=0).split(x, y
 train_rows, test_rows = map(np.stack, zip(*splits, strict=True))
 
 
-def train(loss, weights):
-    """One model for each split, all at once."""
+def trainer(loss):
+    """A function that trains a model for each split, all at once."""
     optimizer = optax.adamw(0.03, weight_decay=0.1)
 
+    @jax.vmap
     def fit(weights, x, y):
         def step(carry, _):
             weights, state = carry
@@ -34,7 +37,7 @@ def train(loss, weights):
 
         return jax.lax.scan(step, (weights, optimizer.init(weights)), length=STEPS)[0][0]
 
-    return jax.jit(jax.vmap(fit))(weights, x[train_rows], y[train_rows])
+    return partial(jax.jit(fit), x=x[train_rows], y=y[train_rows])
 
 
 def cross_entropy(y, logits):
@@ -50,12 +53,13 @@ def held_out(metric, weights):
     return np.array([metric(a, logits=z) for a, z in zip(y[test_rows], logits, strict=True)])
 
 
-start = train(cross_entropy, jnp.zeros((SEEDS, x.shape[1])))
-baseline = train(cross_entropy, start)
+train = trainer(cross_entropy)
+start = train(jnp.zeros((SEEDS, x.shape[1])))
+baseline = train(start)
 print(f"{len(y)} patients, {y.mean():.0%} positive. Held-out mean ± deviation of {SEEDS} splits:")
 print(f"{'metric':16}{'cross-entropy':>16}{'smooth metric':>16}   splits won")
 for metric in jm.f1_score, jm.roc_auc_score:
-    before, after = held_out(metric, baseline), held_out(metric, train(as_loss(metric), start))
+    before, after = held_out(metric, baseline), held_out(metric, trainer(as_loss(metric))(start))
     cells = "".join(f"{f'{v.mean():.3f} ± {v.std():.3f}':>16}" for v in (before, after))
     print(f"{metric.__name__:16}{cells}   {(after > before).sum()} of {SEEDS}")
 print("Cross-entropy does not aim at a cut for F1: moving its threshold is a cheaper cure to try.")

@@ -15,8 +15,9 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.keys import order_key
 from jaxmetrics.kernels.pairwise import soft_step
-from jaxmetrics.kernels.rows import largest, outranking, top_columns
+from jaxmetrics.kernels.rows import outranking, top_columns
 from jaxmetrics.kernels.scan import running_sum
+from jaxmetrics.kernels.shortlist import top_of_wide_rows
 from jaxmetrics.kernels.sums import least, sum_each_row
 from jaxmetrics.statistics.arithmetic import AnyArray, is_float, ratio, real
 from jaxmetrics.statistics.cells import Cells
@@ -82,6 +83,10 @@ def _retrieved(score: Array) -> Array:
     return score > -jnp.inf if is_float(score) else jnp.ones(score.shape, bool)
 
 
+def _at(x: Array, columns: Array) -> Array:
+    return jnp.take_along_axis(x, columns, 1, mode="promise_in_bounds")
+
+
 def _hazard(tied: Array, hits: Array, step: Array) -> Array:
     """Going down a shuffled tie: the chance of a hit at a step, if there was none before it."""
     return jnp.minimum(ratio(hits, jnp.maximum(tied - step, 1)), 1)
@@ -118,7 +123,8 @@ class Table(Ranked):
 
     def ideal(self, discount: Discount) -> Array:
         discounts = real(discount(1.0 + np.arange(self.depth)))
-        return (largest(self.all_gain, self.depth) * discounts[None]).sum(1)
+        best = _at(self.all_gain, top_of_wide_rows(self.all_gain, self.depth))
+        return (best * discounts[None]).sum(1)
 
     @cached_property
     def _best_hit(self) -> Array:
@@ -146,20 +152,10 @@ class Top(Table):
 
     def __init__(self, gain: Array, score: Array, cells: Cells, k: int, break_ties: bool) -> None:
         super().__init__(gain, score, cells, k, break_ties)
-        columns = top_columns(
-            score if cells.mask is None else jnp.where(cells.mask, score, least(score.dtype)),
-            k,
-            break_ties,
-        )
-        top, gains, hits = (
-            jnp.take_along_axis(x, columns, 1, mode="promise_in_bounds")
-            for x in (score, self.gain, self.is_hit)
-        )
-        shown = (
-            None
-            if cells.mask is None
-            else jnp.take_along_axis(cells.mask, columns, 1, mode="promise_in_bounds")
-        )
+        offered = score if cells.mask is None else jnp.where(cells.mask, score, least(score.dtype))
+        columns = top_columns(offered, k, True) if break_ties else top_of_wide_rows(offered, k)
+        top, gains, hits = (_at(x, columns) for x in (score, self.gain, self.is_hit))
+        shown = None if cells.mask is None else _at(cells.mask, columns)
         if break_ties:
             place = lax.broadcasted_iota(jnp.int32, columns.shape, 1)
             self._ranks, self.gain, self.hit = (place, place + 1), gains, real(hits)
