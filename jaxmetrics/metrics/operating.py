@@ -16,7 +16,7 @@ from jaxmetrics.metrics.curves import precision_of, scored
 from jaxmetrics.statistics.arithmetic import exactly_real, ratio, real
 from jaxmetrics.statistics.base import Bound
 from jaxmetrics.statistics.order import Read
-from jaxmetrics.statistics.ranking import Ranking, Step, Sweep
+from jaxmetrics.statistics.ranking import Ranking, SmoothSweep, Step, Sweep
 
 operating = metric(CurveScores(), higher_is_better=True, smooth="order")
 OptionalFraction = Annotated[Number | None, NumberOption("from 0 to 1", fraction, words=(None,))]
@@ -51,6 +51,14 @@ def _at_most(a: Array, b: Array) -> Array:
     return a <= b * (1 + 2 * float(jnp.finfo(a.dtype).eps))
 
 
+def _smooth_recall(sweep: SmoothSweep, met: Array, excess: Array) -> Array:
+    """The share of the positives down to the last one at whose score the constraint is met."""
+    rows, place = sweep.segments, jnp.arange(sweep.segments.size, dtype=jnp.int32)
+    reached = place <= rows.spread(rows.only(met & (sweep.own > 0)).max(place))
+    found = rows.total(sweep.own * sweep.leniently(real(reached), excess))
+    return ratio(found, sweep.positives, 0)
+
+
 def _best_point(sweep: Sweep, constraint: str, limit: Number) -> _Point:
     """The best recall under a limit on fpr or precision, or the best precision at some recall."""
     (tp, fp), (positives, negatives), rows = sweep.points(), _totals(sweep), sweep.segments
@@ -71,6 +79,13 @@ def _best_point(sweep: Sweep, constraint: str, limit: Number) -> _Point:
     place = jnp.arange(rows.size, dtype=jnp.int32)
     first = ~allowed.only(_at_most(rows.spread(best), value)).max(~place)
     score = sweep.score[jnp.minimum(first, rows.size - 1)]
+    if isinstance(sweep, SmoothSweep) and constraint == "recall":
+        shares = sweep.leniently(real(met), limit - ratio(tp, positives, 0))
+        best = rows.only(sweep.live).max(value * shares)
+    elif isinstance(sweep, SmoothSweep):
+        by_fpr = constraint == "fpr"
+        excess = ratio(fp, negatives, 0) - limit if by_fpr else limit - precision_of(tp, fp)
+        best = _smooth_recall(sweep, met, excess)
     found = best > at_origin
     return _Point(jnp.where(found, best, at_origin), score, found, sweep.positives, sweep.negatives)
 
@@ -104,7 +119,11 @@ def _recall_at_cut(sweep: Sweep, of_tp: Number, of_fp: Number, cut: Number) -> A
 
     def share_taken(step: Step) -> Array:
         surplus = of_fp * step.fp - (cut - of_tp * step.tp)
-        return jnp.clip(1 - ratio(surplus, of_tp * step.gained + of_fp * step.tied, 0), 0, 1)
+        share = jnp.clip(1 - ratio(surplus, of_tp * step.gained + of_fp * step.tied, 0), 0, 1)
+        if not isinstance(sweep, SmoothSweep):
+            return share
+        positives, negatives = _totals(sweep)
+        return sweep.leniently(share, ratio(surplus, of_tp * positives + of_fp * negatives, 0))
 
     return sweep.share(ratio(sweep.total(share_taken), real(sweep.positives) * sweep.scale))
 
@@ -124,6 +143,7 @@ def recall_at_fpr(
 
     Args:
         fpr: The greatest false positive rate to allow.
+        pos_label: The positive class. It is needed unless the labels are 0 and 1, or −1 and 1.
 
     >>> jm.recall_at_fpr([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9], fpr=0.25)
     0.5
@@ -146,6 +166,7 @@ def recall_at_precision(
 
     Args:
         precision: The least precision to allow.
+        pos_label: The positive class. It is needed unless the labels are 0 and 1, or −1 and 1.
 
     >>> jm.recall_at_precision([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9], precision=0.6)
     1.0
@@ -168,6 +189,7 @@ def precision_at_recall(
 
     Args:
         recall: The least recall to allow. At 0 nothing need be predicted, which has precision 1.
+        pos_label: The positive class. It is needed unless the labels are 0 and 1, or −1 and 1.
 
     >>> jm.precision_at_recall([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9], recall=0.75)
     0.6666...
@@ -195,6 +217,7 @@ def threshold_at(
         fpr: Get the best recall at no more than this false positive rate.
         precision: Get the best recall at no less than this precision.
         recall: Get the best precision at no less than this recall.
+        pos_label: The positive class. It is needed unless the labels are 0 and 1, or −1 and 1.
 
     >>> jm.threshold_at([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9], recall=0.75)
     0.3
@@ -213,6 +236,9 @@ def ks_statistic(
     """The Kolmogorov-Smirnov distance between the two classes' scores: the greatest |tpr − fpr|.
 
     With one class only the result is NaN.
+
+    Args:
+        pos_label: The positive class. It is needed unless the labels are 0 and 1, or −1 and 1.
 
     >>> jm.ks_statistic([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     0.5
@@ -235,6 +261,9 @@ def equal_error_rate(
 
     It is where the ROC curve, with its points joined by straight lines, meets fpr = 1 − tpr. With
     one class only the result is NaN.
+
+    Args:
+        pos_label: The positive class. It is needed unless the labels are 0 and 1, or −1 and 1.
 
     >>> jm.equal_error_rate([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     0.5
@@ -262,6 +291,7 @@ def lift_score(
 
     Args:
         fraction: The share of the rows, or of their weight, to take from the top.
+        pos_label: The positive class. It is needed unless the labels are 0 and 1, or −1 and 1.
 
     >>> jm.lift_score([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9], fraction=0.25)
     2.0
@@ -278,6 +308,9 @@ def break_even_point(
     """The value at which precision equals recall: as many predicted positive as are positive.
 
     If that cut falls inside a tie, the tied rows count in proportion. No positives give NaN.
+
+    Args:
+        pos_label: The positive class. It is needed unless the labels are 0 and 1, or −1 and 1.
 
     >>> jm.break_even_point([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     0.5
