@@ -25,10 +25,13 @@ nav:
       - Metrics by task: metrics.md
       - Input rules: inputs.md
       - Coming from scikit-learn: scikit-learn.md
+      - Your own metrics: own-metrics.md
   - Training:
-      - Evaluation in a training loop: training-loop.md
+      - Training loops: training-loop.md
+      - Recipes: recipes.md
   - Deciding:
       - Choosing between models: choosing-models.md
+      - Reports: reports.md
   - Look up:
       - Reference: reference.md
       - Examples: examples.md
