@@ -8,7 +8,7 @@ EXTRA ?=
 # Tests share a GPU between workers, so none may claim all its memory.
 export XLA_PYTHON_CLIENT_PREALLOCATE := false
 
-.PHONY: demo test test-all lint docs bench clean
+.PHONY: demo test test-all lint docs gpu-compile bench clean
 
 demo: $(VENV)/with-examples
 	$(BIN)/python examples/quickstart.py
@@ -27,18 +27,29 @@ lint: $(VENV)/with-test $(VENV)/with-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: $(VENV)/with-examples
-	$(BIN)/python docs/make_reference.py
+docs: $(VENV)/with-docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+
+# Add RECORD=--record to make what is found the new budgets.
+gpu-compile: $(VENV)/cuda
+	JAX_PLATFORMS=cpu PYTHONPATH=$(VENV)/cuda $(BIN)/python -m tests.gpu.check $(RECORD)
 
 bench: $(VENV)/with-bench
 	$(BIN)/pytest -q benchmarks --benchmark-quiet --benchmark-json $(VENV)/benchmarks.json
 	$(BIN)/python -m benchmarks.report $(VENV)/benchmarks.json
 
 clean:
-	rm -rf $(VENV) build dist examples/output
+	rm -rf $(VENV) build dist site examples/output
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# JAX's CUDA plugin without CUDA's libraries, kept where the other targets do not find it.
+$(VENV)/cuda: $(VENV)/with-test
+	rm -rf $@
+	jaxlib=$$($(BIN)/python -c 'import jaxlib; print(jaxlib.__version__)'); \
+	$(BIN)/pip install --quiet --no-deps --target $@ jax-cuda12-pjrt==$$jaxlib \
+		jax-cuda12-plugin==$$jaxlib nvidia-cuda-nvcc-cu12 nvidia-cuda-runtime-cu12
 
 $(VENV)/with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[$*]' $(if $(EXTRA),'$(EXTRA)')

@@ -55,7 +55,9 @@ def duel(ours, peers, rounds=ROUNDS, run=None):
 
     def peers_turn():
         for peer in them.values():
-            if sum(peer.times) < PEER_SECONDS:
+            if sum(peer.times) < PEER_SECONDS or (
+                len(peer.times) < 2 and peer.first < 3 * PEER_SECONDS
+            ):
                 peer.round()
 
     if run is not None:

@@ -11,8 +11,29 @@ import matplotlib.pyplot as plt
 
 ROOT = Path(__file__).parent.parent
 PACKAGES = "jax", "numpy", "scikit-learn", "rapidstats", "torch", "torchmetrics", "optax", "scipy"
-RIVALS = "scikit-learn", "rapidstats", "torchmetrics", "SciPy", "pandas", "optax"
-ORDER = "ranking", "reductions", "streams", "inference", "every_metric"
+RIVALS = (
+    "scikit-learn",
+    "scors",
+    "rapidstats",
+    "torchmetrics",
+    "SciPy",
+    "pandas",
+    "optax",
+    "rax",
+    "pytrec_eval",
+    "scoringrules",
+    "scikit-survival",
+)
+ORDER = (
+    "ranking",
+    "reductions",
+    "streams",
+    "training",
+    "training_loops",
+    "inference",
+    "reports",
+    "every_metric",
+)
 HEADLINES = (
     "ROC AUC, n = 10⁶",
     "vmap of ROC AUC, 1,000 × 10,000",

@@ -16,7 +16,7 @@ from jaxmetrics.core.metric import BoundMetric, Combination, Metric, Options
 from jaxmetrics.core.options import Option, read_sample_ndim, read_threshold
 from jaxmetrics.core.outcome import Answer, to_host
 from jaxmetrics.core.plan import statistic_of
-from jaxmetrics.core.runner import compiled
+from jaxmetrics.core.runner import Place, compiled, is_on_one_cpu
 from jaxmetrics.inputs.convert import Data, arrays_in
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.task import DataFormat
@@ -39,7 +39,14 @@ def bind(
     given = dict(zip(names if metric is None else metric.positional, args, strict=False))
     given.update(kwargs)
     if len(given) != len(args) + len(kwargs):
-        raise TypeError(f"{name}() got too many positional arguments, or one twice.")
+        allowed = names if metric is None else metric.positional
+        if len(args) <= len(allowed):
+            raise TypeError(f"{name}() got an argument both by position and by keyword.")
+        prediction = "" if names[-1] in allowed else f"the prediction as {names[-1]}=, and "
+        raise TypeError(
+            f"{name}() takes only {' and '.join(allowed)} by position. Pass {prediction}the "
+            "options by keyword."
+        )
     y_true = given.pop(names[0], None) if len(names) > 1 else None
     y_pred, form, threshold = given.pop(names[-1], None), None, 0.5
     if not given:
@@ -74,8 +81,17 @@ def compute(
             announce(answer.diagnostics, prefix_of(name), call.groups)
         values = [answer.value for answer in answers]
     else:
+        place = Place.CPU if _runs_on_cpu(call) else place
         values = compiled(_results, place, key, tuple(names))(call.metrics, arrays)
     return [present(call, i, value) for i, value in enumerate(values)]
+
+
+def _runs_on_cpu(call: Call) -> bool:
+    """A trace may close over concrete arrays, so the default backend must be the CPU as well."""
+    first = call.data[0]
+    arrays = first.y_true, *arrays_in(first.y_pred), *first[2:5]
+    plain = not call.metrics[0].numbers and not call.metrics[0].parts and len(call.metrics) == 1
+    return plain and is_on_one_cpu(*arrays) and jax.default_backend() == "cpu"
 
 
 def prefix_of(name: str | None) -> str:
@@ -118,14 +134,12 @@ def present(call: Call, which: int, value: PyTree) -> PyTree:
 
 def _in_input_precision(call: Call, value: PyTree) -> PyTree:
     """The host computes in float64, but gives arrays of regression errors as float32 came."""
-    if (
-        isinstance(value, np.ndarray)
-        and call.data
-        and isinstance(call.metrics[0].definition.inputs, Values)
+    if not isinstance(value, np.ndarray) or not isinstance(
+        call.metrics[0].definition.inputs, Values
     ):
-        if all(x.dtype == np.float32 for x in jax.tree.leaves(call.data[0][:2])):
-            return value.astype(np.float32)
-    return value
+        return value
+    narrow = call.data and all(x.dtype == np.float32 for x in jax.tree.leaves(call.data[0][:2]))
+    return value.astype(np.float32) if narrow else value
 
 
 def compute_rows(call: Call) -> PyTree:

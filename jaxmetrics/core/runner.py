@@ -9,12 +9,13 @@ import jax
 from jax.sharding import PartitionSpec, auto_axes, get_abstract_mesh, use_abstract_mesh
 
 from jaxmetrics.inputs.convert import SMALL_CELLS
-from jaxmetrics.kernels.dispatch import cpu_only
+from jaxmetrics.kernels.dispatch import cpu_only, in_brief
 from jaxmetrics.statistics.base import Function, PyTree
 
 
 class Place(Enum):
     DEVICE = auto()  # As any JAX function: in a trace, or on the inputs' device.
+    CPU = auto()  # The same, for concrete arrays on a CPU, so no other branch need be traced.
     HOST = auto()  # Now, even during a trace, on the CPU and in float64.
     SMALL_HOST = auto()  # The same, for inputs so small that compiling would take all the time.
 
@@ -22,6 +23,21 @@ class Place(Enum):
 def place_for(cells: int) -> Place:
     """Where to run on host arrays of this many entries."""
     return Place.SMALL_HOST if cells <= SMALL_CELLS else Place.HOST
+
+
+def is_on_one_cpu(*values: object) -> bool:
+    """Whether every JAX array among these is concrete, and not sharded or on an accelerator."""
+    for x in values:
+        if x is not None and isinstance(x, jax.Array):
+            if isinstance(x, jax.core.Tracer) or not _is_one_cpu(x.sharding):
+                return False
+    return True
+
+
+@lru_cache(maxsize=64)
+def _is_one_cpu(sharding: jax.sharding.Sharding) -> bool:
+    single = isinstance(sharding, jax.sharding.SingleDeviceSharding)
+    return single and next(iter(sharding.device_set)).platform == "cpu"
 
 
 def compiled(
@@ -39,18 +55,20 @@ def compiled(
 def _compile(
     step: Function, place: Place, static: tuple[Hashable, ...], length: int = 0
 ) -> Function:
+    cheaply = place is Place.SMALL_HOST and _cpu() is not None
+
     def traced(*arrays: PyTree) -> PyTree:
-        if place is not Place.DEVICE:
-            with cpu_only(_cpu() is not None):
-                return step(*static, *arrays)
-        return on_any_mesh(partial(step, *static), getattr(step, "result_sharding", None), *arrays)
+        if place is Place.DEVICE:
+            sharding = getattr(step, "result_sharding", None)
+            return on_any_mesh(partial(step, *static), sharding, *arrays)
+        with cpu_only(place is Place.CPU or _cpu() is not None), in_brief(cheaply):
+            return step(*static, *arrays)
 
     traced.__name__ = traced.__qualname__ = getattr(
         static[0] if static else step, "name", step.__name__
     )
-    cheaply = place is Place.SMALL_HOST and _cpu() is not None
     jitted = jax.jit(traced, compiler_options=_cheap_options() if cheaply else None)
-    return jitted if place is Place.DEVICE else partial(on_host, jitted)
+    return jitted if place in (Place.DEVICE, Place.CPU) else partial(on_host, jitted)
 
 
 _kept, _kept_briefly = lru_cache(maxsize=4096)(_compile), lru_cache(maxsize=16)(_compile)
@@ -73,7 +91,7 @@ def on_host(fn: Function, *args: PyTree) -> PyTree:
 
 
 @cache
-def _cpu() -> "jax.Device | None":  # type: ignore[name-defined]
+def _cpu() -> "jax.Device | None":
     try:
         return jax.local_devices(backend="cpu")[0]
     except RuntimeError:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxmetrics.core.batch import Batch, Summaries, combine, finish, read_batches
 from jaxmetrics.core.diagnostics import fail_if
@@ -44,6 +44,52 @@ class Scored(NamedTuple):
     replicates: list[PyTree]  # With a first axis of resamples, and NaN where it is undefined.
 
 
+class _Shared(NamedTuple):
+    """A statistic that some metrics share, and what they read from it."""
+
+    statistic: Statistic
+    terms: Terms
+    slot: Array
+    readings: list[Reading | None]
+
+
+def _read(
+    metrics: Sequence[BoundMetric],
+    data: Sequence[Data],
+    units: Units,
+    rows_each: Sequence[Array] | None,
+) -> tuple[list[Batch], list[Array], dict[Hashable, _Shared]]:
+    """The batches, each row's unit in each, and the statistics that they need."""
+    batches, slots, wanted = read_batches(metrics, data), [], dict[Hashable, _Shared]()
+    for batch in batches:
+        size = batch.rows.size
+        each = size // len(units.slot) if rows_each is None else rows_each[batch.metric.source]
+        slots.append(units.slot.at[jnp.arange(size, dtype=jnp.int32) // each].get(mode="clip"))
+        for need in _needs(batch).values():
+            statistic = statistic_of(need)
+            if (key := batch.key(statistic)) not in wanted:
+                wanted[key] = _Shared(statistic, batch.terms(statistic), slots[-1], [])
+            wanted[key].readings.append(reading_of(need))
+    return batches, slots, wanted
+
+
+def _tables(wanted: dict[Hashable, _Shared], units: Units) -> dict[Hashable, Array]:
+    count = len(units.size)
+    found = {k: x.statistic.by_unit(x.terms, x.slot, count, x.readings) for k, x in wanted.items()}
+    return {key: table for key, table in found.items() if table is not None}
+
+
+def tables_by_unit(
+    metrics: Sequence[BoundMetric],
+    data: Sequence[Data],
+    units: Units,
+    rows_each: Sequence[Array] | None,
+) -> list[Array]:
+    """The columns whose `Draws.totals` `score` needs. Many models can share one product."""
+    tables = _tables(_read(metrics, data, units, rows_each)[2], units)
+    return [column for table in tables.values() for column in table.T]
+
+
 def score(
     n_resamples: int,
     metrics: Sequence[BoundMetric],
@@ -51,30 +97,30 @@ def score(
     units: Units,
     rows_each: Sequence[Array] | None,
     draws: Draws,
+    totals: Array | None = None,
 ) -> Scored:
     """`rows_each` says, for padded data, how many rows an entry of axis 0 has become."""
-    batches = read_batches(metrics, data)
-    slots, needs = [], [_needs(batch) for batch in batches]
-    wanted: dict[Hashable, tuple[int, Statistic, list[Reading | None]]] = {}
-    for i, (batch, own) in enumerate(zip(batches, needs, strict=True)):
-        size = batch.rows.size
-        each = size // len(units.slot) if rows_each is None else rows_each[batch.metric.source]
-        slots.append(units.slot.at[jnp.arange(size, dtype=jnp.int32) // each].get(mode="clip"))
-        for need in own.values():
-            statistic = statistic_of(need)
-            wanted.setdefault(batch.key(statistic), (i, statistic, []))[2].append(reading_of(need))
-
-    at_once, in_turn = [], {}
-    for key, (i, statistic, readings) in wanted.items():
-        terms = batches[i].terms(statistic)
-        at_once.append(statistic.resample_at_once(terms, slots[i], draws, readings))
-        if at_once[-1] is None:
-            in_turn[key] = statistic.resampler(terms, slots[i])
+    batches, slots, wanted = _read(metrics, data, units, rows_each)
+    needs, tables = list(map(_needs, batches)), _tables(wanted, units) if draws.has_lanes else {}
+    own_totals = {}
+    if tables:
+        totals = draws.totals(jnp.hstack(list(tables.values()))) if totals is None else totals
+        parts = lax.split(totals, [x.shape[1] for x in tables.values()], axis=1)
+        own_totals = dict(zip(tables, parts, strict=True))
+    at_once, in_turn = list[list[PyTree] | None](), {}
+    for key, (statistic, terms, slot, readings) in wanted.items():
+        if key in tables:
+            at_once.append(
+                statistic.resample_at_once(terms, slot, draws, own_totals[key], readings)
+            )
+        else:
+            at_once.append(None)
+            in_turn[key] = statistic.resampler(terms, slot)
     finishers = [_finisher(batch, slot, units) for batch, slot in zip(batches, slots, strict=True)]
 
     def one(counts: Array | None, found: list[PyTree]) -> Scored:
         taken = {}
-        for (key, (_, statistic, readings)), ready in zip(wanted.items(), found, strict=True):
+        for (key, (statistic, _, _, readings)), ready in zip(wanted.items(), found, strict=True):
             summary = in_turn[key](counts) if ready is None else None  # type: ignore[arg-type]
             taken[key] = iter(ready or [statistic.take(summary, reading) for reading in readings])
         outcomes = [
@@ -116,7 +162,10 @@ def _finisher(batch: Batch, slot: Array, units: Units) -> Callable[[Summaries], 
     is_list = any(isinstance(statistic_of(need), Items) for need in batch.plan.needs.values())
     in_one_unit = rows.max(slot) <= ~rows.max(~slot) if is_list or rows.groups is not None else None
     if in_one_unit is not None and is_list:
-        text = "The items of a list cannot be resampled. Pass several lists, and clusters that hold whole ones."
+        text = (
+            "The items of a list cannot be resampled. Pass several lists, and clusters that hold "
+            "whole ones."
+        )
         problems.append(fail_if(~in_one_unit.all(), text))
 
     def of_resample(summaries: Summaries) -> Outcome:

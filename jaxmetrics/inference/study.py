@@ -1,12 +1,10 @@
 """What `bootstrap`, `compare`, `leaderboard` and `evaluate` share: models on the same resamples."""
 
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +16,10 @@ from jaxmetrics.core.call import Call, prepare
 from jaxmetrics.core.diagnostics import Diagnostics
 from jaxmetrics.core.metric import BoundMetric, is_metric, resolve, resolve_named
 from jaxmetrics.core.options import IntegerOption
-from jaxmetrics.core.runner import Place, compiled, on_host
+from jaxmetrics.core.runner import Place, compiled, is_on_one_cpu, on_host
 from jaxmetrics.inference import foreign
-from jaxmetrics.inference.replicates import Scored, score
+from jaxmetrics.inference.parallel import Chunks, cores, in_threads, shared_totals  # noqa: F401
+from jaxmetrics.inference.replicates import Scored, score, tables_by_unit
 from jaxmetrics.inference.results import LEVEL
 from jaxmetrics.inference.units import Ids, Units
 from jaxmetrics.inputs.convert import (
@@ -39,15 +38,13 @@ from jaxmetrics.inputs.host import HostArray
 from jaxmetrics.inputs.lists import Lists
 from jaxmetrics.inputs.names import warn_of_shuffled_indexes
 from jaxmetrics.inputs.types import MetricFunction, Metrics, Number, Vector
-from jaxmetrics.kernels.dispatch import as_accelerator
-from jaxmetrics.kernels.draw import PER_WORD, Draws
-from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.kernels.draw import Draws
+from jaxmetrics.statistics.base import Function, PyTree
 
 MAX_RESAMPLES = 10**7
-COUNT_BYTES = 2**28 - 2**24  # The counts that are held at once, by all threads together.
-MOST_LANES, FEWEST_LANES = 1024, 16
 Progress = TypeAliasType("Progress", bool | Callable[[float], None])
-T = TypeVar("T")
+# From so many models and units on, one product for all models earns back its compilation.
+SHARING_MODELS, SHARING_UNITS = 4, 2**14
 
 
 class Scheme(NamedTuple):
@@ -56,6 +53,7 @@ class Scheme(NamedTuple):
     key: Array | int
     n_resamples: int
     level: Number
+    least_rows: int = 0  # A power of two to pad host inputs to, so that several share one program.
 
     @classmethod
     def of(cls, key: Array | int, n_resamples: int, confidence_level: Number) -> "Scheme":
@@ -111,7 +109,8 @@ class Study(NamedTuple):
         shared = data  # The truth is converted once for all models.
         if leaves and data.y_true is not None and not has_jax(data.y_true, data.where):
             truth = leaves[0].definition.inputs.gather_truth(data.y_true)
-            shared = data._replace(y_true=HostArray.of("y_true", truth, host_mask(data.where)))
+            mask = host_mask(data.where, truth)
+            shared = data._replace(y_true=HostArray.of("y_true", truth, mask))
         return cls(named, shared, data, not on_device)
 
     @property
@@ -180,22 +179,21 @@ def _length(x: PyTree) -> int:
 
 
 def _resolved(metrics: Metrics) -> dict[str | None, BoundMetric | MetricFunction]:
+    named: dict[str | None, BoundMetric | MetricFunction]
     if isinstance(metrics, Mapping) and metrics and all(isinstance(name, str) for name in metrics):
         named = {
             k: resolve(x) if is_metric(x) or not callable(x) else x for k, x in metrics.items()
         }
+    elif callable(metrics) and not is_metric(metrics):
+        named = {None: metrics}
     else:
-        named = (
-            {**resolve_named(metrics)}
-            if is_metric(metrics) or not callable(metrics)
-            else {None: metrics}
-        )  # type: ignore[dict-item]
+        named = {**resolve_named(metrics)}
     for metric in named.values():
         if isinstance(metric, BoundMetric):
             metric.require_summary("resampled")
             if not metric.parts and metric.definition.present is not None:
                 raise TypeError(f"{metric.name} is no number or array, so it cannot be resampled.")
-    return named  # type: ignore[return-value]
+    return named
 
 
 @contextmanager
@@ -213,30 +211,6 @@ def reporter(progress: Progress, title: str) -> Callable[[float], None]:
         print(f"\r{title}: {share:4.0%}", end="\n" * (share == 1), file=sys.stderr, flush=True)
 
     return progress if callable(progress) else show if progress else lambda share: None
-
-
-def cores() -> int:
-    return min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1, 16)
-
-
-def in_threads(
-    fn: Callable[..., T], tasks: Sequence[tuple[PyTree, ...]], workers: int
-) -> Iterator[T]:
-    """XLA runs one program's loops in turn, on one core, but programs from two threads at once."""
-    if workers == 1 or len(tasks) == 1:
-        yield from (fn(*task) for task in tasks)
-        return
-    x64, accelerator = jax.config.jax_enable_x64, as_accelerator.value  # type: ignore[attr-defined]
-
-    def run(task: tuple[PyTree, ...]) -> T:
-        with jax.enable_x64(x64), as_accelerator(accelerator):
-            return jax.block_until_ready(fn(*task))
-
-    pool = ThreadPoolExecutor(workers)
-    try:
-        yield from pool.map(run, tasks)
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _draw(with_lanes: bool, key: Array, numbers: Array, units: Units) -> Draws:
@@ -264,7 +238,7 @@ def _joined(n_resamples: int, chunks: list[PyTree]) -> PyTree:
 
 
 class _Job:
-    """The resamples come in chunks, each as large as `COUNT_BYTES` allows. The original is first."""
+    """Some models on some resamples, chunk by chunk."""
 
     def __init__(
         self,
@@ -279,7 +253,7 @@ class _Job:
         self.study, self.models, self.count = study, models, scheme.n_resamples
         self.place, self.present = Place.HOST if study.on_host else Place.DEVICE, ids.present
         # Few resamples cost so little that all small inputs may share one compiled size.
-        small = min(max(2**22 // self.count, 128), SMALL_CELLS)
+        small = max(min(max(2**22 // self.count, 128), SMALL_CELLS), scheme.least_rows)
         self.ready = [x.call and x.call.ready(small, coarse) for x in models]
         self.has_clusters = ids.clusters is not None
         self.key = _as_key(scheme.key, study.on_host)
@@ -288,24 +262,15 @@ class _Job:
             ids = jax.tree.map(lambda x: padded(x, size), ids)
         self.units = compiled(Units.of, self.place)(ids)
         arrays = jax.tree.leaves((self.units, self.key, [x.call and x.call[:2] for x in models]))
-        self.is_staged = not study.on_host and not all(map(_is_on_one_cpu, arrays))
+        self.is_staged = not study.on_host and not is_on_one_cpu(*arrays)
         if self.has_clusters and not is_traced(self.units):
             self.units = self.units.trimmed()
-        units = len(self.units.size)
-        self.workers = (
-            cores()
-            if not self.is_staged and len(self.units.slot) * self.count * len(models) > 2**23
-            else 1
+        if not study.on_host and not self.is_staged:
+            self.place = Place.CPU
+        sizes = len(self.units.slot), len(self.units.size), len(models)
+        self.numbers, self.with_lanes, self.workers, self.at_once = Chunks.of(
+            self.count, *sizes, threads=not self.is_staged
         )
-        # Each count is held in two layouts, and once more while it is transposed.
-        self.workers = max(min(self.workers, COUNT_BYTES // (3 * FEWEST_LANES * units)), 1)
-        lanes = COUNT_BYTES // (3 * units * self.workers)
-        self.with_lanes = lanes >= FEWEST_LANES
-        lanes = min(max(lanes // 8 * 8, PER_WORD), MOST_LANES)
-        chunks = -(-(self.count + 1) // (lanes * self.workers)) * self.workers
-        lanes = -(-(self.count + 1) // (chunks * PER_WORD)) * PER_WORD
-        numbers = np.arange(-(-(self.count + 1) // lanes) * lanes, dtype=np.uint32) - np.uint32(1)
-        self.numbers = numbers.reshape(-1, lanes)
 
     def in_one_program(self) -> list[list[Estimate]]:
         """Under a trace, on an accelerator, or across devices."""
@@ -325,15 +290,17 @@ class _Job:
         draw = partial(compiled(_draw, self.place, self.with_lanes), self.key)
         found: list[list[Scored]] = [[] for _ in self.models]
         scored = [i for i, model in enumerate(self.models) if model.call]
-        for start in range(0, len(self.numbers) if scored else 0, self.workers):
-            wave = [(x, self.units) for x in self.numbers[start : start + self.workers]]
-            tasks = [(i, x) for x in list(in_threads(draw, wave, self.workers)) for i in scored]
-            for (i, _), own in zip(
-                tasks, in_threads(self._score, tasks, self.workers), strict=True
-            ):
-                found[i].append(own)
+        for start in range(0, len(self.numbers) if scored else 0, self.at_once):
+            wave = [(x, self.units) for x in self.numbers[start : start + self.at_once]]
+            tasks = [
+                task
+                for x in list(in_threads(draw, wave, self.workers))
+                for task in self._tasks(scored, x)
+            ]
+            for task, own in zip(tasks, in_threads(self._score, tasks, self.workers), strict=True):
+                found[task[0]].append(own)
                 report(sum(map(len, found)) / (len(scored) * len(self.numbers)))
-            del tasks
+            del tasks, task
         results = [
             self._estimates(model, own and own[0].first, [x.replicates for x in own])
             for model, own in zip(self.models, found, strict=True)
@@ -342,17 +309,25 @@ class _Job:
             report(1.0)
         return results
 
-    def _score(self, i: int, draws: Draws) -> Scored:
+    def _tasks(self, models: list[int], draws: Draws) -> list[tuple[int, Draws, Vector | None]]:
+        if len(models) < SHARING_MODELS or draws.units < SHARING_UNITS or not self.with_lanes:
+            return [(i, draws, None) for i in models]
+        tables = (self._run(i, tables_by_unit, ()) for i in models)
+        totals = shared_totals(self.place, draws, tables)
+        return [(i, draws, x) for i, x in zip(models, totals, strict=True)]
+
+    def _score(self, i: int, draws: Draws, totals: Vector | None) -> Scored:
+        return self._run(i, score, (self.count,), draws, totals)
+
+    def _run(self, i: int, step: Function, static: tuple[int, ...], *more: PyTree) -> PyTree:
         call, ready = self.models[i].call, self.ready[i]
         assert call is not None and ready is not None
-        each = (
-            [np.int32(max(num_rows(x) // max(call.samples[0], 1), 1)) for x in call.data]
-            if call.on_host
-            else None
-        )
+        each = None
+        if call.on_host:
+            each = [np.int32(max(num_rows(x) // max(call.samples[0], 1), 1)) for x in call.data]
         with prefixed(self.models[i].prefix):
-            step = compiled(score, self.place, self.count, length=ready[2])
-            return step(call.metrics, ready[1], self.units, each, draws)
+            run = compiled(step, self.place, *static, length=ready[2])
+            return run(call.metrics, ready[1], self.units, each, *more)
 
     def _estimates(self, model: Model, first: PyTree, chunks: PyTree) -> list[Estimate]:
         join = compiled(_joined, Place.SMALL_HOST if self.study.on_host else self.place, self.count)
@@ -395,12 +370,6 @@ class _Job:
         ]
 
 
-def _is_on_one_cpu(x: PyTree) -> bool:
-    if not isinstance(x, jax.Array):
-        return True
-    return not is_traced(x) and len(x.devices()) == 1 and next(iter(x.devices())).platform == "cpu"
-
-
 def _as_key(key: Array | int, for_host: bool) -> Array:
     """A seed gives the same key in float64 as outside it."""
     if isinstance(key, jax.Array):
@@ -411,7 +380,7 @@ def _as_key(key: Array | int, for_host: bool) -> Array:
             return typed
         words, impl = np.asarray(jax.random.key_data(typed)), jax.random.key_impl(typed)
         return on_host(partial(jax.random.wrap_key_data, impl=impl), words)
-    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    x64 = jax.enable_x64.value
 
     def from_seed() -> Array:
         with jax.core.eval_context(), jax.enable_x64(x64):

@@ -47,11 +47,13 @@ def _is_one_array(x: object) -> bool:
     return isinstance(x, list)
 
 
-def host_mask(where: object) -> np.ndarray | None:
-    """`where` as booleans, if it is on the host."""
+def host_mask(where: object, *like: object) -> np.ndarray | None:
+    """`where` as booleans, if it is on the host. Named columns come in the order of `like`'s."""
     if where is None or isinstance(where, jax.Array):
         return None
-    mask = HostArray.of("where", where).numbers()
+    names = (getattr(x.parts if isinstance(x, HostArray) else x, "columns", None) for x in like)
+    first = next((tuple(x) for x in names if x is not None), None)
+    mask = in_order_of(first, HostArray.of("where", where)).numbers()
     if mask.dtype != bool and ((mask != 0) & (mask != 1)).any():
         raise UnusableValuesError(Fault.BAD_MASK.message("", ""))
     return mask.astype(bool, copy=False)
@@ -59,8 +61,8 @@ def host_mask(where: object) -> np.ndarray | None:
 
 def on_host(data: Data, names: tuple[str, str], takes_tree: bool) -> Data:
     """Each argument that is no JAX array as a `HostArray`, with data frames matched by name."""
-    mask = host_mask(data.where)
-    known = mask
+    mask = host_mask(data.where, *data[:2])
+    known: np.ndarray | np.bool | None = mask
     if isinstance(data.where, jax.Array):  # Nulls must be told from absent entries, if possible.
         traced = isinstance(data.where, jax.core.Tracer)
         has_nulls = any(
@@ -84,17 +86,13 @@ def on_host(data: Data, names: tuple[str, str], takes_tree: bool) -> Data:
     else:
         y_pred = convert(names[1], y_pred)
     weight, groups = convert("sample_weight", data.sample_weight), convert("groups", data.groups)
-    where = data.where
-    if mask is not None:
-        mask = (
-            convert("where", where).numbers() != 0
-            if hasattr(where, "columns") or hasattr(where, "iloc")
-            else mask
-        )
+    if hasattr(data.where, "iloc"):
+        convert("where", data.where)  # For its index.
+    where = data.where if mask is None else mask
     warn_of_shuffled_indexes(
         {k: x.parts.index for k, x in converted.items() if x.parts.index is not None}
     )
-    return Data(y_true, y_pred, weight, where if mask is None else mask, groups, None, data.format)
+    return Data(y_true, y_pred, weight, where, groups, None, data.format)
 
 
 def _holds_several_arrays(y_pred: object, y_true: PyTree) -> bool:
@@ -104,7 +102,7 @@ def _holds_several_arrays(y_pred: object, y_true: PyTree) -> bool:
     rows = y_true.shape[0] if y_true is not None and y_true.ndim else 1
     if _is_one_array(tuple(y_pred)):
         return False
-    lengths = {len(x) for x in y_pred if hasattr(x, "__len__") and getattr(x, "ndim", 1)}
+    lengths = {len(x) for x in y_pred if hasattr(x, "__len__") and getattr(x, "ndim", None) != 0}
     return len(y_pred) != rows or (isinstance(y_pred, tuple) and lengths <= {rows})
 
 
@@ -135,7 +133,8 @@ def size_class(length: int, width: int = 1, small: int = SMALL_CELLS, coarse: bo
         return least
     bits = (length - 1).bit_length()
     cells = bits + (max(width, 1) - 1).bit_length()
-    step = 1 << max(bits if cells <= 14 or coarse else bits - 2 if cells <= 17 else bits - 4, 0)
+    finer = 0 if cells <= 14 or coarse else min(max(cells - 14, 2), 4)
+    step = 1 << max(bits - finer, 0)
     return -(-length // step) * step
 
 

@@ -50,7 +50,7 @@ class Draws(NamedTuple):
 
             ones = np.uint32(1) << 8 * np.arange(PER_WORD, dtype=np.uint32)
             nothing = varying_like(jnp.zeros(len(place) + 1, jnp.uint32), (key, size))
-            return lax.scan(add, nothing, (numbers, ones))[0][:-1]
+            return lax.scan(add, nothing, (numbers, jnp.asarray(ones)))[0][:-1]
 
         words = _mapped(word, numbers.reshape(-1, PER_WORD), size.shape[0])
         lanes = lax.bitcast_convert_type(words.T, jnp.uint8) if with_lanes else None
@@ -75,25 +75,27 @@ class Draws(NamedTuple):
 
     def totals(self, table: Array) -> Array:
         """For each resample, the sum of a table's rows, each as often as its unit is drawn."""
-        assert self.lanes is not None
-        lanes, block = self.lanes, min(PRODUCT_BLOCK, self.units)
         # Zero times an infinite term would spoil the resamples that do not draw it.
         is_finite = jnp.isfinite(table)
-        both = jnp.concatenate(
-            [jnp.where(is_finite, table, 0), (~is_finite).astype(table.dtype)], 1
-        )
+        both = jnp.hstack([jnp.where(is_finite, table, 0), (~is_finite).astype(table.dtype)])
+        sums, spoilt = jnp.split(self.finite_totals(both), 2, axis=1)
+        return jnp.where(spoilt > 0, jnp.where(is_finite, 0, table).sum(0, keepdims=True), sums)
+
+    def finite_totals(self, table: Array) -> Array:
+        """`totals` of a table that is known to be finite."""
+        assert self.lanes is not None
+        lanes, block = self.lanes, min(PRODUCT_BLOCK, self.units)
 
         def add(total: Pair, start: Array) -> tuple[Pair, None]:
             first = jnp.minimum(start, self.units - block)  # The last block overlaps its neighbour.
-            terms, counts = (lax.dynamic_slice_in_dim(x, first, block) for x in (both, lanes))
+            terms, counts = (lax.dynamic_slice_in_dim(x, first, block) for x in (table, lanes))
             terms = jnp.where((lax.iota(jnp.int32, block) >= start - first)[:, None], terms, 0)
             part = jnp.matmul(terms.T, counts.astype(terms.dtype), precision=lax.Precision.HIGHEST)
             return total.plus(Pair.of(part)), None
 
-        nothing = varying_like(Pair.of(jnp.zeros((both.shape[1], lanes.shape[1]))), (both, lanes))
+        zeros = jnp.zeros((table.shape[1], lanes.shape[1]))
         starts = jnp.arange(0, self.units, block, dtype=jnp.int32)
-        sums, spoilt = jnp.split(lax.scan(add, nothing, starts)[0].value.T, 2, axis=1)
-        return jnp.where(spoilt > 0, jnp.where(is_finite, 0, table).sum(0, keepdims=True), sums)
+        return lax.scan(add, varying_like(Pair.of(zeros), (table, lanes)), starts)[0].value.T
 
 
 def _mapped(fn: Callable[[Array], T], xs: Array, cells: int) -> T:

@@ -80,11 +80,22 @@ class Statistic:
         """A function from `counts` to the summary in which row i occurs `counts[slot[i]]` times."""
         return lambda counts: self.summarise(terms.values, terms.rows.repeated(counts[slot]))
 
-    def resample_at_once(
-        self, terms: Terms, slot: Array, draws: Draws, readings: Sequence[Reading | None]
-    ) -> list[PyTree] | None:
-        """Each reading with a first axis of resamples, if that is faster than taking them in turn."""
+    def by_unit(
+        self, terms: Terms, slot: Array, units: int, readings: Sequence[Reading | None]
+    ) -> Array | None:
+        """A table of sums with a row for each resampling unit, if it serves `resample_at_once`."""
         return None
+
+    def resample_at_once(
+        self,
+        terms: Terms,
+        slot: Array,
+        draws: Draws,
+        totals: Array,
+        readings: Sequence[Reading | None],
+    ) -> list[PyTree]:
+        """Each reading with a first axis of resamples, given each resample's `totals` of the table."""
+        raise NotImplementedError
 
     def empty(self, terms: PyTree, rows: Rows) -> PyTree:
         return self.increment(terms, rows.only(jnp.zeros(rows.size, bool)))

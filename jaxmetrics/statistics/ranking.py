@@ -236,7 +236,10 @@ class Ranking(Ordered):
         tps, fps = sums_through_ties(
             (rows.weigh(positive), rows.weigh(~positive)), order.last, order.restart
         )
-        live = _live(rows.hide(order.first, False), tps, fps, rows, order.restart)
+        # A resample may leave out the first row of a tie, and keep others.
+        counts = rows.weighty().hide(jnp.ones(rows.size, jnp.int32), 0)
+        seen = running_sum(counts)
+        live = order.first & (fill_back(seen, order.last) > seen - counts)
         exact = score, tps, fps, live, rows.only_groups(), order.restart
         if order.smooth is None:
             return Sweep(*exact)
@@ -245,39 +248,42 @@ class Ranking(Ordered):
         own, heat = rows.weigh(positive), order.smooth[1]
         return SmoothSweep(*exact, own=own, shifts=shifts, ties=ties, temperature=heat)
 
-    def resample_at_once(
-        self, terms: Terms, slot: Array, draws: Draws, readings: Sequence[Reading | None]
-    ) -> list[PyTree] | None:
-        walks = [x for x in readings if isinstance(x, Walked)]
-        plain = terms.rows.groups is None and self.temperature is None and draws.has_lanes
-        if not plain or len(walks) < len(readings) or column_shape(terms.values):
+    def by_unit(
+        self, terms: Terms, slot: Array, units: int, readings: Sequence[Reading | None]
+    ) -> Array | None:
+        """The weight of each unit's positives, and of its negatives."""
+        plain = terms.rows.groups is None and self.temperature is None
+        if not plain or column_shape(terms.values):
             return None
+        if not all(isinstance(x, Walked) for x in readings):
+            return None
+        return jnp.stack([segment_sum(x, slot, units) for x in _sides(terms)], axis=1)
 
-        def in_turn(terms: Terms, slot: Array, draws: Draws) -> list[PyTree]:
+    def resample_at_once(
+        self,
+        terms: Terms,
+        slot: Array,
+        draws: Draws,
+        totals: Array,
+        readings: Sequence[Reading | None],
+    ) -> list[PyTree]:
+        walks = [x for x in readings if isinstance(x, Walked)]
+
+        def in_turn(terms: Terms, slot: Array, draws: Draws, totals: Array) -> list[PyTree]:
             summarise = self.resampler(terms, slot)
             found = draws.map(lambda counts, _: list(map(summarise(counts).read, walks)), slot.size)
             return jax.tree.map(real, found)
 
-        return walked_on_cpu(partial(self._walk, readings=walks), in_turn, terms, slot, draws)
+        def walking(terms: Terms, slot: Array, draws: Draws, totals: Array) -> list[PyTree]:
+            order, scale = Order.of(terms.values[0], terms.rows, True), unit_scale(totals.max())
+            positive, negative = (x[order.source] * scale for x in _sides(terms))
+            down = partial(walk, slot[order.source], positive, negative, order.last, draws)
+            return [
+                x(LaneSweep(totals[:, 0], totals[:, 1], scale, partial(down, x.before)))
+                for x in walks
+            ]
 
-    def _walk(
-        self, terms: Terms, slot: Array, draws: Draws, readings: list[Walked]
-    ) -> list[PyTree]:
-        (score, positive), rows = terms
-        order = Order.of(score, rows, descending=True)
-        sides = [real(rows.weigh(x)) for x in (positive, ~positive)]
-        by_unit = jnp.stack([segment_sum(x, slot, draws.units) for x in sides], axis=1)
-        positives, negatives = draws.totals(by_unit).T
-        scale = unit_scale(by_unit.sum())
-        sorted_rows = slot[order.source], *(x[order.source] * scale for x in sides), order.last
-        return [
-            reading(
-                LaneSweep(
-                    positives, negatives, scale, partial(walk, *sorted_rows, draws, reading.before)
-                )
-            )
-            for reading in readings
-        ]
+        return walked_on_cpu(walking, in_turn, terms, slot, draws, totals)
 
     def direct_view(self, terms: tuple[Array, ...], rows: Rows) -> Sweep:
         if rows.groups is not None or self.temperature is not None:
@@ -300,7 +306,13 @@ class Ranking(Ordered):
         return Sweep(ordered, tps, fps, _live(first, tps, fps, rows), Rows(rows.size))
 
 
-def _live(first: Array, tps: Array, fps: Array, rows: Rows, restart: Array | None = None) -> Array:
+def _sides(terms: Terms) -> tuple[Array, Array]:
+    """Each row's weight as a positive, and as a negative."""
+    (_, positive), rows = terms
+    return real(rows.weigh(positive)), real(rows.weigh(~positive))
+
+
+def _live(first: Array, tps: Array, fps: Array, rows: Rows) -> Array:
     """The first rows of their scores, less the scores that only rows of weight zero have.
 
     A weight too small to move a float32 sum looks the same, so the sums are consulted only if
@@ -308,5 +320,5 @@ def _live(first: Array, tps: Array, fps: Array, rows: Rows, restart: Array | Non
     """
     if rows.weight is None:
         return first
-    moves = (tps > previous(tps, restart)) | (fps > previous(fps, restart))
+    moves = (tps > previous(tps)) | (fps > previous(fps))
     return first & (moves | ~rows.hide(rows.weight == 0, False).any())

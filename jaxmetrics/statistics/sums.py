@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from math import prod
 from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxmetrics.kernels.draw import Draws
 from jaxmetrics.kernels.pair import Pair
@@ -41,27 +40,31 @@ class Additive(Statistic):
         dtype = int if unweighted and self.counts else float
         return map_pairs(lambda pair: pair.value.astype(dtype), state)
 
-    def resample_at_once(
-        self, terms: Terms, slot: Array, draws: Draws, readings: Sequence[Reading | None]
-    ) -> list[PyTree] | None:
+    def by_unit(
+        self, terms: Terms, slot: Array, units: int, readings: Sequence[Reading | None]
+    ) -> Array | None:
         """A resample's sums are those of each unit, times how often it is drawn."""
         values, rows = terms
-        shapes, structure = jax.tree.flatten(jax.eval_shape(self.summarise, values, rows))
-        width = sum(x.size for x in shapes)
-        if not draws.has_lanes or width > SUMS_BY_PRODUCT or width * draws.units > MAX_CELLS // 16:
+        width = sum(x.size for x in jax.tree.leaves(jax.eval_shape(self.summarise, *terms)))
+        if width > SUMS_BY_PRODUCT or width * units > MAX_CELLS // 16:
             return None
         count = rows.num_groups or 1
         groups = slot if rows.groups is None else slot * count + rows.groups
-        by_unit = self.summarise(
-            values, replace(rows, groups=groups, num_groups=draws.units * count)
-        )
-        table = [real(x).reshape(draws.units, -1) for x in jax.tree.leaves(by_unit)]
-        ends = list(accumulate(x.size for x in shapes))
-        sums = jnp.split(draws.totals(jnp.concatenate(table, axis=1)), ends[:-1], axis=1)
-        summary = structure.unflatten(
-            x.reshape(-1, *y.shape) for x, y in zip(sums, shapes, strict=True)
-        )
-        return [summary] * len(readings)
+        sums = self.summarise(values, replace(rows, groups=groups, num_groups=units * count))
+        return jnp.hstack([real(x).reshape(units, -1) for x in jax.tree.leaves(sums)])
+
+    def resample_at_once(
+        self,
+        terms: Terms,
+        slot: Array,
+        draws: Draws,
+        totals: Array,
+        readings: Sequence[Reading | None],
+    ) -> list[PyTree]:
+        shapes, structure = jax.tree.flatten(jax.eval_shape(self.summarise, *terms))
+        sums = lax.split(totals, [x.size for x in shapes], axis=1)
+        parts = (x.reshape(-1, *y.shape) for x, y in zip(sums, shapes, strict=True))
+        return [jax.tree.unflatten(structure, parts)] * len(readings)
 
 
 class Total(NamedTuple):

@@ -1,0 +1,105 @@
+"""How resamples are split into chunks, and how a CPU's cores share the work on them."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha1
+from typing import NamedTuple, TypeVar
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxmetrics.core.runner import Place, compiled
+from jaxmetrics.kernels.dispatch import as_accelerator
+from jaxmetrics.kernels.draw import PER_WORD, Draws
+from jaxmetrics.statistics.base import PyTree
+
+COUNT_BYTES = 2**28 - 2**24  # The counts that are held at once, by all threads together.
+MOST_LANES, FEWEST_LANES = 1024, 16
+THREADS_FROM = 2**23  # Rows × resamples × models.
+COLUMNS_AT_ONCE = 32
+T = TypeVar("T")
+
+
+class Chunks(NamedTuple):
+    """The numbers of the resamples, a row for each chunk. The original sample comes first."""
+
+    numbers: np.ndarray
+    with_lanes: bool
+    workers: int
+    at_once: int  # How many chunks are held together.
+
+    @classmethod
+    def of(cls, resamples: int, rows: int, units: int, models: int, threads: bool) -> "Chunks":
+        """Each as large as `COUNT_BYTES` allows. Workers take a model each, or if few, a chunk."""
+        workers = cores() if threads and rows * resamples * models > THREADS_FROM else 1
+        room = COUNT_BYTES // (2 * units)  # A count is held in two layouts.
+        at_once = 1 if models >= 2 * workers else max(min(workers, room // FEWEST_LANES), 1)
+        lanes = room // at_once
+        most = min(max(lanes // 8 * 8, PER_WORD), MOST_LANES)
+        count = -(-(resamples + 1) // (most * at_once)) * at_once
+        size = -(-(resamples + 1) // (count * PER_WORD)) * PER_WORD
+        numbers = np.arange(-(-(resamples + 1) // size) * size, dtype=np.uint32) - np.uint32(1)
+        return cls(numbers.reshape(-1, size), lanes >= FEWEST_LANES, workers, at_once)
+
+
+def cores() -> int:
+    return min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1, 16)
+
+
+def in_threads(
+    fn: Callable[..., T], tasks: Sequence[tuple[PyTree, ...]], workers: int
+) -> Iterator[T]:
+    """XLA runs one program's loops in turn, on one core, but programs from two threads at once."""
+    if workers == 1 or len(tasks) == 1:
+        yield from (fn(*task) for task in tasks)
+        return
+    x64, accelerator = jax.enable_x64.value, as_accelerator.value
+
+    def run(task: tuple[PyTree, ...]) -> T:
+        with jax.enable_x64(x64), as_accelerator(accelerator):
+            return jax.block_until_ready(fn(*task))
+
+    pool = ThreadPoolExecutor(workers)
+    try:
+        yield from pool.map(run, tasks)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def shared_totals(
+    place: Place, draws: Draws, tables: Iterable[list[Array]]
+) -> list[np.ndarray | None]:
+    """`draws.totals` of each model's columns, from a few wide products.
+
+    One product reads the counts once, however many columns it has. A column that depends on the
+    truth alone is the same for all models, and is taken once.
+    """
+    totals: list[np.ndarray] = []
+    waiting: dict[bytes, np.ndarray] = {}
+    numbers: dict[bytes, int] = {}
+
+    def multiply() -> None:
+        columns = list(waiting.values())
+        table = np.stack(columns + columns[:1] * (COLUMNS_AT_ONCE - len(columns)), axis=1)
+        product = compiled(_totals, place, bool(np.isfinite(table).all()))(draws, table)
+        totals.extend(np.asarray(product).T[: len(columns)])
+        waiting.clear()
+
+    def number(column: np.ndarray) -> int:
+        if (key := sha1(column.tobytes()).digest()) not in numbers:
+            numbers[key], waiting[key] = len(numbers), column
+            if len(waiting) == COLUMNS_AT_ONCE:
+                multiply()
+        return numbers[key]
+
+    wanted = [[number(np.asarray(x)) for x in table] for table in tables]
+    if waiting:
+        multiply()
+    return [np.stack([totals[i] for i in own], axis=1) if own else None for own in wanted]
+
+
+def _totals(finite: bool, draws: Draws, table: Array) -> Array:
+    return draws.finite_totals(table) if finite else draws.totals(table)
