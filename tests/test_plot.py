@@ -2,9 +2,12 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import sklearn.metrics as sk
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import jaxmetrics as jm
 from jaxmetrics.plot.canvas import COLUMNS, thinned
@@ -35,6 +38,41 @@ def test_roc(ax):
     assert legend(ax).count("Chance") == 1
 
 
+def test_curves_take_a_label_a_style_and_a_frame_of_models(ax):
+    frame = pl.DataFrame({"a": MODELS["_a"], "b": 1 - MODELS["_a"]})
+    jm.plot.roc(Y, frame, ax=ax, label="test", lw=3, ds="steps", color="red")
+    assert [x.split(" (")[0] for x in legend(ax)] == ["test, a", "test, b", "Chance"]
+    line = ax.lines[1]
+    assert (line.get_linewidth(), line.get_drawstyle(), line.get_color()) == (3, "steps", "red")
+    assert_allclose(line.get_data(), sk.roc_curve(Y, 1 - MODELS["_a"])[:2])
+    with pytest.raises(TypeError, match="band=True"):
+        jm.plot.roc(Y, frame, ax=ax, n_resamples=9)
+
+
+def test_multiclass_scores_give_a_curve_for_each_class_by_name(ax):
+    names = ["low", "mid", "high"]
+    y, scores = RNG.choice(names, 100), pd.DataFrame(RNG.random((100, 3)), columns=names)
+    jm.plot.roc(y, scores, ax=ax)
+    want = [f"{x} (AUC = {sk.roc_auc_score(y == x, scores[x]):.3f})" for x in sorted(names)]
+    assert legend(ax) == [*want, "Chance"]
+
+
+@pytest.mark.thorough
+def test_a_band_is_the_bootstrap_of_the_curves_height(ax):
+    """With two distinct scores the ROC curve runs straight from (0, recall) to (1, 1)."""
+    score = Y * (np.arange(100) % 2) * 1.0
+    jm.plot.roc(Y, score, ax=ax, band=True, key=1, n_resamples=200)
+    x, y = ax.collections[0].get_paths()[0].vertices.T
+    recall = jm.bootstrap(jm.recall_score, Y, score, key=1, n_resamples=200)
+    for end, edge in (recall.low, np.min), (recall.high, np.max):
+        assert_allclose([edge(y[x == at]) for at in x], end + (1 - end) * x)
+
+
+def test_gain(ax):
+    jm.plot.gain([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9], ax=ax)
+    assert_allclose(ax.lines[0].get_data(), [[0, 0.25, 0.5, 0.75, 1], [0, 0.5, 0.5, 1, 1]])
+
+
 def test_precision_recall(ax):
     jm.plot.precision_recall(Y, MODELS["_a"], ax=ax)
     assert legend(ax) == [
@@ -51,6 +89,25 @@ def test_cost_curve(ax):
 def test_calibration(ax):
     jm.plot.calibration([0, 1, 1, 1], [0.25, 0.25, 1.0, 1.0], ax=ax)
     assert_allclose(ax.lines[0].get_data(), [[0.25, 1], [0.5, 1]])
+    assert [text.get_text() for text in ax.texts] == ["2", "2"]
+
+
+def test_calibration_of_rare_events(ax):
+    proba = np.sort(0.003 * RNG.exponential(size=4000))
+    y = RNG.random(4000) < proba
+    jm.plot.calibration(y, proba, ax=ax)
+    assert_allclose(ax.lines[0].get_data(), [x.reshape(10, -1).mean(1) for x in (proba, y)])
+    assert ax.get_xlim() == ax.get_ylim() and ax.get_xlim()[1] < 0.1
+    wilson = stats.binomtest(y[-400:].sum(), 400).proportion_ci(method="wilson")
+    assert_allclose(ax.collections[0].get_segments()[-1][:, 1], wilson, rtol=1e-6)
+    assert [text.get_text() for text in ax.texts] == ["400 rows a bin"]
+
+
+def test_display_labels(ax):
+    jm.plot.confusion_matrix([0, 1], [0, 0], display_labels=pd.Index(["well", "ill"]), ax=ax)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["well", "ill"]
+    with pytest.raises(ValueError, match="1 names, for 2 classes"):
+        jm.plot.confusion_matrix([0, 1], [0, 0], display_labels=["well"], ax=ax)
 
 
 def test_confusion_matrix(ax):
@@ -74,6 +131,27 @@ def test_leaderboard(ax):
     board = jm.leaderboard(jm.roc_auc_score, Y, MODELS, key=0)
     jm.plot.leaderboard(board, ax=ax)
     assert_allclose(ax.collections[0].get_segments()[0][:, 0], board["_a"]["roc_auc_score"][1:3])
+
+
+def test_report(ax):
+    by = np.where(np.arange(100) == np.argmin(Y), "$lone", "rest")
+    report = jm.evaluate(jm.roc_auc_score, Y, MODELS, by=by, key=0)
+    jm.plot.report(report, ax=ax)
+    assert [x.get_text() for x in ax.get_yticklabels()] == [r"\$lone (n = 1)", "rest (n = 99)"]
+    assert [x.get_text() for x in ax.texts] == ["undefined"] * 2 and legend(ax)[0] == "_a"
+    cell = report.entries[1]
+    assert_allclose(ax.collections[0].get_segments()[1][:, 0], [cell.low, cell.high])
+    with pytest.raises(ValueError, match="metric must be one of"):
+        jm.plot.report(report, metric="f1", ax=ax)
+
+
+def test_critical_difference_joins_the_models_that_do_not_differ(ax):
+    """Four models that keep their order on 14 data sets: only neighbours are within 1.25."""
+    ranking = jm.rank_models(np.tile([1, 2, 3, 4], (14, 1)), higher_is_better=False)
+    jm.plot.critical_difference(ranking, ax=ax)
+    bars = [line.get_xdata() for line in ax.lines if line.get_linewidth() > 3]
+    assert np.round(bars).tolist() == [[1, 2], [2, 3], [3, 4]]
+    assert ax.texts[-1].get_text() == "critical difference 1.25"
 
 
 def test_thinning_keeps_the_extremes_of_every_column():

@@ -133,7 +133,7 @@ def delong_test(
     Args:
         y_true: The true classes, of shape (n,). The greater label is positive.
         score_a: One score of the positive class, of shape (n,).
-        score_b: Another.
+        score_b: The other model's score.
 
     Returns:
         A `Comparison`.

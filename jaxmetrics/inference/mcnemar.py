@@ -38,7 +38,7 @@ def mcnemar_test(
     Args:
         y_true: The true classes, of shape (n,).
         a: One model's predicted classes.
-        b: Another's.
+        b: The other model's.
         exact: True for the binomial test, and False for χ² with a continuity correction.
 
     Returns:

@@ -191,7 +191,7 @@ def compare(
     Args:
         y_true: The truth, as the metrics take it.
         a: One model's prediction.
-        b: Another's.
+        b: The other model's prediction.
 
     Returns:
         A `Comparison`, or a dict of them.

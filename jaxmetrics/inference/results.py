@@ -19,8 +19,15 @@ ConfidenceLevel = Annotated[Number, LEVEL]
 class Interval(NamedTuple):
     """A metric's `value` on the data as they are, with its confidence interval.
 
-    `num_valid` counts what the interval rests on: the resamples in which the metric was defined,
-    or for `delong` the rows. For a metric with several results, each field holds them all.
+    For a metric with several results, each field holds them all.
+
+    Attributes:
+        value: What a direct call gives. Where the metric is undefined that may be scikit-learn's
+            stand-in, such as a recall of 0, while `low` and `high` are NaN.
+        low: The interval's lower end.
+        high: Its upper end.
+        standard_error: The standard deviation of the resamples' values, or DeLong's estimate.
+        num_valid: The resamples in which the metric was defined, or for `delong` the rows.
 
     Examples:
         >>> value, low, high, *_ = jm.bootstrap(jm.mean_absolute_error, [0, 0], [2, 2], key=0)
@@ -37,7 +44,13 @@ class Interval(NamedTuple):
 
 @exportable
 class Comparison(NamedTuple):
-    """The `difference` a − b, its interval, and the two-sided p-value of no difference.
+    """A paired test of two models, a and b.
+
+    Attributes:
+        difference: The metric of a, less that of b.
+        low: The lower end of the difference's confidence interval.
+        high: Its upper end.
+        pvalue: The two-sided p-value of no difference.
 
     Examples:
         >>> jm.compare(jm.mean_absolute_error, [0, 0], [3, 3], [1, 1], key=0).difference

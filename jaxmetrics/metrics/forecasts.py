@@ -49,7 +49,9 @@ def mean_pinball_loss(
     multioutput: Multioutput = "uniform_average",
     **rows: Unpack[RowOptions],
 ) -> Plan[Score]:
-    """The loss that the `alpha` quantile minimises: α a unit too low, and 1 − α a unit too high.
+    """The loss that the `alpha` quantile minimises.
+
+    Each unit by which the prediction is too low costs α, and each unit too high 1 − α.
 
     Args:
         alpha: The quantile that is predicted, from 0 to 1. For a vector of them, `y_pred` has a

@@ -1,0 +1,182 @@
+"""Reports by segment, forecasts, rank statistics, and whether the leaderboard keeps its word."""
+
+import time
+from functools import partial
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+import rapidstats
+import scoringrules
+import sklearn.metrics as sk
+from scipy import stats
+from sksurv.metrics import concordance_index_censored
+
+import jaxmetrics as jm
+from benchmarks.inputs import binary, for_jax, for_polars, regression
+
+N, SEGMENTS = 10**6, 50
+METRICS = {"auc": jm.roc_auc_score, "ap": jm.average_precision_score}
+
+
+def segmented():
+    y, score = binary(N)
+    names = np.array([f"region {i:02}" for i in range(SEGMENTS)])
+    segment = np.random.default_rng(1).choice(names, N)
+    return pd.DataFrame({"y": y, "score": score, "segment": segment})
+
+
+def test_segments(race):
+    frame = segmented()
+
+    def by_pandas():
+        scorers = sk.roc_auc_score, sk.average_precision_score
+        return [[f(x.y, x.score) for f in scorers] for _, x in frame.groupby("segment")]
+
+    def ours():
+        report = jm.evaluate(METRICS, frame.y, frame.score, by=frame.segment)
+        return report.to_pandas().value.to_numpy()
+
+    title = "`evaluate` of AUC and AP, 50 string segments, n = 10⁶"
+    race(title, ours, {"pandas": by_pandas}, {"pandas": 4})
+
+
+def test_segments_with_intervals(race):
+    """rapidstats resamples one segment, and its time is multiplied up."""
+    frame = segmented()
+    first = frame[frame.segment == frame.segment.min()]
+
+    def by_rapidstats():
+        resampled = rapidstats.Bootstrap(1000, method="percentile", seed=0)
+        scorers = resampled.roc_auc, resampled.average_precision
+        return [f(*for_polars(first.y.to_numpy(), first.score.to_numpy()))[::2] for f in scorers]
+
+    def ours():
+        report = jm.evaluate(METRICS, frame.y, frame.score, by=frame.segment, key=0)
+        return [(x.low, x.high) for x in report.entries]
+
+    title = "`evaluate` of AUC and AP with 1000 resamples, 50 string segments, n = 10⁶"
+    peers = {"rapidstats": by_rapidstats}
+    race(title, ours, peers, {"rapidstats": 15}, share=SEGMENTS, rtol=5e-3, rounds=1)
+
+
+def forecasts():
+    y, mean = regression(N)
+    scale = np.sqrt(mean) / 4
+    return y, mean, scale
+
+
+def test_crps_ensemble(race):
+    y, mean, scale = forecasts()
+    noise = np.random.default_rng(1).standard_normal((N, 20), np.float32)
+    members = mean[:, None] + scale[:, None] * noise
+    peers = {"scoringrules": lambda: scoringrules.crps_ensemble(y, members, estimator="qd").mean()}
+    ours = partial(jm.crps_ensemble, *for_jax(y, members))
+    race("CRPS of 20 members, n = 10⁶", ours, peers, {"scoringrules": 1}, rounds=3)
+
+
+def test_crps_normal(race):
+    y, mean, scale = forecasts()
+    peers = {"scoringrules": lambda: scoringrules.crps_normal(y, mean, scale).mean()}
+    ours = partial(jm.crps_normal, *for_jax(y), tuple(for_jax(mean, scale)))
+    race("CRPS of normal forecasts, n = 10⁶", ours, peers, {"scoringrules": 1})
+
+
+def test_interval_score(race):
+    y, mean, scale = forecasts()
+    low, high = mean - scale, mean + scale
+    peers = {"scoringrules": lambda: scoringrules.interval_score(y, low, high, 0.1).mean()}
+    ours = partial(jm.interval_score, *for_jax(y), tuple(for_jax(low, high)), alpha=0.1)
+    race("Interval score, n = 10⁶", ours, peers, {"scoringrules": 1})
+
+
+def test_pinball_loss(race):
+    y, mean, scale = forecasts()
+    levels = np.linspace(0.1, 0.9, 9, dtype=np.float32)
+    quantiles = mean[:, None] + scale[:, None] * np.float32(stats.norm.ppf(levels))
+    peers = {
+        "scoringrules": lambda: scoringrules.quantile_score(y[:, None], quantiles, levels).mean()
+    }
+    ours = partial(jm.mean_pinball_loss, *for_jax(y, quantiles), alpha=levels)
+    race("Pinball loss of 9 quantiles, n = 10⁶", ours, peers, {"scoringrules": 1})
+
+
+def test_kendall_tau(race):
+    data = regression(N)
+    peers = {"SciPy": lambda: stats.kendalltau(*data).statistic}
+    ours = partial(jm.kendall_tau, *for_jax(*data))
+    race("Kendall's tau, n = 10⁶", ours, peers, {"SciPy": 1}, rounds=3)
+
+
+def test_concordance_index(race):
+    """scikit-survival takes quadratic time, so it is timed on a fiftieth of the rows."""
+    (times, guess), few = regression(N), N // 50
+    event = np.random.default_rng(1).random(N) < 0.6
+
+    def by_peer():
+        return concordance_index_censored(event[:few], times[:few], -guess[:few], tied_tol=0)[0]
+
+    on_few = jm.concordance_index((times[:few], event[:few]), -guess[:few])
+    assert on_few == pytest.approx(by_peer())
+    ours = partial(jm.concordance_index, tuple(for_jax(times, event)), *for_jax(-guess))
+    name, title = "scikit-survival on only 20,000 rows", "Concordance index, n = 10⁶"
+    race(title, ours, {name: by_peer}, {name: 1}, unlike=[name], rounds=3)
+
+
+def test_compiling_for_many_data_sets(fact):
+    def measure():
+        sizes = np.geomspace(200, 50_000, 15).astype(int)
+        datasets = {
+            str(n): (y, {f"model {i}": x for i, x in enumerate(scores)})
+            for n in sizes
+            for y, scores in [binary(n, (12,))]
+        }
+        jax.clear_caches()
+        seconds = []
+        for _ in "first", "warm":
+            start = time.perf_counter()
+            jm.benchmark(METRICS, datasets, key=0)
+            seconds.append(time.perf_counter() - start)
+        share = 1 - seconds[1] / seconds[0]
+        yield (
+            "Time spent compiling: AUC and AP of 12 models on 15 data sets of 200 to 50,000 rows",
+            f"{share:.0%} of {seconds[0]:.0f} s",
+            "under 50%",
+            share < 0.5,
+        )
+
+    fact(measure)
+
+
+def test_the_verdict_among_equal_models(fact):
+    """Each model's errors share half their variance with the others', as real models' do."""
+    rows, rng = 500, np.random.default_rng(0)
+
+    def worse(count, excess):
+        errors = (rng.normal(size=(count, rows)) + rng.normal(size=rows)) / 2**0.5
+        errors[0] *= 1 + excess
+        models = dict(enumerate(errors))
+        board = jm.leaderboard(
+            jm.mean_absolute_error, np.zeros(rows), models, key=rng.integers(2**31), n_resamples=400
+        )
+        return models.keys() - set(board.tied_with_best)
+
+    def measure():
+        trials = {2: 1000, 5: 1000, 20: 400, 50: 300}
+        alarms = {k: np.mean([bool(worse(k, 0)) for _ in range(n)]) for k, n in trials.items()}
+        power = {k: np.mean([0 in worse(k, 0.2) for _ in range(60)]) for k in trials}
+        yield (
+            "Leaderboards of equal models that call some model worse, at level 0.95 and n = 500",
+            ", ".join(f"{x:.1%} of {trials[k]} with {k} models" for k, x in alarms.items()),
+            "at most 7%",
+            max(alarms.values()) <= 0.07,
+        )
+        yield (
+            "Leaderboards that find the one model whose errors are a fifth larger, in 60 trials",
+            ", ".join(f"{x:.0%} with {k} models" for k, x in power.items()),
+            "",
+            True,
+        )
+
+    fact(measure)
