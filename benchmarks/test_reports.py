@@ -15,6 +15,9 @@ from sksurv.metrics import concordance_index_censored
 
 import jaxmetrics as jm
 from benchmarks.inputs import binary, for_jax, for_polars, regression
+from jaxmetrics.inference.models import verdict
+from jaxmetrics.inference.study import Scheme, Study
+from jaxmetrics.inputs.convert import Data
 
 N, SEGMENTS = 10**6, 50
 METRICS = {"auc": jm.roc_auc_score, "ap": jm.average_precision_score}
@@ -150,33 +153,44 @@ def test_compiling_for_many_data_sets(fact):
 
 
 def test_the_verdict_among_equal_models(fact):
-    """Each model's errors share half their variance with the others', as real models' do."""
-    rows, rng = 500, np.random.default_rng(0)
+    """The models share half the variance of their errors, and one more has errors a fifth larger.
 
-    def worse(count, excess):
-        errors = (rng.normal(size=(count, rows)) + rng.normal(size=rows)) / 2**0.5
-        errors[0] *= 1 + excess
-        models = dict(enumerate(errors))
-        board = jm.leaderboard(
-            jm.mean_absolute_error, np.zeros(rows), models, key=rng.integers(2**31), n_resamples=400
+    So that a thousand trials are quick, each resamples all models as the outputs of one, and gives
+    them to the leaderboard's test. The first trial checks that against `leaderboard` itself.
+    """
+    rows, resamples, trials, counts = 500, 400, 1000, (2, 5, 20, 50)
+    rng, by_output = (
+        np.random.default_rng(0),
+        partial(jm.mean_absolute_error, multioutput="raw_values"),
+    )
+
+    def trial(key):
+        errors = (rng.normal(size=(rows, 51)) + rng.normal(size=(rows, 1))) / 2**0.5
+        errors[:, 0] *= 1.2
+        study = Study.of(by_output, Data(0 * errors, None), [errors])
+        model, scheme = study.model("", errors), Scheme.of(key, resamples, 0.95)
+        (found,) = study.resample([model], study.ids(model, None, None), scheme, lambda _: None)
+        losses = list(
+            zip(np.asarray(found[None].value), np.asarray(found[None].replicates).T, strict=True)
         )
-        return models.keys() - set(board.tied_with_best)
+        if key == 0:
+            models = dict(enumerate(errors.T[:5]))
+            board = jm.leaderboard(
+                jm.mean_absolute_error, np.zeros(rows), models, key=key, n_resamples=resamples
+            )
+            assert [board.pvalues[i] for i in models] == pytest.approx(verdict(losses[:5], False))
+        alarms = [verdict(losses[1 : k + 1], False).min() <= 0.05 for k in counts]
+        return alarms, [verdict(losses[:k], False)[0] <= 0.05 for k in counts]
+
+    def listed(shares):
+        return ", ".join(f"{x:.1%} with {k} models" for k, x in zip(counts, shares, strict=True))
 
     def measure():
-        trials = {2: 1000, 5: 1000, 20: 400, 50: 300}
-        alarms = {k: np.mean([bool(worse(k, 0)) for _ in range(n)]) for k, n in trials.items()}
-        power = {k: np.mean([0 in worse(k, 0.2) for _ in range(60)]) for k in trials}
-        yield (
-            "Leaderboards of equal models that call some model worse, at level 0.95 and n = 500",
-            ", ".join(f"{x:.1%} of {trials[k]} with {k} models" for k, x in alarms.items()),
-            "at most 7%",
-            max(alarms.values()) <= 0.07,
-        )
-        yield (
-            "Leaderboards that find the one model whose errors are a fifth larger, in 60 trials",
-            ", ".join(f"{x:.0%} with {k} models" for k, x in power.items()),
-            "",
-            True,
-        )
+        alarms, power = np.mean([trial(key) for key in range(trials)], axis=0)
+        setting = f"at level 0.95, {trials} trials of n = {rows}"
+        what = f"Leaderboards of equal models that call some model worse, {setting}"
+        yield what, listed(alarms), "at most 7%", alarms.max() <= 0.07
+        what = f"Leaderboards that find the one model with errors a fifth larger, {setting}"
+        yield what, listed(power), "", True
 
     fact(measure)

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxmetrics as jm
+from jaxmetrics.inference.sizes import COMPILATION, shared_sizes
 
 RNG = np.random.default_rng(0)
 SCORES = pd.DataFrame((RNG.normal(size=(14, 4)) + np.arange(4) / 2).round(1), columns=list("abcd"))
@@ -122,6 +123,13 @@ def test_an_undefined_data_set_and_a_broken_model_do_not_lose_the_rest():
     assert "Set aside: Data set 'set 60': Model 'broken'" in str(study)
     with pytest.raises(ValueError, match=r"^Data set 'set 60': Model 'broken'"):
         jm.benchmark(METRICS, datasets, key=0)
+
+
+def test_data_sets_share_a_compiled_size_while_padding_costs_less_than_compiling():
+    lengths = [100, 900, 0, 3000, 60_000]
+    assert shared_sizes(lengths, 1) == [65536, 65536, 0, 65536, 65536]
+    assert shared_sizes(lengths, COMPILATION // 10_000) == [4096, 4096, 0, 4096, 65536]
+    assert shared_sizes(lengths, COMPILATION) == [128, 1024, 0, 4096, 65536]
 
 
 def test_data_sets_that_do_not_fit():

@@ -124,6 +124,20 @@ def test_clusters_and_strata_reach_each_segment():
     assert_allclose([x.value, x.low, x.high], alone[:3], rtol=1e-12)
 
 
+@pytest.mark.parametrize("key", [None, 0])
+@pytest.mark.thorough
+def test_segments_of_many_sizes_share_their_padding(key):
+    by = np.repeat([0, 1, 2, 3], [10, 5000, 9000, 17000])
+    errors = RNG.random(len(by))
+    report = jm.evaluate(jm.mean_absolute_error, 0 * errors, errors, by=by, key=key, n_resamples=50)
+    assert_allclose(values(report), pd.Series(errors).groupby(by).mean(), rtol=1e-12)
+    if key is not None:
+        alone = jm.bootstrap(
+            jm.mean_absolute_error, np.zeros(10), errors[:10], key=0, n_resamples=50
+        )
+        assert_allclose(report.entries[0][3:6], alone[:3], rtol=1e-12)
+
+
 def test_probabilities_of_a_named_class():
     label = np.where(Y, "fraud", "ok")
     metrics = {

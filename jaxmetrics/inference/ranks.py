@@ -15,6 +15,7 @@ from jaxmetrics.inference.leaderboard import Leaderboard, rank
 from jaxmetrics.inference.models import OnError, by_column, directions, named_metrics
 from jaxmetrics.inference.resampling import given_data
 from jaxmetrics.inference.results import LEVEL
+from jaxmetrics.inference.sizes import shared_sizes, vector_length
 from jaxmetrics.inference.study import Progress, Scheme, Study, reporter
 from jaxmetrics.inference.tables import Cell, Page, Tabular, figures
 from jaxmetrics.inference.verdict import holm
@@ -275,7 +276,8 @@ def benchmark(
                 f"Every data set needs the same models, but {name!r} differs in "
                 f"{preview(sorted(odd, key=str))}."
             )
-    boards = {}
+    lengths = [max(map(vector_length, x.values()), default=0) for _, x, _ in entries.values()]
+    boards, sizes = {}, shared_sizes(lengths, len(models) * scheme.n_resamples)
     for done, (name, (y_true, predictions, own)) in enumerate(entries.items()):
         weight, where, groups, clusters, strata = map(
             ({"stratify": stratify} | own).get, ROW_ARRAYS
@@ -283,6 +285,7 @@ def benchmark(
         data = given_data(y_true, weight, where, groups, form, threshold, sample_ndim)
         options = clusters, strata, higher_is_better, on_error
         share, subject = partial(_share_of, report, done, len(entries)), f"Data set {name!r}: "
+        scheme = scheme._replace(least_rows=sizes[done])
         with _naming(subject):
             boards[name] = rank(metrics, data, predictions, scheme, *options, share, True, subject)
     better = directions(Study.of(named_metrics(metrics), Data(None, None), ()), higher_is_better)

@@ -32,6 +32,7 @@ from jaxmetrics.inference.models import (
     verdict,
 )
 from jaxmetrics.inference.resampling import given_data
+from jaxmetrics.inference.sizes import shared_sizes, vector_length
 from jaxmetrics.inference.study import (
     Estimate,
     Model,
@@ -43,7 +44,7 @@ from jaxmetrics.inference.study import (
     reporter,
 )
 from jaxmetrics.inference.tables import Cell, Page, Tabular, figures
-from jaxmetrics.inputs.convert import Data, fetched, size_class
+from jaxmetrics.inputs.convert import SMALL_CELLS, Data, fetched, size_class
 from jaxmetrics.inputs.host import HostArray, number_groups
 from jaxmetrics.inputs.names import warn_of_shuffled_indexes
 from jaxmetrics.inputs.types import ArrayLike, Form, Key, Label, MetricFunction, Metrics, Models
@@ -52,6 +53,7 @@ from jaxmetrics.statistics.base import PyTree
 
 Segment = tuple[Label | None, ...]
 MAX_SEGMENTS = 10**5
+SCORING_ONCE = 100  # Beside its compilation, a plain call costs as much as this many resamples.
 COLUMNS = "metric", "value", "low", "high", "n"
 
 
@@ -193,10 +195,12 @@ def _defined(metrics: Sequence[BoundMetric], data: Sequence[Data]) -> list[Answe
     return [x.answer()._replace(value=x.defined()) for x in outcomes]
 
 
-def _without_intervals(study: Study, model: Model, coarse: bool) -> dict[str | None, Estimate]:
+def _without_intervals(
+    study: Study, model: Model, least_rows: int, coarse: bool
+) -> dict[str | None, Estimate]:
     own: Iterator[Estimate] = iter(())
     if model.call is not None:
-        place, data, length = model.call.ready(coarse=coarse)
+        place, data, length = model.call.ready(max(least_rows, SMALL_CELLS), coarse)
         answers = jax.device_get(compiled(_defined, place, length=length)(model.call.metrics, data))
         own = (Estimate(x.value, None, x.diagnostics) for x in answers)
 
@@ -282,24 +286,28 @@ def evaluate(
     names, segments = _segments(by, np.asarray(ids.present), y_true)
     if not any(map(len, segments.values())):
         raise ValueError("There are no rows: the inputs are empty, or all are masked.")
-    coarse = len({size_class(len(x)) for x in segments.values()}) > 3
-    report, done, total = reporter(progress, "evaluate"), 0, sum(map(len, segments.values()))
+    lengths = [len(rows) for rows in segments.values()]
+    coarse = len(set(map(size_class, lengths))) > 2
+    shares = coarse and all(vector_length(x.given.y_pred) for x in models.values())
+    scorings = len(models) * (SCORING_ONCE if scheme is None else scheme.n_resamples)
+    sizes = shared_sizes(lengths, scorings) if shares else [0] * len(lengths)
+    report, done, total = reporter(progress, "evaluate"), 0, sum(lengths)
 
-    def of_segment(rows: np.ndarray) -> list[dict[str | None, Estimate]]:
+    def of_segment(rows: np.ndarray, size: int) -> list[dict[str | None, Estimate]]:
         own = [model.take(rows, study.has_foreign) for model in models.values()]
         own_ids = None if scheme is None else jax.tree.map(lambda x: x[rows], ids)
         if scheme is None or own_ids is None or not own_ids.can_resample():
-            return [_without_intervals(study, model, coarse) for model in own]
+            return [_without_intervals(study, model, size, coarse) for model in own]
         return study.resample(
             own,
             own_ids,
-            scheme,
+            scheme._replace(least_rows=size),
             lambda x: report((done + x * len(rows)) / total),
             coarse,
             lenient=True,
         )
 
-    tasks, found = [(rows,) for rows in segments.values()], {}
+    tasks, found = list(zip(segments.values(), sizes, strict=True)), {}
     workers = cores() if scheme is None and total > 2**16 and not study.has_foreign else 1
     for (segment, rows), own in zip(
         segments.items(), in_threads(of_segment, tasks, workers), strict=True

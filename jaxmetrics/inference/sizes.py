@@ -15,10 +15,10 @@ COMPILATION = 2**31
 def shared_sizes(lengths: Sequence[int], scorings: int) -> list[int]:
     """A power of two for each length, for the least sum of compiling and of scoring padding.
 
-    Each row is scored `scorings` times.
+    Each row is scored `scorings` times. A length of 0 gets 0.
     """
-    own = [size_class(n, small=1, coarse=True) for n in lengths]
-    counts = Counter(own)
+    own = [n and size_class(n, small=1, coarse=True) for n in lengths]
+    counts = Counter(filter(None, own))
     sizes = sorted(counts)
     # The cheapest plan for the i least sizes pads the last few of them to the greatest of those.
     plans: list[tuple[int, dict[int, int]]] = [(0, {})]
@@ -31,10 +31,13 @@ def shared_sizes(lengths: Sequence[int], scorings: int) -> list[int]:
             for start, (cost, plan) in enumerate(plans)
         ]
         plans.append(min(choices, key=lambda choice: choice[0]))
-    return [plans[-1][1][size] for size in own]
+    return [plans[-1][1].get(size, 0) for size in own]
 
 
 def vector_length(prediction: PyTree) -> int:
     """Its length if it has one number a row, and else 0: tables are padded by their own width."""
-    shape = np.shape(arrays_in(prediction)[0])
+    first = next(iter(arrays_in(prediction)), None)
+    if isinstance(first, list | tuple):
+        return len(first) if first and np.isscalar(first[0]) else 0
+    shape = getattr(first, "shape", ())
     return shape[0] if len(shape) == 1 else 0
