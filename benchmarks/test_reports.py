@@ -153,12 +153,12 @@ def test_compiling_for_many_data_sets(fact):
 
 
 def test_the_verdict_among_equal_models(fact):
-    """The models share half the variance of their errors, and one more has errors a fifth larger.
+    """The models share half the variance of their errors, and one more has errors a tenth larger.
 
     So that a thousand trials are quick, each resamples all models as the outputs of one, and gives
     them to the leaderboard's test. The first trial checks that against `leaderboard` itself.
     """
-    rows, resamples, trials, counts = 500, 400, 1000, (2, 5, 20, 50)
+    rows, resamples, trials, for_power, counts = 500, 400, 1000, 250, (2, 5, 20, 50)
     rng, by_output = (
         np.random.default_rng(0),
         partial(jm.mean_absolute_error, multioutput="raw_values"),
@@ -166,7 +166,7 @@ def test_the_verdict_among_equal_models(fact):
 
     def trial(key):
         errors = (rng.normal(size=(rows, 51)) + rng.normal(size=(rows, 1))) / 2**0.5
-        errors[:, 0] *= 1.2
+        errors[:, 0] *= 1.1
         study = Study.of(by_output, Data(0 * errors, None), [errors])
         model, scheme = study.model("", errors), Scheme.of(key, resamples, 0.95)
         (found,) = study.resample([model], study.ids(model, None, None), scheme, lambda _: None)
@@ -180,17 +180,20 @@ def test_the_verdict_among_equal_models(fact):
             )
             assert [board.pvalues[i] for i in models] == pytest.approx(verdict(losses[:5], False))
         alarms = [verdict(losses[1 : k + 1], False).min() <= 0.05 for k in counts]
+        if key >= for_power:
+            return alarms, None
         return alarms, [verdict(losses[:k], False)[0] <= 0.05 for k in counts]
 
     def listed(shares):
         return ", ".join(f"{x:.1%} with {k} models" for k, x in zip(counts, shares, strict=True))
 
     def measure():
-        alarms, power = np.mean([trial(key) for key in range(trials)], axis=0)
-        setting = f"at level 0.95, {trials} trials of n = {rows}"
-        what = f"Leaderboards of equal models that call some model worse, {setting}"
+        alarms, power = zip(*map(trial, range(trials)), strict=True)
+        alarms, power = np.mean(alarms, axis=0), np.mean(power[:for_power], axis=0)
+        setting = f"trials of n = {rows} at level 0.95"
+        what = f"Leaderboards of equal models that call some model worse, {trials} {setting}"
         yield what, listed(alarms), "at most 7%", alarms.max() <= 0.07
-        what = f"Leaderboards that find the one model with errors a fifth larger, {setting}"
+        what = f"Leaderboards that find the one model with errors a tenth larger, {for_power} {setting}"
         yield what, listed(power), "", True
 
     fact(measure)

@@ -19,7 +19,7 @@ PROBA = {"poor": RNG.random(200), "good": (RNG.random(200) + Y) / 2}
 METRICS = {"auc": jm.roc_auc_score, "ap": jm.average_precision_score}
 
 
-@pytest.mark.parametrize("count", [2, 5, 20])
+@pytest.mark.parametrize("count", [2, 5, 20, pytest.param(50, marks=pytest.mark.thorough)])
 def test_equal_models_are_seldom_called_worse(count):
     """With normal noise the resamples' law is exact, so the rate is 5% but for its own chance."""
     rng, alarms = np.random.default_rng(count), 0

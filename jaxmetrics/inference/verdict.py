@@ -22,6 +22,9 @@ def confidence_set_pvalues(values: np.ndarray, replicates: np.ndarray) -> np.nda
     lead = values[None] - values[:, None]
     with np.errstate(divide="ignore", invalid="ignore"):
         beaten = np.nan_to_num(lead / error, nan=0, posinf=np.inf, neginf=-np.inf)
+    # Each resample is part of the deviation that scales it, and the data must be too, or among
+    # many pairs they stand out by its noise. The cap lies beyond any critical value.
+    beaten /= np.sqrt(1 + (np.minimum(abs(beaten), 8) ** 2 - 1) / len(noise))
 
     left, dropped = list(np.argsort(values, kind="stable")), []
     while len(left) > 1:
