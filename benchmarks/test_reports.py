@@ -46,22 +46,25 @@ def test_segments(race):
 
 
 def test_segments_with_intervals(race):
-    """rapidstats resamples one segment, and its time is multiplied up."""
-    frame = segmented()
+    """rapidstats takes a fifth of one segment's resamples, and its time is multiplied up."""
+    frame, found = segmented(), {}
     first = frame[frame.segment == frame.segment.min()]
 
     def by_rapidstats():
-        resampled = rapidstats.Bootstrap(1000, method="percentile", seed=0)
+        resampled = rapidstats.Bootstrap(200, method="percentile", seed=0)
         scorers = resampled.roc_auc, resampled.average_precision
-        return [f(*for_polars(first.y.to_numpy(), first.score.to_numpy()))[::2] for f in scorers]
+        found["peer"] = [
+            f(*for_polars(first.y.to_numpy(), first.score.to_numpy()))[::2] for f in scorers
+        ]
 
     def ours():
         report = jm.evaluate(METRICS, frame.y, frame.score, by=frame.segment, key=0)
-        return [(x.low, x.high) for x in report.entries]
+        found["ours"] = [(x.low, x.high) for x in report.entries]
 
     title = "`evaluate` of AUC and AP with 1000 resamples, 50 string segments, n = 10⁶"
     peers = {"rapidstats": by_rapidstats}
-    race(title, ours, peers, {"rapidstats": 15}, share=SEGMENTS, rtol=5e-3, rounds=1)
+    race(title, ours, peers, {"rapidstats": 15}, unlike=peers, share=5 * SEGMENTS, rounds=1)
+    np.testing.assert_allclose(found["ours"][:2], found["peer"], rtol=1e-2)
 
 
 def forecasts():
@@ -193,7 +196,7 @@ def test_the_verdict_among_equal_models(fact):
         setting = f"trials of n = {rows} at level 0.95"
         what = f"Leaderboards of equal models that call some model worse, {trials} {setting}"
         yield what, listed(alarms), "at most 7%", alarms.max() <= 0.07
-        what = f"Leaderboards that find the one model with errors a tenth larger, {for_power} {setting}"
+        what = f"Leaderboards that find a model with errors a tenth larger, {for_power} {setting}"
         yield what, listed(power), "", True
 
     fact(measure)
