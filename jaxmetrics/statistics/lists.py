@@ -257,12 +257,9 @@ class Long(Ranked):
     def ideal(self, discount: Discount) -> Array:
         (order,), ((_, grade),) = self._by_gain, self._sorted_by_gain
         rows = order.rows.unweighted()
-        rank = jnp.maximum(
-            running_sum(rows.hide(jnp.ones(rows.size, bool), False), order.restart), 1
-        )
-        return rows.total(
-            jnp.where(rank <= self.depth, self.to_gain(grade) * discount(real(rank)), 0)
-        )
+        rank = running_sum(rows.hide(jnp.ones(rows.size, bool), False), order.restart)
+        discounts = real(np.append(discount(1.0 + np.arange(self.depth)), 0))
+        return rows.total(self.to_gain(grade) * discounts.at[rank - 1].get(mode="clip"))
 
     def first_hit(self) -> tuple[Array, Array]:
         rank = real(jnp.maximum(self.place, 0) + 1)
