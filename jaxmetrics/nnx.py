@@ -140,9 +140,9 @@ class Metric(_nnx.Metric):
                     raise TypeError(f"update() got {_KEYWORDS[own]}= twice, once as {name}=.")
                 given[_KEYWORDS[own]] = batch[name]
         for name in batch.keys() - sources.values():
-            own = _meant_by(name)
-            if own and sources[own] == own and _KEYWORDS[own] not in given:
-                _warn_if_given(batch, name, own, f"pass it as {own}=")
+            meant = _meant_by(name)
+            if meant and sources[meant] == meant and _KEYWORDS[meant] not in given:
+                _warn_if_given(batch, name, meant, f"pass it as {meant}=")
         if "labels" in sources and "y_true" in batch:
             given.setdefault("y_true", batch["y_true"])
         return state.update(

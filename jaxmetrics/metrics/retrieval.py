@@ -70,23 +70,24 @@ def _over_lists(
     """The mean score of a table's rows, or the score of a single list. Gains may be `signed`."""
     domain = None if signed else gain_domain
 
-    def skipped(nothing: Array) -> Note:
-        return undefined_if(
-            nothing, "No list has a relevant item, and empty='skip' leaves them out."
-        )
+    def checked(value: Array, nothing: Array | None, *notes: Note) -> Noted:
+        if rule.gain == "exponential":
+            text = "2 ** y_true overflows. Exponential gain is for small grades, such as 0 to 4."
+            notes += (fail_if(~jnp.isfinite(value), text),)
+        if nothing is not None:
+            text = "No list has a relevant item, and empty='skip' leaves them out."
+            value, notes = jnp.where(nothing, jnp.nan, value), (*notes, undefined_if(nothing, text))
+        return noted(value * factor, *notes)
 
-    def of_table(total: Total) -> Array | Noted:
+    def of_table(total: Total) -> Noted:
         if empty == "zero":
-            return total.mean * factor
-        return noted(ratio(total.sum[0], total.sum[1]) * factor, skipped(total.sum[1] == 0))
+            return checked(total.mean, None)
+        return checked(ratio(total.sum[0], total.sum[1], 0), total.sum[1] == 0)
 
     def of_one_list(reading: tuple[Array, Array, Array]) -> Noted:
         value, relevant, uneven = reading
-        nothing = (relevant == 0) & (empty == "skip")
         text = "sample_weight is that of a whole list, so it must be the same for all its items."
-        return noted(
-            jnp.where(nothing, jnp.nan, value * factor), skipped(nothing), fail_if(uneven, text)
-        )
+        return checked(value, relevant == 0 if empty == "skip" else None, fail_if(uneven, text))
 
     if np.ndim(y_score) == 2:
         return Plan(of_table, RowMean(Bound(_of_rows, rule, empty)), domain=domain, is_mean=True)
