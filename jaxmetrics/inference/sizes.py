@@ -39,5 +39,5 @@ def vector_length(prediction: PyTree) -> int:
     first = next(iter(arrays_in(prediction)), None)
     if isinstance(first, list | tuple):
         return len(first) if first and np.isscalar(first[0]) else 0
-    shape = getattr(first, "shape", ())
+    shape: tuple[int, ...] = getattr(first, "shape", ())
     return shape[0] if len(shape) == 1 else 0
