@@ -71,6 +71,7 @@ def test_bytes_against_str(call):
         call()
 
 
+@pytest.mark.thorough
 def test_labels_beyond_int32():
     recall = partial(jm.recall_score, labels=[2**40, 1], average=None)
     assert recall([2**40, 1, 1], [2**40, 1, 2**40]).tolist() == [1, 0.5]

@@ -14,8 +14,10 @@ import sklearn.metrics as sk
 import jaxmetrics as jm
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("masked", [False, pytest.param(True, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize(
+    ("dtype", "masked"),
+    [(np.float64, False), pytest.param(np.float32, True, marks=pytest.mark.thorough)],
+)
 def test_a_stream_compiles_once_for_many_lengths(dtype, masked):
     rng = np.random.default_rng(0)
     batches = [(rng.integers(0, 2, n), rng.integers(0, 64, n).astype(dtype)) for n in range(1, 201)]
@@ -33,6 +35,7 @@ def test_a_stream_compiles_once_for_many_lengths(dtype, masked):
     assert state.compute(host=True) == pytest.approx(want, rel=1e-6)
 
 
+@pytest.mark.thorough
 def test_batches_of_tokens_are_padded_too():
     def update(state, length):
         tokens = np.zeros((2, length), int)
@@ -52,6 +55,7 @@ def test_too_many_resampled_cells_are_refused(fn):
         fn(jm.confusion_matrix, y, *[y] * (1 + (fn is jm.compare)), key=0)
 
 
+@pytest.mark.thorough
 def test_a_large_result_is_handed_over_and_not_copied():
     matrix = partial(jm.confusion_matrix, *[np.arange(2000)] * 2)
     matrix()

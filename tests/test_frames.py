@@ -58,6 +58,7 @@ def test_logits_named_by_number(frame, way):
             close(metric(jnp.asarray(TRUTH), logits=logits), want)
 
 
+@pytest.mark.thorough
 def test_a_named_class_may_be_absent_from_the_truth():
     keep, scores = TRUTH != 1, by_name(pd.DataFrame, LEVELS, PROBA)
     want = sk.log_loss(TRUTH[keep], PROBA[keep], labels=range(3))
@@ -81,6 +82,7 @@ def test_a_name_may_spell_its_class(truth, names):
 
 
 @FRAMES
+@pytest.mark.thorough
 def test_classes_that_are_numbered_from_one(frame):
     logits = frame({"2": [0.0, 9], "1": [9.0, 0], "3": [0.0, 0]})
     assert jm.accuracy_score([1, 2], logits=logits) == 1
@@ -90,6 +92,7 @@ def test_classes_that_are_numbered_from_one(frame):
         jm.stream(jm.accuracy_score).update([1, 2], logits=logits)
 
 
+@pytest.mark.thorough
 def test_the_frames_of_several_fits():
     truth = pd.DataFrame({"a": [1], "b": [5]})
     turned = truth[["b", "a"]]
@@ -123,6 +126,7 @@ def test_a_stream_holds_later_frames_to_the_first_ones_names():
             call()
 
 
+@pytest.mark.thorough
 def test_a_null_is_masked_by_its_name():
     truth = pd.DataFrame({"a": [1, 2], "b": [50, 70]})
     guess = pd.DataFrame({"b": [None, 72], "a": [1, 2]}, dtype="Int64")
@@ -137,6 +141,7 @@ def test_costs_follow_the_order_of_the_categories_that_occur():
     close(jm.cost_sensitive_error(*data, cost_matrix=costs), costs[TRUTH, GUESS].mean())
 
 
+@pytest.mark.thorough
 def test_options_that_have_names():
     truth, guess = pd.DataFrame({"a": [1.0], "b": [10.0]}), np.zeros((1, 2))
     weights = pd.Series({"b": 3.0, "a": 1.0})
@@ -186,6 +191,7 @@ def test_where_classes_are_numbers_another_order_is_refused(hold):
         both.update(hold(TRUTH), GUESS)
 
 
+@pytest.mark.thorough
 def test_ranks_of_categories_beside_plain_text_or_other_categories():
     truth, text = ORDERED["pandas"](TRUTH), np.take(LEVELS, GUESS)
     kappa = partial(jm.cohen_kappa_score, weights="linear")
@@ -196,6 +202,7 @@ def test_ranks_of_categories_beside_plain_text_or_other_categories():
         jm.spearman_corrcoef(truth, pd.Categorical(text))
 
 
+@pytest.mark.thorough
 def test_each_column_of_a_frame_may_have_its_own_order():
     truth = pd.DataFrame(
         {"a": ORDERED["pandas"](TRUTH), "b": ORDERED["numbers"](TRUTH), "c": TRUTH}
@@ -205,6 +212,7 @@ def test_each_column_of_a_frame_may_have_its_own_order():
     close(got, [stats.spearmanr(TRUTH, GUESS).statistic] * 3)
 
 
+@pytest.mark.thorough
 def test_a_stream_ranks_every_batch_by_the_same_categories():
     state = jm.stream(jm.spearman_corrcoef, capacity=8).update(ORDERED["polars"](TRUTH), GUESS)
     close(state.compute(host=True), stats.spearmanr(TRUTH, GUESS).statistic)

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 import jaxmetrics as jm
-from tests.matrix import CASES
+from tests.matrix import CASES, each
 
 
 def public_functions():
@@ -54,9 +54,7 @@ CURVES = {
 }
 
 
-@pytest.mark.parametrize(
-    "case", [x for x in CASES if x.name.endswith(("_curve", "_thresholds"))], ids=str
-)
+@each(x for x in CASES if x.name.endswith(("_curve", "_thresholds")))
 def test_a_curve_is_a_named_tuple(case):
     curve = case(*case.data())
     assert isinstance(curve, tuple)

@@ -21,6 +21,7 @@ def ranks_its_scores(case):
 
 
 @each(filter(ranks_its_scores, CASES))
+@pytest.mark.thorough
 def test_minus_infinity_ranks_below_everything(case):
     y_true, y_score = case.data()
     masked, lowest = np.random.default_rng(3).random(y_score.shape) < 0.2, -1024.0
@@ -51,6 +52,7 @@ def test_in_a_list_it_was_not_retrieved(way):
     close(way(partial(jm.recall_at_k, k=3), gains, scores, stream=stream), 0.5)
 
 
+@pytest.mark.thorough
 def test_a_class_may_be_ruled_out_of_a_softmax():
     z = np.array([[2, -np.inf, 0], [0, 1, -np.inf], [-np.inf, 0, 3], [0, 2, 1]])
     metric = partial(jm.roc_auc_score, multi_class="ovr", average=None)
@@ -64,6 +66,7 @@ def test_plus_infinity_and_nan_are_still_bad():
             jm.roc_auc_score([0, 1], [0, bad])
 
 
+@pytest.mark.thorough
 def test_delong_takes_it():
     y, score = [0, 1, 0, 1, 0], np.array([-np.inf, -np.inf, 0.4, 0.9, -np.inf])
     close(jm.delong(y, score)[:3], jm.delong(y, np.maximum(score, -9))[:3])

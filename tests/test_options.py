@@ -30,6 +30,7 @@ PROBA = softmax(LOGITS, 1)
         ),
     ],
 )
+@pytest.mark.thorough
 def test_multilabel_false_means_one_hot(metric, want):
     one_hot = np.eye(3)[TRUTH]
     close(metric(one_hot, logits=LOGITS, multilabel=False), want)
@@ -39,6 +40,7 @@ def test_multilabel_false_means_one_hot(metric, want):
         metric(np.ones((6, 3)), logits=LOGITS, multilabel=False)
 
 
+@pytest.mark.thorough
 def test_a_stream_of_one_hot_truth():
     state = jm.stream(jm.cross_entropy, num_classes=3, multilabel=False)
     close(state.update(np.eye(3)[TRUTH], logits=LOGITS).compute(), sk.log_loss(TRUTH, PROBA))
@@ -53,6 +55,7 @@ def test_a_stream_of_one_hot_truth():
         ("class_likelihood_ratios", ([0, 1, 1], [0, 1, 0]), {"LR+": np.inf, "LR-": 0.0}),
     ],
 )
+@pytest.mark.thorough
 def test_replace_undefined_by(name, data, stand_in):
     with pytest.warns(jm.UndefinedMetricWarning, match="replace_undefined_by"):
         got = getattr(jm, name)(*data, replace_undefined_by=stand_in)
@@ -70,6 +73,7 @@ def test_warn_for(chosen):
 
 
 @pytest.mark.parametrize("hold", [np.asarray, J])
+@pytest.mark.thorough
 def test_target_names(hold):
     data, names = (TRUTH, np.roll(TRUTH, 1)), ["ant", "bee", "cat"]
     for options in {"target_names": names}, {"target_names": names[:2], "labels": [2, 0]}:
@@ -79,6 +83,7 @@ def test_target_names(hold):
         jm.classification_report(*map(hold, data), target_names=names[:2])
 
 
+@pytest.mark.thorough
 def test_any_function_at_thresholds():
     y, score, weight = [0, 1, 0, 1, 1], [0.125, 0.25, 0.5, 0.5, 0.75], [1, 2, 3, 1, 2]
     options = {"sample_weight": weight, "metric_params": {"beta": 2}}
@@ -90,6 +95,7 @@ def test_any_function_at_thresholds():
     close(agreeing, [[3, 3, 4, 3, 3], [0.75, 0.5, 0.25, 0.125, 0.125]])
 
 
+@pytest.mark.thorough
 def test_top_1_with_the_argmax_rule_is_the_accuracy():
     tied = np.array([[1, 1, 0], [0, 1, 1], [1, 1, 1], [0, 0, 1], [1, 1, 0], [1, 0, 1]])
     for hold in np.asarray, J:
@@ -121,11 +127,13 @@ WARNINGS = [
 
 
 @pytest.mark.parametrize(("cause", "metric", "y_true", "y_pred", "want"), WARNINGS)
+@pytest.mark.thorough
 def test_a_warning_names_the_cause(cause, metric, y_true, y_pred, want):
     with pytest.warns(jm.UndefinedMetricWarning, match=cause):
         close(metric(y_true, y_pred), want)
 
 
+@pytest.mark.thorough
 def test_other_warnings():
     with pytest.warns(UserWarning, match="not sorted"):
         close(jm.log_loss(TRUTH, PROBA, labels=[2, 1, 0]), sk.log_loss(TRUTH, PROBA))

@@ -87,6 +87,7 @@ def test_metrics_that_name_different_classes_cannot_share_a_column():
     close([both["ill"][0], both["well"][0]], [2 / 3, 3 / 5])
 
 
+@pytest.mark.thorough
 def test_with_zero_and_one_the_column_is_for_one_with_a_warning():
     metric, y = partial(jm.roc_auc_score, pos_label=0), 1 - ILL
     with pytest.warns(UserWarning, match="is for class 1, although pos_label=0"):
@@ -108,6 +109,7 @@ def test_both_columns_of_predict_proba(metric, way):
 
 
 @pytest.mark.parametrize(("positive", "negative"), [(2, 1), (1, -1)])
+@pytest.mark.thorough
 def test_a_stream_finds_the_positives_column_by_its_name(positive, negative):
     empty = jm.stream(partial(jm.roc_auc_score, pos_label=positive), capacity=8)
     frame = pd.DataFrame({positive: P, negative: 1 - P})
@@ -125,6 +127,7 @@ def test_a_column_that_is_called_after_the_other_class_draws_a_warning():
         close(jm.roc_auc_score(y, column, pos_label="ill"), RIGHT[jm.roc_auc_score])
 
 
+@pytest.mark.thorough
 def test_two_logits_are_not_taken_for_probabilities():
     z = np.c_[np.arange(8.0), np.arange(8.0) + logit(P)]
     for hold in np.asarray, J:

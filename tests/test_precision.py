@@ -62,6 +62,7 @@ def test_float64_beside_jax_arrays_draws_a_warning():
 @pytest.mark.parametrize(
     ("hold", "offset"), [(J, 17 * 10**8), (np.asarray, 2**60)], ids=["jax", "numpy"]
 )
+@pytest.mark.thorough
 def test_integers_are_subtracted_before_they_are_rounded(hold, offset, way):
     truth, guess = hold(offset + STEPS), hold(offset + STEPS + ERRORS)
     for name in SHIFT_FREE[: 4 if way is ways.direct else 2]:
@@ -93,6 +94,7 @@ def test_an_integer_offset_changes_nothing(metric):
     close(metric(J(offset + STEPS), J(offset + STEPS + ERRORS)), want, 1e-5)
 
 
+@pytest.mark.thorough
 def test_a_difference_may_exceed_the_integer_type():
     close(jm.max_error(J([2**31 - 1]), J([-(2**31)])), 2**32)
     close(jm.max_error(np.uint64([2**64 - 1]), np.uint64([2**64 - 4])), 3)
@@ -123,6 +125,7 @@ def test_integers_that_must_become_floats_draw_a_warning(truth):
         jm.max_error(truth, [0, 0]) if isinstance(truth, list) else jm.r2_score(truth, [[0, 0]])
 
 
+@pytest.mark.thorough
 def test_a_formula_is_not_given_integers_that_have_lost_their_difference():
     metric, big = jm.mean_metric(lambda y, p: abs(y - p)), 17 * 10**8
     assert jnp.isnan(metric(J([big]), J([big + 25])))
@@ -132,6 +135,7 @@ def test_a_formula_is_not_given_integers_that_have_lost_their_difference():
         metric([2**60], [2**60 + 25])
 
 
+@pytest.mark.thorough
 def test_a_stream_refuses_integers_that_it_cannot_keep_apart():
     empty = jm.stream(jm.roc_auc_score, capacity=4)
     with pytest.raises(ValueError, match="x64"):
@@ -151,6 +155,7 @@ def test_an_edge_is_in_the_bin_below_in_every_precision():
         close(ways.streamed(partial(jm.calibration_curve, n_bins=n_bins), y, hold(p))[0], 0.5)
 
 
+@pytest.mark.thorough
 def test_a_probability_at_the_threshold_is_not_above_it_in_any_precision():
     empty = jm.stream(jm.accuracy_score, threshold=0.3)
     for hold in np.float32, np.float64, J:
