@@ -16,8 +16,8 @@ from jaxmetrics.core.metric import BoundMetric, Combination, Metric, Options
 from jaxmetrics.core.options import Option, read_sample_ndim, read_threshold
 from jaxmetrics.core.outcome import Answer, to_host
 from jaxmetrics.core.plan import statistic_of
-from jaxmetrics.core.runner import Place, compiled, is_on_one_cpu
-from jaxmetrics.inputs.convert import Data, arrays_in
+from jaxmetrics.core.runner import Place, compiled, is_hot, is_on_one_cpu
+from jaxmetrics.inputs.convert import SMALL_CELLS, Data, arrays_in, num_rows, size_class
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.task import DataFormat
 from jaxmetrics.inputs.types import Shape
@@ -25,7 +25,7 @@ from jaxmetrics.inputs.values import Values
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.rows import SeparateRows
 
-PLAIN = DataFormat()
+HOT_CELLS = 128  # The least size class of a small host call that is often made.
 
 
 def bind(
@@ -71,27 +71,30 @@ def compute(
     call = prepare(metrics, data)
     if call.metrics[0].is_by_row:
         return [compute_rows(call)]
-    place, arrays, length = call.ready()
     key = call.metrics[0].metric
     if call.on_host:
+        rows = size_class(num_rows(call.data[0]), small=HOT_CELLS)
+        if rows <= SMALL_CELLS and is_hot(key, rows):
+            place, (_, arrays, length) = Place.HOST, call.ready(HOT_CELLS)
+        else:
+            place, arrays, length = call.ready()
         answers = compiled(_answers, place, key, False, length=length)(call.metrics, arrays)
-        if any(np.asarray(x.fault).max() == Fault.UNDIAGNOSED for x in answers[0].diagnostics[:1]):
+        if Fault.UNDIAGNOSED.value in np.asarray(answers[0].diagnostics[0].fault):
             answers = compiled(_answers, place, key, True, length=length)(call.metrics, arrays)
         for name, answer in zip(names, answers, strict=True):
             announce(answer.diagnostics, prefix_of(name), call.groups)
         values = [answer.value for answer in answers]
     else:
-        place = Place.CPU if _runs_on_cpu(call) else place
-        values = compiled(_results, place, key, tuple(names))(call.metrics, arrays)
+        place = Place.CPU if _is_long_on_a_cpu(call) else Place.DEVICE
+        values = compiled(_results, place, key, tuple(names))(call.metrics, call.data)
     return [present(call, i, value) for i, value in enumerate(values)]
 
 
-def _runs_on_cpu(call: Call) -> bool:
+def _is_long_on_a_cpu(call: Call) -> bool:
     """A trace may close over concrete arrays, so the default backend must be the CPU as well."""
-    first = call.data[0]
-    arrays = first.y_true, *arrays_in(first.y_pred), *first[2:5]
-    plain = not call.metrics[0].numbers and not call.metrics[0].parts and len(call.metrics) == 1
-    return plain and is_on_one_cpu(*arrays) and jax.default_backend() == "cpu"
+    if not call.samples or not isinstance(call.samples[0], int) or call.samples[0] <= SMALL_CELLS:
+        return False  # Looking would cost a small call more than it saves.
+    return is_on_one_cpu(*jax.tree.leaves(call[:2])) and jax.default_backend() == "cpu"
 
 
 def prefix_of(name: str | None) -> str:

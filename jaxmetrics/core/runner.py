@@ -1,9 +1,10 @@
 """The one place that compiles a traced step and runs it, on the host or on a device."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from contextlib import nullcontext
 from enum import Enum, auto
 from functools import cache, lru_cache, partial
+from itertools import count
 
 import jax
 from jax.sharding import PartitionSpec, auto_axes, get_abstract_mesh, use_abstract_mesh
@@ -11,6 +12,10 @@ from jax.sharding import PartitionSpec, auto_axes, get_abstract_mesh, use_abstra
 from jaxmetrics.inputs.convert import SMALL_CELLS
 from jaxmetrics.kernels.dispatch import cpu_only, in_brief
 from jaxmetrics.statistics.base import Function, PyTree
+
+# A program that was compiled cheaply loses up to a millisecond a call, and optimising it takes up
+# to half a second.
+HOT_AFTER = 512
 
 
 class Place(Enum):
@@ -23,6 +28,16 @@ class Place(Enum):
 def place_for(cells: int) -> Place:
     """Where to run on host arrays of this many entries."""
     return Place.SMALL_HOST if cells <= SMALL_CELLS else Place.HOST
+
+
+def is_hot(*call: Hashable) -> bool:
+    """Count a small host call, and say whether its like are so many that optimising them pays."""
+    return next(_counter(call)) >= HOT_AFTER
+
+
+@lru_cache(maxsize=4096)
+def _counter(call: Hashable) -> Iterator[int]:
+    return count()
 
 
 def is_on_one_cpu(*values: object) -> bool:

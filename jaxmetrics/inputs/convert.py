@@ -1,5 +1,7 @@
 """The arrays of one call: on the host with their names matched, padded, or on a device."""
 
+import weakref
+from collections import deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -15,6 +17,8 @@ from jaxmetrics.statistics.base import PyTree
 
 ALIGNMENT = 64  # XLA reads a buffer aligned like this in place.
 SMALL_CELLS = 2**12
+SPARE_BYTES = 2**23 + ALIGNMENT
+_spare = deque[np.ndarray](maxlen=4)
 
 
 class Data(NamedTuple):
@@ -149,12 +153,25 @@ def padded(x: np.ndarray, length: int) -> np.ndarray:
         out = np.zeros(shape, x.dtype)
     else:
         nbytes = length * (x.nbytes // len(x))
-        raw = np.empty(nbytes + ALIGNMENT, np.uint8)
+        raw = _borrowed(nbytes + ALIGNMENT)
         start = -raw.ctypes.data % ALIGNMENT
         out = raw[start : start + nbytes].view(x.dtype).reshape(shape)
         out[len(x) :] = 0
     out[: len(x)] = x
     return out
+
+
+def _borrowed(nbytes: int) -> np.ndarray:
+    """Bytes that an earlier call is done with, if any: fresh pages cost five times the copy."""
+    if not SPARE_BYTES // 8 < nbytes <= SPARE_BYTES:
+        return np.empty(nbytes, np.uint8)
+    try:
+        block = _spare.pop()
+    except IndexError:
+        block = np.empty(SPARE_BYTES, np.uint8)  # Only the pages that are used take memory.
+    loan = np.frombuffer(block.data, np.uint8, nbytes)  # Every view of this keeps it alive.
+    weakref.finalize(loan, _spare.append, block)
+    return loan
 
 
 def pad_rows(data: Data, size: int, copies: dict[int, np.ndarray], exact: bool) -> Data:

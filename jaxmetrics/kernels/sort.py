@@ -21,7 +21,7 @@ def sort_by_key(
 ) -> tuple[Array, Array]:
     """Unsigned keys and their payload in stable order. An absent row takes the last key."""
     if in_brief.value:
-        return _by_platform_sort(key, payload, present, descending)
+        return _up_to_padding(key, payload, present, descending)
     short = not jax.export.is_symbolic_dim(key.shape[0]) and key.shape[0] <= PAIRS_UP_TO
     radix = row_by_row(partial(radix_sort, descending=descending))
     return looped_on_cpu(
@@ -67,6 +67,28 @@ def _by_platform_sort(
     carried = payload.astype(jnp.uint16) if payload.dtype.itemsize == 1 else payload
     key, carried = lax.sort((~key if descending else key, carried), num_keys=1)
     return ~key if descending else key, carried.astype(payload.dtype)
+
+
+def _up_to_padding(
+    key: Array, payload: Array, present: Array | None, descending: bool
+) -> tuple[Array, Array]:
+    """Absent rows at the end are in place already, and in a small call most rows may be such."""
+    n = len(key)
+    if present is None or n < 4 * PAIRS_UP_TO:
+        return _by_platform_sort(key, payload, present, descending)
+
+    def first(count: int, *columns: Array) -> tuple[Array, Array]:
+        done = _by_platform_sort(columns[0][:count], columns[1][:count], None, descending)
+        return columns[0].at[:count].set(done[0]), columns[1].at[:count].set(done[1])
+
+    counts = n // 16, n // 4, n
+    reach = jnp.where(present, lax.iota(jnp.int32, n), 0).max()
+    return lax.switch(
+        (reach >= jnp.asarray(counts, jnp.int32)).sum(),
+        [partial(first, count) for count in counts],
+        _absent_last(key, present, descending),
+        payload,
+    )
 
 
 def _by_pairs(
