@@ -10,7 +10,17 @@ import jax
 import matplotlib.pyplot as plt
 
 ROOT = Path(__file__).parent.parent
-PACKAGES = "jax", "numpy", "scikit-learn", "rapidstats", "torch", "torchmetrics", "optax", "scipy"
+PACKAGES = (
+    "jax",
+    "numpy",
+    "scikit-learn",
+    "scors",
+    "rapidstats",
+    "torch",
+    "torchmetrics",
+    "optax",
+    "scipy",
+)
 RIVALS = (
     "scikit-learn",
     "scors",

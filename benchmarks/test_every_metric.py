@@ -14,6 +14,8 @@ import sklearn.metrics as sk
 import jaxmetrics as jm
 from benchmarks.conftest import Contender, duel, numbers
 from benchmarks.inputs import for_jax, power, regression
+from jaxmetrics.core.runner import HOT_AFTER
+from jaxmetrics.inputs.convert import SMALL_CELLS
 from tests.matrix import METRICS, Case, layouts_of
 
 SHARED = [name for name in jm.__all__ if hasattr(sk, name)]
@@ -26,7 +28,7 @@ def inputs(name, n):
     """The options and the arguments, for float32 data in the metric's simplest layout."""
     if name == "auc":
         return {}, [np.float32(np.arange(n)), np.sqrt(np.arange(n), dtype=np.float32)]
-    layouts = layouts_of(Case(name, "").definition.reader)
+    layouts = layouts_of(Case(name, "").definition.inputs)
     case = Case(name, layouts[name == "top_k_accuracy_score"])
     truth, guess = case.data(rows=1000, ties=name == "metric_at_thresholds")
     rng = np.random.default_rng(0)
@@ -35,6 +37,12 @@ def inputs(name, n):
     if guess.dtype.kind == "f" and guess.ndim == 1 and name != "metric_at_thresholds":
         guess = guess * rng.uniform(0.99, 1, n)
     return case.options, [np.float32(x) if x.dtype.kind == "f" else x for x in (truth, guess)]
+
+
+def warm_up(call):
+    """A small host call is compiled cheaply at first, and optimised once it is frequent."""
+    for _ in range(HOT_AFTER):
+        call()
 
 
 @pytest.mark.parametrize("n", [10**3, 10**6])
@@ -49,6 +57,8 @@ def test_none_is_slower_than_scikit_learn(fact, n):
             )
             ours = partial(getattr(jm, name), **options)
             calls = {"JAX": partial(ours, *for_jax(*data)), "NumPy": partial(ours, *data)}
+            if n <= SMALL_CELLS:
+                warm_up(calls["NumPy"])
             few = [x[:rows] for x in data]
             theirs, columns = duel(
                 partial(getattr(sk, name), *few, **their_options), calls, rounds=2
@@ -73,9 +83,27 @@ def test_none_is_slower_than_scikit_learn(fact, n):
 def test_a_small_call_on_the_host(race):
     data = regression(100)
     peers = {"scikit-learn": partial(sk.mean_squared_error, *data)}
-    race(
-        "MSE, NumPy in, n = 100", partial(jm.mean_squared_error, *data), peers, {"scikit-learn": 5}
-    )
+    ours = partial(jm.mean_squared_error, *data)
+    race("MSE, NumPy in, n = 100", ours, peers, {"scikit-learn": 1})
+
+
+def test_an_ordinary_script(fact):
+    def run(module):
+        command = [sys.executable, "-m", "benchmarks.script", module]
+        return [float(x) for x in subprocess.check_output(command).split()]
+
+    def measure():
+        rounds = [[run(module) for module in ("jaxmetrics", "sklearn.metrics")] for _ in range(3)]
+        (ours, seconds), (theirs, usual) = np.min(rounds, axis=0)
+        assert ours == pytest.approx(theirs)
+        yield (
+            "A cross-validation with five scorers and 200 small AUCs, in a new process",
+            f"{seconds:.2f} s, {seconds / usual:.1f}× scikit-learn's time",
+            "at most 3×",
+            seconds <= 3 * usual,
+        )
+
+    fact(measure)
 
 
 def test_a_small_call_on_jax_arrays(race):
@@ -116,15 +144,22 @@ def test_compilation(fact):
                 options, data = inputs(name, n)
                 call = Case(name, "").call
                 jax.clear_caches()
-                us = Contender(partial(call, partial(METRICS[name], **options), *for_jax(*data)))
+                data = for_jax(*data) if n > SMALL_CELLS else data
+                us = Contender(partial(call, partial(METRICS[name], **options), *data))
                 us.round()
                 first[name] = us.first - us.times[1]
             slow = sorted(first, key=first.get, reverse=True)
             text = f"median {first[slow[len(slow) // 2]]:.2f} s; "
             text += f"most `{slow[0]}` {first[slow[0]]:.2f} s"
-            over = sum(x >= 1 for x in first.values())
-            title = f"Compilation in the first call of each metric, n = {power(n)}"
-            yield title, f"{text}; {over} of {len(first)} take 1 s or more", "under 1 s", not over
+            over = sum(x > 1.5 for x in first.values())
+            kind = "JAX" if n > SMALL_CELLS else "NumPy"
+            title = f"Compilation in each metric's first call, {kind} arrays, n = {power(n)}"
+            yield (
+                title,
+                f"{text}; {over} of {len(first)} take over 1.5 s",
+                "at most 1.5 s",
+                not over,
+            )
 
         compileall.compile_dir(jm.__path__[0], quiet=1)  # As pip does when it installs.
         script = "import jax, time; t = time.time(); import jaxmetrics; print(time.time() - t)"

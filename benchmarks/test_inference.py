@@ -1,6 +1,5 @@
 """The speed of the bootstrap, and by simulation, whether intervals and tests keep their word."""
 
-import time
 from functools import partial
 
 import jax
@@ -10,7 +9,7 @@ import pytest
 import rapidstats
 import sklearn.metrics as sk
 from jax import lax, random
-from scipy import special, stats
+from scipy import special
 
 import jaxmetrics as jm
 from benchmarks.inputs import binary, for_jax, for_polars
@@ -19,37 +18,54 @@ N, TRIALS = 1000, 2000
 RATE, GAP = 0.3, 1.0
 
 
+def by_rapidstats(y, score):
+    bootstrap = rapidstats.Bootstrap(1000, method="percentile", seed=0)
+    return bootstrap.roc_auc(*for_polars(y, score))[::2]
+
+
+def named(scores):
+    return {str(i): x for i, x in enumerate(scores)}
+
+
 def test_bootstrap(race):
     data = binary(10**5)
-    by_scipy = partial(
-        stats.bootstrap, data, sk.roc_auc_score, paired=True, method="percentile", batch=10, rng=0
-    )
-    peers = {
-        "rapidstats": lambda: rapidstats.Bootstrap(1000, method="percentile", seed=0).roc_auc(
-            *for_polars(*data)
-        )[::2],
-        "SciPy": lambda: tuple(by_scipy(n_resamples=1000).confidence_interval),
-    }
+    peers = {"rapidstats": partial(by_rapidstats, *data)}
     ours = partial(lambda *x: jm.bootstrap(jm.roc_auc_score, *x, key=0)[1:3], *for_jax(*data))
     title = "1000 bootstrap resamples of ROC AUC, n = 10⁵"
-    race(title, ours, peers, {"rapidstats": 8, "SciPy": 20}, rtol=1e-3, rounds=5)
+    race(title, ours, peers, {"rapidstats": 14}, rtol=1e-3, rounds=5)
 
 
-def test_leaderboard(fact):
-    def measure():
-        (y, scores), start = binary(10**5, (50,)), time.perf_counter()
-        metrics = {"auc": jm.roc_auc_score, "loss": jm.log_loss}
-        board = jm.leaderboard(metrics, y, {str(i): s for i, s in enumerate(scores)}, key=0)
-        seconds = time.perf_counter() - start
-        assert board["7"]["auc"].value == pytest.approx(sk.roc_auc_score(y, scores[7]))
-        yield (
-            "A leaderboard of 50 models by AUC and log loss, n = 10⁵",
-            f"{seconds:.0f} s",
-            "",
-            True,
-        )
+def test_twenty_models(race):
+    y, scores = binary(10**5, (20,))
 
-    fact(measure)
+    def ours():
+        board = jm.leaderboard(jm.roc_auc_score, y, named(scores), key=0)
+        return [next(iter(board[str(i)].values()))[1:3] for i in range(20)]
+
+    peers = {"rapidstats": partial(by_rapidstats, y, scores[0])}
+    title = "A leaderboard of 20 models by AUC, n = 10⁵"
+    race(title, ours, peers, {"rapidstats": 60}, share=20, rtol=1e-3, rounds=2)
+
+
+def test_leaderboard(race):
+    y, scores = binary(10**5, (50,))
+    metrics = {"auc": jm.roc_auc_score, "loss": jm.log_loss}
+
+    def ours():
+        value = jm.leaderboard(metrics, y, named(scores), key=0)["7"]["auc"].value
+        assert value == pytest.approx(sk.roc_auc_score(y, scores[7]))
+
+    race("A leaderboard of 50 models by AUC and log loss, n = 10⁵", ours, {}, {}, rounds=2)
+
+
+def test_clustered_comparison(race):
+    (y, scores), rng = binary(10**6, (2,)), np.random.default_rng(1)
+    rows = {
+        "sample_weight": rng.random(10**6, np.float32),
+        "clusters": rng.integers(0, 10**5, 10**6),
+    }
+    ours = partial(jm.compare, jm.roc_auc_score, y, *scores, key=0, **rows)
+    race("A weighted `compare` of AUC, n = 10⁶ in 10⁵ clusters", ours, {}, {}, rounds=2)
 
 
 def sample(key):

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import rapidstats.metrics as rapid
+import scors
 import sklearn.metrics as sk
 import torchmetrics.functional.classification as tm
 from scipy import special
@@ -37,6 +38,8 @@ def test_area(race, title, n):
         "torchmetrics": partial(by_torch, *for_torch(*data[::-1]), validate_args=False),
     }
     targets = {"scikit-learn": 15, "rapidstats": 4, "torchmetrics": 4}
+    if title == "ROC AUC":
+        peers["scors"], targets["scors"] = partial(scors.roc_auc, np.uint8(data[0]), data[1]), 3
     race(f"{title}, n = {power(n)}", partial(getattr(jm, name), *for_jax(*data)), peers, targets)
 
 

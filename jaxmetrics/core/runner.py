@@ -42,17 +42,12 @@ def _counter(call: Hashable) -> Iterator[int]:
 
 def is_on_one_cpu(*values: object) -> bool:
     """Whether every JAX array among these is concrete, and not sharded or on an accelerator."""
-    for x in values:
-        if x is not None and isinstance(x, jax.Array):
-            if isinstance(x, jax.core.Tracer) or not _is_one_cpu(x.sharding):
-                return False
-    return True
+    arrays = (x for x in values if isinstance(x, jax.Array))
+    return all(not isinstance(x, jax.core.Tracer) and _is_one_cpu(x) for x in arrays)
 
 
-@lru_cache(maxsize=64)
-def _is_one_cpu(sharding: jax.sharding.Sharding) -> bool:
-    single = isinstance(sharding, jax.sharding.SingleDeviceSharding)
-    return single and next(iter(sharding.device_set)).platform == "cpu"
+def _is_one_cpu(x: jax.Array) -> bool:
+    return isinstance(x.sharding, jax.sharding.SingleDeviceSharding) and x.device.platform == "cpu"
 
 
 def compiled(

@@ -222,7 +222,7 @@ def _score_all(
 ) -> list[Scored]:
     def of_chunk(numbers: Array) -> list[Scored]:
         draws = _draw(with_lanes, key, numbers, units)
-        return [score(n_resamples, *call, units, None, draws) for call in calls]
+        return [score(n_resamples, metrics, data, units, None, draws) for metrics, data in calls]
 
     return lax.map(of_chunk, numbers)
 

@@ -45,9 +45,10 @@ class Ids(NamedTuple):
             pairs = np.unique(np.stack([clusters[kept], strata[kept]]), axis=1)
             if pairs.shape[1] > len(np.unique(pairs[0])):
                 raise ValueError(
-                    "stratify=True makes a stratum of each class, but a cluster must lie within one "
-                    "stratum, and some hold several classes. Leave stratify out, or pass a stratum "
-                    "that is the same for all of a cluster's rows, such as whether it has a positive."
+                    "stratify=True makes a stratum of each class, but a cluster must lie within "
+                    "one stratum, and some hold several classes. Leave stratify out, or pass a "
+                    "stratum that is the same for all of a cluster's rows, such as whether it has "
+                    "a positive."
                 )
         return ids
 

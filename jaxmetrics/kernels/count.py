@@ -61,7 +61,7 @@ _float_max = jax.custom_jvp(_max, nondiff_argnums=(2,))
 
 
 @_float_max.defjvp
-def _max_jvp(size: int, primals: Arrays, tangents: Arrays) -> Arrays:
+def _max_jvp(size: int, primals: Arrays, tangents: Arrays) -> tuple[Array, Array]:
     values, index = primals
     top = _float_max(values, index, size)
     is_top = values == top.at[index].get(mode="clip")
@@ -124,7 +124,7 @@ _float_sum = jax.custom_jvp(_sum, nondiff_argnums=(2,))
 
 
 @_float_sum.defjvp
-def _sum_jvp(size: int, primals: Arrays, tangents: Arrays) -> Arrays:
+def _sum_jvp(size: int, primals: Arrays, tangents: Arrays) -> tuple[Array, Array]:
     values, index = primals
     return _float_sum(values, index, size), _spread_sum(tangents[0], index, size)
 

@@ -6,7 +6,7 @@ from jax import Array, lax
 
 
 def quotient(top: Array, bottom: Array) -> Array:
-    """The platform's own division. In float32 on a GPU it may be off by two units in the last place."""
+    """The platform's own division. A GPU's may be off by two units in float32's last place."""
     return lax.div(top, bottom)
 
 

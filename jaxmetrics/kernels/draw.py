@@ -65,7 +65,7 @@ class Draws(NamedTuple):
         return self.lanes is not None
 
     def map(self, fn: Callable[[Array, Array], T], cells: int) -> T:
-        """`fn(counts, position)` of each resample, stacked. One call touches about `cells` entries."""
+        """`fn(counts, position)` of each resample, stacked. A call touches about `cells` values."""
 
         def of_resample(i: Array) -> T:
             word = lax.dynamic_index_in_dim(self.words, i // PER_WORD, keepdims=False)

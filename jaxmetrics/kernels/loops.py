@@ -6,6 +6,7 @@ has been updated, XLA copies the array at every step. And `vmap` turns scalars i
 function with such a loop needs a batching rule of its own.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -49,25 +50,26 @@ def looped_on_cpu(*args: Any, loop: Callable[..., T], parallel: Callable[..., T]
 
 
 def seldom(*args: object, checked: Callable[..., T], unchecked: Callable[..., T]) -> T:
-    """Work that is seldom needed. A CPU checks first, but an accelerator would wait for the host."""
+    """Work that is seldom needed. A CPU checks first; an accelerator would wait for the host."""
     return by_platform(*args, cpu=checked, accelerator=unchecked)
 
 
-def row_by_row(fn: Callable[..., T]) -> Callable[..., T]:
-    """Under `vmap`, take one row after the other, so that each stays in the cache."""
+def row_by_row(fn: Callable[..., T], up_to: float = math.inf) -> Callable[..., T]:
+    """Under `vmap`, take one row after the other, unless there are more than `up_to`."""
     wrapped = custom_vmap(fn)
 
     @wrapped.def_vmap
     def rule(size: int, batched: Any, *args: Any) -> Any:
         leaves, structure = jax.tree.flatten(args)
-        flags = jax.tree.leaves(batched)
+        flags, in_turn = jax.tree.leaves(batched), not isinstance(size, int) or size <= up_to
 
         def one(rows: list[Array]) -> T:
             fresh = iter(rows)
             own = [next(fresh) if flag else x for x, flag in zip(leaves, flags, strict=True)]
-            return wrapped(*jax.tree.unflatten(structure, own))
+            return (wrapped if in_turn else fn)(*jax.tree.unflatten(structure, own))
 
-        result = lax.map(one, [x for x, flag in zip(leaves, flags, strict=True) if flag])
+        rows = [x for x, flag in zip(leaves, flags, strict=True) if flag]
+        result = lax.map(one, rows) if in_turn else jax.vmap(one)(rows)
         return result, jax.tree.map(lambda _: True, result)
 
     return wrapped

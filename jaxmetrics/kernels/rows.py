@@ -117,7 +117,9 @@ def _counts(key: Array, weight: Array | None) -> Array:
 
 def _by_sorting(key: Array, weight: Array | None, break_ties: bool) -> tuple[Array, Array]:
     columns = lax.broadcasted_iota(jnp.int32, key.shape, 1)
-    key, columns, counts = lax.sort((key, columns, _counts(key, weight)), dimension=1, num_keys=1)
+    counts = _counts(key, weight)
+    key, code = lax.sort((key, 2 * columns + counts), dimension=1, num_keys=1)  # One payload.
+    columns, counts = code >> 1, code & 1
     through = lax.cumsum(counts, axis=1, reverse=True)
     above = through - counts
     if not break_ties:
@@ -129,7 +131,7 @@ def _by_sorting(key: Array, weight: Array | None, break_ties: bool) -> tuple[Arr
 
 
 def sum_by_rank(x: Array, term: Callable[[Array, Array], Array]) -> Array:
-    """Each row's sum of `term(entry, place)`, where an entry's place is its ascending rank from 0."""
+    """Each row's sum of `term(entry, place)`, where the places ascend with the entries from 0."""
     width = x.shape[1]
     if width <= _PAIRS_ON_ACCELERATOR:
         return term(x, width - 1 - outranking(x, break_ties=True)[0]).sum(1)

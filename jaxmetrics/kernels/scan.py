@@ -172,7 +172,8 @@ def _by_doubling(combine: Combine, terms: Arrays, restart: Array | None) -> Arra
         (own, done), reach = carry, jnp.int32(1) << level.astype(jnp.int32)
         source = jnp.maximum(rows - reach, 0)
         joined = combine(tuple(x[:, source] for x in own), own)
-        return tuple(map(partial(jnp.where, done[None]), own, joined)), done | done[source]
+        kept = (jnp.where(done[None], x, y) for x, y in zip(own, joined, strict=True))
+        return tuple(kept), done | done[source]
 
     levels = 30 if jax.export.is_symbolic_dim(n) else (n - 1).bit_length()
     start = terms, rows == 0 if restart is None else restart | (rows == 0)

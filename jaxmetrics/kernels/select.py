@@ -4,8 +4,8 @@ Each pass counts the keys up to a pivot, in one vectorised reduction. The next p
 secant through the last two counts, so smooth data take about eight passes. Whenever that fails to
 halve the miss, the range of keys is halved instead, which bounds the passes on any data.
 
-On an accelerator a loop of unknown length waits for the host in every round, so there the passes are
-fixed, and each tries many pivots.
+On an accelerator a loop of unknown length waits for the host in every round, so there the passes
+are fixed, and each tries many pivots.
 """
 
 from typing import NamedTuple
@@ -114,7 +114,7 @@ def _by_digits(key: Array, rank: Array) -> tuple[Array, Array]:
         return known | (below <= rank).sum(dtype=key.dtype) << shift, None
 
     nothing = varying_like(jnp.zeros((), key.dtype), (key, rank))
-    found = lax.scan(settle, nothing, np.arange(0, bits, DIGIT, dtype=key.dtype), reverse=True)[0]
+    found = lax.scan(settle, nothing, jnp.arange(0, bits, DIGIT, dtype=key.dtype), reverse=True)[0]
     count, _, above = _split(key, found)
     return found, jnp.where(count > rank + 1, found, above)
 
@@ -136,7 +136,7 @@ def _select(values: Array, low: Array, high: Array, present: Array | None) -> tu
 @_select.defjvp
 def _select_jvp(
     primals: tuple[Array, ...], tangents: tuple[Array, ...]
-) -> tuple[tuple[Array, ...], ...]:
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     values, _, _, present = primals
     found = _select(*primals)
 
@@ -145,4 +145,4 @@ def _select_jvp(
         tied = tied if present is None else tied & present
         return jnp.where(tied, tangents[0], 0).sum() / jnp.maximum(tied.sum(dtype=value.dtype), 1)
 
-    return found, tuple(map(slope, found))
+    return found, (slope(found[0]), slope(found[1]))

@@ -11,9 +11,12 @@ from jaxmetrics.kernels.keys import extremes, order_key
 from jaxmetrics.kernels.loops import IN_BOUNDS, looped_on_cpu, row_by_row
 from jaxmetrics.kernels.radix import radix_sort
 from jaxmetrics.kernels.rows import outranking
+from jaxmetrics.kernels.sums import is_whole
 
 # Up to this length, comparing all pairs in vector registers beats the fixed costs of a radix sort.
 PAIRS_UP_TO = 256
+# XLA gives a GPU's radix sort one long row, or many. A few at once would get the bitonic sort.
+RADIX_FROM, FEW_ROWS = 2**15, 49
 
 
 def sort_by_key(
@@ -65,7 +68,10 @@ def _by_platform_sort(
     key = _absent_last(key, present, descending)
     # A GPU's radix sort takes a payload of 16 bits or more. Any other gets a bitonic sort.
     carried = payload.astype(jnp.uint16) if payload.dtype.itemsize == 1 else payload
-    key, carried = lax.sort((~key if descending else key, carried), num_keys=1)
+    sort = partial(lax.sort, num_keys=1)
+    if is_whole(key, payload) and len(key) >= RADIX_FROM:
+        sort = row_by_row(sort, FEW_ROWS)
+    key, carried = sort((~key if descending else key, carried))
     return ~key if descending else key, carried.astype(payload.dtype)
 
 

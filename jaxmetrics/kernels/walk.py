@@ -49,11 +49,10 @@ def walk(
     def several(i: Array, carry: Carry) -> Carry:
         tp, fp, total = carry
         for j in range(UNROLL):
-            unit, *factors = (read(x, i * UNROLL + j) for x in steps)
+            unit, *weights = (read(x, i * UNROLL + j) for x in steps)
             count = read(lanes, unit).astype(np.float64)
-            tp, fp, share = (
-                x + count * y.astype(np.float64) for x, y in zip((tp, fp, 0), factors, strict=True)
-            )
+            hits, misses, share = (count * x.astype(np.float64) for x in weights)
+            tp, fp = tp + hits, fp + misses
             total += share * term(tp, fp)
         return tp, fp, total
 

@@ -60,8 +60,9 @@ def _relative(y: Array, mu: Array, gap: Array, q: Number) -> Array:
     # Near 1, the second term restores what rounding took from the ratio. It is cheaper than log1p.
     close, quotient = jnp.abs(change) < 0.5, y / mu
     log = jnp.log(quotient) + jnp.where(close, (change - (quotient - 1)) * (1 - change), 0)
-    near = jnp.abs(log) * jnp.maximum(1, abs(q)) < SERIES_RADIUS
-    coefficients, geometric = [], 1.0
+    near = jnp.abs(log) * jnp.maximum(1, jnp.maximum(q, -q)) < SERIES_RADIUS
+    coefficients: list[Number] = []
+    geometric: Number = 1.0
     for k in range(2, 9 if y.dtype == jnp.float32 else 15):
         coefficients.append(geometric / float(math.factorial(k)))
         geometric = 1 + q * geometric

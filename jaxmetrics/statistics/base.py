@@ -94,7 +94,7 @@ class Statistic:
         totals: Array,
         readings: Sequence[Reading | None],
     ) -> list[PyTree]:
-        """Each reading with a first axis of resamples, given each resample's `totals` of the table."""
+        """Each reading with a first axis of resamples, given their `totals` of that table."""
         raise NotImplementedError
 
     def empty(self, terms: PyTree, rows: Rows) -> PyTree:
@@ -119,7 +119,7 @@ class Statistic:
         raise ValueError("it cannot forget a row, however light that becomes")
 
     def read(self, state: PyTree, unweighted: bool) -> PyTree:
-        """The summary that one call on all rows would give. `unweighted` asks for integer counts."""
+        """The summary that one call on all rows gives. `unweighted` asks for integer counts."""
         return state
 
 

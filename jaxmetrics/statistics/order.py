@@ -47,7 +47,7 @@ class Order(NamedTuple):
         if rows.present is not None:
             last |= changes(rows.present)
         if rows.groups is not None:
-            ends = changes(rows.hide(rows.groups, rows.num_groups))
+            ends = changes(rows.hide(rows.groups, -1))
             last, restart = last | ends, previous(ends)
         return cls(source, rows, last, restart)
 

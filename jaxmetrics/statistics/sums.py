@@ -93,7 +93,7 @@ class Mean(Additive):
 
 @dataclass(frozen=True)
 class CellMean(Mean):
-    """The mean over all cells of a term. A row counts by the share of its cells that are present."""
+    """The mean over all cells of a term. A row counts by the share of its cells present."""
 
     def terms(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Terms:
         cells = self.term(y_true, y_pred)
@@ -142,7 +142,7 @@ class RowMean(ComparingMean):
 
 @dataclass(frozen=True)
 class ColumnSums(Additive):
-    """A `Total` whose sum has a row for each of a tuple of tables, and a column for each of theirs."""
+    """The column sums of a tuple of tables, as a `Total` whose sum has a row for each table."""
 
     def summarise(self, terms: tuple[Array, ...], rows: Rows) -> Total:
         return Total(jnp.stack(rows.totals(*terms), axis=-2), rows.whole().mass())

@@ -1,4 +1,4 @@
-"""Hold every GPU program to its budget, or with --record write the budgets and the manual's table."""
+"""Hold every GPU program to its budget. --record writes the budgets and the manual's table."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The programs whose GPU code is held to a budget: every metric, and an update of each statistic."""
+"""The programs that are held to a budget: every metric, and an update of each statistic."""
 
 from functools import partial
 
@@ -44,6 +44,7 @@ def shapes_for(case, rows):
 def headlines():
     """Those of docs/performance.md, each as a function and its arguments."""
     y, x, lists = integers(N), floats(N), floats(64, 20_000)
+    many = jax.vmap(jm.roc_auc_score, (None, 0))
     four = {
         "loss": jm.cross_entropy,
         "accuracy": jm.accuracy_score,
@@ -58,6 +59,8 @@ def headlines():
         "ROC AUC": (jm.roc_auc_score, y, x),
         "Weighted ROC AUC": (with_keywords(jm.roc_auc_score, "sample_weight"), y, x, x),
         "Average precision": (jm.average_precision_score, y, x),
+        "vmap of ROC AUC, 10 × 10⁶": (many, y, floats(10, N)),
+        "vmap of ROC AUC, 50 × 10⁵": (many, integers(10**5), floats(50, 10**5)),
         "ROC curve": (jm.roc_curve, y, x),
         "NDCG@10, 64 × 20,000": (partial(jm.ndcg_score, k=10), lists, lists),
         "An update of four metrics, 256 × 100 logits": (
@@ -88,6 +91,8 @@ def transformed():
             y,
         ),
         "masked cells": (with_keywords(jm.r2_score, "where"), *[floats(N, 3)] * 2, flags(N, 3)),
+        "long lists without k": (jm.ndcg_score, *[floats(64, 10**5)] * 2),
+        "vmap of 50 AUCs": (jax.vmap(jm.roc_auc_score), integers(50, 2**15), floats(50, 2**15)),
         "derived": (worst, y, y),
         "gradient of smooth F1": (
             jax.grad(with_keywords(smooth_f1, "logits"), 1),

@@ -1,0 +1,95 @@
+"""Jitted work of a training step, beside the obvious few lines of JAX, which check nothing."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import jaxmetrics as jm
+from benchmarks.inputs import for_jax, logits
+
+TOKENS, PIXELS = (4, 128, 32_000), (4, 256, 256, 19)
+PLAIN = "plain JAX"
+
+
+def masked_logits(shape):
+    y, z = logits(np.prod(shape[:-1]), shape[-1])
+    mask = np.random.default_rng(1).random(shape[:-1]) < 0.9
+    return for_jax(y.reshape(mask.shape), z.reshape(shape), mask)
+
+
+def counts(y, z, mask):
+    size = z.shape[-1]
+    cell = jnp.where(mask, y * size + z.argmax(-1), size**2)
+    return jnp.bincount(cell.ravel(), length=size**2 + 1)[:-1].reshape(size, size)
+
+
+def test_iou_update(race):
+    data, state = (
+        masked_logits(PIXELS),
+        jm.stream(partial(jm.jaccard_score, average="macro"), num_classes=19),
+    )
+    update = jax.jit(lambda state, y, z, m: state.update(y, logits=z, where=m, sample_ndim=3))
+    table = counts(*data)
+    hits = table.diagonal()
+    want = (hits / (table.sum(0) + table.sum(1) - hits)).mean()
+    assert update(state, *data).compute() == pytest.approx(want)
+    peers = {"argmax and bincount": partial(jax.jit(counts), *data)}
+    title = "A macro IoU update from masked logits, 4 × 256 × 256 × 19"
+    race(title, partial(update, state, *data), peers, dict.fromkeys(peers, 0.5), unlike=peers)
+
+
+def in_top_five(y, z):
+    return (jax.lax.top_k(z, 5)[1] == y[..., None]).any(-1)
+
+
+def by_optax(y, z):
+    return optax.softmax_cross_entropy_with_integer_labels(z, y)
+
+
+def focal(y, z):
+    loss = by_optax(y, z)
+    return (1 - jnp.exp(-loss)) ** 2 * loss
+
+
+def smoothed(y, z):
+    return 0.9 * by_optax(y, z) - 0.1 * jax.nn.log_softmax(z).mean(-1)
+
+
+def is_right(y, z):
+    return z.argmax(-1) == y
+
+
+MEANS = {
+    "`cross_entropy`": (jm.cross_entropy, TOKENS, by_optax, "optax", 0.8),
+    "`cross_entropy` with smoothing": (
+        partial(jm.cross_entropy, label_smoothing=0.1),
+        TOKENS,
+        smoothed,
+        PLAIN,
+        0.5,
+    ),
+    "`accuracy_score`": (jm.accuracy_score, TOKENS, is_right, PLAIN, 0.5),
+    "top-5 accuracy": (partial(jm.top_k_accuracy_score, k=5), TOKENS, in_top_five, PLAIN, 0.5),
+    "`cross_entropy` of pixels": (jm.cross_entropy, PIXELS, by_optax, "optax", 0.8),
+    "`focal_loss` of pixels": (jm.focal_loss, PIXELS, focal, PLAIN, 0.5),
+    "`accuracy_score` of pixels": (jm.accuracy_score, PIXELS, is_right, PLAIN, 0.5),
+}
+
+
+@pytest.mark.parametrize("title", MEANS)
+def test_a_masked_mean(race, title):
+    metric, shape, term, peer, target = MEANS[title]
+    data = masked_logits(shape)
+    ours = jax.jit(lambda y, z, m: metric(y, logits=z, where=m, sample_ndim=m.ndim))
+    theirs = jax.jit(lambda y, z, m: jnp.mean(term(y, z), where=m))
+    size = " × ".join(f"{x:,}" for x in shape)
+    race(
+        f"Masked {title}, {size}",
+        partial(ours, *data),
+        {peer: partial(theirs, *data)},
+        {peer: target},
+    )
