@@ -31,6 +31,7 @@ from jaxmetrics.inference.models import (
     setting_aside,
     verdict,
 )
+from jaxmetrics.inference.parallel import cores, in_threads
 from jaxmetrics.inference.resampling import given_data
 from jaxmetrics.inference.sizes import shared_sizes, vector_length
 from jaxmetrics.inference.study import (
@@ -39,8 +40,6 @@ from jaxmetrics.inference.study import (
     Progress,
     Scheme,
     Study,
-    cores,
-    in_threads,
     reporter,
 )
 from jaxmetrics.inference.tables import Cell, Page, Tabular, figures

@@ -18,7 +18,7 @@ from jaxmetrics.core.metric import BoundMetric, is_metric, resolve, resolve_name
 from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.core.runner import Place, compiled, is_on_one_cpu, on_host
 from jaxmetrics.inference import foreign
-from jaxmetrics.inference.parallel import Chunks, cores, in_threads, shared_totals  # noqa: F401
+from jaxmetrics.inference.parallel import Chunks, in_threads, shared_totals
 from jaxmetrics.inference.replicates import Scored, score, tables_by_unit
 from jaxmetrics.inference.results import LEVEL
 from jaxmetrics.inference.units import Ids, Units

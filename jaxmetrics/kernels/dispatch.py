@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxmetrics.kernels.varying import varying_like
+
 T = TypeVar("T")
 
 # `with as_accelerator(True):` runs the accelerator branches on any platform, which is how a CPU
@@ -25,7 +27,7 @@ def together(tree: T) -> T:
     if len(chosen) < 2:
         return tree
     scalars = by_platform(
-        [leaves[i] for i in chosen],
+        varying_like([leaves[i] for i in chosen], ()),
         cpu=list,
         accelerator=lambda xs: list(lax.optimization_barrier(jnp.stack(xs))),
     )

@@ -22,6 +22,7 @@ from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.logits import Distributions, Head, Targets
 from jaxmetrics.inputs.types import ArrayLike, Number, Scalar
 from jaxmetrics.kernels.softmax import argmax_rows, softmax_loss
+from jaxmetrics.kernels.sums import sum_columns
 from jaxmetrics.metrics.outputs import mean_of
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import Bound
@@ -71,7 +72,8 @@ def entropies(y_true: Array, head: Head, smoothing: Number = 0.0) -> Array:
     own = softmax_loss(z, y_true)[0]
     if isinstance(smoothing, float) and smoothing == 0:
         return own
-    return _weighed(1 - smoothing, own) + _weighed(smoothing, _surprises(z).mean(1))
+    uniform = sum_columns(_surprises(z)) / z.shape[1]
+    return _weighed(1 - smoothing, own) + _weighed(smoothing, uniform)
 
 
 def _focused(surprise: Array, gamma: Number) -> Array:
