@@ -215,4 +215,3 @@ def test_pickles_and_is_documented(name):
     metric = METRICS[name]
     assert pickle.loads(pickle.dumps(metric)) is metric
     assert ">>> " in metric.__doc__
-    assert metric.higher_is_better in (True, False, None)

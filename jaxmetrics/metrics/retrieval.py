@@ -107,7 +107,7 @@ def _ndcg(lists: Ranked) -> Array:
     return (
         value
         if isinstance(lists, Smooth)
-        else jnp.where(value > 1 - 4 * jnp.finfo(value.dtype).eps, clamp(value, 1, 1), value)
+        else jnp.where(value > 1 - 6 * jnp.finfo(value.dtype).eps, clamp(value, 1, 1), value)
     )
 
 
