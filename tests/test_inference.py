@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxmetrics as jm
-from jaxmetrics.inference import study, verdict
+from jaxmetrics.inference import parallel, verdict
 from tests import oracles
 
 J = jnp.asarray
@@ -134,7 +134,7 @@ METRICS = {"auc": jm.roc_auc_score, "ap": jm.average_precision_score}
 
 
 def test_leaderboard(monkeypatch):
-    monkeypatch.setattr(study, "COUNT_BYTES", 3_000_000)
+    monkeypatch.setattr(parallel, "COUNT_BYTES", 3_000_000)
     shares = []
     board = jm.leaderboard(METRICS, Y, MODELS, key=0, progress=shares.append)
     assert shares == sorted(shares) and shares[-1] == 1

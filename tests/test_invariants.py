@@ -29,8 +29,8 @@ from tests.meshes import mesh
 CURVES = {name for name in METRICS if name.endswith(("_curve", "_thresholds"))}
 # Their weights are importances, and their variance counts rows.
 NOT_COPIES = {"delong"}
-# These search in O(log n) rounds, each over all rows at once.
-SEARCHES = "median", "d2_pinball", "d2_absolute", "cost_curve"
+# A loop that counts up to a constant, such as the digits of a key or a few columns.
+COUNTED_LOOP = r"cond \{\s+\S+ = stablehlo.constant dense<(\d+)> .*\s+\S+ = stablehlo.compare +LT"
 
 
 @contextmanager
@@ -152,8 +152,11 @@ def test_exports_with_no_loop_over_samples_and_no_callback(case):
             for line in re.findall(r".*dot_general.*", text)
             if "stablehlo" in line
         )
-        if "stablehlo.while" in text:
-            assert case.name.startswith(SEARCHES) and "dynamic_update_slice" not in text
+        if case.name.startswith("cost_curve"):  # Its hull takes rounds over all rows at once.
+            assert "dynamic_update_slice" not in text
+        else:
+            rounds = [int(x) for x in re.findall(COUNTED_LOOP, text)]
+            assert len(rounds) == text.count("stablehlo.while") and max(rounds, default=0) <= 16
     assert jax.export.export(jax.jit(case), platforms=("cpu", "cuda", "tpu"))(*shapes).serialize()
 
 

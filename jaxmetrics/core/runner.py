@@ -47,7 +47,8 @@ def is_on_one_cpu(*values: object) -> bool:
 
 
 def _is_one_cpu(x: jax.Array) -> bool:
-    return isinstance(x.sharding, jax.sharding.SingleDeviceSharding) and x.device.platform == "cpu"
+    single = isinstance(x.sharding, jax.sharding.SingleDeviceSharding)
+    return single and next(iter(x.sharding.device_set)).platform == "cpu"
 
 
 def compiled(

@@ -1,5 +1,6 @@
 """Stable ordering of rows."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -68,7 +69,7 @@ def _by_platform_sort(
     key = _absent_last(key, present, descending)
     # A GPU's radix sort takes a payload of 16 bits or more. Any other gets a bitonic sort.
     carried = payload.astype(jnp.uint16) if payload.dtype.itemsize == 1 else payload
-    sort = partial(lax.sort, num_keys=1)
+    sort: Callable = partial(lax.sort, num_keys=1)
     if is_whole(key, payload) and len(key) >= RADIX_FROM:
         sort = row_by_row(sort, FEW_ROWS)
     key, carried = sort((~key if descending else key, carried))
