@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import jax
@@ -16,6 +17,7 @@ jax.config.update("jax_num_cpu_devices", 4)
 cache = Path(__file__).parent / ".jax_cache"
 jax.config.update("jax_compilation_cache_dir", str(cache))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+MAPS, _tests_run = Path("/proc/self/maps"), count()
 
 
 def pytest_addoption(parser):
@@ -42,3 +44,10 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def _names(doctest_namespace):
     doctest_namespace.update(jax=jax, jm=jm, jnp=jax.numpy, np=np, partial=partial)
+
+
+@pytest.fixture(autouse=True)
+def _room_for_compiled_code():
+    """Linux gives a process 65,530 memory maps. Each kernel takes a few, and XLA crashes beyond."""
+    if next(_tests_run) % 16 == 0 and MAPS.exists() and MAPS.read_bytes().count(b"\n") > 40_000:
+        jax.clear_caches()

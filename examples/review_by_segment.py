@@ -19,7 +19,7 @@ model = make_pipeline(StandardScaler(), LogisticRegression())
 risks = pd.DataFrame(
     {
         name: cross_val_predict(model, patients[columns], worsens, method="predict_proba")[:, 1]
-        for name, columns in {"blood tests": list(patients), "blood pressure": ["bp"]}.items()
+        for name, columns in {"all measures": list(patients), "blood pressure": ["bp"]}.items()
     }
 )
 segments = {"sex": patients["sex"].astype(int), "age": pd.cut(patients["age"], [18, 40, 60, 80])}
@@ -29,9 +29,9 @@ report = jm.evaluate(metrics, worsens, risks, by=segments, key=0)
 print(report, end="\n\n")
 
 # One threshold serves all patients, so it keeps to its limit overall but not in every segment.
-threshold = jm.threshold_at(worsens, risks["blood tests"], fpr=0.1)
+threshold = jm.threshold_at(worsens, risks["all measures"], fpr=0.1)
 rates = {"recall": jm.recall_score, "false positive rate": jm.false_positive_rate}
-flagged = {f"risk ≥ {threshold:.2f}": risks["blood tests"] >= threshold}
+flagged = {f"risk ≥ {threshold:.2f}": risks["all measures"] >= threshold}
 print(jm.evaluate(rates, worsens, flagged, by=segments["age"]).to_markdown())
 
 figure, axes = plt.subplots(1, 3, figsize=(14, 4.5), layout="constrained")

@@ -171,7 +171,7 @@ class Metric(_nnx.Metric):
         for name in batch.keys() - members:
             if (own := _meant_by(name)) and own not in dict(self._names):
                 _warn_if_given(batch, name, own, "put it in the dict of a member's keywords")
-        shared = {"axis_name": batch.get("axis_name")}
+        shared = {name: batch[name] for name in ("axis_name", "sample_ndim") if name in batch}
         whole: Stream = state
         for name in filter(batch.__contains__, members):
             x = batch[name]

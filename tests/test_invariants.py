@@ -30,13 +30,21 @@ CURVES = {name for name in METRICS if name.endswith(("_curve", "_thresholds"))}
 # Their weights are importances, and their variance counts rows.
 NOT_COPIES = {"delong"}
 # A loop that counts up to a constant, such as the digits of a key or a few columns.
-COUNTED_LOOP = r"cond \{\s+\S+ = stablehlo.constant dense<(\d+)> .*\s+\S+ = stablehlo.compare +LT"
+COUNTED_LOOP = (
+    r"(?:cond \{\s+(?:.* = stablehlo.constant .*\s+)?\S+ = stablehlo.compare +LT, \S+ (%c\w*),)"
+)
 
 
 @contextmanager
 def strict():
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         yield
+
+
+def constant_before(use):
+    """The value of the constant that a match names."""
+    pattern = rf"{use[1]} = stablehlo.constant dense<(\d+)>"
+    return int(re.findall(pattern, use.string[: use.end()])[-1])
 
 
 def on_device(tree):
@@ -155,7 +163,7 @@ def test_exports_with_no_loop_over_samples_and_no_callback(case):
         if case.name.startswith("cost_curve"):  # Its hull takes rounds over all rows at once.
             assert "dynamic_update_slice" not in text
         else:
-            rounds = [int(x) for x in re.findall(COUNTED_LOOP, text)]
+            rounds = [constant_before(x) for x in re.finditer(COUNTED_LOOP, text)]
             assert len(rounds) == text.count("stablehlo.while") and max(rounds, default=0) <= 16
     assert jax.export.export(jax.jit(case), platforms=("cpu", "cuda", "tpu"))(*shapes).serialize()
 

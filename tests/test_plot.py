@@ -103,6 +103,14 @@ def test_calibration_of_rare_events(ax):
     assert [text.get_text() for text in ax.texts] == ["400 rows a bin"]
 
 
+def test_calibration_counts_rows_and_not_weights(ax):
+    y, proba = np.r_[np.arange(100) < 10, np.arange(10) < 9], np.repeat([0.1, 0.9], [100, 10])
+    jm.plot.calibration(y, proba, sample_weight=np.repeat([1, 20], [100, 10]), ax=ax)
+    wilson = stats.binomtest(9, 10).proportion_ci(method="wilson")
+    assert_allclose(ax.collections[0].get_segments()[-1][:, 1], wilson, rtol=1e-6)
+    assert [text.get_text() for text in ax.texts] == ["100", "10"]
+
+
 def test_display_labels(ax):
     jm.plot.confusion_matrix([0, 1], [0, 0], display_labels=pd.Index(["well", "ill"]), ax=ax)
     assert [label.get_text() for label in ax.get_xticklabels()] == ["well", "ill"]

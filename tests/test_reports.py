@@ -187,3 +187,19 @@ def test_refusals():
             call()
     with pytest.warns(UserWarning, match="another order"):
         jm.evaluate(METRICS, FRAME.y, FRAME.new, by=FRAME.region[::-1])
+
+
+def test_a_frame_is_models_or_one_forecast_as_the_metric_says():
+    risks = pd.DataFrame({"good": [3, 2, 1], "bad": [1, 2, 3]})
+    report = jm.evaluate(jm.concordance_index, (np.arange(3), np.ones(3)), risks)
+    assert [(x.model, x.value) for x in report.entries] == [("good", 1), ("bad", 0)]
+    bounds = pd.DataFrame({"low": [0, 0], "high": [2, 2]})
+    assert [x.value for x in jm.evaluate(jm.interval_coverage, [1, 5], bounds).entries] == [0.5]
+
+
+def test_segments_keep_their_labels_in_data_frames():
+    ids, ages = pd.Series([2**60, 2**60 + 1, None], dtype="Int64"), pd.cut([1, 1, 9], [0, 5, 10])
+    report = partial(jm.evaluate, jm.max_error, [0, 0, 0], [1, 2, 3])
+    assert report(by=ids).to_pandas().group[:2].tolist() == [2**60, 2**60 + 1]
+    assert report(by=ages).to_polars()["group"].to_list() == ["(0, 5]", "(5, 10]"]
+    assert report(by=[np.arange(3), np.ones(3, int)]).by == ("group 1", "group 2")

@@ -205,3 +205,22 @@ def test_the_gradient_of_an_order_takes_linear_memory(metric, shape):
     given = jax.ShapeDtypeStruct(shape, jnp.float32)
     compiled = jax.jit(jax.grad(jm.smooth(metric), 1)).lower(given, given).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 2**26
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("temperature", [0.1, 1.0, 10.0])
+@pytest.mark.parametrize(
+    "metric",
+    [
+        jm.break_even_point,
+        partial(jm.lift_score, fraction=0.1),
+        partial(jm.recall_at_fpr, fpr=0.1),
+        partial(jm.recall_at_precision, precision=0.9),
+        partial(jm.precision_at_recall, recall=0.8),
+        partial(jm.roc_auc_score, max_fpr=0.1),
+    ],
+)
+def test_a_cut_gives_a_useless_model_no_credit(metric, temperature):
+    y, noise = np.arange(200) % 2, np.random.default_rng(0).normal(size=200)
+    good, useless = (jm.smooth(metric, temperature)(y, x) for x in (noise + 2 * y, noise / 100))
+    assert useless < good and useless < metric(y, noise) + 0.1

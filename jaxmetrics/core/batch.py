@@ -16,14 +16,13 @@ from jaxmetrics.core.outcome import Outcome, split_notes
 from jaxmetrics.core.plan import Plan, reading_of, statistic_of
 from jaxmetrics.inputs.classes import INT_MIN
 from jaxmetrics.inputs.convert import Data, arrays_in, num_rows
-from jaxmetrics.inputs.faults import Fault
+from jaxmetrics.inputs.faults import Check, Fault
 from jaxmetrics.inputs.masks import apply_masks
 from jaxmetrics.inputs.shapes import check_shapes, flatten
 from jaxmetrics.inputs.task import Clean, StreamFormat, Task
 from jaxmetrics.statistics.arithmetic import along_rows, is_float, real
 from jaxmetrics.statistics.base import PyTree, Statistic, Terms
 from jaxmetrics.statistics.rows import Rows
-from jaxmetrics.statistics.sums import Mean
 
 Summaries = dict[str, PyTree]  # What a finish takes, for each need of its plan.
 
@@ -111,8 +110,8 @@ def read_batches(metrics: Sequence[BoundMetric], data: Sequence[Data]) -> list[B
 def evaluate(metrics: Sequence[BoundMetric], data: Sequence[Data], diagnose: bool) -> list[Outcome]:
     """Some metrics of one batch, with each statistic summarised once.
 
-    Unless asked to `diagnose`, a single metric finds out only whether some row is bad. A mean does
-    that for free: bad rows get a term of NaN, and no second pass over the inputs is made.
+    Unless asked to `diagnose`, a single metric finds out only whether some row is bad. Some
+    statistics do that for free: bad rows get a term of NaN, and the inputs are read only once.
     """
     batches = read_batches(metrics, data)
     shared: dict[Hashable, PyTree] = {}
@@ -123,23 +122,26 @@ def evaluate(metrics: Sequence[BoundMetric], data: Sequence[Data], diagnose: boo
             statistic = statistic_of(need)
             if (key := batch.key(statistic)) not in shared:
                 terms, rows = batch.terms(statistic)
-                witness = (
-                    not diagnose and fault is None and len(batches) == 1 and batch.clean.checks
-                )
-                if witness and isinstance(statistic, Mean) and is_float(terms):
-                    bad = reduce(jnp.logical_or, (check.rows for check in batch.clean.checks))
-                    shared[key] = statistic.summarise(
-                        jnp.where(along_rows(bad, terms), jnp.nan, terms), rows
-                    )
-                    axes = tuple(range(rows.groups is not None, shared[key].sum.ndim))
-                    fault = jnp.where(
-                        jnp.isnan(shared[key].sum).any(axes), jnp.int32(Fault.UNDIAGNOSED), 0
-                    )
+                may_witness = not diagnose and fault is None and len(batches) == 1
+                if may_witness and batch.clean.checks and statistic.shows_nan(terms, rows):
+                    shared[key], fault = _with_witness(statistic, terms, rows, batch.clean.checks)
                 else:
                     shared[key] = statistic.summarise(terms, rows)
             summaries[name] = statistic.take(shared[key], reading_of(need))
         outcomes.append(finish(batch, batch.tally(fault), summaries))
     return combine(metrics, outcomes)
+
+
+def _with_witness(
+    statistic: Statistic, terms: PyTree, rows: Rows, checks: Sequence[Check]
+) -> tuple[PyTree, Array]:
+    """The summary with NaN for the terms of bad rows, and the fault that shows in it."""
+    bad = reduce(jnp.logical_or, (check.rows for check in checks))
+    marked = jax.tree.map(lambda x: jnp.where(along_rows(bad, x), jnp.nan, x), terms)
+    summary = statistic.summarise(marked, rows)
+    witness = statistic.witness(summary)
+    found = jnp.isnan(witness).any(tuple(range(rows.groups is not None, witness.ndim)))
+    return summary, jnp.where(found, jnp.int32(Fault.UNDIAGNOSED), 0)
 
 
 def finish(

@@ -27,7 +27,7 @@ from jaxmetrics.inputs.convert import (
 from jaxmetrics.inputs.faults import Fault, UnusableValuesError, as_labels
 from jaxmetrics.inputs.host import HostArray, number_groups, preview
 from jaxmetrics.inputs.labels import Labels
-from jaxmetrics.inputs.names import in_order_of, numbers_named
+from jaxmetrics.inputs.names import in_order_of, indexes_of, numbers_named, warn_of_shuffled_indexes
 from jaxmetrics.inputs.shapes import check_shapes, flatten, per_row
 from jaxmetrics.inputs.task import Numbering, squeezed
 from jaxmetrics.inputs.types import Form, Label, Shape
@@ -120,6 +120,11 @@ def converted(leaves: Sequence[BoundMetric], data: Data) -> Data:
             if data.groups is None
             else "groups= is for a metric that was made with grouped()."
         )
+    if isinstance(data.y_true, tuple):
+        arguments = dict(zip((*names, *Data._fields[2:5]), data, strict=False))
+        warn_of_shuffled_indexes(indexes_of(arguments))
+    if hasattr(data.y_pred, "columns") and not hasattr(data.y_true, "columns"):
+        data = data._replace(y_pred=_with_parts_in_order(leaves, data.y_pred))
     for leaf in leaves:
         leaf.require_options()
         data = data._replace(y_true=leaf.definition.inputs.gather_truth(data.y_true))
@@ -127,9 +132,20 @@ def converted(leaves: Sequence[BoundMetric], data: Data) -> Data:
         data = on_host(data, names, any(leaf.definition.inputs.takes_tree for leaf in leaves))
     named = isinstance(data.y_pred, HostArray) and data.y_pred.parts.columns is not None
     for leaf in leaves:
+        if leaf.num_groups:
+            leaf.definition.inputs.check_grouped(arrays_in(data.y_pred)[0].shape)
         if leaf.choices:
             leaf.definition.inputs.check_task(leaf.task(data), named)
     return data
+
+
+def _with_parts_in_order(leaves: Sequence[BoundMetric], frame: PyTree) -> PyTree:
+    """A forecast whose columns are named for its parts, such as "scale" and "mean"."""
+    names = tuple(frame.columns)
+    orders = {x.definition.inputs.order_of_parts(names, x.options) for x in leaves} - {None}
+    if len(orders) > 1:
+        raise ValueError("The metrics take the prediction's columns in different orders.")
+    return frame[list(orders.pop() or ())] if orders else frame
 
 
 def with_column_class(leaves: Sequence[BoundMetric], data: Data, knows_labels: bool) -> Data:

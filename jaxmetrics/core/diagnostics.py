@@ -25,6 +25,7 @@ class Message(NamedTuple):
     is_error: bool = False
     is_undefined: bool = False  # Whether the value is only a stand-in, or NaN.
     is_quiet: bool = False  # Whether a direct call keeps silent about it, as scikit-learn does.
+    is_filler: bool = False  # Whether the entry is there only to give an array its fixed shape.
 
 
 class Note(NamedTuple):
@@ -42,6 +43,13 @@ def warn_if(condition: ArrayLike, text: str) -> Note:
 def undefined_if(condition: ArrayLike, text: str, quiet: bool = False) -> Note:
     """The result is NaN or a stand-in, which resamples, averages and reports must leave out."""
     return Note(Message(text, is_undefined=True, is_quiet=quiet), jnp.asarray(condition))
+
+
+def filler_if(condition: ArrayLike, text: str) -> Note:
+    """An entry that a call on the host would not have at all."""
+    return Note(
+        Message(text, is_undefined=True, is_quiet=True, is_filler=True), jnp.asarray(condition)
+    )
 
 
 def fail_if(condition: ArrayLike, text: str) -> Note:

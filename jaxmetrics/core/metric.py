@@ -212,7 +212,7 @@ class BoundMetric:
     def in_order(self, *orders: Sequence[object] | None) -> "BoundMetric":
         """With the options that came as data frames matched by name to one of these orders."""
         named = {k: x for k, x in self.numbers.items() if isinstance(x, Named)}
-        arrays = {k: x.in_order(*orders, square=k == "cost_matrix") for k, x in named.items()}
+        arrays = {k: x.in_order(k, *orders) for k, x in named.items()}
         return self.setting(arrays) if named else self
 
     def frozen(self) -> "BoundMetric":

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxmetrics.inputs.frames import Names
 from jaxmetrics.inputs.host import HostArray
-from jaxmetrics.inputs.names import places_of
+from jaxmetrics.inputs.names import places_of, warn_of_near_miss
 from jaxmetrics.inputs.types import ArrayLike, Label, Number
 
 MAX_CLASSES = 2**26
@@ -29,11 +29,15 @@ class Named(NamedTuple):
     values: np.ndarray
     names: Names
 
-    def in_order(self, *orders: Sequence[object] | None, square: bool) -> np.ndarray:
+    def in_order(self, option: str, *orders: Sequence[object] | None) -> np.ndarray:
         """The values in the first of these orders that has exactly their names."""
         for order in *orders, range(len(self.names)):
             if order and len(order) == len(self.names) and (places := places_of(order, self.names)):
-                return (self.values[places] if square else self.values)[..., places]
+                return (self.values[places] if option == "cost_matrix" else self.values)[
+                    ..., places
+                ]
+        if order := next(filter(None, orders), None):
+            warn_of_near_miss(order, self.names, option)
         return self.values
 
 
@@ -104,7 +108,7 @@ class NumberOption:
             return value
         try:
             host = None if isinstance(value, jax.Array) else HostArray(name, value)
-            array = value if host is None else np.array(host.numbers(), float)
+            array = self.as_floats(value if host is None else host.numbers())
         except (TypeError, ValueError) as error:
             raise TypeError(self.complaint(name, value)) from error
         if array.ndim not in self.ndims:
@@ -122,6 +126,9 @@ class NumberOption:
                 names,
             )
         return array if array.ndim else float(array)
+
+    def as_floats(self, array: Option) -> Option:
+        return array if isinstance(array, jax.Array) else np.array(array, float)
 
     def requirement(self, name: str) -> str:
         return f"{name} must be {' or '.join([self.allowed, *map(repr, self.words)])}"

@@ -21,11 +21,15 @@ def map_results(fn: Function, *trees: PyTree) -> PyTree:
     return jax.tree.map(fn, *trees, is_leaf=is_padded)
 
 
+# How far an entry is undefined: a stand-in enters it, it is one, or it only fills an array.
+PARTLY, WHOLLY, FILLER = 1, 2, 3
+
+
 class Outcome(NamedTuple):
     """Every array has a leading group axis if the metric is grouped."""
 
     value: PyTree
-    undefined: PyTree  # For each leaf of the value, where it is only a stand-in.
+    undefined: PyTree  # For each leaf of the value, how far each entry is so, or 0.
     invalid: Array  # Whether the inputs were bad.
     rows: Array
     weight: Array
@@ -40,11 +44,11 @@ class Outcome(NamedTuple):
         """The value, with NaN, or -1 in integers, for bad inputs and for none."""
         return spoil(self.value, self.invalid | self.empty)
 
-    def defined(self) -> PyTree:
-        """The result in floats, with NaN for stand-ins too."""
+    def defined(self, level: int = PARTLY) -> PyTree:
+        """The result in floats, with NaN also where it is undefined to this level."""
         result = spoil(jax.tree.map(real, unpadded(self.value)), self.invalid | self.empty)
         return jax.tree.map(
-            lambda x, no: jnp.where(along_rows(no, x), jnp.nan, x), result, self.undefined
+            lambda x, no: jnp.where(along_rows(no >= level, x), jnp.nan, x), result, self.undefined
         )
 
     def answer(self) -> "Answer":
@@ -88,19 +92,27 @@ def split_notes(finished: PyTree) -> tuple[PyTree, PyTree, list[Note]]:
         notes.extend(x.notes)
         return jax.tree.map(value_of, x.value, is_leaf=is_leaf)
 
-    def undefined_in(x: PyTree, conditions: list[Array]) -> PyTree:
+    def undefined_in(x: PyTree, outer: list[Note]) -> PyTree:
         if isinstance(x, Noted):
-            more = conditions + [note.applies for note in x.notes if note.message.is_undefined]
+            more = outer + [note for note in x.notes if note.message.is_undefined]
             return jax.tree.map(lambda y: undefined_in(y, more), x.value, is_leaf=is_leaf)
         shape = None if is_padded(x) else jnp.shape(x)
-        return reduce(
-            jnp.logical_or,
-            (c if c.shape == shape else c.any() for c in conditions),
-            jnp.zeros((), bool),
-        )
+        return reduce(jnp.maximum, (_level(note, shape) for note in outer), jnp.zeros((), jnp.int8))
 
     value = jax.tree.map(value_of, finished, is_leaf=is_leaf)
     return value, jax.tree.map(lambda x: undefined_in(x, []), finished, is_leaf=is_leaf), notes
+
+
+def _level(note: Note, shape: tuple[int, ...] | None) -> Array:
+    """A note of another shape than the value is about the classes or outputs that it averages."""
+    applies = note.applies.astype(jnp.int8)
+    if applies.shape == shape:
+        return applies * (FILLER if note.message.is_filler else WHOLLY)
+    return applies.max() + applies.min()
+
+
+def undefined_where_nan(value: PyTree) -> PyTree:
+    return jax.tree.map(lambda x: jnp.isnan(real(x)).astype(jnp.int8) * WHOLLY, value)
 
 
 def unpadded(value: PyTree) -> PyTree:

@@ -47,8 +47,8 @@ def is_on_one_cpu(*values: object) -> bool:
 
 
 def _is_one_cpu(x: jax.Array) -> bool:
-    single = isinstance(x.sharding, jax.sharding.SingleDeviceSharding)
-    return single and next(iter(x.sharding.device_set)).platform == "cpu"
+    device = x.device  # Or its sharding, if it is on several.
+    return getattr(device, "platform", None) == "cpu"
 
 
 def compiled(

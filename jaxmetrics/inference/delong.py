@@ -8,12 +8,12 @@ from jax import Array, lax
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Note, Noted, noted, warn_if
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.options import RowOptions
+from jaxmetrics.core.options import PosLabel, RowOptions
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.inference.results import Comparison, ConfidenceLevel, Interval, normal_pvalue
 from jaxmetrics.inputs.models import TwoScores, side_by_side
 from jaxmetrics.inputs.scores import BinaryAucScores
-from jaxmetrics.inputs.types import ArrayLike, Number
+from jaxmetrics.inputs.types import ArrayLike, Label, Number
 from jaxmetrics.metrics.curves import scored
 from jaxmetrics.statistics.arithmetic import ratio, real, root
 from jaxmetrics.statistics.order import Order, Ordered, Read, Sorted
@@ -78,6 +78,7 @@ def delong(
     y_score: ArrayLike,
     *,
     confidence_level: ConfidenceLevel = 0.95,
+    pos_label: PosLabel = None,
     **rows: Unpack[RowOptions],
 ) -> Plan[Interval]:
     """The `Interval` of a binary ROC AUC from DeLong's variance, with no resampling.
@@ -85,6 +86,9 @@ def delong(
     It is the normal interval, cut to [0, 1], and is too narrow for an area near 1 on few rows. As
     in `bootstrap`, a weight is a row's importance and not a number of independent copies. With
     fewer than two rows of a class the interval is NaN.
+
+    Args:
+        pos_label: The positive class. By default it is the greater label.
 
     Returns:
         An `Interval`.
@@ -108,6 +112,7 @@ def _test(
     scores: ArrayLike,
     *,
     confidence_level: ConfidenceLevel,
+    pos_label: PosLabel = None,
     **rows: Unpack[RowOptions],
 ) -> Plan[Comparison]:
     def finish(gap: _Estimate) -> Noted:
@@ -126,14 +131,16 @@ def delong_test(
     score_b: ArrayLike,
     *,
     confidence_level: Number = 0.95,
+    pos_label: Label | None = None,
     **rows: Unpack[RowOptions],
 ) -> Comparison:
     """DeLong's paired `Comparison` of two ROC AUCs on the same rows, a − b.
 
     Args:
-        y_true: The true classes, of shape (n,). The greater label is positive.
+        y_true: The true classes, of shape (n,).
         score_a: One score of the positive class, of shape (n,).
         score_b: The other model's score.
+        pos_label: The positive class. By default it is the greater label.
 
     Returns:
         A `Comparison`.
@@ -144,4 +151,4 @@ def delong_test(
     """
     others = {"y_true": y_true, "confidence_level": confidence_level, **rows}
     scores = side_by_side({"score_a": score_a, "score_b": score_b}, others, ranked=True)
-    return _test(y_true, scores, confidence_level=confidence_level, **rows)
+    return _test(y_true, scores, confidence_level=confidence_level, pos_label=pos_label, **rows)

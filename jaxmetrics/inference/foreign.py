@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmetrics.inputs.convert import Data, arrays_in
-from jaxmetrics.inputs.types import MetricFunction, Vector
+from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.inputs.convert import Data, arrays_in, host_mask
+from jaxmetrics.inputs.types import Form, MetricFunction, Vector
+from jaxmetrics.inputs.warn import warn
 from jaxmetrics.kernels.draw import PER_WORD, Draws
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import PyTree
@@ -26,6 +28,21 @@ def take_rows(x: PyTree, rows: Vector) -> PyTree:
     if isinstance(x, Mapping) or (isinstance(x, tuple) and len(arrays_in(x)) > 1):
         return jax.tree.map(lambda y: take_rows(y, rows), x, is_leaf=lambda y: y is not x)
     return (x if hasattr(x, "shape") else np.asarray(x))[rows]
+
+
+def warn_of_form(metrics: Mapping[str | None, PyTree], form: Form) -> None:
+    """Another function gets the prediction as it is, whatever the library's metrics make of it."""
+    own = [x for m in metrics.values() if isinstance(m, BoundMetric) for x in m.leaves()]
+    named = {dict(leaf.choices).get("pos_label") for leaf in own} - {None, 1}
+    for fn in (x for x in metrics.values() if not isinstance(x, BoundMetric)):
+        module = getattr(getattr(fn, "func", fn), "__module__", None) or ""
+        if form == "logits" and module.startswith("sklearn"):
+            warn(f"{name_of(fn)} is no jaxmetrics metric, so it gets the logits as they are.")
+        elif form and named and "pos_label" not in getattr(fn, "keywords", ()):
+            warn(
+                f"A single column is taken to be for the class {next(iter(named))!r}, but "
+                f"{name_of(fn)} is no jaxmetrics metric, and is not told so."
+            )
 
 
 def call_on_rows(fn: MetricFunction, data: Data, size: int, rows: Vector) -> PyTree:
@@ -89,6 +106,13 @@ def once(fn: MetricFunction, data: Data) -> tuple[PyTree, str]:
     size = len(arrays_in(data.y_pred)[0])
     value, reason = _attempt(fn, data, size, np.arange(size))
     return np.float64("nan") if value is None else value, reason
+
+
+def require_sound(fn: MetricFunction, data: Data) -> None:
+    """Let it raise what it will for the rows that are present."""
+    size, mask = len(arrays_in(data.y_pred)[0]), host_mask(data.where)
+    rows = np.arange(size) if mask is None else np.flatnonzero(mask.reshape(size, -1).any(1))
+    call_on_rows(fn, data, size, rows)
 
 
 def on_traced_rows(fn: MetricFunction, data: Data, slot: Array, draws: Draws) -> PyTree:

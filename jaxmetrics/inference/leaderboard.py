@@ -20,6 +20,7 @@ from jaxmetrics.inference.models import (
     named_metrics,
     one_number,
     setting_aside,
+    values_to_rank,
     verdict,
 )
 from jaxmetrics.inference.resampling import given_data
@@ -229,7 +230,7 @@ def rank(
             intervals[name] = {
                 str(metric): interval_of(*x, scheme.level) for metric, x in numbers.items()
             }
-    values = np.array([x[first][0] for x in found.values()])
+    values = values_to_rank([x[first] for x in found.values()])
     names = [
         list(found)[i] for i in np.argsort(-values if better[first] else values, kind="stable")
     ]

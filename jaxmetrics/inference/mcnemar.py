@@ -8,7 +8,7 @@ from jaxmetrics.core.call import prepare
 from jaxmetrics.core.compute import compute_rows
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.metric import resolve
-from jaxmetrics.core.options import require_concrete
+from jaxmetrics.core.options import ChoiceOption, require_concrete
 from jaxmetrics.inference.resampling import given_data
 from jaxmetrics.inference.results import LEVEL, Comparison
 from jaxmetrics.inference.study import prefixed
@@ -51,6 +51,7 @@ def mcnemar_test(
     from scipy import stats  # Slow to import, and needed by few programs.
 
     require_concrete("An input of mcnemar_test", (y_true, a, b, where))
+    exact = ChoiceOption((True, False)).read("exact", exact)
     level = LEVEL.read("confidence_level", confidence_level)
     data = given_data(fetched(y_true), None, fetched(where), None, form, threshold, sample_ndim)
 

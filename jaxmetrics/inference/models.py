@@ -12,7 +12,7 @@ from jaxmetrics.core.outcome import to_host
 from jaxmetrics.inference import foreign
 from jaxmetrics.inference.resampling import summarised
 from jaxmetrics.inference.results import Interval
-from jaxmetrics.inference.study import Estimate, Model, Study
+from jaxmetrics.inference.study import Estimate, Model, Study, prefixed
 from jaxmetrics.inference.verdict import confidence_set_pvalues
 from jaxmetrics.inputs.host import HostArray
 from jaxmetrics.inputs.names import places_of
@@ -54,7 +54,12 @@ def checked_models(
     models = {}
     for name, prediction in predictions.items():
         with setting_aside(name, on_error, skipped, len(predictions)):
-            models[name] = study.model(f"{subject}Model {name!r}: ", prediction)
+            model = study.model(f"{subject}Model {name!r}: ", prediction)
+            for fn in study.metrics.values():
+                if on_error == "skip" and study.on_host and not isinstance(fn, BoundMetric):
+                    with prefixed(model.prefix):
+                        foreign.require_sound(fn, model.given)
+            models[name] = model
     return models
 
 
@@ -79,10 +84,17 @@ def one_number(name: object, estimate: Estimate) -> tuple[float, np.ndarray]:
     return np.asarray(estimate.value).item(), np.asarray(estimate.replicates, float).ravel()
 
 
+def values_to_rank(found: Sequence[tuple[float, np.ndarray]]) -> np.ndarray:
+    """NaN for a model that is undefined in every resample, unless all are."""
+    values = np.array([value for value, _ in found])
+    undefined = np.array([np.isnan(replicates).all() for _, replicates in found])
+    return values if undefined.all() else np.where(undefined, np.nan, values)
+
+
 def verdict(found: Sequence[tuple[float, np.ndarray]], higher_is_better: bool) -> np.ndarray:
     """Each model's p-value for being as good as the best. One that cannot be tested gets NaN."""
     sign = 1 if higher_is_better else -1
-    values, replicates = (sign * np.array(x) for x in zip(*found, strict=True))
+    values, replicates = sign * values_to_rank(found), sign * np.array([x for _, x in found])
     pvalues = confidence_set_pvalues(values, replicates.T)
     best = np.argsort(-values, kind="stable")[0]
     if np.isnan(pvalues[best]):  # Nothing can be told from a best that has no interval.

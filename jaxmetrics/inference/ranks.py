@@ -14,14 +14,14 @@ from jaxmetrics.core.options import ChoiceOption
 from jaxmetrics.inference.leaderboard import Leaderboard, rank
 from jaxmetrics.inference.models import OnError, by_column, directions, named_metrics
 from jaxmetrics.inference.resampling import given_data
-from jaxmetrics.inference.results import LEVEL
+from jaxmetrics.inference.results import LEVEL, Interval
 from jaxmetrics.inference.sizes import shared_sizes, vector_length
 from jaxmetrics.inference.study import Progress, Scheme, Study, reporter
 from jaxmetrics.inference.tables import Cell, Page, Tabular, figures
 from jaxmetrics.inference.verdict import holm
 from jaxmetrics.inputs.convert import Data, fetched
 from jaxmetrics.inputs.host import HostArray, preview
-from jaxmetrics.inputs.names import warn_of_shuffled_indexes
+from jaxmetrics.inputs.names import indexes_of, warn_of_shuffled_indexes
 from jaxmetrics.inputs.types import Form, Key, Metrics, Models
 from jaxmetrics.inputs.warn import warn
 from jaxmetrics.statistics.base import PyTree
@@ -150,7 +150,7 @@ def _table_of(scores: PyTree) -> tuple[list[str], np.ndarray]:
     if not isinstance(columns, Mapping):
         table = HostArray("scores", columns).numbers()
         columns = dict(enumerate(table.T)) if table.ndim == 2 else {}
-    warn_of_shuffled_indexes({repr(k): x.index for k, x in columns.items() if hasattr(x, "iloc")})
+    warn_of_shuffled_indexes(indexes_of({repr(k): x for k, x in columns.items()}))
     arrays = [HostArray(f"The column {name!r}", x).numbers() for name, x in columns.items()]
     if len(arrays) < 2 or any(
         x.shape != arrays[0].shape or x.ndim != 1 or len(x) < 2 for x in arrays
@@ -191,11 +191,12 @@ class Benchmark(Tabular):
 
     def _cells(self) -> list[tuple[str, str, str, float, float, float, bool]]:
         return [
-            (name, model, metric, x.value, x.low, x.high, model in ties.get(metric, ()))
+            (name, model, metric, _defined(x), x.low, x.high, is_tied and bool(x.num_valid))
             for name, board in self.leaderboards.items()
             for ties in [board.ties | {board.metrics[0]: board.tied_with_best}]
             for model, row in board.intervals.items()
             for metric, x in row.items()
+            for is_tied in [model in ties.get(metric, ())]
         ]
 
     def _columns(self) -> dict[str, list[object]]:
@@ -310,12 +311,19 @@ def _naming(subject: str) -> Iterator[None]:
         raise
 
 
+def _defined(interval: Interval) -> float:
+    """The value, or NaN if it only stands in for one that is undefined in every resample."""
+    return interval.value if interval.num_valid else math.nan
+
+
 def _complete_table(
     boards: dict[str, Leaderboard], models: list[str], metric: str
 ) -> dict[str, np.ndarray]:
     """Each model's values on the data sets that all have one for, if that is enough to rank."""
     columns = {
-        x: np.array([b[x][metric].value if x in b.models else math.nan for b in boards.values()])
+        x: np.array(
+            [_defined(b[x][metric]) if x in b.models else math.nan for b in boards.values()]
+        )
         for x in models
     }
     if absent := [x for x in models if not np.isfinite(columns[x]).any()]:

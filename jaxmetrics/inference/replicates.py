@@ -68,6 +68,7 @@ def _read(
         for need in _needs(batch).values():
             statistic = statistic_of(need)
             if (key := batch.key(statistic)) not in wanted:
+                statistic.require_by_row(*batch.clean[:2], batch.rows)
                 wanted[key] = _Shared(statistic, batch.terms(statistic), slots[-1], [])
             wanted[key].readings.append(reading_of(need))
     return batches, slots, wanted

@@ -13,7 +13,7 @@ from jaxmetrics.core.batch import evaluate as evaluate_batch
 from jaxmetrics.core.compute import prefix_of
 from jaxmetrics.core.diagnostics import announce
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.core.metric import BoundMetric, is_metric, resolve
 from jaxmetrics.core.options import require_concrete
 from jaxmetrics.core.outcome import Answer
 from jaxmetrics.core.runner import compiled
@@ -45,8 +45,8 @@ from jaxmetrics.inference.study import (
 from jaxmetrics.inference.tables import Cell, Page, Tabular, figures
 from jaxmetrics.inputs.convert import SMALL_CELLS, Data, fetched, size_class
 from jaxmetrics.inputs.host import HostArray, number_groups
-from jaxmetrics.inputs.names import warn_of_shuffled_indexes
 from jaxmetrics.inputs.types import ArrayLike, Form, Key, Label, MetricFunction, Metrics, Models
+from jaxmetrics.inputs.values import Survival
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
 from jaxmetrics.statistics.base import PyTree
 
@@ -66,7 +66,7 @@ class Entry(NamedTuple):
     low: float
     high: float
     n: int
-    reason: str  # Why the value or its interval is NaN, if it is.
+    reason: str  # Why the value or its interval is NaN or in doubt, if it is.
     is_best: bool  # Whether the model is the best here, or tied with it.
 
 
@@ -80,7 +80,8 @@ class Report(Tabular):
     Attributes:
         by: The names of the columns that make the segments.
         entries: The cells, as named tuples of `model`, `segment` (a label for each of `by`),
-            `metric`, `value`, `low`, `high`, `n`, `reason` (why it is NaN) and `is_best`.
+            `metric`, `value`, `low`, `high`, `n`, `reason` (why it is NaN or in doubt) and
+            `is_best`.
         confidence_level: That of the intervals, or None if there are none.
         skipped: The models that `on_error="skip"` set aside, each with the reason.
 
@@ -144,7 +145,7 @@ def label_text(label: Label | None) -> str:
 
 
 def _segments(
-    by: PyTree, present: np.ndarray, y_true: PyTree
+    by: PyTree, present: np.ndarray, model: Model
 ) -> tuple[tuple[str, ...], dict[Segment, np.ndarray]]:
     """The names of the columns, and the entries of axis 0 in each combination that occurs."""
     columns = by_column(by)
@@ -152,17 +153,16 @@ def _segments(
         return (), {(): np.flatnonzero(present)}
     if isinstance(by, str):
         raise TypeError(f"by takes the column itself, as in by=frame[{by!r}], and not its name.")
-    if isinstance(by, list | tuple) and by and all(hasattr(x, "to_frame") for x in by):
-        columns = {x.name: x for x in by}
-        if len(columns) < len(by) or not all(columns):
+    if isinstance(by, list | tuple) and by and all(getattr(x, "shape", ()) for x in by):
+        columns = {getattr(x, "name", None) or f"group {i}": x for i, x in enumerate(by, start=1)}
+        if len(columns) < len(by):
             raise ValueError("Each column in by needs a name of its own. Pass a dict of them.")
     if not isinstance(columns, Mapping):
         name = getattr(by, "name", None)
         columns = {name if name not in (None, "", "model", *COLUMNS) else "group": by}
     if taken := {"model", *COLUMNS} & columns.keys():
         raise ValueError(f"by has a column called {taken.pop()!r}, as the report has. Rename it.")
-    named = {"y_true": y_true, **{f"by[{name!r}]": x for name, x in columns.items()}}
-    warn_of_shuffled_indexes({k: x.index for k, x in named.items() if hasattr(x, "iloc")})
+    model.check_indexes({f"by[{name!r}]": x for name, x in columns.items()})
     where, codes = None if present.all() else present, np.zeros(len(present), np.int64)
     segments: list[Segment] = [()]
     for name, column in columns.items():
@@ -187,6 +187,16 @@ def _segments(
         np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=len(segments)))
     )
     return tuple(map(str, columns)), dict(zip(segments, parts, strict=False))
+
+
+def _is_frame_of_models(metrics: Metrics, y_true: PyTree, frame: PyTree) -> bool:
+    own = (resolve(x) for x in named_metrics(metrics).values() if is_metric(x))
+    for leaf in (leaf for metric in own for leaf in metric.leaves()):
+        if isinstance(leaf.definition.inputs, Survival):  # Its truth is a table, but a risk is not.
+            return True
+        if leaf.definition.inputs.has_parts(leaf.options):
+            return False
+    return holds_models(frame, HostArray("y_true", y_true))
 
 
 def _defined(metrics: Sequence[BoundMetric], data: Sequence[Data]) -> list[Answer]:
@@ -253,7 +263,8 @@ def evaluate(
         y_true: The truth, as the metrics take it.
         predictions: One prediction, a dict from each model's name to its prediction, or a data
             frame with a column for each model. A frame is one prediction if the truth is a table
-            too, or if its columns are named by the classes or numbered from 0.
+            too, if its columns are named by the classes or numbered from 0, or if the metric takes
+            a forecast of several columns.
         by: A label for each row, or a dict, list or data frame of several such columns. A null is
             a segment of its own.
         key: A JAX random key or an integer seed. Without it there are no intervals.
@@ -272,7 +283,7 @@ def evaluate(
     y_true, predictions, by, clusters, stratify, sample_weight, where, groups = map(fetched, arrays)
     data = given_data(y_true, sample_weight, where, groups, form, threshold, sample_ndim)
     scheme = None if key is None else Scheme.of(key, n_resamples, float(confidence_level))
-    if hasattr(predictions, "columns") and holds_models(predictions, HostArray("y_true", y_true)):
+    if hasattr(predictions, "columns") and _is_frame_of_models(metrics, y_true, predictions):
         predictions = by_column(predictions)
     named = predictions if isinstance(predictions, Mapping) else {"model": predictions}
     if not named:
@@ -281,8 +292,8 @@ def evaluate(
     if not study.on_host:
         raise TypeError("evaluate runs on the host, so bind the metrics' options as NumPy arrays.")
     models = checked_models(study, named, on_error, skipped)
-    ids = study.ids(next(iter(models.values())), clusters, stratify)
-    names, segments = _segments(by, np.asarray(ids.present), y_true)
+    ids = study.ids(first := next(iter(models.values())), clusters, stratify)
+    names, segments = _segments(by, np.asarray(ids.present), first)
     if not any(map(len, segments.values())):
         raise ValueError("There are no rows: the inputs are empty, or all are masked.")
     lengths = [len(rows) for rows in segments.values()]
@@ -347,14 +358,17 @@ def _entry(
         estimate, model.prefix + prefix_of(metric), model.call and model.call.groups
     )
     value, replicates = one_number(metric, estimate)
-    low = high = math.nan
+    low, high, valid = math.nan, math.nan, replicates.size
     if scheme is not None and estimate.replicates is not None:
-        _, low, high, *_ = interval_of(value, replicates, scheme.level)
+        _, low, high, _, valid = interval_of(value, replicates, scheme.level)
         value = math.nan if reason and math.isnan(low) else value
     if math.isnan(value):
-        reason = reason or "The metric is NaN for these rows."
+        warned = (x.text for part in estimate.diagnostics for x in part.found(None))
+        reason = reason or next(warned, "The metric is NaN for these rows.")
     elif scheme is not None and math.isnan(low):
         reason = "There are too few rows or clusters for an interval."
+    elif valid < 0.95 * replicates.size:
+        reason = "The interval may be too narrow: over 5% of the resamples have no value."
     else:
         reason = ""
     return Entry(name, segment, metric, value, low, high, size, reason, False)

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import jax
@@ -36,7 +37,7 @@ from jaxmetrics.inputs.convert import (
 )
 from jaxmetrics.inputs.host import HostArray
 from jaxmetrics.inputs.lists import Lists
-from jaxmetrics.inputs.names import warn_of_shuffled_indexes
+from jaxmetrics.inputs.names import indexes_of, warn_of_shuffled_indexes
 from jaxmetrics.inputs.types import MetricFunction, Metrics, Number, Vector
 from jaxmetrics.kernels.draw import Draws
 from jaxmetrics.statistics.base import Function, PyTree
@@ -80,6 +81,11 @@ class Model(NamedTuple):
         given = Data._make([*parts, *self.given[5:]]) if with_given else self.given
         return Model(self.prefix, self.call and self.call.take(entries), given)
 
+    def check_indexes(self, others: Mapping[str, PyTree]) -> None:
+        """Warn if further pandas columns have this model's rows in another order."""
+        own = indexes_of(dict(zip(Data._fields[:5], self.given, strict=False)))
+        warn_of_shuffled_indexes(dict(islice(own.items(), 1)) | indexes_of(others))
+
 
 class Estimate(NamedTuple):
     """One metric of one model."""
@@ -103,7 +109,13 @@ class Study(NamedTuple):
         cls, metrics: Metrics, data: Data, predictions: Iterable[PyTree], *others: PyTree
     ) -> "Study":
         """`others` are further inputs, any of which may be a JAX array."""
-        named = _resolved(metrics)
+        named, predictions = _resolved(metrics), list(predictions)
+        has_foreign = not all(isinstance(x, BoundMetric) for x in named.values())
+        if has_foreign or not hasattr(data.y_true, "iloc"):  # Or else each model's call does this.
+            numbered = {f"prediction {i}": x for i, x in enumerate(predictions, start=1)}
+            warn_of_shuffled_indexes(indexes_of({"y_true": data.y_true} | numbered))
+        if has_foreign:
+            foreign.warn_of_form(named, data.format.form)
         leaves = [x for m in named.values() if isinstance(m, BoundMetric) for x in m.leaves()]
         on_device = has_jax(*data[:5], *predictions, *others, *(x.numbers for x in leaves))
         shared = data  # The truth is converted once for all models.
@@ -148,8 +160,7 @@ class Study(NamedTuple):
             and any(isinstance(x.definition.inputs, Lists) for x in leaves)
         ):
             clusters = data.groups
-        named = {"y_true": self.given.y_true, "clusters": clusters, "stratify": stratify}
-        warn_of_shuffled_indexes({k: x.index for k, x in named.items() if hasattr(x, "iloc")})
+        model.check_indexes({"clusters": clusters, "stratify": stratify})
         size = (
             model.call.samples[0]
             if model.call and model.call.samples

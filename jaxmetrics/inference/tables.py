@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxmetrics.inputs.names import one_line
+from jaxmetrics.statistics.base import PyTree
 
 if TYPE_CHECKING:
     import pandas
@@ -151,7 +152,10 @@ class Tabular:
         """
         import pandas
 
-        return pandas.DataFrame(self._columns())
+        def column(values: PyTree) -> PyTree:  # Beside a null, NumPy would round large integers.
+            return pandas.array(values) if set(map(type, values)) == {int, type(None)} else values
+
+        return pandas.DataFrame({name: column(x) for name, x in self._columns().items()})
 
     def to_polars(self) -> "polars.DataFrame":
         """The results with all their digits.
@@ -165,7 +169,9 @@ class Tabular:
         """
         import polars
 
-        return polars.DataFrame(self._columns(), strict=False)
+        frame = polars.DataFrame(self._columns(), strict=False)
+        as_text = polars.col(polars.Object).map_elements(str, polars.String)  # Such as intervals.
+        return frame.with_columns(as_text)
 
 
 def _markdown(text: str) -> str:

@@ -136,8 +136,8 @@ def warn_of_declared_order(truth: HostArray) -> None:
 def warn_of_misnamed_column(
     scores: HostArray, classes: Sequence[Label], taken: Label | None
 ) -> None:
-    """A frame's only column may be called after the class that it is not taken for."""
-    name, *more = scores.parts.columns or (None,)
+    """A series or a lone column may be called after the class that it is not taken for."""
+    name, *more = scores.parts.columns or (scores.parts.title,)
     if not more and isinstance(name, str) and name in classes and name != taken:
         warn(
             f"The column of {scores.name} is called {name!r}, but it is taken to be for the class "

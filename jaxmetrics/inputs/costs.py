@@ -1,6 +1,6 @@
 """The inputs of metrics that take a cost matrix, whose size says how many classes there are."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 import jax.numpy as jnp
@@ -10,9 +10,11 @@ from jax import Array
 from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.classes import declared_order, position_in
 from jaxmetrics.inputs.faults import Check, Fault, as_labels
+from jaxmetrics.inputs.frames import Names
 from jaxmetrics.inputs.host import HostArray, preview
 from jaxmetrics.inputs.labels import SingleLabels
 from jaxmetrics.inputs.logits import read_head
+from jaxmetrics.inputs.names import places_of
 from jaxmetrics.inputs.task import (
     ArgumentDocs,
     Clean,
@@ -24,7 +26,7 @@ from jaxmetrics.inputs.task import (
     width_of,
 )
 from jaxmetrics.inputs.types import Shape
-from jaxmetrics.statistics.base import identity_of
+from jaxmetrics.statistics.base import PyTree, identity_of
 from jaxmetrics.statistics.rows import Rows
 
 
@@ -108,6 +110,10 @@ class Beliefs(Inputs):
     docs = ArgumentDocs(
         "", "Probabilities, of shape (n, classes), or of shape (n,) for the second of two classes."
     )
+
+    def order_of_parts(self, names: Names, options: Mapping[str, PyTree]) -> Names | None:
+        places = places_of(range(len(names)), names)
+        return None if places is None else tuple(names[i] for i in places)
 
     def tails(self, truth: Shape, pred: Shape, task: Task) -> tuple[Shape, Shape]:
         if len(pred) > 1:

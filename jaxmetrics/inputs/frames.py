@@ -25,6 +25,7 @@ class Parts(NamedTuple):
     columns: Names | None = None
     index: Any = None
     ranks: np.ndarray | None = None  # For a frame whose columns are ordered in different ways.
+    title: object = None  # The name of a series.
 
     def as_objects(self) -> np.ndarray:
         """The values as the user wrote them, with None for a null."""
@@ -47,12 +48,16 @@ def take_apart(name: str, x: Any) -> Parts:
     modules = {kind.__module__.partition(".")[0] for kind in type(x).__mro__}
     if "pandas" in modules:
         parts = _from_pandas_frame(name, x) if x.ndim == 2 else _from_pandas(name, x)
-        return parts._replace(index=getattr(x, "index", None))
+        return parts._replace(
+            index=getattr(x, "index", None), title=x.ndim == 1 and getattr(x, "name", None)
+        )
     if "polars" in modules and not hasattr(x, "shape"):
         raise UnusableValuesError(f"{name} is a lazy Polars object. Pass its collected values.")
     if "polars" in modules and hasattr(x, "get_columns"):
         return _side_by_side(name, x, [_from_polars(name, c) for c in x.get_columns()])
-    return _from_polars(name, x) if "polars" in modules else _from_anything(name, x)
+    if "polars" in modules:
+        return _from_polars(name, x)._replace(title=x.name)
+    return _from_anything(name, x)
 
 
 def _if_any(missing: np.ndarray) -> np.ndarray | None:
@@ -70,7 +75,10 @@ def _from_pandas(name: str, x: Any) -> Parts:
         parts = _from_codes(array.codes, array.categories.tolist())
         return parts._replace(declared=True, ordered=bool(array.ordered))
     if x.dtype.kind in "OUM" and (x.dtype != object or (len(x) and isinstance(array[0], str))):
-        codes, distinct = array.factorize()
+        try:
+            codes, distinct = array.factorize()
+        except TypeError:
+            return _from_numpy(name, np.asarray(x))
         return (
             _from_numpy(name, np.asarray(x))
             if _are_numbers(distinct[:1])
@@ -102,6 +110,8 @@ def _from_polars(name: str, x: Any) -> Parts:
         codes = x.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
         return _from_codes(codes, x.dtype.categories)._replace(declared=is_enum, ordered=is_enum)
     if x.dtype.is_integer() and "128" in str(x.dtype):  # NumPy has no such type.
+        return _from_objects(name, x.to_list(), x.shape)
+    if getattr(x.dtype, "time_zone", None):  # NumPy has none.
         return _from_objects(name, x.to_list(), x.shape)
     if x.null_count() and (x.dtype.is_integer() or x.dtype == polars.Boolean):
         return Parts(x.fill_null(strategy="zero").to_numpy(), x.is_null().to_numpy())
@@ -144,6 +154,8 @@ def _from_anything(name: str, x: Any) -> Parts:
         array = np.asarray(x)
     except ValueError as error:
         raise UnusableValuesError(f"{name} is not a rectangular array: {error}") from None
+    if array.ndim > 1 and isinstance(x, list | tuple) and any(map(np.ma.isMA, x)):
+        return take_apart(name, np.ma.stack(x))
     # NumPy spells a number among strings as text, and rounds a huge integer among floats or nulls.
     rounded = array.dtype == float and (abs(array) >= EXACT_IN_FLOAT64).any()
     if array.dtype.kind in "US" or rounded:
@@ -193,14 +205,14 @@ def as_numbers(values: Sequence[object]) -> np.ndarray | None:
 
 def are_rounded(values: Sequence[object], numbers: np.ndarray) -> bool:
     """Whether `as_numbers` lost digits of an integer, beyond 64 bits or among floats."""
-    huge = (
-        np.flatnonzero(abs(numbers) >= EXACT_IN_FLOAT64).tolist() if numbers.dtype == float else ()
-    )
-    return any(isinstance(x := values[i], Integral) and int(x) != numbers[i].item() for i in huge)
+    is_huge = (abs(numbers) >= EXACT_IN_FLOAT64) & np.isfinite(numbers) & (numbers.dtype == float)
+    huge = ((values[i], numbers[i].item()) for i in np.flatnonzero(is_huge).tolist())
+    return any(isinstance(x, Integral | Decimal) and int(x) != number for x, number in huge)
 
 
 def _are_numbers(values: Sequence[object]) -> bool:
-    return all(issubclass(kind, Real | Decimal | np.bool_) for kind in set(map(type, values)))
+    kinds = set(map(type, values))  # NumPy counts its durations among the integers.
+    return all(issubclass(x, Real | Decimal | np.bool_) and x is not np.timedelta64 for x in kinds)
 
 
 def _is_missing(value: object) -> bool:

@@ -101,9 +101,9 @@ class HostArray:
         table = as_numbers([x if i in used else 0 for i, x in enumerate(categories)])
         if table is None:
             odd = next(x for i, x in enumerate(categories) if i in used and as_numbers([x]) is None)
-            raise UnusableValuesError(
-                f"{self.name} must hold numbers here, not {type(odd).__name__}."
-            )
+            kind = type(odd).__name__
+            advice = " Divide durations by a unit, such as a day." * ("timedelta" in kind.lower())
+            raise UnusableValuesError(f"{self.name} must hold numbers here, not {kind}.{advice}")
         return table
 
     def _kept(self, x: np.ndarray) -> np.ndarray:
@@ -150,7 +150,8 @@ class HostArray:
             raise ValueError(Fault.TRUE_NOT_FINITE.message(self.name, ""))
         if (labels != np.rint(labels)).any():
             raise ValueError(
-                f"{self.name} must hold class labels, not continuous values such as scores."
+                f"{self.name} must hold class labels, not continuous values such as scores. "
+                'Threshold them, or say what they are, as with logits= or form="y_proba".'
             )
 
     def encoded(self, code_of: Mapping[Any, int]) -> np.ndarray:

@@ -7,10 +7,11 @@ from jax import Array
 
 from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.faults import Check, Checked, Fault
-from jaxmetrics.inputs.host import HostArray
+from jaxmetrics.inputs.host import HostArray, preview
 from jaxmetrics.inputs.scores import MULTICLASS, MULTILABEL, LabelScores
 from jaxmetrics.inputs.task import ArgumentDocs, Clean, Numbering, ShapeMismatch, Task, squeezed
 from jaxmetrics.inputs.types import Shape
+from jaxmetrics.inputs.warn import warn
 from jaxmetrics.statistics.arithmetic import is_float, real
 from jaxmetrics.statistics.rows import Rows
 
@@ -43,6 +44,13 @@ class Lists(LabelScores):
             )
         return super().tails(squeezed(truth), pred, task)
 
+    def check_grouped(self, pred: Shape) -> None:
+        if pred[1:] == (1,):
+            warn(
+                "The scores have shape (n, 1), so each row is taken to be a list of one item. For "
+                "a long table, in which each group is a list, pass vectors of shape (n,)."
+            )
+
     def cell_shape(self, truth: Shape, pred: Shape, task: Task) -> Shape | None:
         return pred or None
 
@@ -56,7 +64,16 @@ class Lists(LabelScores):
     def number_classes(
         self, truth: HostArray, pred: HostArray, tails: tuple[Shape, Shape], task: Task
     ) -> Numbering | None:
-        return None if tails[0] == tails[1] else super().number_classes(truth, pred, tails, task)
+        if tails[0] == tails[1]:
+            return None
+        numbering = super().number_classes(truth, pred, tails, task)
+        seen, is_named = truth.classes, truth.is_text or task.labels or pred.parts.columns
+        if not is_named and not set(seen) <= set(range(pred.shape[-1])):
+            text = f"{truth.name} holds {preview(seen)}, which are not all columns of {pred.name}."
+            if seen[0] < 0:  # type: ignore[operator]
+                raise ValueError(f"{text} Leave out lists that have no relevant item with where=.")
+            warn(f"{text} They are taken for the columns' labels, in sorted order.")
+        return numbering
 
     def read_table(self, y_true: Array) -> Checked:
         return real(y_true), faults.finite(y_true, Fault.TRUE_NOT_FINITE)

@@ -46,7 +46,7 @@ def apply_masks(data: Data, num_groups: int | None, keep_prediction: bool) -> Ma
     if weight is not None:
         weight = real(weight)
         checks.append(Check(Fault.BAD_WEIGHT, ~((weight >= 0) & (weight < jnp.inf))))
-    rows = Rows(size, weight, present)
+    rows = Rows(size, weight, present, length=data.length if data.where is None else None)
     if num_groups is not None:
         ids = data.groups.astype(jnp.int32)
         groups, (outside,) = within(ids, num_groups, Fault.BAD_GROUP)

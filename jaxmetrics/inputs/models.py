@@ -10,7 +10,7 @@ from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.convert import as_array, has_jax, host_mask
 from jaxmetrics.inputs.faults import Fault, as_labels
 from jaxmetrics.inputs.host import HostArray, union
-from jaxmetrics.inputs.names import in_order_of, warn_of_shuffled_indexes
+from jaxmetrics.inputs.names import in_order_of, indexes_of, warn_of_shuffled_indexes
 from jaxmetrics.inputs.scores import BinaryAucScores
 from jaxmetrics.inputs.task import Clean, Inputs, Numbering, ShapeMismatch, Task, squeezed
 from jaxmetrics.inputs.types import ArrayLike, Shape, Vector
@@ -39,7 +39,7 @@ def side_by_side(
     """Two arguments of one shape, stacked on a last axis. `others` are the call's other inputs."""
     on_device, where = has_jax(*arrays.values(), *others.values()), host_mask(others.get("where"))
     given: dict[str, PyTree] = others | arrays
-    warn_of_shuffled_indexes({name: x.index for name, x in given.items() if hasattr(x, "iloc")})
+    warn_of_shuffled_indexes(indexes_of(given))
     first, second = arrays
     if all(hasattr(x, "columns") for x in arrays.values()):
         names = tuple(given[first].columns)

@@ -46,6 +46,17 @@ def _is_whole(x: object) -> TypeGuard[int | float]:
     return isinstance(x, int) or (isinstance(x, float) and x.is_integer())
 
 
+def named_by_levels(names: Names, levels: Sequence[float]) -> Names | None:
+    """The names in the order of the quantiles that they end in, such as 0.1, "q10" or "10%"."""
+    found = [re.search(r"([0-9]*\.?[0-9]+)%?$", str(x)) for x in names]
+    numbers = tuple(x and round(float(x[1]), 4) for x in found)
+    for scale in 1, 100:
+        places = _places([round(scale * x, 4) for x in levels], numbers)
+        if places and len(places) == len(names):
+            return tuple(names[i] for i in places)
+    return None
+
+
 def classes_named(seen: Sequence[Label], names: Names | None) -> list[Label] | None:
     """The sorted classes of a frame's columns, if those `seen` are among its names."""
     places = places_of(seen, names)
@@ -68,11 +79,11 @@ def in_order_of(wanted: Sequence[object] | None, frame: HostArray) -> HostArray:
         return frame
     places = places_of(wanted, names)
     if places is None:
-        _warn_of_near_miss(wanted, names, frame.name)
+        warn_of_near_miss(wanted, names, frame.name)
     return frame if places in (None, sorted(places or ())) else frame.with_columns(places or ())
 
 
-def _warn_of_near_miss(wanted: Sequence[object], names: Names, argument: str) -> None:
+def warn_of_near_miss(wanted: Sequence[object], names: Names, argument: str) -> None:
     place = {name: i for i, name in enumerate(names) if isinstance(name, str)}
     if any(place.get(x, i) != i for i, x in enumerate(wanted) if isinstance(x, str)):
         warn(
@@ -88,6 +99,17 @@ def require_same_order(known: Names | None, names: Names | None) -> None:
             f"The stream has its columns in the order {preview(known)}, but these are "
             f"{preview(names)}. Select them in the stream's order."
         )
+
+
+def indexes_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The indexes of the pandas objects among these, or in tuples such as (time, event)."""
+    parts = {
+        name + f"[{i}]" * is_pair: x
+        for name, value in arguments.items()
+        for is_pair in [isinstance(value, tuple) and len(value) == 2]
+        for i, x in enumerate(value if is_pair else [value])
+    }
+    return {name: x.index for name, x in parts.items() if hasattr(x, "iloc")}
 
 
 def warn_of_shuffled_indexes(indexes: Mapping[str, Any]) -> None:

@@ -79,6 +79,12 @@ def flatten(inputs: Inputs, data: Data, task: Task, shapes: Shapes) -> Data:
             f"In JAX arrays and streams, groups must hold integers, not {data.groups.dtype}."
         )
 
+    if data.groups is not None and data.groups.ndim and task.stream and not samples:
+        raise ValueError(
+            "A stream takes two vectors for one whole list. For a long table with groups, give "
+            "grouped an average= and the stream a capacity=."
+        )
+
     def per_sample(name: str, x: AnyArray | None, may_go_by_cell: bool = True) -> AnyArray | None:
         if x is None:
             return None

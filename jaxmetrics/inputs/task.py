@@ -1,6 +1,6 @@
 """What a metric takes, and what its options say about the data."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -8,6 +8,7 @@ import jax
 from jax import Array
 
 from jaxmetrics.inputs.faults import Check
+from jaxmetrics.inputs.frames import Names
 from jaxmetrics.inputs.host import HostArray
 from jaxmetrics.inputs.types import Form, Label, Number, Shape
 from jaxmetrics.statistics.base import PyTree
@@ -129,6 +130,17 @@ class Inputs:
     def gather_truth(self, y_true: PyTree) -> PyTree:
         """The truth as one array-like, for a family that takes it in several parts."""
         return y_true
+
+    def has_parts(self, options: Mapping[str, PyTree]) -> bool:
+        """Whether one prediction of a single output needs several columns, whatever their names."""
+        return False
+
+    def order_of_parts(self, names: Names, options: Mapping[str, PyTree]) -> Names | None:
+        """The names of such columns in the order that the metric takes, if they tell it."""
+        return None
+
+    def check_grouped(self, pred: Shape) -> None:
+        """Warn if a prediction of this whole shape is unlikely to be meant beside groups."""
 
     def named_positive(self, task: Task) -> Label | None:
         """The class that the metric's options, or their defaults, make the positive one."""

@@ -1,7 +1,9 @@
 """Real numbers: regression targets, forecasts, and the arguments of a user's own formula."""
 
-from collections.abc import Hashable
+import re
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +11,10 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.inputs import faults
-from jaxmetrics.inputs.convert import arrays_in, as_array, has_jax
+from jaxmetrics.inputs.convert import arrays_in, as_array, has_jax, is_traced
 from jaxmetrics.inputs.faults import Check, Fault, as_labels
+from jaxmetrics.inputs.frames import Names
+from jaxmetrics.inputs.names import named_by_levels
 from jaxmetrics.inputs.task import ArgumentDocs, Clean, Inputs, ShapeMismatch, Task, squeezed
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.arithmetic import difference, is_float, is_wide, real, real_unless_wide
@@ -111,6 +115,15 @@ class Embeddings(Vectors):
 class Quantiles(Values):
     """With a vector of levels, the prediction has a further last axis for them."""
 
+    def has_parts(self, options: Mapping[str, PyTree]) -> bool:
+        return np.ndim(options["alpha"]) > 0
+
+    def order_of_parts(self, names: Names, options: Mapping[str, PyTree]) -> Names | None:
+        levels: PyTree = getattr(options["alpha"], "values", options["alpha"])  # It may be named.
+        if is_traced(levels) or not np.ndim(levels):
+            return None
+        return named_by_levels(names, np.asarray(levels).tolist())
+
     def tails(self, truth: Shape, pred: Shape, task: Task) -> tuple[Shape, Shape]:
         if not task.levels:
             return super().tails(truth, pred, task)
@@ -141,6 +154,9 @@ class Members(Values):
         prediction="The ensemble's forecasts: the shape of `y_true`, and a last axis of members."
     )
 
+    def has_parts(self, options: Mapping[str, PyTree]) -> bool:
+        return True
+
     def tails(self, truth: Shape, pred: Shape, task: Task) -> tuple[Shape, Shape]:
         if not pred:
             raise ShapeMismatch("the prediction needs a last axis of members")
@@ -160,6 +176,18 @@ class TwoParameters(Values):
     """A forecast of two numbers for each true one, which this gives as a tuple of two arrays."""
 
     takes_tree = True
+    part_names: ClassVar[tuple[str, str]] = "", ""  # A pattern for the usual names of each.
+
+    def has_parts(self, options: Mapping[str, PyTree]) -> bool:
+        return True
+
+    def order_of_parts(self, names: Names, options: Mapping[str, PyTree]) -> Names | None:
+        first, second = (
+            [bool(re.search(rf"(?i)(?<![a-z])({pattern})$", str(x))) for x in names]
+            for pattern in self.part_names
+        )
+        is_swapped = len(names) == 2 and first[1] + second[0] > first[0] + second[1]
+        return names[::-1] if is_swapped else None
 
     def tails(self, truth: Shape, pred: Shape, task: Task) -> tuple[Shape, Shape]:
         if task.prediction_arrays == 2:
@@ -196,6 +224,7 @@ class Normal(TwoParameters):
         prediction="The tuple `(mean, scale)` of two arrays in the shape of `y_true`, where the "
         "scale is a standard deviation; or one array with those on a last axis of 2."
     )
+    part_names = "mean|mu|loc", "scale|std|stddev|sd|sigma"
 
     def check(self, first: Array, second: Array) -> list[Check]:
         broken = [c for x in (first, second) for c in faults.finite(x, Fault.PRED_NOT_FINITE)]
@@ -208,6 +237,7 @@ class Bounds(TwoParameters):
         prediction="The tuple `(low, high)` of two arrays in the shape of `y_true`; or one array "
         "with those on a last axis of 2. An interval may be open, from −inf or up to inf."
     )
+    part_names = "lo|low|lower", "hi|high|upper"
 
     def check(self, first: Array, second: Array) -> list[Check]:
         return [

@@ -119,8 +119,8 @@ def draw_counts(key: Array, start: Array, size: Array) -> Array:
     return jnp.zeros(n, jnp.int32).at[drawn].add(1, mode="drop")
 
 
-def scattered_sample(x: Array) -> Array | None:
-    """4√n rows in no regular pattern, if that is far fewer than all.
+def scattered_sample(x: Array, n: int | Array) -> Array | None:
+    """4√n of the first n rows, in no regular pattern, if that is far fewer than all.
 
     With so many, an outlier among them moves their mean by at most a quarter of the standard
     deviation of all rows.
@@ -128,7 +128,7 @@ def scattered_sample(x: Array) -> Array | None:
     if not is_whole(x) or len(x) < 2**16:
         return None
     turns = lax.iota(jnp.uint32, 4 * isqrt(len(x))) * GOLDEN_RATIO
-    return x.at[multiply_high(turns, jnp.uint32(len(x))).astype(jnp.int32)].get(**IN_BOUNDS)
+    return x.at[multiply_high(turns, jnp.uint32(n)).astype(jnp.int32)].get(**IN_BOUNDS)
 
 
 def _drawn(key: Array, start: Array, size: Array) -> Array:

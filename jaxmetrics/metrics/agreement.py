@@ -157,9 +157,8 @@ def balanced_accuracy_score(
             weighted_mean(ratio(counts.tp, counts.support, 0), occurs),
             real(occurs.sum()),
         )
-        if not adjusted:
-            return noted(score, note)
-        score = ratio(classes * score - 1, classes - 1, jnp.where(score < 1, -jnp.inf, jnp.nan))
+        if adjusted:
+            score = ratio(classes * score - 1, classes - 1, jnp.where(score < 1, -jnp.inf, jnp.nan))
         return noted(
             score, note, undefined_if(classes < 2, "y_true holds one class only.", quiet=True)
         )

@@ -13,7 +13,7 @@ from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.scores import AucScores, RankScores
 from jaxmetrics.inputs.types import ArrayLike, Number, Score
 from jaxmetrics.metrics.curves import precision_of, scored
-from jaxmetrics.metrics.outputs import one_hot
+from jaxmetrics.metrics.outputs import one_hot, some_and_all
 from jaxmetrics.statistics.arithmetic import ratio, real, weighted_mean
 from jaxmetrics.statistics.base import Bound, Function, PyTree, Reading
 from jaxmetrics.statistics.cells import Cells
@@ -30,7 +30,7 @@ MaxFpr = Annotated[
     ),
 ]
 MAX_PAIRED_CLASSES = 2**12
-ONE_CLASS = "y_true holds one class only, so the ROC AUC is NaN."
+ONE_CLASS = "y_true holds one class only, or lacks one that has scores, so the ROC AUC is NaN."
 
 
 class Area(NamedTuple):
@@ -57,9 +57,8 @@ def _roc_area(sweep: Sweep, max_fpr: Number | None) -> Area:
         strip = jnp.where(step.fp <= limit, reach - step.tied / 2, cut_short)
         if not isinstance(sweep, SmoothSweep):
             return strip
-        excess = ratio(step.fp - limit, sweep.segments.spread(negatives), 0)
-        most = sweep.temperature / (1 + sweep.temperature)
-        return limit * sweep.leniently(ratio(strip, limit, 0), excess, most)
+        fpr = ratio(step.fp, sweep.segments.spread(negatives), 0)
+        return limit * sweep.within(fpr, max_fpr / 2, ratio(strip, limit, 0))
 
     area, chance = ratio(sweep.total(inside), positives * negatives), max_fpr**2 / 2
     return Area(
@@ -107,7 +106,7 @@ def _averaged(
 
         def over_rows(total: Total) -> Noted:
             value = total.mean[0] + jnp.where(total.sum[1] > 0, fallback, 0)
-            return noted(value, undefined_if(total.sum[1] > 0, warning))
+            return noted(value, undefined_if(some_and_all(total.sum[1], total.weight), warning))
 
         return Plan(over_rows, RowMean(Bound(_of_each_row, term, reading)), is_mean=True)
 

@@ -1,5 +1,6 @@
 """Whether events predicted with probability p happen that often."""
 
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, Literal, NamedTuple, Unpack
 
@@ -17,6 +18,7 @@ from jaxmetrics.kernels.softmax import argmax_rows
 from jaxmetrics.statistics.arithmetic import is_float, magnitude, ratio, real, unit_scale
 from jaxmetrics.statistics.base import Bound
 from jaxmetrics.statistics.order import Ordered, Read, Sorted, previous
+from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import Histogram
 
 NumBins = Annotated[int, IntegerOption(1, 2**20)]
@@ -53,7 +55,9 @@ def _binned_gap(y_true: Array, y_proba: Array, n_bins: int) -> tuple[Array, tupl
     return index, (real(happened) - p,)
 
 
-def _by_quantile(column: Sorted, n_bins: int) -> tuple[Array, ...]:
+def _by_quantile(
+    column: Sorted, n_bins: int, kind: type[Histogram] = Histogram
+) -> tuple[Array, ...]:
     """A value lies above the q quantile of n values if more than q (n − 1) of them are smaller."""
     (order,), ((p, happened),) = column.orders, column.ordered
     rows = order.rows
@@ -67,7 +71,7 @@ def _by_quantile(column: Sorted, n_bins: int) -> tuple[Array, ...]:
         *lax.stop_gradient((below, p, smaller)), edge, n_bins
     )
     index = jnp.clip(edge - 1 + moves_up.astype(jnp.int32), 0, n_bins - 1)
-    return Histogram(_forecast, n_bins).summarise((index, (happened, p)), rows)
+    return kind(_forecast, n_bins).summarise((index, (happened, p)), rows)
 
 
 def _edge_falls_short(below: Array, value: Array, rank: Array, edge: Array, n_bins: int) -> Array:
@@ -88,7 +92,17 @@ def _edge_falls_short(below: Array, value: Array, rank: Array, edge: Array, n_bi
     return (edge > 0) & ((value - below) * units * power_above(rank) > power_above(value) / 2)
 
 
-def _by_bin(n_bins: int, strategy: Strategy) -> Plan:
+@dataclass(frozen=True)
+class _WithSizes(Histogram):
+    """Also each bin's number of rows, and the sum of their squared weights."""
+
+    def summarise(self, terms: tuple[Array, tuple[Array, ...]], rows: Rows) -> tuple[Array, ...]:
+        count = rows.weighty().unweighted().histogram(terms[0], self.size)
+        squares = rows.histogram(terms[0], self.size, rows.weight)
+        return *super().summarise(terms, rows), count, squares
+
+
+def _by_bin(n_bins: int, strategy: Strategy, kind: type[Histogram] = Histogram) -> Plan:
     """The share of positives, the mean probability and the weight of each bin that is not empty."""
 
     def finish(sums: tuple[Array, ...]) -> tuple[Padded, ...]:
@@ -99,8 +113,8 @@ def _by_bin(n_bins: int, strategy: Strategy) -> Plan:
         )
 
     if strategy == "uniform":
-        return Plan(finish, Histogram(Bound(_binned, n_bins), n_bins))
-    return Plan(finish, Read(Ordered(_forecast), Bound(_by_quantile, n_bins)))
+        return Plan(finish, kind(Bound(_binned, n_bins), n_bins))
+    return Plan(finish, Read(Ordered(_forecast), Bound(_by_quantile, n_bins, kind)))
 
 
 @metric(BinaryForecasts(), higher_is_better=None, smooth=None)
@@ -137,8 +151,9 @@ def calibration_bins(
     n_bins: NumBins = 5,
     strategy: Strategy = "uniform",
     **rows: Unpack[RowOptions],
-) -> Plan[tuple[Vector, Vector, Vector]]:
-    return _by_bin(n_bins, strategy)
+) -> Plan[tuple[Vector, ...]]:
+    """The curve, and each bin's rows and squared weights over its weight, and then that weight."""
+    return _by_bin(n_bins, strategy, _WithSizes)
 
 
 @metric(Forecasts(), higher_is_better=False, smooth="already")

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmetrics.core.diagnostics import Note, Noted, noted, undefined_if, warn_if
+from jaxmetrics.core.diagnostics import Note, Noted, filler_if, noted, undefined_if, warn_if
 from jaxmetrics.core.options import LabelList, ZeroDivision
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.classes import position_in
 from jaxmetrics.inputs.types import ArrayLike, Listed, Score
+from jaxmetrics.metrics.outputs import some_and_all
 from jaxmetrics.statistics.arithmetic import ratio, real, weighted_mean
 from jaxmetrics.statistics.base import Bound, Function
 from jaxmetrics.statistics.cells import Cells
@@ -110,7 +111,7 @@ def over_classes(
         if average is None and tables:  # A label that has no cell has no score.
             scores = jnp.where(included, scores, jnp.nan)
         elif average is None and zero_division in ("warn", QUIET):
-            notes.append(undefined_if(~included, "A class does not occur at all.", quiet=True))
+            notes.append(filler_if(~included, "A class does not occur at all."))
         return noted(scores, *notes)
     included &= ~jnp.isnan(scores)
     value, enters = weighted_mean(scores, included), included
@@ -143,7 +144,9 @@ def row_mean(rate: Rate, labels: LabelList, zero_division: ZeroDivision) -> RowM
 
 def over_rows(total: Total, rate: Rate, zero_division: ZeroDivision) -> Noted:
     """The rate under the "samples" average, from its `row_mean`."""
-    notes = _notes(rate, total.sum[2] > 0, jnp.asarray(True), "sample", zero_division)
+    notes = _notes(
+        rate, some_and_all(total.sum[2], total.weight), jnp.asarray(True), "sample", zero_division
+    )
     return noted(ratio(total.sum[0], total.sum[1]), *notes)
 
 

@@ -90,8 +90,12 @@ def confusion_matrix(
 
     def finish(table: Table, listed: Total | None = None) -> Noted:
         matrix, axis = table.matrix, {"true": 1, "pred": 0}.get(normalize or "")
-        shown = matrix if normalize is None else ratio(matrix, matrix.sum(axis, keepdims=True), 0)
-        return noted(shown, *require_listed(listed))
+        if normalize is None:
+            return noted(matrix, *require_listed(listed))
+        total = matrix.sum(axis, keepdims=True)
+        empty = jnp.broadcast_to(total == 0, matrix.shape)
+        note = undefined_if(empty, "The shares of a class with no rows are taken to be 0.", True)
+        return noted(ratio(matrix, total, 0), *require_listed(listed), note)
 
     statistic = Confusion(Bound(both_listed, labels), class_count(y_true, labels, num_classes))
     return Plan(finish, statistic, listed=listed_truth(labels))

@@ -84,7 +84,7 @@ def bayes_decision(y_proba: ArrayLike, *, cost_matrix: ArrayLike, sample_ndim: i
             classes.
 
     Returns:
-        Integers of shape (n,). From JAX arrays, a row that is no distribution gives −1.
+        Column numbers, of shape (n,). From JAX arrays, a row that is no distribution gives −1.
 
     >>> jm.bayes_decision([0.25, 0.05], cost_matrix=[[0, 1], [10, 0]])
     array([1, 0])

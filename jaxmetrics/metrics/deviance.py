@@ -13,6 +13,7 @@ from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.faults import tweedie_domain
 from jaxmetrics.inputs.types import ArrayLike, Number, Scalar
 from jaxmetrics.inputs.values import OneOutput
+from jaxmetrics.kernels.logarithm import log_ratio
 from jaxmetrics.metrics.explained import truth_alone
 from jaxmetrics.metrics.outputs import mean_of, needs_two_rows
 from jaxmetrics.statistics.arithmetic import difference, ratio, real
@@ -56,10 +57,7 @@ def _relative(y: Array, mu: Array, gap: Array, q: Number) -> Array:
     Near y = μ the closed form loses every digit. There it is Σ Lᵏ (1 + q + … + qᵏ⁻²) / k! over
     k ≥ 2, with L = log(y/μ).
     """
-    change = gap / mu
-    # Near 1, the second term restores what rounding took from the ratio. It is cheaper than log1p.
-    close, quotient = jnp.abs(change) < 0.5, y / mu
-    log = jnp.log(quotient) + jnp.where(close, (change - (quotient - 1)) * (1 - change), 0)
+    change, log = gap / mu, log_ratio(*jnp.broadcast_arrays(y, mu, gap))
     near = jnp.abs(log) * jnp.maximum(1, jnp.maximum(q, -q)) < SERIES_RADIUS
     coefficients: list[Number] = []
     geometric: Number = 1.0

@@ -13,6 +13,7 @@ from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.faults import log1p_domain
 from jaxmetrics.inputs.types import ArrayLike, Number, Scalar, Score
 from jaxmetrics.inputs.values import OneOutput, Values
+from jaxmetrics.kernels.logarithm import log_ratio
 from jaxmetrics.metrics.outputs import mean_of, over_outputs
 from jaxmetrics.statistics.arithmetic import difference, magnitude, ratio, real, root
 from jaxmetrics.statistics.base import Bound
@@ -38,9 +39,7 @@ def pinball(y_true: Array, y_pred: Array, alpha: Number) -> Array:
 
 def _squared_log(y_true: Array, y_pred: Array) -> Array:
     # The logarithm of the ratio, as the difference of two logarithms cancels for close values.
-    gap = difference(y_true, y_pred)
-    lesser = jnp.where(gap < 0, real(y_true), real(y_pred))
-    return jnp.log1p(jnp.where(gap < 0, -gap, gap) / (1 + lesser)) ** 2
+    return log_ratio(1 + real(y_true), 1 + real(y_pred), difference(y_true, y_pred)) ** 2
 
 
 def _percentage(y_true: Array, y_pred: Array) -> Array:

@@ -18,8 +18,8 @@ from jaxmetrics.kernels.pairwise import finite_scores, soft_step
 from jaxmetrics.kernels.rows import sum_by_rank
 from jaxmetrics.metrics.errors import absolute, error, pinball, squared
 from jaxmetrics.metrics.outputs import mean_of, over_outputs
-from jaxmetrics.statistics.arithmetic import difference, ratio, real, root
-from jaxmetrics.statistics.base import Bound, Function
+from jaxmetrics.statistics.arithmetic import difference, is_float, ratio, real, root
+from jaxmetrics.statistics.base import Bound, Function, PyTree
 from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import ComparingMean, Mean, Total
 
@@ -27,9 +27,24 @@ Levels = Annotated[
     Number | ArrayLike, NumberOption("from 0 to 1, or a vector of such", fraction, ndims=(0, 1))
 ]
 Miss = Annotated[Number, NumberOption("above 0 and below 1", lambda x: (x > 0) & (x < 1))]
+
+
+class _Changes(NumberOption):
+    """Series of which only the differences count, so an offset is taken out before rounding."""
+
+    def as_floats(self, array: PyTree) -> PyTree:
+        if not array.ndim or not len(array):
+            return super().as_floats(array)
+        if isinstance(array, Array):
+            return array if is_float(array) else difference(array, array[:1])
+        if array.dtype.kind in "iu":
+            return (array.astype(np.uint64) - array.min(0).astype(np.uint64)).astype(float)
+        array = array.astype(float)
+        return array - np.nan_to_num(np.fmin.reduce(array), posinf=0, neginf=0)
+
+
 History = Annotated[
-    ArrayLike,
-    NumberOption("an array of numbers or NaN", lambda x: abs(x) != math.inf, range(1, 32)),
+    ArrayLike, _Changes("an array of numbers or NaN", lambda x: abs(x) != math.inf, range(1, 32))
 ]
 Forecast = tuple[Array, Array]
 
@@ -85,7 +100,8 @@ def _scaled(term: Function, y_train: History, season: int, multioutput: Multiout
         value = ratio(total.mean, naive)
         note = undefined_if(
             naive == 0,
-            "A series of y_train never changes over a season, so its scaled error is NaN.",
+            "A series of y_train never changes over a season, or has no two values a season apart, "
+            "so its scaled error is NaN.",
         )
         return over_outputs(
             noted(root(value) if term is squared else value, note), multioutput, total.weight

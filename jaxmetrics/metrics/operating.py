@@ -51,11 +51,11 @@ def _at_most(a: Array, b: Array) -> Array:
     return a <= b * (1 + 2 * float(jnp.finfo(a.dtype).eps))
 
 
-def _smooth_recall(sweep: SmoothSweep, met: Array, excess: Array) -> Array:
+def _smooth_recall(sweep: SmoothSweep, met: Array, rate: Array, limit: Number) -> Array:
     """The share of the positives down to the last one at whose score the constraint is met."""
     rows, place = sweep.segments, jnp.arange(sweep.segments.size, dtype=jnp.int32)
     reached = place <= rows.spread(rows.only(met & (sweep.own > 0)).max(place))
-    found = rows.total(sweep.own * sweep.leniently(real(reached), excess))
+    found = rows.total(sweep.own * sweep.within(rate, limit, real(reached)))
     return ratio(found, sweep.positives, 0)
 
 
@@ -80,12 +80,12 @@ def _best_point(sweep: Sweep, constraint: str, limit: Number) -> _Point:
     first = ~allowed.only(_at_most(rows.spread(best), value)).max(~place)
     score = sweep.score[jnp.minimum(first, rows.size - 1)]
     if isinstance(sweep, SmoothSweep) and constraint == "recall":
-        shares = sweep.leniently(real(met), limit - ratio(tp, positives, 0))
+        shares = sweep.within(1 - ratio(tp, positives, 0), 1 - limit, real(met))
         best = rows.only(sweep.live).max(value * shares)
+    elif isinstance(sweep, SmoothSweep) and constraint == "fpr":
+        best = _smooth_recall(sweep, met, ratio(fp, negatives, 0), limit)
     elif isinstance(sweep, SmoothSweep):
-        by_fpr = constraint == "fpr"
-        excess = ratio(fp, negatives, 0) - limit if by_fpr else limit - precision_of(tp, fp)
-        best = _smooth_recall(sweep, met, excess)
+        best = _smooth_recall(sweep, met, 1 - precision_of(tp, fp), 1 - limit)
     found = best > at_origin
     return _Point(jnp.where(found, best, at_origin), score, found, sweep.positives, sweep.negatives)
 
@@ -123,7 +123,8 @@ def _recall_at_cut(sweep: Sweep, of_tp: Number, of_fp: Number, cut: Number) -> A
         if not isinstance(sweep, SmoothSweep):
             return share
         positives, negatives = _totals(sweep)
-        return sweep.leniently(share, ratio(surplus, of_tp * positives + of_fp * negatives, 0))
+        whole = of_tp * positives + of_fp * negatives
+        return sweep.within(ratio(surplus + cut, whole, 0), ratio(cut, whole, 0), share)
 
     return sweep.share(ratio(sweep.total(share_taken), real(sweep.positives) * sweep.scale))
 

@@ -69,6 +69,11 @@ def needs_two_rows(scores: Array | Noted, count: Array, name: str) -> Noted:
     )
 
 
+def some_and_all(part: Array, whole: Array) -> Array:
+    """For a note about the rows that a mean is over: whether it applies to some, and to all."""
+    return jnp.stack([part > 0, (part > 0) & (part >= real(whole))])
+
+
 def mean_or_sum(total: Total, normalize: bool) -> Array:
     return total.mean if normalize else real(total.sum)
 

@@ -32,9 +32,10 @@ def legend(ax: Axes, place: str, **options: object) -> None:
         text.set_text(artist.get_label())
 
 
-def fit_height(ax: Axes, rows: float) -> None:
-    """For a figure of one's own making: as tall as so many rows of labels need."""
-    ax.figure.set_figheight(1.6 + 0.24 * rows)  # type: ignore[union-attr]
+def fit_figure(ax: Axes, rows: float, letters: int, width: float = 5) -> None:
+    """For a figure of one's own making: room for so many rows, and for labels of this length."""
+    inches = width + 0.08 * min(max(letters, 18), 200), 1.6 + 0.24 * rows
+    ax.figure.set_size_inches(inches)  # type: ignore[union-attr]
 
 
 def thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from jaxmetrics.core.docstrings import documented
 from jaxmetrics.inference.leaderboard import Leaderboard
 from jaxmetrics.inference.ranks import Benchmark, Ranking
 from jaxmetrics.inference.report import Report, label_text
-from jaxmetrics.plot.canvas import axes, fit_height, legend, plain
+from jaxmetrics.plot.canvas import axes, fit_figure, legend, plain
 from jaxmetrics.statistics.base import PyTree
 
 
@@ -47,7 +47,7 @@ def leaderboard(board: Leaderboard, *, metric: str | None = None, ax: Axes | Non
     ax.set_yticks(rank, list(map(plain, board.models)))
     ax.set_ylim(len(rank) - 0.5, -1)
     if own_figure:
-        fit_height(ax, len(rank))
+        fit_figure(ax, len(rank), max(len(plain(x)) for x in board.models))
     legend(ax, "best")
     return ax
 
@@ -77,20 +77,20 @@ def report(report: Report, *, metric: str | None = None, ax: Axes | None = None)
             [(x.value, x.low, x.high) for x in entries if x.model == model]
         ).T
         place = rows + 0.7 * ((i + 0.5) / len(models) - 0.5)
-        (dots,) = ax.plot(value, place, "o", markersize=4, label=plain(model))
+        (dots,) = ax.plot(value, place, "os^Dv"[i // 10 % 5], markersize=4, label=plain(model))
         ax.hlines(place, low, high, dots.get_color())
         for y in place[np.isnan(value)]:
             look: PyTree = {"va": "center", "color": dots.get_color(), "size": "x-small"}
             ax.text(0.01, y, "undefined", transform=ax.get_yaxis_transform(), **look)
     for row in rows[::2]:
         ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
-    names = (
+    names = [
         f"{plain(', '.join(map(label_text, x)) or 'all')} (n = {n:,})" for x, n in sizes.items()
-    )
-    ax.set_yticks(rows, list(names))
+    ]
+    ax.set_yticks(rows, names)
     ax.set_ylim(len(rows) - 0.5, -0.5)
     if own_figure:
-        fit_height(ax, len(rows) * max(0.5 * len(models), 1))
+        fit_figure(ax, len(rows) * max(0.5 * len(models), 1), max(map(len, names)))
     if len(models) > 1:
         legend(ax, "lower left", bbox_to_anchor=(0, 1), ncols=min(len(models), 4), frameon=False)
     return ax
@@ -162,5 +162,5 @@ def critical_difference(
     ax.spines["top"].set_bounds(1, count)
     ax.spines[["left", "right", "bottom"]].set_visible(False)
     if own_figure:
-        ax.figure.set_size_inches(8, 1 + 0.27 * (bottom + 1))  # type: ignore[union-attr]
+        fit_figure(ax, 1.1 * bottom - 1.4, 2 * max(len(plain(x)) + 7 for x in names))
     return ax

@@ -1,16 +1,12 @@
 """The calibration plot."""
 
-from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from jaxmetrics import summary
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.inputs.convert import host_mask
-from jaxmetrics.inputs.host import HostArray
 from jaxmetrics.inputs.types import ArrayLike, Models
 from jaxmetrics.metrics.calibration import calibration_bins
 from jaxmetrics.plot.canvas import axes, guide, legend
@@ -56,17 +52,17 @@ def calibration(
     series = series_of(y_true, y_proba, label, keywords)
     for name, *arrays in series:
         bins = partial(calibration_bins, *arrays, **keywords.rows)
-        observed, predicted, weight = map(np.asarray, bins(**keywords.options))
+        observed, predicted, rows, squares, weight = map(np.asarray, bins(**keywords.options))
         if "strategy" not in keywords.options and weight.max() > 0.9 * weight.sum():
             options: PyTree = {"n_bins": 10, "strategy": "quantile"} | keywords.options
-            observed, predicted, weight = map(np.asarray, bins(**options))
+            observed, predicted, rows, squares, weight = map(np.asarray, bins(**options))
         look: PyTree = {"marker": "o", "markersize": 4, "label": name or "Model"} | keywords.style
         (line,) = ax.plot(predicted, observed, **look)
-        size = weight * _rows_per_weight(keywords.rows)
+        size = weight / squares  # Kish's effective number of rows.
         ax.vlines(
             predicted, *_wilson(observed, size), color=line.get_color(), linewidth=1, alpha=0.6
         )
-        _show_counts(ax, line, weight, singly=len(series) <= MOST_COUNTED)
+        _show_counts(ax, line, np.rint(rows * weight), singly=len(series) <= MOST_COUNTED)
     _fit(ax)
     legend(ax, "upper left")
     return ax
@@ -74,28 +70,14 @@ def calibration(
 
 def _show_counts(ax: Axes, line: Line2D, counts: np.ndarray, singly: bool) -> None:
     """Beside each point, unless they are all much the same or there are too many curves."""
-
-    def text(count: float) -> str:
-        return f"{count:,.0f}" if count >= 10 or count % 1 == 0 else f"{count:.2g}"
-
     look: PyTree = {"textcoords": "offset points", "size": "x-small", "color": line.get_color()}
     if singly and (len(counts) < 3 or np.ptp(counts) > 0.1 * counts.max()):
         for (x, y), count in zip(np.asarray(line.get_xydata()), counts, strict=True):
-            ax.annotate(text(count), (x, y), (4, -9 if y else 3), **look)
+            ax.annotate(f"{count:,.0f}", (x, y), (4, -9 if y else 3), **look)
         return
-    span = " to ".join(dict.fromkeys([text(counts.min()), text(counts.max())]))
+    span = " to ".join(f"{x:,.0f}" for x in np.unique([counts.min(), counts.max()]))
     place = -5, 5 + 10 * sum(x.get_text().endswith("a bin") for x in ax.texts)
     ax.annotate(f"{span} rows a bin", (1, 0), place, xycoords="axes fraction", ha="right", **look)
-
-
-def _rows_per_weight(rows: Mapping[str, PyTree]) -> float:
-    """Kish's effective number of rows for each unit of weight."""
-    if rows.get("sample_weight") is None:
-        return 1.0
-    weight = HostArray(
-        "sample_weight", rows["sample_weight"], host_mask(rows.get("where"))
-    ).numbers()
-    return 1 / float(summary.mean(weight, **rows))
 
 
 def _fit(ax: Axes) -> None:
@@ -103,16 +85,15 @@ def _fit(ax: Axes) -> None:
     x, y = np.concatenate(
         [line.get_xydata() for line in ax.lines if line.get_label() != "Calibrated"]
     ).T
-    ends = [
-        segment[:, 1].max()
-        for bars in ax.collections
-        for segment in getattr(bars, "get_segments", list)()
-    ]
-    top, least = min(1.1 * max(x.max(), y.max(), *ends), 1) or 1, x[x > 0].min(initial=1)
+    bars = (x for own in ax.collections for x in getattr(own, "get_segments", list)())
+    shown = np.concatenate([x, y, *(bar[:, 1] for bar in bars)])
+    bottom = max(1 - 1.1 * (1 - shown.min()), 0) if 0.5 < shown.min() < 1 else 0
+    top, least = min(1.1 * shown.max(), 1) or 1, x[x > 0].min(initial=1)
     crowded = np.median(x) < top / 10
     if crowded:
         for scale in ax.set_xscale, ax.set_yscale:
             scale("symlog", linthresh=10 ** np.round(np.log10(max(least, 1e-6))), linscale=0.5)
-    limits = (-0.1 * least, 2 * top) if crowded else (-0.02 * top, 1.02 * top)
+    margin = 0.02 * (top - bottom)
+    limits = (-0.1 * least, 2 * top) if crowded else (bottom - margin, top + margin)
     ax.set(xlim=limits, ylim=limits)
     guide(ax, [0, 1], [0, 1], "Calibrated")

@@ -64,12 +64,22 @@ class Statistic:
     def terms(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Terms:
         return Terms(self.term(y_true, y_pred), rows)
 
+    def require_by_row(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> None:
+        """Refuse a user's term that depends on other rows than its own."""
+
     def example_terms(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Terms:
         """Terms for a made-up batch, from whose shapes a stream sizes its state."""
         return self.terms(y_true, y_pred, rows)
 
     def summarise(self, terms: PyTree, rows: Rows) -> PyTree:
         """The summary of one batch, with a leading group axis if the rows have groups."""
+        raise NotImplementedError
+
+    def shows_nan(self, terms: PyTree, rows: Rows) -> bool:
+        """Whether a term of NaN in any row that is present makes the `witness` NaN."""
+        return False
+
+    def witness(self, summary: PyTree) -> Array:
         raise NotImplementedError
 
     def take(self, summary: PyTree, reading: Reading | None) -> PyTree:

@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.draw import scattered_sample
 from jaxmetrics.kernels.pair import Pair, two_sum
-from jaxmetrics.statistics.arithmetic import along_rows, difference, is_wide, ratio, real
+from jaxmetrics.statistics.arithmetic import along_rows, difference, is_float, is_wide, ratio, real
 from jaxmetrics.statistics.base import Statistic
 from jaxmetrics.statistics.rows import Rows
 
@@ -36,7 +36,7 @@ def _anchor(x: Array, rows: Rows, weight: Array) -> Array:
     many equal rows a sample will do, which saves a pass.
     """
     x = lax.stop_gradient(x)
-    if rows.is_plain and (sample := scattered_sample(x)) is not None:
+    if (n := rows.plain_length) is not None and (sample := scattered_sample(x, n)) is not None:
         return x[0] + (sample - x[:1]).mean(0)
     if rows.weight is not None:
         heaviest = rows.only(
@@ -69,6 +69,12 @@ class Moments(Statistic):
 
     def summarise(self, terms: tuple[Array, ...], rows: Rows) -> Centred:
         return centred(terms, rows)
+
+    def shows_nan(self, terms: tuple[Array, ...], rows: Rows) -> bool:
+        return all(map(is_float, terms)) and rows.plain_length is not None
+
+    def witness(self, summary: Centred) -> Array:
+        return summary.means[0].high
 
     def decay(self, state: Centred, factor: Array) -> Centred:
         scatters = tuple(x.times(factor) for x in state.scatters)

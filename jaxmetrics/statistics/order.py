@@ -1,7 +1,7 @@
 """Rows put in order, within their groups, and the statistics that rest on that."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import ClassVar, NamedTuple
 
@@ -199,7 +199,7 @@ class Ordered(Statistic):
             lambda x: x.ravel() if by_cell(x) else x[origin],
             (rows.weight, rows.present, rows.groups),
         )
-        cells = replace(rows, size=origin.shape[0], weight=weight, present=present, groups=groups)
+        cells = Rows(origin.shape[0], weight, present, groups, rows.num_groups, rows.unit_weights)
         return tuple(x.reshape(-1) for x in terms), cells, origin
 
     def sort(self, terms: tuple[Array, ...], rows: Rows) -> Sorted:

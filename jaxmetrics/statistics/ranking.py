@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxmetrics.kernels.count import segment_sum
 from jaxmetrics.kernels.draw import Draws
 from jaxmetrics.kernels.keys import order_key
+from jaxmetrics.kernels.pairwise import soft_step
 from jaxmetrics.kernels.scan import fill_back, running_sum, sums_through_ties
 from jaxmetrics.kernels.sweep import sweep
 from jaxmetrics.kernels.walk import walk, walked_on_cpu
@@ -163,12 +164,20 @@ class SmoothSweep(Sweep):
     ties: tuple[Array, ...] = field(kw_only=True)  # The positives and negatives at each score.
     temperature: Array = field(kw_only=True)
 
-    def leniently(self, share: Array, excess: Array, most: Array | float = 1.0) -> Array:
-        """The `share` that counts, plus a part of the rest, which fades from `most` past a cut.
+    def within(self, rate: Array, limit: Array | float, share: Array) -> Array:
+        """How far a `rate` keeps to a `limit`. As the temperature falls, this tends to `share`.
 
-        `excess` is the rate by which the cut is missed. A hard cut would leave no gradient there.
+        A hard cut would have no gradient, so this is a sigmoid of the gap in log odds. Only the
+        exact `share` knows how a tie at the cut counts, and takes over below temperature 0.1.
         """
-        return share + (1 - share) * most * jnp.exp(-jnp.maximum(excess, 0) / self.temperature)
+
+        def log_odds(x: Array | float) -> Array:
+            x = clamp(real(x), 0, 1)
+            return jnp.log((x + 0.01) / (1.01 - x))  # Finite at 0 and 1.
+
+        heat = self.temperature
+        soft = soft_step(log_odds(limit) - log_odds(rate), heat / (1 + heat))
+        return soft + (share - soft) / (1 + (10 * heat) ** 2)
 
     def points(self) -> tuple[Array, Array]:
         scale = self.segments.spread(self.scale)

@@ -31,6 +31,7 @@ class Rows:
     groups: Array | None = None  # In range, in absent rows too.
     num_groups: int | None = field(default=None, metadata={"static": True})
     unit_weights: Array | None = None  # True if it is known at run time that every weight is 1.
+    length: Array | None = None  # Given if the absent rows are just padding after so many.
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -38,8 +39,11 @@ class Rows:
         return max((x.shape[1:] for x in (self.weight, self.present) if x is not None), default=())
 
     @property
-    def is_plain(self) -> bool:
-        return self.weight is None and self.present is None and self.groups is None
+    def plain_length(self) -> int | Array | None:
+        """The number of rows, if they all count alike and only padding follows them."""
+        if self.weight is not None or self.groups is not None:
+            return None
+        return self.size if self.present is None else self.length
 
     def total(self, x: Array) -> Array:
         """The weighted sum. Booleans are counted in integers, unless the weights are floats."""
@@ -58,8 +62,8 @@ class Rows:
 
     def mass(self) -> Array:
         """The total weight."""
-        if self.is_plain:
-            return jnp.asarray(self.size, jnp.int32)
+        if self.plain_length is not None:
+            return jnp.asarray(self.plain_length, jnp.int32)
         return self.total(jnp.ones((self.size, *self.columns), bool))
 
     def max(self, x: Array) -> Array:
@@ -121,7 +125,7 @@ class Rows:
 
     def only(self, keep: Array) -> "Rows":
         """The same rows, less those where `keep` is False."""
-        return replace(self, present=self.hide(keep, False))
+        return replace(self, present=self.hide(keep, False), length=None)
 
     def weighty(self) -> "Rows":
         """The same rows, less those of weight zero."""
@@ -149,7 +153,7 @@ class Rows:
         weight, present, groups = jax.tree.map(
             lambda x: x[index], (self.weight, self.present, self.groups)
         )
-        return replace(self, size=index.shape[0], weight=weight, present=present, groups=groups)
+        return Rows(index.shape[0], weight, present, groups, self.num_groups, self.unit_weights)
 
     def map_cells(self, fn: Callable[[Array], Array]) -> "Rows":
         """With `fn` applied to the weights and the mask, if they go by cell."""

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxmetrics.kernels.draw import Draws
 from jaxmetrics.kernels.pair import Pair
 from jaxmetrics.kernels.sums import settled
-from jaxmetrics.statistics.arithmetic import along_rows, ratio, real
+from jaxmetrics.statistics.arithmetic import along_rows, is_float, ratio, real
 from jaxmetrics.statistics.base import Function, PyTree, Reading, Statistic, Terms, map_pairs
 from jaxmetrics.statistics.cells import Cells
 from jaxmetrics.statistics.rows import MAX_CELLS, Rows, by_cell
@@ -89,6 +89,12 @@ class Mean(Additive):
 
     def summarise(self, terms: Array, rows: Rows) -> Total:
         return Total(rows.total(settled(terms) if self.long else terms), rows.mass())
+
+    def shows_nan(self, terms: Array, rows: Rows) -> bool:
+        return is_float(terms)
+
+    def witness(self, summary: Total) -> Array:
+        return summary.sum
 
 
 @dataclass(frozen=True)
@@ -182,6 +188,12 @@ class Maximum(Statistic):
 
     def summarise(self, terms: Array, rows: Rows) -> Array:
         return rows.weighty().max(terms)
+
+    def shows_nan(self, terms: Array, rows: Rows) -> bool:
+        return is_float(terms) and rows.plain_length is not None
+
+    def witness(self, summary: Array) -> Array:
+        return summary
 
     def merge(self, a: Array, b: Array) -> Array:
         return jnp.maximum(a, b)

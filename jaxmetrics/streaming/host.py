@@ -21,6 +21,7 @@ from jaxmetrics.streaming.state import Layout, naming
 
 RECENT = 2**12  # So many of the latest float64 scores are remembered.
 Scores = tuple[np.ndarray, ...]
+CHOOSE_A_SCORE = "threshold_at", "best_threshold"
 ADVICE = "Turn on jax_enable_x64 before making the stream, or rescale the values."
 
 
@@ -97,6 +98,12 @@ def precise_increment(
         for terms, held in zip(wide.statistics, layout.held, strict=True)
         if isinstance(held.statistic, Stored)
     )
+    chooses = any(member[1].definition.name in CHOOSE_A_SCORE for member in layout.members)
+    if chooses and any((x.astype(np.float32) > x).any() for x in scores):
+        warn(
+            "The stream keeps scores in float32, so its threshold may lie just above the float64 "
+            "score that it stands for. Compare it with float32 scores, or turn on jax_enable_x64."
+        )
     return narrow, *remember(layout, recent, scores)
 
 
@@ -138,7 +145,7 @@ def _merges(values: np.ndarray, by_value: bool) -> bool:
     ordered = np.sort(values, axis=0)
     with np.errstate(over="ignore"):
         rounded = ordered.astype(np.float32)
-    merged = ((rounded[1:] == rounded[:-1]) & (ordered[1:] != ordered[:-1])).any(0)
-    if by_value and merged.any():
-        return any(varies_too_little(np.nanmin(x), np.nanmax(x)) for x in ordered.T[merged])
-    return bool(merged.any())
+    if by_value:
+        changed = ordered.T[(rounded != ordered).any(0)]
+        return any(varies_too_little(np.nanmin(x), np.nanmax(x)) for x in changed)
+    return bool(((rounded[1:] == rounded[:-1]) & (ordered[1:] != ordered[:-1])).any())

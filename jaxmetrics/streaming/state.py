@@ -165,7 +165,7 @@ class Layout:
             state.seen.at[format.SEEN.index("weights")].set(1),
             jnp.where((factor >= 0) & (factor <= 1), state.faults, jnp.int32(Fault.BAD_DECAY)),
             state.negatives,
-            tuple(x._replace(weight=x.weight.times(factor)) for x in state.amounts),
+            tuple(x._replace(weight=_faded(x.weight.times(factor))) for x in state.amounts),
             tuple(statistics),
         )
 
@@ -351,3 +351,9 @@ def _footprint(batch: Batch) -> list[object]:
 
 def _overflow(capacity: int) -> str:
     return f"The stream was given more rows than its capacity={capacity:,}. Make a larger one."
+
+
+def _faded(weight: Pair) -> Pair:
+    """A weight near underflow counts as none, because smaller sums beside it would be 0 first."""
+    least = float(jnp.finfo(weight.high.dtype).tiny) ** 0.5
+    return Pair(*(jnp.where(weight.high < least, 0, x) for x in weight))

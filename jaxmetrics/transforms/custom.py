@@ -8,7 +8,7 @@ from typing import Unpack
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.extend.core import Jaxpr, JaxprEqn, Var, jaxprs_in_params
 
 from jaxmetrics.core.define import Transformed, pickled_name
@@ -16,9 +16,9 @@ from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.metric import Metric, definition_of
 from jaxmetrics.core.options import RowOptions
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Prediction, Scalar
+from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Prediction, Scalar, Shape
 from jaxmetrics.inputs.values import Anything
-from jaxmetrics.statistics.arithmetic import real
+from jaxmetrics.statistics.arithmetic import along_rows, real
 from jaxmetrics.statistics.base import Bound, Function, PyTree, Terms
 from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import CellMean
@@ -42,18 +42,34 @@ class _UserMean(CellMean):
         return Terms(jnp.zeros(rows.size, float), rows)  # The formula may not take made-up shapes.
 
     def terms(self, y_true: Array, y_pred: PyTree, rows: Rows) -> Terms:
-        sees_others = (rows.present is not None or rows.groups is not None) and rows.size != 1
-        if sees_others and _mixes_rows(jax.make_jaxpr(self.term)(y_true, y_pred).jaxpr, rows.size):
-            raise ValueError(
-                "The formula of this mean_metric sums, averages or sorts over the rows, so it "
-                "would see those that where= masks, or those of other groups. Give each row a "
-                "value from that row alone, and combine such means with derived."
-            )
+        if rows.present is not None or rows.groups is not None:
+            self.require_by_row(y_true, y_pred, rows)
+        if rows.present is not None:
+            y_true, y_pred = jax.tree.map(Bound(_refilled, rows.present), (y_true, y_pred))
         return super().terms(y_true, y_pred, rows)
 
+    def require_by_row(self, y_true: Array, y_pred: PyTree, rows: Rows) -> None:
+        shape = (rows.size,) if rows.present is None else rows.present.shape
+        if _mixes(jax.make_jaxpr(self.term)(y_true, y_pred).jaxpr, shape):
+            cells = " or the masked axes" * (len(shape) > 1)
+            raise ValueError(
+                f"The formula of this mean_metric sums, averages or sorts over the rows{cells}, so "
+                "it would see entries that are masked, in other groups, or not in a resample. Give "
+                "each a value from itself alone, and combine such means with derived."
+            )
 
-def _mixes_rows(jaxpr: Jaxpr, size: int) -> bool:
-    """Whether a step works along the rows of something that depends on the arguments."""
+
+def _refilled(x: Array, present: Array) -> Array:
+    """Absent entries copy one that is present, at which the formula and its slopes are finite."""
+    if x.shape[: present.ndim] != present.shape:
+        return x
+    first = jnp.unravel_index(jnp.argmax(present), present.shape)
+    example = lax.stop_gradient(x[first])[(None,) * present.ndim]
+    return jnp.where(along_rows(present, x), x, example)
+
+
+def _mixes(jaxpr: Jaxpr, shape: Shape) -> bool:
+    """Whether a step works along the leading axes, of this shape, of the arguments' results."""
     tainted = set(jaxpr.invars)
     for step in jaxpr.eqns:
         used = {i: x for i, x in enumerate(step.invars) if isinstance(x, Var) and x in tainted}
@@ -61,9 +77,13 @@ def _mixes_rows(jaxpr: Jaxpr, size: int) -> bool:
             continue
         tainted.update(step.outvars)
         for i, x in used.items():
-            if getattr(x.aval, "shape", ())[:1] == (size,) and 0 in _axes_mixed(step, i):
+            own, mixed = getattr(x.aval, "shape", ()), _axes_mixed(step, i)
+            if any(
+                a in mixed and n != 1 and own[: a + 1] == shape[: a + 1]
+                for a, n in enumerate(shape)
+            ):
                 return True
-        if any(_mixes_rows(inner, size) for inner in jaxprs_in_params(step.params)):
+        if any(_mixes(inner, shape) for inner in jaxprs_in_params(step.params)):
             return True
     return False
 

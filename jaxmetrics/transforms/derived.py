@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jaxmetrics.core.define import Transformed
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.metric import BoundMetric, Combination, resolve
-from jaxmetrics.core.outcome import Outcome, unpadded
+from jaxmetrics.core.outcome import FILLER, Outcome, undefined_where_nan, unpadded
 from jaxmetrics.inputs.types import MetricFunction
 from jaxmetrics.statistics.arithmetic import real
-from jaxmetrics.statistics.base import Bound, Function, PyTree
+from jaxmetrics.statistics.base import Bound, Function
 from jaxmetrics.transforms.custom import explaining_numpy
 
 
@@ -28,7 +28,8 @@ def derived(
     It streams, groups, resamples and ranks a leaderboard like any metric.
 
     Args:
-        formula: A function of JAX arrays, one for each of `metrics`.
+        formula: A function of JAX arrays of floats, one for each of `metrics`. The rate of a class
+            that does not occur at all is NaN, and so is the result of an empty group.
         metrics: Metrics that take the same truth and prediction. They may be grouped.
         higher_is_better: Which way is better. A `leaderboard` needs it to rank by the metric.
         name: What to call it in tables and in stored states.
@@ -63,21 +64,13 @@ def _derived(
 def _apply(parts: list[Outcome], formula: Function) -> Outcome:
     """The result is undefined where it would be NaN if its parts had no stand-ins."""
     with explaining_numpy("derived"):
-        value = jax.tree.map(real, formula(*(unpadded(part.result()) for part in parts)))
-        strict = formula(*(_like(part.defined(), unpadded(part.value)) for part in parts))
-    undefined = jax.tree.map(lambda x: jnp.isnan(real(x)), strict)
+        value = jax.tree.map(real, formula(*(part.defined(FILLER) for part in parts)))
+        undefined = undefined_where_nan(formula(*(part.defined() for part in parts)))
     invalid = reduce(jnp.logical_or, (part.invalid.any() for part in parts))
     first, diagnostics = parts[0], tuple(x for part in parts for x in part.diagnostics)
     copies = jnp.ones((), jnp.int32) if first.copies.ndim else first.copies
     return Outcome(
         value, undefined, invalid, first.rows.sum(), first.weight.sum(), copies, diagnostics
-    )
-
-
-def _like(defined: PyTree, value: PyTree) -> PyTree:
-    """Counts stay integers, which a formula may index with, and which have no stand-ins."""
-    return jax.tree.map(
-        lambda x, y: x if jnp.issubdtype(y.dtype, jnp.floating) else y, defined, value
     )
 
 
@@ -109,7 +102,8 @@ def _zero_if_empty(parts: list[Outcome]) -> Outcome:
     (part,), empty = parts, parts[0].empty
     return part._replace(
         value=jax.tree.map(lambda x: jnp.where(empty, 0, x), unpadded(part.value)),
-        undefined=jax.tree.map(lambda x: x & ~empty, part.undefined),
+        undefined=jax.tree.map(lambda x: jnp.where(empty, 0, x), part.undefined),
+        copies=jnp.where(empty, 0, part.copies),  # An average over groups still leaves it out.
         rows=jnp.where(empty, 1, part.rows),
         weight=jnp.where(empty, 1, part.weight),
     )

@@ -21,7 +21,7 @@ from jaxmetrics.core.metric import (
     resolve_named,
 )
 from jaxmetrics.core.options import ChoiceOption, IntegerOption, Option
-from jaxmetrics.core.outcome import Outcome
+from jaxmetrics.core.outcome import WHOLLY, Outcome, undefined_where_nan
 from jaxmetrics.core.plan import is_padded
 from jaxmetrics.inputs.types import MetricFunction, Metrics
 from jaxmetrics.statistics.arithmetic import along_rows, ratio, real
@@ -45,8 +45,9 @@ def grouped(
             new first axis, with NaN for an empty group. Streams and traces need it. Without it,
             groups on the host may be any labels, and the result is a dict from label to value, in
             sorted or category order, with None for the nulls.
-        average: "macro" for the mean over the groups, or "weighted" to weigh each by its rows.
-            Both leave out the groups that are empty, or for which the metric is undefined.
+        average: "macro" for the mean over the groups, or "weighted" to weigh each by its rows'
+            total weight. Both leave out the groups that are empty, or for which the metric is
+            undefined.
 
     Returns:
         The grouped metric.
@@ -85,15 +86,17 @@ def _average(parts: list[Outcome], average: str) -> Outcome:
     (groups,) = parts
     if any(map(is_padded, jax.tree.leaves(groups.value, is_padded))):
         raise TypeError("A curve has other points in each group, so it cannot be averaged.")
-    weight = real(groups.copies if average == "macro" else groups.weight)
+    weight = real(
+        groups.copies if average == "macro" else jnp.where(groups.copies > 0, groups.weight, 0)
+    )
 
     def mean(value: Array, defined: Array) -> Array:
         counts = ~jnp.isnan(defined)
         weights = jnp.where(counts, along_rows(weight, value), 0)
         return ratio((jnp.where(counts, real(value), 0) * weights).sum(0), weights.sum(0))
 
-    value = jax.tree.map(mean, groups.value, groups.defined())
-    undefined = jax.tree.map(jnp.isnan, value)
+    value = jax.tree.map(mean, groups.value, groups.defined(WHOLLY))
+    undefined = undefined_where_nan(value)
     nowhere = jnp.stack([x.any() for x in jax.tree.leaves(undefined)]).any()
     note = undefined_if(nowhere, "The metric is undefined in every group, so its average is NaN.")
     own = Diagnostics.of(jnp.zeros((), jnp.int32), [note], ("", ""))
