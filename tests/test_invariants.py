@@ -27,6 +27,7 @@ from tests.matrix import (
 from tests.meshes import mesh
 
 CURVES = {name for name in METRICS if name.endswith(("_curve", "_thresholds"))}
+THRESHOLDS = "best_threshold", "metric_at_thresholds", "threshold_at"
 # Their weights are importances, and their variance counts rows.
 NOT_COPIES = {"delong"}
 # A loop that counts up to a constant, such as the digits of a key or a few columns.
@@ -83,6 +84,8 @@ def test_a_mask_drops_rows_and_bad_rows_show(case):
 
     # The same compiled code, given each kind of bad input.
     clean, everywhere = case.data(), np.ones(ROWS, bool)
+    if case.name == "exact_match":  # Any integer may be a token.
+        data = clean[0], poisoned(1.0 * clean[1], mask())
     for bad_data, weight, where, cause in [
         ((clean[0], data[1]), weights(), everywhere, "hold"),
         (clean, weights() - 1, everywhere, "sample_weight holds a negative"),
@@ -125,7 +128,7 @@ def test_gradients_match_finite_differences(case):
             jax.jit(jax.grad(total))({k: poisoned(x, where) for k, x in point.items()})
         )
     assert all(np.isfinite(x).all() and not x[~where].any() for x in slope.values())
-    if case.name in ("best_threshold", "metric_at_thresholds"):  # A threshold is no loss to follow.
+    if case.name in THRESHOLDS:  # A threshold is no loss to follow.
         assert not slope.pop("y_pred").any()
         del way["y_pred"]
     h = 1e-7

@@ -221,7 +221,9 @@ def test_a_models_output_is_for_class_1_whichever_is_positive(form, columns):
 
     want = pytest.approx({"ap": 1, "brier": 0.025, "cost": 0, "f1": 1})
     assert jm.stream(metrics(0, 1), capacity=4).update(y, **given).compute(host=True) == want
-    named = jm.bootstrap(metrics("a", "b"), list("aabb"), **given, key=0, n_resamples=2)
+    # With other labels, one column is for the class that the metrics name.
+    truth = list("bbaa" if columns == 1 else "aabb")
+    named = jm.bootstrap(metrics("a", "b"), truth, **given, key=0, n_resamples=2)
     assert {name: x.value for name, x in named.items()} == want
 
 

@@ -16,6 +16,9 @@ from jaxmetrics.statistics.base import Function, PyTree
 # A program that was compiled cheaply loses up to a millisecond a call, and optimising it takes up
 # to half a second.
 HOT_AFTER = 512
+# Float64 formulas take a third less time in AVX-512, where there is that. Only an outermost jit
+# may have options, and only a host call is sure to be one.
+_WIDE_VECTORS: dict[str, object] = {"xla_cpu_prefer_vector_width": 512}
 
 
 class Place(Enum):
@@ -78,7 +81,8 @@ def _compile(
     traced.__name__ = traced.__qualname__ = getattr(
         static[0] if static else step, "name", step.__name__
     )
-    jitted = jax.jit(traced, compiler_options=_cheap_options() if cheaply else None)
+    options = _cheap_options() if cheaply else _WIDE_VECTORS if place is Place.HOST else None
+    jitted = jax.jit(traced, compiler_options=options)
     return jitted if place in (Place.DEVICE, Place.CPU) else partial(on_host, jitted)
 
 

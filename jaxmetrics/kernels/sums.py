@@ -198,11 +198,14 @@ def _plain_max(x: Array) -> Array:
 def _max(x: Array) -> Array:
     if not _worth_folding(x):
         return _plain_max(x)
-    return by_platform(
-        x,
-        cpu=lambda x: _plain_max(*_fold((x,), fused_max, least(x.dtype))),
-        accelerator=_plain_max,
-    )
+
+    def on_cpu(x: Array) -> Array:
+        (x,) = _fold((x,), fused_max, least(x.dtype))
+        if x.dtype == np.float64 and _worth_folding(x):  # The library's maximum of these is slow.
+            (x,) = _fold((settled(x),), fused_max, least(x.dtype))
+        return _plain_max(x)
+
+    return by_platform(x, cpu=on_cpu, accelerator=_plain_max)
 
 
 _float_max = jax.custom_jvp(_max)

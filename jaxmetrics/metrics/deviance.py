@@ -75,36 +75,45 @@ def _relative(y: Array, mu: Array, gap: Array, q: Number) -> Array:
     return jnp.where(near, series * small**2, closed)
 
 
-def unit_deviance(y: Array, mu: Array, gap: Array, power: Number) -> Array:
+def unit_deviance(y: Array, mu: Array, gap: Array, power: Number, checked: bool = False) -> Array:
     """The deviance of `y` from `mu`, given `gap = y - mu` as well.
 
     It goes on to μ ≤ 0 as the Bregman divergence that it is, since a batch may have such a mean.
+    If the arguments are `checked` against the power's domain, the cases outside it are not traced.
     """
 
     def general() -> Array:
         q = 2 - power
-        inside = (y > 0) & (mu > 0)
-        base = jnp.where(mu > 0, mu, 1)
-        safe_y = jnp.where(inside, y, base)
-        usual = _relative(safe_y, base, jnp.where(inside, gap, 0), q)
+        has_mu = True if checked else mu > 0
+        inside = True if checked and power >= 2 else (y > 0) & has_mu
+        base = _pick(has_mu, lambda: mu, lambda: 1.0)
+        safe_y = _pick(inside, lambda: y, lambda: base)
+        usual = _relative(safe_y, base, _pick(inside, lambda: gap, lambda: 0.0), q)
         no_y = 1 / _or_one(q) - _pick(power < 0, lambda: y / base / _or_one(q - 1), lambda: 0.0)
-        value = _pick(q == 1, lambda: base, lambda: base**q) * jnp.where(inside, usual, no_y)
+        value = _pick(q == 1, lambda: base, lambda: base**q) * _pick(
+            inside, lambda: usual, lambda: no_y
+        )
         no_mu = _pick(
             power < 0,
             lambda: jnp.where(y > 0, jnp.where(y > 0, y, 1) ** q, 0) / _or_one(q * (q - 1)),
             lambda: 0.0,
         )
-        return 2 * jnp.where(mu > 0, value, no_mu)
+        return 2 * _pick(has_mu, lambda: value, lambda: no_mu)
 
     return _pick(power == 0, lambda: gap**2, general)
 
 
 def _deviance(y_true: Array, y_pred: Array, power: Number) -> Array:
-    return unit_deviance(real(y_true), real(y_pred), difference(y_true, y_pred), power)
+    y, mu, gap = real(y_true), real(y_pred), difference(y_true, y_pred)
+    return unit_deviance(y, mu, gap, power, checked=isinstance(power, float))
+
+
+def _model_deviance(power: Number) -> Mean:
+    return Mean(Bound(_deviance, power), long=not (isinstance(power, float) and power == 0))
 
 
 def _mean_deviance(power: Number) -> Plan[Scalar]:
-    return mean_of(Mean(Bound(_deviance, power), long=True), domain=Bound(tweedie_domain, power))
+    return mean_of(_model_deviance(power), domain=Bound(tweedie_domain, power))
 
 
 @deviance
@@ -176,7 +185,7 @@ def d2_tweedie_score(
 
     return Plan(
         finish,
-        Mean(Bound(_deviance, power), long=True),
+        _model_deviance(power),
         truth=Dispersion(truth_alone, Bound(unit_deviance, power)),
         count=RowCount(),
         domain=Bound(tweedie_domain, power),

@@ -189,7 +189,7 @@ def mean_squared_log_error(
     >>> jm.mean_squared_log_error([3, 5, 2.5, 7], [2.5, 5, 4, 8])
     0.03973...
     """
-    return mean_of(_squared_log, multioutput, domain=log1p_domain)
+    return mean_of(Mean(_squared_log, long=True), multioutput, domain=log1p_domain)
 
 
 @error
@@ -207,7 +207,7 @@ def root_mean_squared_log_error(
     """
     return Plan(
         lambda total: over_outputs(root(total.mean), multioutput, total.weight),
-        Mean(_squared_log),
+        Mean(_squared_log, long=True),
         domain=log1p_domain,
     )
 
