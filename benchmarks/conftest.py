@@ -27,6 +27,7 @@ class Contender:
         self.first = self.times[0]
 
     def round(self):
+        time.sleep(ROUND_SECONDS)  # The last contender's threads may still be spinning.
         start = time.perf_counter()
         for _ in range(self.calls):
             self.result = settled(self.fn())

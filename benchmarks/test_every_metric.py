@@ -29,7 +29,7 @@ def inputs(name, n):
     if name == "auc":
         return {}, [np.float32(np.arange(n)), np.sqrt(np.arange(n), dtype=np.float32)]
     layouts = layouts_of(Case(name, "").definition.inputs)
-    case = Case(name, layouts[name == "top_k_accuracy_score"])
+    case = Case(name, layouts[name in ("top_k_accuracy_score", "dcg_score", "ndcg_score")])
     truth, guess = case.data(rows=1000, ties=name == "metric_at_thresholds")
     rng = np.random.default_rng(0)
     rows = rng.permutation(n) % 1000

@@ -23,6 +23,7 @@ from jaxmetrics.inputs.task import Clean, StreamFormat, Task
 from jaxmetrics.statistics.arithmetic import along_rows, is_float, real
 from jaxmetrics.statistics.base import PyTree, Statistic, Terms
 from jaxmetrics.statistics.rows import Rows
+from jaxmetrics.statistics.together import summarise_all
 
 Summaries = dict[str, PyTree]  # What a finish takes, for each need of its plan.
 
@@ -117,31 +118,38 @@ def evaluate(metrics: Sequence[BoundMetric], data: Sequence[Data], diagnose: boo
     shared: dict[Hashable, PyTree] = {}
     outcomes = []
     for batch in batches:
-        fault, summaries = None, {}
-        for name, need in batch.plan.needs.items():
-            statistic = statistic_of(need)
-            if (key := batch.key(statistic)) not in shared:
-                terms, rows = batch.terms(statistic)
-                may_witness = not diagnose and fault is None and len(batches) == 1
-                if may_witness and batch.clean.checks and statistic.shows_nan(terms, rows):
-                    shared[key], fault = _with_witness(statistic, terms, rows, batch.clean.checks)
-                else:
-                    shared[key] = statistic.summarise(terms, rows)
-            summaries[name] = statistic.take(shared[key], reading_of(need))
+        keys = {name: batch.key(statistic_of(need)) for name, need in batch.plan.needs.items()}
+        statistics = {keys[name]: statistic_of(need) for name, need in batch.plan.needs.items()}
+        new = {key: (x, batch.terms(x)) for key, x in statistics.items() if key not in shared}
+        checks = () if diagnose or len(batches) > 1 else batch.clean.checks
+        found, fault = _summarised(list(new.values()), checks)
+        shared.update(zip(new, found, strict=True))
+        summaries = {
+            name: statistic_of(need).take(shared[keys[name]], reading_of(need))
+            for name, need in batch.plan.needs.items()
+        }
         outcomes.append(finish(batch, batch.tally(fault), summaries))
     return combine(metrics, outcomes)
 
 
-def _with_witness(
-    statistic: Statistic, terms: PyTree, rows: Rows, checks: Sequence[Check]
-) -> tuple[PyTree, Array]:
-    """The summary with NaN for the terms of bad rows, and the fault that shows in it."""
-    bad = reduce(jnp.logical_or, (check.rows for check in checks))
+def _summarised(
+    wanted: list[tuple[Statistic, Terms]], checks: Sequence[Check]
+) -> tuple[list[PyTree], Array | None]:
+    """The summaries, and the fault that the checks find, if one of the statistics can show it."""
+    able = (i for i, (statistic, terms) in enumerate(wanted) if statistic.shows_nan(*terms))
+    if not checks or (chosen := next(able, None)) is None:
+        return summarise_all(wanted), None
+    (statistic, (terms, rows)), bad = (
+        wanted[chosen],
+        reduce(jnp.logical_or, (x.rows for x in checks)),
+    )
     marked = jax.tree.map(lambda x: jnp.where(along_rows(bad, x), jnp.nan, x), terms)
-    summary = statistic.summarise(marked, rows)
-    witness = statistic.witness(summary)
-    found = jnp.isnan(witness).any(tuple(range(rows.groups is not None, witness.ndim)))
-    return summary, jnp.where(found, jnp.int32(Fault.UNDIAGNOSED), 0)
+    found = summarise_all(
+        [*wanted[:chosen], (statistic, Terms(marked, rows)), *wanted[chosen + 1 :]]
+    )
+    witness = statistic.witness(found[chosen])
+    is_bad = jnp.isnan(witness).any(tuple(range(rows.groups is not None, witness.ndim)))
+    return found, jnp.where(is_bad, jnp.int32(Fault.UNDIAGNOSED), 0)
 
 
 def finish(

@@ -101,20 +101,27 @@ def _as_floats(x: Array, rows: Rows) -> tuple[Array, Pair | None]:
 
 def centred(terms: tuple[Array, ...], rows: Rows) -> Centred:
     """The moments of one batch."""
+    return centred_beside(terms, rows)[0]
+
+
+def centred_beside(
+    terms: tuple[Array, ...], rows: Rows, *others: Array
+) -> tuple[Centred, tuple[Array, ...]]:
+    """The moments, and from the same pass the totals of some other terms."""
     weight = rows.mass()
     terms, origins = zip(*(_as_floats(x, rows) for x in terms), strict=True)
     anchors = [_anchor(x, rows, weight) for x in terms]
     gaps = [x - rows.spread(anchor) for x, anchor in zip(terms, anchors, strict=True)]
-    sums = rows.totals(*gaps, *(x * y for x, y in combinations_with_replacement(gaps, 2)))
-    firsts, seconds = sums[: len(terms)], sums[len(terms) :]
+    products = [x * y for x, y in combinations_with_replacement(gaps, 2)]
+    sums, end = rows.totals(*gaps, *products, *others), len(gaps) + len(products)
+    firsts, seconds = sums[: len(gaps)], sums[len(gaps) : end]
     mass = along_rows(real(weight), firsts[0])
     offsets = [ratio(first, mass, 0) for first in firsts]
     excess = (mass * x * y for x, y in combinations_with_replacement(offsets, 2))
     scatters = tuple(Pair.of(x - y) for x, y in zip(seconds, excess, strict=True))
-    means = zip(map(two_sum, anchors, offsets), origins, strict=True)
-    return Centred(
-        Pair.of(weight), tuple(x if o is None else x.plus(o) for x, o in means), scatters
-    )
+    shifted = zip(map(two_sum, anchors, offsets), origins, strict=True)
+    means = tuple(x if origin is None else x.plus(origin) for x, origin in shifted)
+    return Centred(Pair.of(weight), means, scatters), sums[end:]
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.core.call import MAX_GROUPS, prepare
+from jaxmetrics.core.call import prepare
 from jaxmetrics.core.compute import bind, compute_rows
+from jaxmetrics.core.counting import MAX_GROUPS
 from jaxmetrics.core.define import Transformed
 from jaxmetrics.core.diagnostics import Diagnostics, undefined_if
 from jaxmetrics.core.docstrings import documented
