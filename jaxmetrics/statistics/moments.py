@@ -37,7 +37,9 @@ def _anchor(x: Array, rows: Rows, weight: Array) -> Array:
     """
     x = lax.stop_gradient(x)
     if (n := rows.plain_length) is not None and (sample := scattered_sample(x, n)) is not None:
-        return x[0] + (sample - x[:1]).mean(0)
+        # The first row is added back as the last term, and not after the sum, to save a kernel.
+        is_last = lax.broadcasted_iota(jnp.int32, sample.shape, 0) == len(sample) - 1
+        return ((sample - x[:1]) / len(sample) + jnp.where(is_last, x[:1], 0)).sum(0)
     if rows.weight is not None:
         heaviest = rows.only(
             along_rows(rows.weight, top := rows.spread(rows.max(rows.weight))) == top
