@@ -53,6 +53,7 @@ def test_perfect_predictions_give_exactly_one_although_division_is_approximate(m
         jax.clear_caches()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("bins", [64, 100])
 def test_bins_widen_as_they_do_on_a_cpu(bins):
     rng = np.random.default_rng(0)

@@ -10,7 +10,7 @@ import jaxmetrics as jm
 from tests.matrix import METRICS, VARIANTS, assert_same, each
 
 
-@each(VARIANTS, quick=lambda case: not case.chosen or case.name in ("f1_score", "roc_auc_score"))
+@each(VARIANTS, quick=lambda case: not case.chosen)
 def test_host_float64(case):
     data, metric = case.data(), partial(METRICS[case.name], **case.options)
     try:

@@ -15,6 +15,7 @@ N = 40
 SCORES = st.sampled_from([0.0, -0.0, 0.5, 1.0]) | st.floats(0, 1, width=32, allow_subnormal=False)
 
 
+@pytest.mark.thorough
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(
     arrays(bool, N),
@@ -39,6 +40,7 @@ def test_bounds_hold_the_exact_value_for_any_split(y, s, w, part):
             )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["probabilities", "rare events", "logits", "1000 ± 1"])
 @pytest.mark.optimised
 def test_65536_bins_need_no_range(kind):

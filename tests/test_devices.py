@@ -29,6 +29,7 @@ def check(state):
     assert state.compute(host=True) == pytest.approx(expected(), rel=1e-6)
 
 
+@pytest.mark.thorough
 @STORES
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
 @pytest.mark.optimised
@@ -62,6 +63,7 @@ def test_shard_map_with_a_state_on_each_of_three_devices(store):
     check(run(BATCHES))
 
 
+@pytest.mark.thorough
 def test_pmap():
     @partial(jax.pmap, axis_name="data", in_axes=(None, 0, 0), devices=jax.devices("cpu"))
     def run(state, y, s):
@@ -129,6 +131,7 @@ def test_a_small_state_never_exchanges_the_batch(how):
     assert 0 < max(sizes) <= 4 * 64
 
 
+@pytest.mark.thorough
 def test_two_processes():
     for code, line in worker.run("distributed", processes=2):
         assert code == 0

@@ -53,6 +53,7 @@ def test_masking_rows_is_dropping_them(how):
         )
 
 
+@pytest.mark.thorough
 def test_clusters_and_sequences_stay_together():
     plain, names = mean(0 * X, X), np.char.zfill(np.arange(300).astype(str), 3)
     order = RNG.permutation(900)
@@ -63,6 +64,7 @@ def test_clusters_and_sequences_stay_together():
         assert_allclose(mean(0 * tokens, hold(tokens), sample_ndim=2), plain, rtol=1e-4)
 
 
+@pytest.mark.thorough
 def test_strata_keep_their_sizes():
     assert_allclose(mean(Y, 0 * Y, stratify=True)[:4], [Y.mean()] * 3 + [0], atol=1e-15)
     assert mean(Y, 0 * Y, stratify=Y, clusters=2 * (np.arange(300) // 30) + Y).standard_error > 0
@@ -77,6 +79,7 @@ def test_undefined_resamples_are_left_out_and_counted():
     assert result.low < result.value < result.high
 
 
+@pytest.mark.thorough
 def test_groups():
     groups = np.arange(300) % 2 * 2
     by_group = jm.grouped(jm.roc_auc_score, num_groups=3)

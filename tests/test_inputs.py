@@ -38,6 +38,7 @@ HOLDERS = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
 def test_any_holder_gives_the_clean_result(hold):
     truth, score = hold(TRUTH), hold(SCORE)

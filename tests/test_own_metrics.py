@@ -123,9 +123,9 @@ def test_a_formula_sees_no_padding():
 )
 def test_a_formula_that_would_see_absent_rows_is_refused(formula):
     metric, ones = jm.mean_metric(formula), np.ones(3)
-    with pytest.raises(ValueError, match="from that row alone"):
+    with pytest.raises(ValueError, match="from itself alone"):
         metric(ones, ones, where=[True, True, False])
-    with pytest.raises(ValueError, match="from that row alone"):
+    with pytest.raises(ValueError, match="from itself alone"):
         jm.grouped(metric)(ones, ones, groups=[0, 0, 1])
 
 

@@ -52,6 +52,7 @@ def test_regression(name, data):
     agree(name, *data)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -81,6 +82,7 @@ def test_a_class_of_no_weight(weight):
         jm.det_curve([0, 1], [0, 0], sample_weight=weight)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -100,6 +102,7 @@ def test_labels(name, options, data):
     agree(name, *data, **options)
 
 
+@pytest.mark.thorough
 @seeded
 @given(samples(st.integers(0, 1), EIGHTHS))
 def test_cost_curves_and_thresholds(data):

@@ -75,6 +75,7 @@ def test_an_empty_state_is_a_template_for_a_stored_one(name):
     }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("cause", FAULTS)
 def test_a_stored_fault_keeps_its_cause(cause):
     metric, settings, *_ = FAULTS[cause]

@@ -45,6 +45,7 @@ def scanned(state, *batches, form="y_pred"):
     return lax.scan(lambda s, x: (s.update(x[0], **{form: x[1]}), None), state, batches)[0]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("form", ["logits", "y_proba"])
 def test_each_metric_takes_what_it_needs_in_a_scan_under_vmap(form):
     empty, sweep = jm.stream(CLASSIFIER, num_classes=5, capacity=200), np.stack([LOGITS, -LOGITS])

@@ -77,6 +77,7 @@ def test_a_wrapper_does_not_pass_for_its_metric():
         jm.stream(doubled)
 
 
+@pytest.mark.thorough
 def test_checked_reaches_into_jit_vmap_scan_and_grad():
     @jax.jit
     def step(y, ps):

@@ -132,6 +132,7 @@ def test_class_counts(size):
     assert_rows_stay_put(kernel, want, truth, guess, weight, most=8 * (size + 1))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("size", [3, 40])
 def test_composes(size, monkeypatch):
     monkeypatch.setattr(count, "_CHUNK_FROM", 2**14)

@@ -81,6 +81,7 @@ def test_the_narrow_digits_of_a_long_sort():
         assert_array_equal(a, b)
 
 
+@pytest.mark.thorough
 @both_branches
 @pytest.mark.parametrize("weighted", [False, True])
 def test_sweep_composes(weighted):

@@ -79,6 +79,7 @@ def test_pairs_are_not_written_to_memory():
         assert compiled.memory_analysis().temp_size_in_bytes <= 8 * score.nbytes
 
 
+@pytest.mark.thorough
 def test_composes_and_keeps_sharded_rows():
     # This width is compared in pairs on a CPU and sorted on an accelerator.
     score, weight = table(8, 260)

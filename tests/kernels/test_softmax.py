@@ -101,6 +101,7 @@ def test_the_gradient_needs_no_copy_of_the_logits(dtype, branch):
     assert memory.temp_size_in_bytes < logits.nbytes / 4
 
 
+@pytest.mark.thorough
 def test_composes_and_keeps_sharded_rows():
     assert_composes(everything, oracle, *batch(8, 130))
     assert_rows_stay_put(everything, oracle, *batch(8, 130), most=0)
