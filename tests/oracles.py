@@ -356,7 +356,8 @@ def delong_of_pairs(right, y, sample_weight):
 
 
 @oracle
-def delong(y, s, *, confidence_level=0.95, sample_weight=None):
+def delong(y, s, *, confidence_level=0.95, sample_weight=None, pos_label=1):
+    y = (np.asarray(y) == pos_label).astype(int)
     area, error = delong_of_pairs(beats(s[y == 1], s[y == 0]), y, sample_weight)
     return area, *np.clip(stats.norm.interval(confidence_level, area, error), 0, 1), error, len(y)
 
