@@ -124,3 +124,10 @@ def test_what_is_not_taken_for_a_long_table():
         jm.grouped(jm.hit_rate_at_k)(column, column, groups=["a", "a"], k=1)
     with pytest.raises(ValueError, match="capacity="):
         jm.stream(jm.grouped(jm.ndcg_score, num_groups=2)).update([1, 0], [1, 2], groups=[0, 0])
+
+
+@pytest.mark.parametrize("put", [np.asarray, jnp.asarray])
+def test_a_ranking_of_one_label(put):
+    y, score = put([[1], [0]]), put([[0.3], [0.1]])
+    assert jm.coverage_error(y, score) == 0.5 and jm.label_ranking_loss(y, score) == 0
+    assert jm.label_ranking_average_precision_score(y, score) == 1

@@ -456,6 +456,9 @@ class LabelScores(Decisions):
     layouts: ClassVar[tuple[Layout, ...]] = (MULTILABEL,)
     ranked = False, True
 
+    def tails(self, truth: Shape, pred: Shape, task: Task) -> tuple[Shape, Shape]:
+        return (truth, pred) if truth == pred == (1,) else super().tails(truth, pred, task)
+
     def is_one_hot(self, task: Task) -> bool:
         return False
 
