@@ -61,7 +61,7 @@ def test_none_is_slower_than_scikit_learn(fact, n):
                 warm_up(calls["NumPy"])
             few = [x[:rows] for x in data]
             theirs, columns = duel(
-                partial(getattr(sk, name), *few, **their_options), calls, rounds=2
+                partial(getattr(sk, name), *few, **their_options), calls, rounds=4
             )
             np.testing.assert_allclose(
                 numbers(ours(*few)), numbers(theirs.result), rtol=1e-4, atol=1e-6, err_msg=name

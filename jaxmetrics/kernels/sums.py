@@ -65,6 +65,19 @@ def sum_each_row(*xs: Array) -> Arrays:
     )
 
 
+def mean_about(x: Array, origin: Array) -> Array:
+    """The mean of a few rows, from their distances to `origin`, which is exact if all equal it."""
+
+    def in_one_kernel(gaps: Array, origin: Array) -> Array:
+        is_last = lax.broadcasted_iota(jnp.int32, gaps.shape, 0) == len(gaps) - 1
+        return (gaps / len(gaps) + jnp.where(is_last, origin[None], 0)).sum(0)
+
+    # After the accelerator's form, a CPU takes fifteen times as long for a pass that uses the mean.
+    return by_platform(
+        x - origin[None], origin, cpu=lambda gaps, at: at + gaps.mean(0), accelerator=in_one_kernel
+    )
+
+
 def max_rows(x: Array) -> Array:
     """The maximum over axis 0, or NaN if there is one. Tied maxima share the gradient."""
     return _float_max(x) if _is_float(x) else _max(x)

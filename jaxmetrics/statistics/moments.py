@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.draw import scattered_sample
 from jaxmetrics.kernels.pair import Pair, two_sum
+from jaxmetrics.kernels.sums import mean_about
 from jaxmetrics.statistics.arithmetic import along_rows, difference, is_float, is_wide, ratio, real
 from jaxmetrics.statistics.base import Statistic
 from jaxmetrics.statistics.rows import Rows
@@ -37,9 +38,7 @@ def _anchor(x: Array, rows: Rows, weight: Array) -> Array:
     """
     x = lax.stop_gradient(x)
     if (n := rows.plain_length) is not None and (sample := scattered_sample(x, n)) is not None:
-        # The first row is added back as the last term, and not after the sum, to save a kernel.
-        is_last = lax.broadcasted_iota(jnp.int32, sample.shape, 0) == len(sample) - 1
-        return ((sample - x[:1]) / len(sample) + jnp.where(is_last, x[:1], 0)).sum(0)
+        return mean_about(sample, x[0])
     if rows.weight is not None:
         heaviest = rows.only(
             along_rows(rows.weight, top := rows.spread(rows.max(rows.weight))) == top
