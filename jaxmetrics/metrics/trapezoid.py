@@ -8,7 +8,7 @@ from jax import Array
 from jaxmetrics.core.diagnostics import Diagnostics, fail_if
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.outcome import Answer, spoil
-from jaxmetrics.core.runner import Place, compiled, place_for
+from jaxmetrics.core.runner import Place, compiled, is_hot, place_for
 from jaxmetrics.inputs.convert import has_jax, padded, size_class
 from jaxmetrics.inputs.host import HostArray
 from jaxmetrics.inputs.types import ArrayLike, Scalar, Vector
@@ -69,7 +69,8 @@ def auc(x: ArrayLike, y: ArrayLike) -> Scalar:
         raise ValueError(f"An area needs at least 2 points, not {a.size}.")
     if on_device:
         return compiled(_result, Place.DEVICE)(a, b)
-    return compiled(_area, place_for(a.size))(_repeat_last(a), _repeat_last(b)).on_host()
+    place = Place.HOST if is_hot(_area) else place_for(a.size)
+    return compiled(_area, place)(_repeat_last(a), _repeat_last(b)).on_host()
 
 
 def _repeat_last(x: Vector) -> np.ndarray:
