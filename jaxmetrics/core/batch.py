@@ -139,10 +139,8 @@ def _summarised(
     able = (i for i, (statistic, terms) in enumerate(wanted) if statistic.shows_nan(*terms))
     if not checks or (chosen := next(able, None)) is None:
         return summarise_all(wanted), None
-    (statistic, (terms, rows)), bad = (
-        wanted[chosen],
-        reduce(jnp.logical_or, (x.rows for x in checks)),
-    )
+    statistic, (terms, rows) = wanted[chosen]
+    bad = reduce(jnp.logical_or, (check.rows for check in checks))
     marked = jax.tree.map(lambda x: jnp.where(along_rows(bad, x), jnp.nan, x), terms)
     found = summarise_all(
         [*wanted[:chosen], (statistic, Terms(marked, rows)), *wanted[chosen + 1 :]]

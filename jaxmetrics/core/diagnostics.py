@@ -100,7 +100,7 @@ class Diagnostics:
     def found(self, groups: Sequence[object] | None = None) -> Iterator[Message]:
         """On the host: what applies, errors first, each with the states and groups it is for."""
         fault, flags = np.asarray(self.fault), np.asarray(self.flags)
-        if np.count_nonzero(fault):  # For so few entries, that is five times as fast as `any`.
+        if np.count_nonzero(fault):  # For so few entries, that is faster than `any`.
             worst = fault.max()
             text = Fault(worst).message(*self.names)
             yield Message(self._subject(fault == worst, groups) + text, is_error=True)

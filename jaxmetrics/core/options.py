@@ -33,9 +33,8 @@ class Named(NamedTuple):
         """The values in the first of these orders that has exactly their names."""
         for order in *orders, range(len(self.names)):
             if order and len(order) == len(self.names) and (places := places_of(order, self.names)):
-                return (self.values[places] if option == "cost_matrix" else self.values)[
-                    ..., places
-                ]
+                values = self.values[..., places]
+                return values[places] if option == "cost_matrix" else values
         if order := next(filter(None, orders), None):
             warn_of_near_miss(order, self.names, option)
         return self.values

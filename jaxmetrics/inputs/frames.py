@@ -109,9 +109,8 @@ def _from_polars(name: str, x: Any) -> Parts:
     if isinstance(x.dtype, polars.Enum):
         codes = x.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
         return _from_codes(codes, x.dtype.categories)._replace(declared=is_enum, ordered=is_enum)
-    if x.dtype.is_integer() and "128" in str(x.dtype):  # NumPy has no such type.
-        return _from_objects(name, x.to_list(), x.shape)
-    if getattr(x.dtype, "time_zone", None):  # NumPy has none.
+    is_wide = x.dtype.is_integer() and "128" in str(x.dtype)
+    if is_wide or getattr(x.dtype, "time_zone", None):  # NumPy has no such types.
         return _from_objects(name, x.to_list(), x.shape)
     if x.null_count() and (x.dtype.is_integer() or x.dtype == polars.Boolean):
         return Parts(x.fill_null(strategy="zero").to_numpy(), x.is_null().to_numpy())
@@ -205,7 +204,9 @@ def as_numbers(values: Sequence[object]) -> np.ndarray | None:
 
 def are_rounded(values: Sequence[object], numbers: np.ndarray) -> bool:
     """Whether `as_numbers` lost digits of an integer, beyond 64 bits or among floats."""
-    is_huge = (abs(numbers) >= EXACT_IN_FLOAT64) & np.isfinite(numbers) & (numbers.dtype == float)
+    if numbers.dtype != float:
+        return False
+    is_huge = (abs(numbers) >= EXACT_IN_FLOAT64) & np.isfinite(numbers)
     huge = ((values[i], numbers[i].item()) for i in np.flatnonzero(is_huge).tolist())
     return any(isinstance(x, Integral | Decimal) and int(x) != number for x, number in huge)
 

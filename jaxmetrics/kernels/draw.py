@@ -120,7 +120,7 @@ def draw_counts(key: Array, start: Array, size: Array) -> Array:
 
 
 def scattered_sample(x: Array, n: int | Array) -> Array | None:
-    """4√n of the first n rows, in no regular pattern, if that is far fewer than all.
+    """4√len(x) of the first n rows, in no regular pattern, if that is far fewer than all.
 
     With so many, an outlier among them moves their mean by at most a quarter of the standard
     deviation of all rows.

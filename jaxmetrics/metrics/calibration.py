@@ -152,7 +152,7 @@ def calibration_bins(
     strategy: Strategy = "uniform",
     **rows: Unpack[RowOptions],
 ) -> Plan[tuple[Vector, ...]]:
-    """The curve, and each bin's rows and squared weights over its weight, and then that weight."""
+    """The curve, then for each bin rows / weight, Σ weight² / weight, and the weight."""
     return _by_bin(n_bins, strategy, _WithSizes)
 
 

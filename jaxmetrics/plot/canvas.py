@@ -32,9 +32,9 @@ def legend(ax: Axes, place: str, **options: object) -> None:
         text.set_text(artist.get_label())
 
 
-def fit_figure(ax: Axes, rows: float, letters: int, width: float = 5) -> None:
+def fit_figure(ax: Axes, rows: float, letters: int) -> None:
     """For a figure of one's own making: room for so many rows, and for labels of this length."""
-    inches = width + 0.08 * min(max(letters, 18), 200), 1.6 + 0.24 * rows
+    inches = 5 + 0.08 * min(max(letters, 18), 200), 1.6 + 0.24 * rows
     ax.figure.set_size_inches(inches)  # type: ignore[union-attr]
 
 
