@@ -20,19 +20,17 @@ from jaxmetrics.core.plan import statistic_of
 from jaxmetrics.inputs.arguments import Arrays, first_array
 from jaxmetrics.inputs.faults import Check
 from jaxmetrics.inputs.kind import Shapes
-from jaxmetrics.inputs.linear import in_full, is_linear
+from jaxmetrics.inputs.linear import FEW, in_full, is_linear
 from jaxmetrics.inputs.shapes import check_shapes, flatten
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.kernels.sums import devices_of
 from jaxmetrics.kernels.tiles import Tiling
 from jaxmetrics.kernels.varying import varying_like
-from jaxmetrics.statistics.arithmetic import along_rows
+from jaxmetrics.statistics.arithmetic import along_rows, real
 from jaxmetrics.statistics.base import PyTree, Statistic, Terms
 from jaxmetrics.statistics.order import Ordered
 from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import Mean
-
-FEW = 2  # So many numbers a row may be joined.
 
 
 class _Found(NamedTuple):
@@ -54,15 +52,34 @@ def read_batches(metrics: Sequence[BoundMetric], arrays: Sequence[Arrays]) -> li
 
 def in_pieces(batches: Sequence[Batch], arrays: Sequence[Arrays]) -> list[Batch]:
     """The same batches, which are of one call. Those with the same sample axes share one pass."""
-    passes: dict[Shape, dict[int, Shapes]] = {}
+    arrays = [_as_given(x) for x in arrays]
+    passes: dict[tuple[Shape, Shape], dict[int, Shapes]] = {}
     for i, batch in enumerate(batches):
-        if shapes := _shapes_to_cut(batch, arrays[batch.metric.source]):
-            passes.setdefault(shapes.samples, {})[i] = shapes
+        data = arrays[batch.metric.source]
+        if shapes := _shapes_to_cut(batch, data):
+            # Padded, a host's tokens and its sequences may be equally many.
+            layout = shapes.samples, first_array(data.y_pred).shape
+            passes.setdefault(layout, {})[i] = shapes
     found = dict(enumerate(batches))
     for own in passes.values():
         done = _one_pass([batches[i] for i in own], arrays, list(own.values()))
         found.update(zip(own, done, strict=True))
     return list(found.values())
+
+
+def _as_given(data: Arrays) -> Arrays:
+    """The host's factors, which the reader has flattened and padded, as a device's would come.
+
+    They are multiplied in the program's widest floats.
+    """
+    if data.format.sample_ndim is not None or not any(map(is_linear, data[:2])):
+        return data
+    y_true, y_pred = (jax.tree.map(real, x) if is_linear(x) else x for x in data[:2])
+    where = data.where
+    if data.length is not None:
+        where = jnp.arange(len(y_pred), dtype=jnp.int32) < data.length
+    format = data.format._replace(sample_ndim=1)
+    return data._replace(y_true=y_true, y_pred=y_pred, where=where, length=None, format=format)
 
 
 def _statistics(batch: Batch) -> list[Statistic]:
@@ -118,7 +135,7 @@ def _blanked(hidden: Array, where: Array | None) -> Array:
     """A NaN in an absent row would reach the kernel's gradient."""
     if where is None:
         return hidden
-    present = (where != 0).any(tuple(range(hidden.ndim - 1, where.ndim)))
+    present = where.astype(bool).any(tuple(range(hidden.ndim - 1, where.ndim)))
     return jnp.where(along_rows(present, hidden), hidden, 0)
 
 

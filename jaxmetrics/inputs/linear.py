@@ -1,6 +1,8 @@
 """Logits that are given by their factors, so that they need never be held whole."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -8,16 +10,23 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.inputs.types import ArrayLike, Number, Shape
+from jaxmetrics.statistics.arithmetic import is_float
 from jaxmetrics.statistics.base import PyTree
+
+FEW = 2  # So many numbers a row may be held whole.
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class LinearLogits:
-    hidden: Array
-    kernel: Array
-    bias: Array | None
-    soft_cap: Array | None
+    hidden: PyTree
+    kernel: PyTree
+    bias: PyTree
+    soft_cap: PyTree
+
+    @property
+    def on_host(self) -> bool:
+        return all(isinstance(x, np.ndarray) for x in jax.tree.leaves(self))
 
     @property
     def shape(self) -> Shape:
@@ -29,7 +38,18 @@ class LinearLogits:
 
     @property
     def dtype(self) -> np.dtype:
-        return jnp.result_type(self.hidden.dtype, self.kernel.dtype, np.float32)
+        is_wide = np.float64 in (self.hidden.dtype, self.kernel.dtype)
+        return np.dtype(np.float64 if is_wide else np.float32)
+
+    def __len__(self) -> int:
+        return len(self.hidden)
+
+    def reshape(self, *shape: int) -> "LinearLogits | np.ndarray":
+        """On the host: with other sample axes. Logits that have no wide rows are multiplied out."""
+        if len(shape) > 1 and shape[-1] == self.shape[-1] > FEW:
+            return replace(self, hidden=self.hidden.reshape(*shape[:-1], len(self.kernel)))
+        with np.errstate(all="ignore"):
+            return in_full(jax.tree.map(lambda x: x.astype(float), self)).reshape(shape)
 
     def __array__(self, *args: object, **options: object) -> np.ndarray:
         raise TypeError(
@@ -47,12 +67,12 @@ def linear_logits(
 
     Every metric that reduces a row's logits to a few numbers takes it, in calls and in streams. It
     makes them for a block of rows at a time, in the gradient too, and in float32 at least. Other
-    metrics, such as a multiclass AUC, refuse it.
+    metrics, such as a multiclass AUC, refuse it. If no factor is a JAX array, it is host data.
 
     Args:
         hidden: The last layer's inputs, of shape (..., features).
         kernel: Its weights, of shape (features, classes). For tied embeddings pass `embedding.T`.
-        bias: Its bias, of shape (classes,).
+        bias: Its bias, of shape (classes,). An entry of -inf rules its class out, under a cap too.
         soft_cap: A positive number c, for the logits c tanh((hidden @ kernel + bias) / c).
 
     Returns:
@@ -63,11 +83,16 @@ def linear_logits(
         >>> round(jm.cross_entropy(jnp.array([0, 2]), logits=logits).item(), 4)
         0.3955
     """
-    if isinstance(soft_cap, int | float | np.number) and not 0 < soft_cap < np.inf:
+    x = LinearLogits(
+        _factor("hidden", hidden),
+        _factor("kernel", kernel),
+        _factor("bias", bias),
+        _factor("soft_cap", soft_cap),
+    )
+    if x.hidden is None or x.kernel is None:
+        raise TypeError("linear_logits() needs arrays as hidden and kernel.")
+    if isinstance(x.soft_cap, np.ndarray) and not np.all((x.soft_cap > 0) & (x.soft_cap < np.inf)):
         raise ValueError(f"soft_cap must be a positive number, not {soft_cap!r}.")
-    given = hidden, kernel, bias, soft_cap
-    arrays: PyTree = (y if y is None or isinstance(y, Array) else jnp.array(y) for y in given)
-    x = LinearLogits(*arrays)
     if x.kernel.ndim != 2 or x.ndim < 2 or x.hidden.shape[-1] != x.kernel.shape[0]:
         raise ValueError(
             f"hidden has shape {x.hidden.shape} and kernel has shape {x.kernel.shape}, but they "
@@ -76,7 +101,30 @@ def linear_logits(
     for name, y, shape in ("bias", x.bias, x.shape[-1:]), ("soft_cap", x.soft_cap, ()):
         if y is not None and y.shape != shape:
             raise ValueError(f"{name} has shape {y.shape}, but it must have shape {shape}.")
+    if isinstance(x.soft_cap, np.ndarray) and not x.on_host:  # An option widens no call.
+        return replace(x, soft_cap=jnp.array(x.soft_cap))
     return x
+
+
+def _factor(name: str, x: ArrayLike | None) -> PyTree:
+    """A JAX array as it is, and else a copy in floats."""
+    from jaxmetrics.inputs.host import Argument  # That module needs this one.
+
+    if x is None or isinstance(x, Array):
+        return x
+    numbers = Argument(name, x).numbers()
+    return np.array(numbers, numbers.dtype if is_float(numbers) else float)
+
+
+def map_rows(fn: Callable[[np.ndarray], np.ndarray], tree: PyTree) -> PyTree:
+    """On the host: `fn` of each array that has an axis of rows, and a copy of any other."""
+
+    def mapped(x: PyTree) -> PyTree:
+        if not is_linear(x):
+            return fn(x)
+        return replace(jax.tree.map(np.copy, replace(x, hidden=None)), hidden=fn(x.hidden))
+
+    return jax.tree.map(mapped, tree, is_leaf=is_linear)
 
 
 def is_linear(x: object) -> bool:
@@ -87,9 +135,25 @@ def in_full(x: PyTree) -> PyTree:
     """An argument with its logits multiplied out, if it is `LinearLogits`."""
     if not is_linear(x):
         return x
-    z = jnp.matmul(x.hidden, x.kernel, preferred_element_type=x.dtype)
-    z = z if x.bias is None else z + jnp.broadcast_to(x.bias.astype(z.dtype), z.shape)
+    if x.on_host:
+        return _activated(np, x.hidden @ x.kernel, x)
+    return _activated(jnp, _product(x), x)
+
+
+def _product(x: LinearLogits) -> Array:
+    with jax.numpy_dtype_promotion("standard"):  # A kernel may be wider than what it multiplies.
+        return jnp.matmul(x.hidden, x.kernel, preferred_element_type=x.dtype)
+
+
+def _activated(xp: ModuleType, product: PyTree, x: LinearLogits) -> PyTree:
+    """With the bias and the cap."""
+    bias = None if x.bias is None else xp.broadcast_to(x.bias.astype(product.dtype), product.shape)
     if x.soft_cap is None:
-        return z
-    cap = jnp.where(x.soft_cap > 0, x.soft_cap.astype(z.dtype), jnp.nan)
-    return cap * jnp.tanh(z / cap)
+        return product if bias is None else product + bias
+    cap = xp.where(x.soft_cap > 0, x.soft_cap.astype(product.dtype), np.nan)
+    if bias is None:
+        return cap * xp.tanh(product / cap)
+    # The cap would lift -inf to a finite logit, and get a NaN gradient from it.
+    is_out = bias == -np.inf
+    capped = cap * xp.tanh((product + xp.where(is_out, 0, bias)) / cap)
+    return capped + xp.where(is_out, -np.inf, 0)

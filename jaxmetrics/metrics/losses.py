@@ -66,7 +66,7 @@ def _weighed(share: Number, surprise: Array, shape: Shape = lambda x: x) -> Arra
     return share * shape(jnp.where((share == 0) & jnp.isinf(surprise), 0, surprise))
 
 
-def _over_sigmoids(on: Array, off: Array, z: Array, shape: Shape = lambda x: x) -> Array:
+def _over_sigmoids(on: Number, off: Number, z: Array, shape: Shape = lambda x: x) -> Array:
     z = real(z)
     return _weighed(on, jax.nn.softplus(-z), shape) + _weighed(off, jax.nn.softplus(z), shape)
 
@@ -75,15 +75,27 @@ def entropies(y_true: Array, head: Head, smoothing: Number = 0.0) -> Array:
     """One for each row, or for sigmoids one for each cell."""
     z = head.logits
     if not head.softmax:
-        on, off = (y * (1 - smoothing) + smoothing / 2 for y in (y_true, 1 - y_true))
-        return _over_sigmoids(on, off, z)
-    if y_true.ndim == 2:
-        return _weighed(y_true * (1 - smoothing) + smoothing / z.shape[1], _surprises(z)).sum(1)
-    own = softmax_loss(z, y_true)[0]
+        plain = _over_sigmoids(y_true, 1 - y_true, z)
+    elif y_true.ndim == 2:
+        plain = _weighed(y_true, _surprises(z)).sum(1)
+    else:
+        plain = softmax_loss(z, y_true)[0]
     if isinstance(smoothing, float) and smoothing == 0:
-        return own
-    uniform = sum_columns(_surprises(z)) / z.shape[1]
-    return _weighed(1 - smoothing, own) + _weighed(smoothing, uniform)
+        return plain
+    return _weighed(1 - smoothing, plain) + _weighed(smoothing, _against_uniform(head))
+
+
+def _against_uniform(head: Head) -> Array:
+    """The mean surprise of the classes that no logit rules out.
+
+    A probability of 0 rules nothing out: it may only have been rounded.
+    """
+    z = real(head.logits)
+    if not head.softmax:
+        is_decided = jnp.isinf(z) & (not head.is_probability)
+        return jnp.where(is_decided, 0, _over_sigmoids(0.5, 0.5, jnp.where(is_decided, 0, z)))
+    is_open = (z != -jnp.inf) | head.is_probability
+    return sum_columns(jnp.where(is_open, _surprises(z), 0)) / sum_columns(real(is_open))
 
 
 CROSS_ENTROPY = CellMean(Bound(entropies, 0.0), long=True)
@@ -150,7 +162,8 @@ def cross_entropy(
     the loss is the mean over all cells. Tokens need `sample_ndim=2`, and their padding `where=`.
 
     Args:
-        label_smoothing: The share of the truth to spread evenly over all classes.
+        label_smoothing: The share of the truth to spread evenly over all classes, but for those
+            that a logit of -inf rules out.
 
     >>> jm.cross_entropy([2], logits=[[0, -np.inf, 0]])
     0.6931...

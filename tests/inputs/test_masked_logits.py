@@ -70,6 +70,20 @@ def test_plus_infinity_is_the_highest_score(hold):
     close(jm.ndcg_score([y[:3]], score[None, :3]), sk.ndcg_score([y[:3]], finite[None, :3]))
 
 
+def test_smoothing_leaves_out_a_class_that_is_ruled_out():
+    smoothed = partial(jm.cross_entropy, label_smoothing=0.1)
+    close(smoothed([0], logits=[[0, 0, -np.inf]]), np.log(2))
+    close(smoothed([2], logits=[[0, 0, -np.inf]]), np.inf)
+
+
+@pytest.mark.thorough
+def test_smoothing_of_sigmoids_and_of_probabilities():
+    smoothed = partial(jm.cross_entropy, label_smoothing=0.1)
+    close(smoothed([0, 1, 1], logits=[-np.inf, np.inf, 0]), np.log(2) / 3)
+    close(smoothed([1], logits=[-np.inf]), np.inf)
+    close(smoothed([0], y_proba=[[0.5, 0.5, 0]]), np.inf)
+
+
 def test_what_is_still_bad():
     with pytest.raises(ValueError, match="NaN or infinity"):
         jm.roc_auc_score([0, 1], [0, np.nan])

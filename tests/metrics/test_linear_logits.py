@@ -104,7 +104,7 @@ def test_a_stream_of_several_multiplies_once(key):
 @thorough
 @pytest.mark.parametrize("name", METRICS)
 def test_a_direct_call(name):
-    got = METRICS[name](Y, logits=jm.linear_logits(HIDDEN, KERNEL, BIAS), **ROWS)
+    got = METRICS[name](Y, logits=jm.linear_logits(jnp.asarray(HIDDEN), KERNEL, BIAS), **ROWS)
     assert got == pytest.approx(expected()[name], rel=1e-5)
 
 
@@ -179,8 +179,52 @@ def test_inside_shard_map(moving):
     assert_same(got, jax.value_and_grad(plain, moving)(KERNEL, 2.0), 1e-4)
 
 
+RULED_OUT = np.where(np.arange(CLASSES) < 150, BIAS, -np.inf)
+
+
+def test_a_cap_does_not_revive_a_class():
+    logits = jm.linear_logits([[1.0]], [[0.0, 0, 0]], [0, 0, -np.inf], soft_cap=1.0)
+    assert jm.cross_entropy([0], logits=logits) == pytest.approx(np.log(2))
+    assert jm.cross_entropy([2], logits=logits) == np.inf
+
+
+WITH_CLASSES_OUT = {
+    "smoothed": partial(jm.cross_entropy, label_smoothing=0.1),
+    "focal": jm.focal_loss,
+    "top 5": METRICS["top 5"],
+    "F1": METRICS["F1"],
+    "reciprocal rank": jm.mean_reciprocal_rank,
+    "smooth accuracy": jm.smooth(jm.accuracy_score),
+    "distilled": lambda y, logits: jm.kl_divergence(
+        jax.nn.one_hot(y, logits.shape[-1]), logits=logits
+    ),
+}
+
+
+@thorough
+@pytest.mark.parametrize("name", WITH_CLASSES_OUT)
+def test_classes_that_are_ruled_out_are_as_if_absent(name):
+    y = Y[0] % 150
+
+    def score(make_logits, *factors):
+        return WITH_CLASSES_OUT[name](y, logits=make_logits(HIDDEN[0], *factors))
+
+    def without_them(hidden, kernel, bias, cap):
+        return cap * jnp.tanh((hidden @ kernel[:, :150] + bias[:150]) / cap)
+
+    def as_a_table(*factors):
+        return jnp.pad(without_them(*factors), ((0, 0), (0, 50)), constant_values=-np.inf)
+
+    want, *results = (
+        jax.jit(jax.value_and_grad(partial(score, x), (0, 1, 2)))(KERNEL, RULED_OUT, 0.5)
+        for x in (without_them, jm.linear_logits, as_a_table)
+    )
+    for got in results:
+        assert_same(got, want, 1e-4)
+
+
 def test_what_cannot_work_is_refused():
-    y, logits = Y[0], jm.linear_logits(HIDDEN[0], KERNEL)
+    y, logits = Y[0], jm.linear_logits(jnp.asarray(HIDDEN[0]), KERNEL)
     with pytest.raises(TypeError, match=r"roc_auc_score.*cannot take linear_logits"):
         jm.roc_auc_score(y, logits=logits, multi_class="ovr")
     with pytest.raises(ValueError, match="Transpose a table of embeddings"):
