@@ -21,6 +21,7 @@ from jaxmetrics.kernels.threads import cores
 Progress = TypeAliasType("Progress", bool | Callable[[float], None])
 Estimates = dict[str, dict[str | None, Estimate]]  # Of one segment, by model and then by metric.
 SCORING_ONCE = 100  # Beside its compilation, a plain call costs as much as this many resamples.
+THREADS_FROM = 2**16  # The rows of all segments and models.
 
 
 def reporter(progress: Progress, title: str) -> Reporter:
@@ -57,7 +58,7 @@ def by_segment(
 
     # The cores take a segment each, unless the models are the better way to share the work.
     are_enough = len(segments) >= max(min(len(models), cores()), 2)
-    is_long = resampling is None and total * len(models) > 2**16
+    is_long = resampling is None and total * len(models) > THREADS_FROM
     workers = cores() if are_enough and is_long and not study.foreign else 1
     ends, found = np.cumsum([0, *lengths]).tolist(), []
     for own in in_threads(of_segment, list(zip(segments, sizes, ends, strict=False)), workers):

@@ -9,6 +9,7 @@ import numpy as np
 from jaxmetrics.core.given_data import require_none_by_row
 from jaxmetrics.core.options import require_concrete
 from jaxmetrics.inference.estimates import Progress, reporter
+from jaxmetrics.inference.foreign import Foreign
 from jaxmetrics.inference.gather import Gatherer
 from jaxmetrics.inference.matrix import by_model
 from jaxmetrics.inference.scores import Request, Scores, Segments
@@ -19,6 +20,7 @@ from jaxmetrics.inputs.arguments import Arguments, Format, fetched
 from jaxmetrics.inputs.containers import as_frame, columns_of
 from jaxmetrics.inputs.frames import by_column, holds_models
 from jaxmetrics.inputs.host import Argument, preview
+from jaxmetrics.inputs.names import is_numbering
 from jaxmetrics.inputs.sources import Columns, chunks_of, select
 from jaxmetrics.statistics.base import PyTree
 
@@ -108,12 +110,22 @@ def _from_batches(gatherer: Gatherer, data: PyTree, progress: Progress) -> Score
 
 
 def _models(metrics: Resolved, y_true: PyTree, predictions: PyTree) -> Mapping[str, PyTree]:
-    if not isinstance(predictions, Mapping) and columns_of(predictions) is not None:
-        known = {leaf.inputs(Format()).prediction_is_table for leaf in leaves_of(metrics)} - {None}
-        if known == {False} or (
-            not known and holds_models(predictions, Argument("y_true", y_true))
-        ):
-            predictions = by_column(predictions)
+    if not isinstance(predictions, Mapping) and _has_a_model_a_column(metrics, y_true, predictions):
+        predictions = by_column(predictions)
     if isinstance(predictions, Mapping) and not predictions:
         raise ValueError("The dict of models is empty.")
     return predictions if isinstance(predictions, Mapping) else {"model": predictions}
+
+
+def _has_a_model_a_column(metrics: Resolved, y_true: PyTree, predictions: PyTree) -> bool:
+    if (columns := columns_of(predictions)) is None:
+        return False
+    kinds = [leaf.inputs(Format()) for leaf in leaves_of(metrics)]
+    if takes_table := {x.prediction_is_table for x in kinds} - {None}:
+        return takes_table == {False}
+    takes_truth = any(x.true_name for x in kinds) or any(
+        isinstance(x, Foreign) for x in metrics.values()
+    )
+    if y_true is not None and takes_truth:
+        return holds_models(predictions, Argument("y_true", y_true))
+    return not is_numbering(tuple(columns))

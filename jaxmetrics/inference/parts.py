@@ -37,7 +37,10 @@ def parts_of(
         )
     axes = [schema.groups or range(shape[0])] if is_grouped else []
     axes += [_names(metric, schema, size) for size in shape[is_grouped:]]
-    if (named := tuple(map(len, axes))) != shape:
+    named = tuple(map(len, axes))
+    # A call adds empty groups at the end, so that few numbers of them are compiled for.
+    filled = (min(shape[0], named[0]), *shape[1:]) if is_grouped else shape
+    if named != filled:
         raise ValueError(
             f"{name!r} has a result of shape {shape}, but its classes, outputs or groups make "
             f"{named}. Fix them with labels=, or pass the groups as by=."
@@ -45,7 +48,7 @@ def parts_of(
     estimate = Estimate._make([*jax.device_get(estimate[:-1]), estimate.reason])
     return {
         part: _entry(estimate, place)
-        for part, place in zip(product(*axes), np.ndindex(shape), strict=True)
+        for part, place in zip(product(*axes), np.ndindex(named), strict=True)
     }
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import cached_property
 
 import jax
 import numpy as np
@@ -12,19 +11,16 @@ from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.inference.matrix import Matrix
 from jaxmetrics.inference.stacks import STACK_FROM, Stack, likeness, predictions_in, type_of
 from jaxmetrics.inputs.arguments import Arguments, Format
-from jaxmetrics.inputs.containers import PLAIN, take_apart
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import ClassInputs
-from jaxmetrics.inputs.names import spelt
-from jaxmetrics.inputs.single_column import spellings_in
+from jaxmetrics.inputs.containers import PLAIN, take_apart, title_of
+from jaxmetrics.inputs.linear import is_linear
 from jaxmetrics.statistics.base import PyTree
 
 
 class Stacker:
     """Collects the models, which are `read` beside the `shared` data.
 
-    The reader takes a tenth of a millisecond or more. If it leaves an array as it came, it has not
-    looked at its values, and would do the same to any other of that shape and type.
+    The reader takes a tenth of a millisecond or more. If it leaves bare numbers as they came, it
+    would do the same to any others of that shape and type. Whatever has a name is always read.
     """
 
     def __init__(
@@ -35,9 +31,11 @@ class Stacker:
         is_many: bool,
     ) -> None:
         self._read, self.shared, self.is_many = read, shared, is_many
-        self.kinds = [x.inputs(Format(shared.form)) for x in leaves] if is_many else []
-        # Labels in JAX arrays are left as they came too, but the greatest sizes the counts.
-        self.counts = shared.form is None and any(x.needs_num_classes for x in self.kinds)
+        kinds = [x.inputs(Format(shared.form)) for x in leaves] if is_many else []
+        # Labels may be left as they came too, but the greatest sizes the counts.
+        self.counts_labels = shared.form is None and any(
+            x.needs_num_classes or x.has_own_labels for x in kinds
+        )
         self.found: dict[Hashable, Stack] = {}
         self.unchanged: dict[Hashable, Stack] = {}  # By the shape and type that the user gave.
 
@@ -45,19 +43,20 @@ class Stacker:
         return self._read(self.shared._replace(y_pred=prediction))
 
     def add(self, name: str, prediction: PyTree, call: Call) -> None:
-        if not self.is_many:
+        # The host stacks rows, and a kernel has none.
+        if not self.is_many or (call.on_host and is_linear(prediction)):
             self.found[name] = Stack([name], call)
             return
         own = predictions_in(call.arrays)
         stack = self.found.setdefault(likeness(call), Stack([], call, [[] for _ in own]))
         _append(stack, name, own)
-        array = self._plain(prediction)
-        if all(_is_same(x, array) for x in own) and (call.on_host or not self.counts):
+        array = None if self.counts_labels else _bare(prediction)
+        if array is not None and all(_is_same(x, array) for x in own):
             self.unchanged[type_of(array)] = stack
 
     def add_unread(self, name: str, prediction: PyTree) -> bool:
         """Whether it could be added without being read."""
-        array = self._plain(prediction) if self.unchanged else None
+        array = _bare(prediction) if self.unchanged else None
         if array is None or (stack := self.unchanged.get(type_of(array))) is None:
             return False
         _append(stack, name, [array.reshape(x[0].shape) for x in stack.predictions or ()])
@@ -76,38 +75,22 @@ class Stacker:
             return None
         return Stack([*matrix], stack.call, [matrix.array] * len(stack.call.arrays))
 
-    def _plain(self, x: PyTree) -> PyTree:
-        """The numbers in it, if there is nothing else that the reader would heed."""
-        if isinstance(x, jax.Array):
-            return x
-        if type(x) is np.ndarray:
-            return x if x.dtype.kind in "biuf" else None
-        if type(x) in PLAIN or isinstance(x, tuple | np.ndarray) or not hasattr(x, "__array__"):
-            return None
-        with suppress(TypeError, ValueError):  # The reader will say it better.
-            parts = take_apart("y_pred", x)
-            is_plain = parts.missing is parts.categories is parts.columns is parts.ranks is None
-            is_silent = parts.title in (None, "") or self._says_nothing(parts.title)
-            if is_plain and is_silent and isinstance(parts.values, np.ndarray):
-                return parts.values
+
+def _bare(x: PyTree) -> PyTree:
+    """The numbers in it, if it holds nothing else: no names, categories or nulls."""
+    if isinstance(x, jax.Array):
+        return x
+    if type(x) is np.ndarray:
+        return x if x.dtype.kind in "biuf" else None
+    is_container = type(x) not in PLAIN and not isinstance(x, tuple | np.ndarray)
+    if not is_container or not hasattr(x, "__array__") or title_of(x) not in (None, ""):
         return None
-
-    def _says_nothing(self, title: object) -> bool:
-        """Whether a series is called after no class and no quantile."""
-        if any(x.arrangement((title,)) for x in self.kinds):
-            return False
-        return self._classes is not None and self._classes.isdisjoint(spellings_in(title))
-
-    @cached_property
-    def _classes(self) -> set[object] | None:
-        """All that a single column could be called after, if that is known."""
-        kinds = [x for x in self.kinds if isinstance(x, ClassInputs) and x.takes_scores]
-        if not kinds:
-            return set()
-        if not isinstance(truth := self.shared.y_true, Argument):
-            return None
-        named = [y for x in kinds for y in (x.named_positive, *(x.labels or ())) if y is not None]
-        return {y for x in (0, 1, *named, *truth.distinct[0]) for y in (x, spelt(x))}
+    with suppress(TypeError, ValueError):  # The reader will say it better.
+        parts = take_apart("y_pred", x)
+        is_plain = parts.missing is parts.categories is parts.columns is parts.ranks is None
+        if is_plain and isinstance(parts.values, np.ndarray):
+            return parts.values
+    return None
 
 
 def _append(stack: Stack, name: str, predictions: list[PyTree]) -> None:

@@ -63,11 +63,10 @@ def test_a_tensor():
 
 
 @pytest.mark.parametrize("hold", [pd.DataFrame, pl.DataFrame, pa.table])
-def test_a_frame_names_its_models_and_only_one_is_read(hold, monkeypatch):
-    frame, calls, read = hold(dict(zip(NAMES, P, strict=True))), [], reading.Stacker.read
-    monkeypatch.setattr(reading.Stacker, "read", lambda *x: calls.append(1) or read(*x))
+def test_a_frame_names_its_models(hold):
+    frame = hold(dict(zip(NAMES, P, strict=True)))
     report = jm.evaluate(jm.roc_auc_score, Y, frame, model_axis=1)
-    assert [x.model for x in report.entries] == NAMES and len(calls) == 1
+    assert [x.model for x in report.entries] == NAMES
     assert_allclose(values(report), AUC, rtol=1e-12)
 
 
@@ -87,6 +86,45 @@ def test_models_that_predict_other_classes_do_not_share_a_numbering():
     )
     report = jm.evaluate(jm.accuracy_score, y, guesses, model_axis=0)
     assert_allclose(values(report), (guesses == y).mean(1))
+
+
+def test_of_a_matrix_only_one_model_is_read(monkeypatch):
+    calls = []
+    read = reading.Stacker.read
+    monkeypatch.setattr(reading.Stacker, "read", lambda *x: calls.append(1) or read(*x))
+    assert_allclose(values(jm.evaluate(jm.roc_auc_score, Y, P, model_axis=0)), AUC, rtol=1e-12)
+    assert len(calls) == 1
+
+
+def test_a_model_with_a_class_of_its_own_keeps_its_name():
+    models = {str(i): list("abcb") for i in range(15)} | {"z": list("abdb")}
+    precisions = partial(jm.precision_score, average=None, zero_division=0)
+    with pytest.warns(jm.UndefinedMetricWarning):
+        report = jm.evaluate(precisions, list("abab"), models)
+    last = {x.part: x.value for x in report.entries if x.model == "z"}
+    assert last == pytest.approx({("a",): 1, ("b",): 1, ("c",): np.nan, ("d",): 0}, nan_ok=True)
+
+
+@thorough
+@UNDEFINED
+def test_a_late_model_with_more_clusters_in_a_jax_matrix():
+    matrix = np.int32(P * 3)
+    matrix[-1] = np.arange(N) % 20
+    board = jm.leaderboard(
+        jm.mutual_info_score, Y, jnp.asarray(matrix), model_axis=0, key=0, n_resamples=7
+    )
+    assert_allclose(table(board)[:, 0], [sk.mutual_info_score(Y, x) for x in matrix], atol=1e-6)
+
+
+@pytest.mark.parametrize("hold", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("mean", [jm.summary.mean, lambda x: np.asarray(x).mean()])
+def test_without_a_truth_a_frame_still_has_a_model_a_column(hold, mean):
+    report = jm.evaluate(mean, None, hold({"a": [1.0, 1], "b": [0.0, 0]}))
+    assert {x.model: x.value for x in report.entries} == {"a": 1, "b": 0}
+
+
+def test_a_frame_without_names_is_an_array():
+    assert values(jm.evaluate(jm.summary.mean, None, pd.DataFrame([[1.0, 0], [1, 0]]))) == [0.5]
 
 
 def test_segments_weights_masks_and_other_functions(monkeypatch):
