@@ -5,13 +5,15 @@ constant size, a segment that grows large passes its rows on to streams, a block
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
+from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.inference.draws import Resampling
+from jaxmetrics.inference.foreign import Foreign
 from jaxmetrics.inference.report import Segment
 from jaxmetrics.inference.scores import Request, Scores, raise_for_faults
 from jaxmetrics.inference.scoring import Reporter
@@ -20,10 +22,12 @@ from jaxmetrics.inference.streamed import Streams
 from jaxmetrics.inference.study import Skipped, leaves_of
 from jaxmetrics.inputs.arguments import Arguments, Format, Schema
 from jaxmetrics.inputs.convert import host_mask
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import ClassInputs
-from jaxmetrics.inputs.sources import Chunk, Columns, chunk_rows
+from jaxmetrics.inputs.groups import number_groups
+from jaxmetrics.inputs.host import ANY_ENTRY, Argument, aligned
+from jaxmetrics.inputs.kind import ClassInputs, squeezed
+from jaxmetrics.inputs.sources import Chunk, Columns, Selection, chunk_rows, selected
 from jaxmetrics.inputs.types import Label
+from jaxmetrics.statistics.base import PyTree
 
 BLOCKS = 8  # In a chunk.
 AT_ONCE = 2**22  # Small segments are scored together, up to so many rows.
@@ -43,17 +47,22 @@ class Gatherer:
         self.firsts: list[Chunk] = []  # The first row of each segment.
         # The first row of each class. Any rows are read beside these, and so get the same classes.
         self.examples: list[Chunk] = []
-        self.seen: dict[Hashable, set[Label]] = {x: set() for x in self._columns_of_labels()}
+        self.seen: dict[Selection, set[Label | None]] = {x: set() for x in self._labelled()}
         self.streams, self.is_read, self.block = Streams(request), False, 0
 
-    def _columns_of_labels(self) -> Iterator[Hashable]:
+    def _labelled(self) -> Iterator[Selection]:
+        """The columns that may hold classes or groups, which name the entries of a result."""
         kinds = [x.inputs(Format(self.like.form)) for x in leaves_of(self.request.metrics_of(None))]
         of_classes = [x for x in kinds if isinstance(x, ClassInputs)]
-        own = [self.columns.arguments.get("y_true", ())] * bool(of_classes)
-        own += self.columns.models.values() if any(not x.takes_scores for x in of_classes) else ()
-        if any(getattr(x, "num_groups", None) for x in self.request.metrics_of(None).values()):
-            own.append(self.columns.arguments.get("groups", ()))  # They name a result's entries.
-        return (x[0] for x in own if len(x) == 1)
+        if of_classes and "y_true" in self.columns.arguments:
+            yield self.columns.arguments["y_true"]
+        if not all(x.takes_scores for x in of_classes):
+            yield from self.columns.models.values()
+        is_by_group = any(
+            getattr(x, "num_groups", 0) for x in self.request.metrics_of(None).values()
+        )
+        if is_by_group and "groups" in self.columns.arguments:
+            yield self.columns.arguments["groups"]
 
     def add(self, chunk: Chunk) -> None:
         self.block = self.block or max(chunk_rows(chunk.frame) // BLOCKS, 1)
@@ -65,12 +74,13 @@ class Gatherer:
         chunk = chunk.compact(self.columns.names("by"))
         if self._notice_classes(chunk, present):
             self.is_read = False
+        if self.overall:
+            segments[()] = np.flatnonzero(present)
         for segment, rows in segments.items():
             piece = chunk if len(rows) == chunk.size else chunk.take(rows)
-            for own in (segment, *[()] * (self.overall and bool(segment))):
-                self.held.setdefault(own, []).append(piece)
-                self.sizes[own] = self.sizes.get(own, 0) + piece.size
-                self.waiting[own] = self.waiting.get(own, 0) + piece.size
+            self.held.setdefault(segment, []).append(piece)
+            self.sizes[segment] = self.sizes.get(segment, 0) + piece.size
+            self.waiting[segment] = self.waiting.get(segment, 0) + piece.size
         if len(self.sizes) > MAX_SEGMENTS + self.overall:
             raise ValueError(TOO_MANY)
         if (
@@ -92,19 +102,19 @@ class Gatherer:
         return present, segments_of(self.columns.by(chunk.frame), present, Arguments(None, None))[1]
 
     def _notice_classes(self, chunk: Chunk, present: np.ndarray) -> bool:
-        """Whether there are new ones. Tables and fractions are no labels."""
+        """Whether there are new ones."""
         rows = [] if self.examples else [present.argmax()]
-        for name, seen in self.seen.items():
-            x = Argument(
-                "", chunk.frame.get_column(name).to_native(), None if present.all() else present
-            )
-            values = x.kept(x.parts.values)
-            if x.ndim > 1 or (values.dtype.kind == "f" and (values != np.rint(values)).any()):
+        mask = host_mask(self.columns.argument(chunk.frame, "where"))
+        for names, seen in self.seen.items():
+            column = Argument("", selected(chunk.frame, names), mask)
+            are_groups = names == self.columns.arguments.get("groups")
+            if not (are_groups or _holds_labels(column, self.like.sample_ndim)):
                 continue
-            labels, codes = x.distinct
+            labels, codes = number_groups(column)
             if new := [i for i, label in enumerate(labels) if label not in seen]:
-                first = np.unique(x.kept(codes), return_index=True)[1]
-                rows.extend(x.kept(np.arange(chunk.size))[first[new]])
+                cells = np.flatnonzero(aligned(ANY_ENTRY if mask is None else mask, codes.shape))
+                first = np.unique(codes.ravel()[cells], return_index=True)[1]
+                rows.extend(np.unravel_index(cells[first[new]], codes.shape)[0])
                 seen.update(labels)
         if rows:
             self.examples.append(chunk.take(np.unique(rows)))
@@ -129,24 +139,27 @@ class Gatherer:
 
     def _update(self, segment: Segment, name: str, block: Chunk) -> None:
         if name not in self.skipped:
-            given = self._given(block)._replace(y_pred=self.columns.predictions(block.frame)[name])
-            self.streams.update(
-                segment, name, given, self.columns.argument(block.frame, "clusters")
-            )
+            self.streams.update(segment, name, *self._of_model(name, block))
+
+    def _of_model(self, name: str, rows: Chunk) -> tuple[Arguments, PyTree]:
+        """Its arguments, and the clusters."""
+        arguments = self._given(rows)._replace(y_pred=self.columns.predictions(rows.frame)[name])
+        return arguments, self.columns.argument(rows.frame, "clusters")
 
     def _read_examples(self) -> None:
-        self.is_read, examples = True, Chunk.joined(self.examples)
-        truth = self.seen.get(self.columns.arguments.get("y_true", (None,))[0])
-        if {"stratify", "groups"} & self.columns.arguments.keys() or len(truth or ()) == 1:
+        self.is_read = True
+        truth = self.seen.get(self.columns.arguments.get("y_true", ()))
+        needs_all_rows = self._foreign or {"stratify", "groups"} & self.columns.arguments.keys()
+        if needs_all_rows or len(truth or ()) == 1:
             return
         if truth and not self.streams.is_ready and self._error_in(None, self._models):
             return  # Perhaps a model has a column for a class that is yet to come.
-        schemas = self._schemas()
-        predictions = self.columns.predictions(examples.frame)
+        self._schemas()  # If they are bad, this says in which batch.
+        examples = Chunk.joined(self.examples)
+        # As many rows as a block has, so that trying them compiles nothing more.
+        block = examples.take(np.arange(max(self.block, examples.size)) % examples.size)
         for name in self._models:
-            given = self._given(examples)._replace(y_pred=predictions[name])
-            own = self.seen.get(self.columns.models[name][0], set()) | (truth or set())
-            self.streams.describe(name, given, own, schemas[name])
+            self.streams.describe(name, *self._of_model(name, block))
 
     def _schemas(self) -> dict[str, dict[str | None, Schema]]:
         return self._blaming(lambda: self._scored(None, self._models), None).schemas
@@ -154,6 +167,20 @@ class Gatherer:
     @property
     def _models(self) -> list[str]:
         return [x for x in self.columns.models if x not in self.skipped]
+
+    @property
+    def _foreign(self) -> list[Foreign]:
+        return [x for x in self.request.metrics_of(None).values() if isinstance(x, Foreign)]
+
+    def _set_aside_failing(self) -> None:
+        """As in memory, each model for which a user's function fails on all the rows."""
+        segments = [()] if self.overall else self.held
+        rows = Chunk.joined([piece for x in segments for piece in self.held[x]])
+        for name in self._models:
+            arguments, _ = self._of_model(name, rows)
+            with self.skipped.on_error_in(name), naming(f"Model {name!r}: "):
+                for fn in self._foreign:
+                    fn.require_sound(arguments, by_calling=True)
 
     def _given(self, chunk: Chunk) -> Arguments:
         names = "y_true", "sample_weight", "where", "groups"
@@ -230,7 +257,10 @@ class Gatherer:
             raise ValueError(NO_ROWS)
         if self.streams.is_ready:
             self._pass_on(1)
+        if self._foreign and self.skipped.is_allowed:
+            self._set_aside_failing()
         found, left = {}, [x for x in self.sizes if x not in self.streams.states]
+        schemas = {} if left else self._schemas()
         total, done = sum(self.sizes[x] for x in left), 0
         while left:
             count = max(int(np.cumsum([self.sizes[x] for x in left]).searchsorted(AT_ONCE)), 1)
@@ -238,10 +268,11 @@ class Gatherer:
             rows = Chunk.joined([piece for x in sizes for piece in self.held.pop(x)])
 
             own = partial(_share_of, report, done / total, rows.size / total)
-            found.update(self._in_memory(rows, sizes, own).found)
+            scores = self._in_memory(rows, sizes, own)
+            found.update(scores.found)
+            schemas = scores.schemas
             done += rows.size
             del rows
-        schemas = self._schemas()
         found.update({x: self.streams.estimates(x, self._models) for x in self.streams.states})
         if not total:
             report(1.0)
@@ -253,6 +284,14 @@ class Gatherer:
         labels |= {x: x for x in order}  # type: ignore[misc]
         sizes = {label: self.sizes[x] for label, x in labels.items()}
         return Scores(names, sizes, {k: found[x] for k, x in labels.items()}, schemas, self.skipped)
+
+
+def _holds_labels(column: Argument, sample_ndim: int) -> bool:
+    """Tables and fractions are none."""
+    if squeezed(column.shape[sample_ndim:]):
+        return False
+    values = column.kept(column.parts.values)
+    return values.dtype.kind != "f" or bool((values == np.rint(values)).all())
 
 
 def _share_of(report: Reporter, start: float, length: float, share: float) -> None:

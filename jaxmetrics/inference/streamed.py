@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from jaxmetrics.core.call import prepare
 from jaxmetrics.core.define import Transformed
 from jaxmetrics.core.estimate import Estimate
 from jaxmetrics.core.metric import BoundMetric
@@ -12,9 +13,10 @@ from jaxmetrics.inference.report import Segment
 from jaxmetrics.inference.scores import Request
 from jaxmetrics.inference.study import leaves_of
 from jaxmetrics.inputs.arguments import Arguments, Format, Schema
+from jaxmetrics.inputs.convert import host_mask
 from jaxmetrics.inputs.host import Argument, preview, union
-from jaxmetrics.inputs.kind import ClassInputs
-from jaxmetrics.inputs.types import Label
+from jaxmetrics.inputs.kind import ClassInputs, Inputs, squeezed, width_of
+from jaxmetrics.inputs.types import Label, Shape
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.streaming.nested import stream
 from jaxmetrics.streaming.stream import Stream
@@ -30,63 +32,45 @@ class Streams:
     def is_ready(self) -> bool:
         return bool(self.empty) and None not in self.empty.values()
 
-    def describe(
-        self, model: str, examples: Arguments, seen: set[Label], schemas: dict[str | None, Schema]
-    ) -> None:
-        """Make the model's stream for these labels, and bring its states over to that."""
-        old, new = self.empty.get(model), self._stream(model, examples, seen, schemas)
+    def describe(self, model: str, examples: Arguments, clusters: PyTree) -> None:
+        """Make the model's stream for the classes of these rows, and bring its states over."""
+        old = self.empty.get(model)
+        new = self._stream(model, examples, clusters)
         if old is not None and self.states:
-            before, after = (x and x._settings.options.classes for x in (old, new))
-            if new is None or not set(before or ()) <= set(after or ()):
+            before = old._settings.options.classes or ()
+            if new is None or not set(before) <= set(new._settings.options.classes or ()):
                 raise ValueError(
                     f"Model {model!r}: The first batches were read with the classes "
-                    f"{preview(before or ())}, but later ones hold {preview(sorted(seen))}. Name "
-                    "the columns of scores for their classes, or pass labels=."
+                    f"{preview(before)}, which do not suit the later ones. Name the columns of "
+                    "scores for their classes, or pass data= as one frame."
                 )
             for states in self.states.values():
                 states[model] = on_host(states[model]._with_classes_of, new)
         self.empty[model] = new
 
-    def _stream(
-        self, model: str, examples: Arguments, seen: set[Label], schemas: dict[str | None, Schema]
-    ) -> Stream | None:
-        metrics, resampling = self.request.metrics_of(model), self.request.resampling
-        kinds = [x.inputs(Format(examples.form)) for x in leaves_of(metrics)]
-        of_classes, options = [x for x in kinds if isinstance(x, ClassInputs)], dict[str, PyTree]()
-        truth = Argument("y_true", examples.y_pred if examples.y_true is None else examples.y_true)
-        tails = (
-            x.shape[examples.sample_ndim :] for x in (truth, Argument("y_pred", examples.y_pred))
-        )
-        outputs, width = tails
-        if any(x.has_own_labels for x in kinds):  # The clusters are not known until the end.
+    def _stream(self, model: str, examples: Arguments, clusters: PyTree) -> Stream | None:
+        """None unless a stream takes these rows, and reads them as a call in memory does."""
+        metrics = self.request.metrics_of(model)
+        if (options := _stream_options(leaves_of(metrics), examples)) is None:
             return None
-        if not all(isinstance(x, BoundMetric) for x in metrics.values()) or (
-            truth.order and any(x.uses_class_order for x in of_classes)
-        ):
-            return None
-        if seen:
-            scored = any(x.takes_scores for x in of_classes)
-            listed = (x.classes or () for x in schemas.values() if scored)
-            options["classes"] = union(list(seen), *listed)
-        elif of_classes and width:
-            options["num_classes"] = width[-1]
-        if outputs and of_classes:
-            options["multilabel"] = all(x.multilabel is not False for x in of_classes)
-        elif outputs:
-            options["num_outputs"] = outputs
-        if resampling is not None:
+        if (resampling := self.request.resampling) is not None:
             options |= {"key": resampling.key, "n_resamples": resampling.n_resamples}
         try:
-            return on_host(partial(stream, Transformed("evaluate", metrics, stream), **options))  # type: ignore[arg-type]
-        except ValueError:  # It has no state of constant size.
+            empty = on_host(partial(stream, Transformed("evaluate", metrics, stream), **options))  # type: ignore[arg-type]
+            is_faulty = self._updated(empty, examples, clusters)._has_fault()
+        except (TypeError, ValueError):  # As when it has no state of constant size.
             return None
+        return None if is_faulty else empty
 
-    def update(self, segment: Segment, model: str, given: Arguments, clusters: PyTree) -> None:
-        states = self.states.setdefault(segment, {k: x for k, x in self.empty.items() if x})
-        arguments = given._asdict()
+    def _updated(self, state: Stream, rows: Arguments, clusters: PyTree) -> Stream:
+        arguments = rows._asdict()
         arguments[arguments.pop("form") or "y_pred"] = arguments.pop("y_pred")
         clusters = None if self.request.resampling is None else clusters
-        state = on_host(partial(states[model].update, **arguments, clusters=clusters))
+        return on_host(partial(state.update, **arguments, clusters=clusters))
+
+    def update(self, segment: Segment, model: str, rows: Arguments, clusters: PyTree) -> None:
+        states = self.states.setdefault(segment, {k: x for k, x in self.empty.items() if x})
+        state = self._updated(states[model], rows, clusters)
         if state._has_fault():
             state.compute(host=True)
         states[model] = state
@@ -97,3 +81,56 @@ class Streams:
         }
         order = self.request.metrics_of(None)
         return {name: {k: own[k] for k in order} for name, own in found.items()}
+
+
+def _stream_options(leaves: list[BoundMetric], examples: Arguments) -> dict[str, PyTree] | None:
+    """Those that describe rows like these, or None if the rows must be kept."""
+    kinds = [x.inputs(Format(examples.form)) for x in leaves]
+    mask = host_mask(examples.where, None, examples.y_true, examples.y_pred)
+    prediction = Argument("y_pred", examples.y_pred, mask)
+    truth = prediction if examples.y_true is None else Argument("y_true", examples.y_true, mask)
+    outputs = truth.shape[examples.sample_ndim :]
+    width = prediction.shape[examples.sample_ndim :]
+    if any(_needs_all_rows(x, width) for x in kinds):
+        return None
+    schemas = prepare(leaves, examples).schemas
+    of_classes = [(x, y) for x, y in zip(kinds, schemas, strict=True) if isinstance(x, ClassInputs)]
+    if not of_classes:
+        if truth.columns and len(outputs) == 1:
+            return {"columns": truth.columns}
+        return {"num_outputs": outputs} if outputs else {}
+    if squeezed(outputs) and truth.is_text:  # No example is kept of the words in a table.
+        return None
+    if not squeezed(outputs) and any(schema.classes for _, schema in of_classes):
+        classes = _classes(of_classes, truth, prediction, width)
+        return None if classes is None else {"classes": classes}
+    options: dict[str, PyTree] = {"num_classes": width[-1]} if width else {}
+    if outputs:
+        options["multilabel"] = all(x.multilabel is not False for x, _ in of_classes)
+        options["columns"] = truth.columns if options["multilabel"] else None
+    return options
+
+
+def _needs_all_rows(kind: Inputs, width: Shape) -> bool:
+    """Whether a stream would take a block, or the classes of all segments, for a segment's own."""
+    is_one_list = kind.groups_are_lists and not width
+    ranks_classes = isinstance(kind, ClassInputs) and kind.uses_class_order
+    return is_one_list or ranks_classes or kind.has_own_labels
+
+
+def _classes(
+    readings: list[tuple[ClassInputs, Schema]], truth: Argument, prediction: Argument, width: Shape
+) -> list[Label] | None:
+    """The classes so far, unless a later one could change what they stand for."""
+    of_scores = [schema for kind, schema in readings if kind.takes_scores]
+    of_labels = [prediction.classes] if len(of_scores) < len(readings) else []
+    classes = union(truth.classes, *of_labels, *(x.classes or () for x in of_scores))
+    are_named = bool(prediction.columns) and not any(x.columns for x in of_scores if x.classes)
+    has_all_columns = len(truth.classes) == width_of(squeezed(width))
+    are_listed = any(len(kind.labels or ()) == len(classes) for kind, _ in readings)
+    if of_scores and not (has_all_columns or are_listed or (are_named and squeezed(width))):
+        return None
+    takes_positions = not all(schema.classes for _, schema in readings)
+    if takes_positions and not (of_scores and classes == list(range(len(classes)))):
+        return None
+    return classes

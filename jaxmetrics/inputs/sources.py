@@ -1,6 +1,8 @@
 """Columns that are given by name, and the frames that hold them, in chunks of a useful size."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,15 +39,15 @@ class Columns(NamedTuple):
         return list(dict.fromkeys(x for y in (*own, *self.models.values()) for x in y))
 
     def argument(self, frame: Any, name: str) -> PyTree:
-        return _selected(frame, self.arguments[name]) if name in self.arguments else None
+        return selected(frame, self.arguments[name]) if name in self.arguments else None
 
     def by(self, frame: Any) -> dict[Hashable, PyTree] | None:
-        return {x: _selected(frame, (x,)) for x in self.arguments.get("by", ())} or None
+        return {x: selected(frame, (x,)) for x in self.arguments.get("by", ())} or None
 
     def predictions(self, frame: Any) -> dict[str, PyTree]:
         if all(x == (name,) for name, x in self.models.items()):
             return by_column(frame[:, list(map(frame.columns.index, self.models))].to_native())
-        return {name: _selected(frame, x) for name, x in self.models.items()}
+        return {name: selected(frame, x) for name, x in self.models.items()}
 
     def described(self, model: str) -> str:
         """For a message: the columns that the arguments in it stand for."""
@@ -64,7 +66,7 @@ def _selection(argument: str, given: PyTree) -> Selection:
     return names
 
 
-def _selected(frame: Any, names: Selection) -> PyTree:
+def selected(frame: Any, names: Selection) -> PyTree:
     own = frame.get_column(names[0]) if len(names) == 1 else select(frame, names)
     return own.to_native()
 
@@ -82,6 +84,7 @@ class Chunk(NamedTuple):
     frame: Any
     numbers: np.ndarray
     ends: np.ndarray
+    narrowed: Mapping[Hashable, Any] = MappingProxyType({})  # The types that `compact` replaced.
 
     @property
     def size(self) -> int:
@@ -97,37 +100,41 @@ class Chunk(NamedTuple):
 
         batch = self.batch[rows]
         last = np.flatnonzero(np.diff(batch, append=np.int32(0)))
-        return Chunk(narwhals.maybe_reset_index(self.frame[rows]), batch[last], last + 1)
+        frame = narwhals.maybe_reset_index(self.frame[rows])
+        return Chunk(frame, batch[last], last + 1, self.narrowed)
 
     def compact(self, names: Sequence[Hashable]) -> "Chunk":
-        """Only these columns, with a byte for each small integer, such as a label."""
-        import narwhals as nw
+        """Only these columns, with a byte for each small integer until the rows are `joined`."""
+        import narwhals
 
         frame = select(self.frame, names)
-        columns = (x for x in frame.iter_columns() if x.dtype.is_signed_integer())
-        small = [x for x in columns if not x.null_count() and x.min() > -128 and x.max() < 128]
-        return self._replace(
-            frame=frame.with_columns(*(x.cast(nw.Int8) for x in small)) if small else frame
-        )
+        narrowed = {x.name: x.dtype for x in frame.iter_columns() if _fits_a_byte(x)}
+        frame = _cast(frame, dict.fromkeys(narrowed, narwhals.Int8))
+        return self._replace(frame=frame, narrowed=narrowed)
 
     @staticmethod
     def joined(chunks: Sequence["Chunk"]) -> "Chunk":
-        import narwhals as nw
+        """In the types in which the rows came."""
+        import narwhals
 
-        frames = [x.frame for x in chunks]
-        if not chunks[1:]:
-            return chunks[0]
-        for name, dtype in frames[0].schema.items():  # Undo `compact`, unless it held throughout.
-            types = {x.get_column(name).dtype for x in frames} if dtype.is_integer() else {dtype}
-            if len(types) > 1:
-                (wide,) = types - {nw.Int8()}
-                frames = [x.with_columns(x.get_column(name).cast(wide)) for x in frames]
+        frames = [_cast(x.frame, x.narrowed) for x in chunks]
         starts = np.cumsum([0, *(x.size for x in chunks)])
         return Chunk(
-            nw.maybe_reset_index(nw.concat(frames)),
+            narwhals.maybe_reset_index(narwhals.concat(frames) if frames[1:] else frames[0]),
             np.concatenate([x.numbers for x in chunks]),
             np.concatenate([x.ends + start for x, start in zip(chunks, starts, strict=False)]),
         )
+
+
+def _fits_a_byte(column: Any) -> bool:
+    if not column.dtype.is_signed_integer() or column.null_count():
+        return False
+    return bool(column.min() > -128 and column.max() < 128)
+
+
+def _cast(frame: Any, types: Mapping[Hashable, Any]) -> Any:
+    columns = [frame.get_column(name).cast(dtype) for name, dtype in types.items()]
+    return frame.with_columns(*columns) if columns else frame
 
 
 def chunk_rows(frame: Any) -> int:
@@ -139,16 +146,44 @@ def chunk_rows(frame: Any) -> int:
 def chunks_of(source: PyTree, names: Sequence[Hashable]) -> Iterator[Chunk]:
     """These columns of every batch, with small batches joined and large ones cut."""
     waiting, rows, size = list[Chunk](), 0, 0
+    _require_batches(source)
     for number, frame in _checked(batches_of(source, names), names):
         size = size or chunk_rows(frame)
         for start in range(0, len(frame), 2 * size):
-            part = frame[start : start + 2 * size]
+            part = _copied(frame[start : start + 2 * size])
             waiting.append(Chunk(part, np.array([number], np.int32), np.array([len(part)])))
             if (rows := rows + len(part)) >= size:
                 yield Chunk.joined(waiting)
                 waiting, rows = [], 0
     if waiting:
         yield Chunk.joined(waiting)
+
+
+def _require_batches(source: PyTree) -> None:
+    from narwhals.dependencies import is_polars_lazyframe
+
+    if is_polars_lazyframe(source) and not hasattr(source, "collect_batches"):
+        raise TypeError(
+            "A lazy frame is read in batches, which needs Polars 1.34 or later. Upgrade it, or "
+            "pass data=frame.collect()."
+        )
+
+
+def _copied(frame: Any) -> Any:
+    """A source may fill the same buffer for its next batch.
+
+    The libraries' own copies share memory, and so may a selection of all rows in their order.
+    """
+    import narwhals
+
+    with_spare_row = frame[np.arange(-1, len(frame)).clip(0)]
+    frame = with_spare_row[1:]
+    for column in frame.iter_columns():
+        if column.dtype == narwhals.Object:  # Its entries may be views of one table.
+            entries = np.fromiter(map(copy, column.to_list()), object, len(column))
+            fresh = narwhals.new_series(column.name, entries, backend=frame.implementation)
+            frame = frame.with_columns(fresh)
+    return frame
 
 
 def _checked(batches: Iterable[object], names: Sequence[Hashable]) -> Iterator[tuple[int, Any]]:

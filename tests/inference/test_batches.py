@@ -152,6 +152,53 @@ def test_every_metric(case, monkeypatch):
     assert entry.value == pytest.approx(want, rel=1e-9)
 
 
+def test_a_function_gets_the_integers_that_came():
+    frame = pd.DataFrame({"y": [30, 45, 60], "p": [50, 25, 40]})
+    report = jm.evaluate(lambda a, b: ((a - b) ** 2).mean(), "y", ["p"], data=[frame])
+    assert report.entries[0].value == 400
+
+
+VIEWS = {
+    "Polars": lambda p: pl.DataFrame({"y": np.zeros(9), "p": p}),
+    "Arrow": lambda p: pa.table({"y": np.zeros(9), "p": p}),
+    "pandas": lambda p: pd.DataFrame({"y": np.zeros(9), "p": p}, copy=False),
+    "pandas on Arrow": lambda p: VIEWS["Arrow"](p).to_pandas(types_mapper=pd.ArrowDtype),
+    "Polars rows": lambda p: pl.DataFrame({"y": np.zeros((3, 3)), "p": p.reshape(3, 3)}),
+    "pandas rows": lambda p: pd.DataFrame({"y": [[0, 0, 0]] * 3, "p": list(p.reshape(3, 3))}),
+}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_batches_may_reuse_a_buffer(view):
+    def refilled():
+        buffer = np.zeros(9)
+        for i in range(5):
+            buffer.fill(i)
+            yield VIEWS[view](buffer)
+
+    assert jm.evaluate(jm.mean_squared_error, "y", ["p"], data=refilled()).entries[0].value == 6
+
+
+def test_a_large_segment_ranks_only_its_own_classes():
+    columns = {
+        "y": [1, 3, 4, 3, 4, 4] * 100 + [2],
+        "p": [1, 1, 4, 3, 3, 4] * 100 + [2],
+        "g": ["x"] * 600 + ["z"],
+    }
+    kappa = partial(jm.cohen_kappa_score, weights="quadratic", replace_undefined_by=0.0)
+    report = jm.evaluate(kappa, "y", ["p"], by="g", data=[pd.DataFrame(columns)])
+    assert report.entries[0].value == pytest.approx(0.75)
+
+
+def test_a_lazy_frame_of_an_old_polars(monkeypatch):
+    monkeypatch.delattr(pl.LazyFrame, "collect_batches")
+    run = partial(jm.evaluate, jm.mean_absolute_error, "y", ["new"])
+    with pytest.raises(TypeError, match=r"Polars 1\.34 or later.*collect\(\)"):
+        run(data=FRAME.lazy())
+    want = sk.mean_absolute_error(Y, FRAME["new"])
+    assert run(data=FRAME.lazy().collect()).entries[0].value == pytest.approx(want)
+
+
 def spoilt(column, value, row=500):
     return FRAME.with_columns(FRAME[column].clone().scatter(row, value))
 
