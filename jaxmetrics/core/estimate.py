@@ -1,6 +1,7 @@
 """A metric on some resamples, from whatever source, and its summary as an interval or a test."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -27,6 +28,23 @@ from jaxmetrics.statistics.base import PyTree
 MAX_REPLICATES = 2**27  # Resamples × the entries of one result.
 ALL_AGREE = "All resamples agree, which is no proof of certainty, so there is no interval."
 TOO_FEW = "There are too few rows or clusters for an interval."
+
+
+@contextmanager
+def standard_promotion() -> Iterator[None]:
+    """For the steps of resampling, which mix flags, counts and floats, as NumPy does on the host.
+
+    Strict promotion is meant for the caller's own code.
+    """
+    with jax.numpy_dtype_promotion("standard"):
+        yield
+
+
+def missing_id(name: str) -> str:
+    return (
+        f"{name} holds a missing id (NaN or None). Fill one in, or leave such rows out with a "
+        "where= that is not traced."
+    )
 
 
 class Design(NamedTuple):
@@ -233,6 +251,7 @@ def summarised(
         return _summary(method, arrays, level)
 
 
+@standard_promotion()
 def _summary(method: Method, arrays: list[tuple[PyTree, ...]], level: Number) -> PyTree:
     """For a metric with several results, one summary whose fields each hold them all."""
     models = [zip(*map(jax.tree.leaves, own), bases, strict=True) for *own, bases in arrays]

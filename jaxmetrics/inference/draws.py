@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.core.diagnostics import Diagnostics
-from jaxmetrics.core.estimate import Design, Estimate, Scaled, typed_key
+from jaxmetrics.core.estimate import Design, Estimate, Scaled, standard_promotion, typed_key
 from jaxmetrics.core.intervals import LEVEL, METHOD, Method
 from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.core.padding import SMALL_CELLS, padded, size_class
@@ -109,6 +109,7 @@ def draw(with_lanes: bool, key: Array, numbers: Array, units: Units) -> Draws:
     return Draws.of(key, numbers, units.start, units.size, with_lanes)
 
 
+@standard_promotion()
 def _joined(
     n_resamples: int, value: PyTree, chunks: list[PyTree], scales: list[Scaled], design: Design
 ) -> tuple[PyTree, ...]:

@@ -16,6 +16,7 @@ from jaxmetrics.inference.draws import Drawing
 from jaxmetrics.inputs import containers
 from jaxmetrics.inputs.arguments import Arguments, arrays_in, fetched, is_traced
 from jaxmetrics.inputs.convert import host_mask
+from jaxmetrics.inputs.linear import is_linear
 from jaxmetrics.inputs.types import Form, MetricFunction, Vector
 from jaxmetrics.kernels.draw import PER_WORD
 from jaxmetrics.statistics.arithmetic import real
@@ -64,6 +65,11 @@ class Foreign:
             )
 
     def require_sound(self, data: Arguments, by_calling: bool) -> None:
+        if is_linear(data.y_true) or is_linear(data.y_pred):
+            raise TypeError(
+                f"{self.name} is no jaxmetrics metric, so it cannot take linear_logits. Pass "
+                "hidden @ kernel."
+            )
         size = length_of(data.y_pred)
         if data.y_true is not None and length_of(data.y_true) != size:
             raise ValueError("y_true and the prediction must have the same number of samples.")
@@ -91,7 +97,8 @@ class Foreign:
             (jax.device_get(drawing.units) if drawing.on_host else drawing.units).design,
             jax.tree.leaves(values),
         )
-        supports = [design.units * np.ones((len(x),) + (1,) * (x.ndim - 1), "f4") for x in arrays]
+        units = design.units.astype(float)
+        supports = [units * np.ones((len(x),) + (1,) * (x.ndim - 1), units.dtype) for x in arrays]
         first = jax.tree.map(lambda x: x[0], values)
         return drawing.estimate(first, [(values, supports)], [Scaled(None)] * len(arrays), design)
 

@@ -76,7 +76,7 @@ class Ranking(Tabular):
         ]
         gap = self.critical_difference
         bold = f"The best, or within Nemenyi's critical difference of it, {gap:.2f}."
-        note = f"Friedman's χ² = {self.statistic:.2f}, p = {self.pvalue:.3g}."
+        note = f"Friedman's chi-squared = {self.statistic:.2f}, p = {self.pvalue:.3g}."
         return Page(
             ["model", "mean rank", "p against the best (Wilcoxon, Holm)"], rows, [note], bold
         )

@@ -19,6 +19,7 @@ from jaxmetrics.core.estimate import (
     of_results,
     require_resamplable,
     scaled,
+    standard_promotion,
 )
 from jaxmetrics.core.finish import combine, finish
 from jaxmetrics.core.metric import BoundMetric
@@ -89,6 +90,7 @@ def _tables(wanted: dict[Hashable, _Shared], units: Units) -> dict[Hashable, Arr
     return {key: table for key, table in found.items() if table is not None}
 
 
+@standard_promotion()
 def tables_by_unit(
     metrics: Sequence[BoundMetric],
     data: Sequence[Arrays],
@@ -100,6 +102,7 @@ def tables_by_unit(
     return [column for table in tables.values() for column in table.T]
 
 
+@standard_promotion()
 def score(
     n_resamples: int,
     metrics: Sequence[BoundMetric],

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmetrics.core.estimate import Design
+from jaxmetrics.core.estimate import Design, missing_id
 from jaxmetrics.core.padding import size_class
 from jaxmetrics.inputs.arguments import Arguments, is_traced
 from jaxmetrics.inputs.host import Argument
@@ -34,13 +34,12 @@ class Ids(NamedTuple):
             raise ValueError("Axis 0 is resampled, so sample_ndim must be at least 1.")
         present, where = np.ones(size, bool), data.where
         if where is not None:
-            present = (where != 0).reshape(len(where), -1).any(1) & present
+            present = where.astype(bool).reshape(len(where), -1).any(1) & present
         strata = (data.y_true if stratify else None) if isinstance(stratify, bool) else stratify
-        known = present if isinstance(present, np.ndarray) else None
         ids = cls(
             present,
-            _numbered("clusters", clusters, size, known),
-            _numbered("stratify", strata, size, known),
+            _numbered("clusters", clusters, size, present),
+            _numbered("stratify", strata, size, present),
         )
         if stratify is True and ids.clusters is not None and not is_traced(ids):
             kept, clusters, strata = map(np.asarray, ids)
@@ -60,10 +59,11 @@ class Ids(NamedTuple):
         return units > (1 if self.strata is None else len(np.unique(self.strata)))
 
 
-def _numbered(name: str, ids: PyTree, size: int, present: np.ndarray | None) -> Vector | None:
+def _numbered(name: str, ids: PyTree, size: int, present: Vector) -> Vector | None:
     if ids is None:
         return None
-    ids = ids if isinstance(ids, jax.Array | Argument) else Argument(name, ids, present)
+    if not isinstance(ids, jax.Array | Argument):
+        ids = Argument(name, ids, None if is_traced(present) else np.asarray(present))
     if ids.shape not in ((size,), (size, 1)):
         raise ValueError(
             f"{name} has shape {ids.shape}, but it needs one id for each of the {size} entries of "
@@ -74,14 +74,14 @@ def _numbered(name: str, ids: PyTree, size: int, present: np.ndarray | None) -> 
             raise TypeError(f"{name} must hold integers, not {ids.dtype}.")
         return ids.ravel()
     found = ids.distinct[0]
+    if ids.missing is not None or any(x != x for x in found):
+        raise ValueError(missing_id(name))
+    if any(isinstance(x, float) and not x.is_integer() for x in found):
+        raise ValueError(f"{name} must hold labels or whole numbers, not continuous values.")
     is_time = bool(found) and (
         isinstance(found[0], date | timedelta | np.datetime64 | np.timedelta64)
     )
     ordered = sorted(found) if is_time else ids.classes
-    if ids.missing is not None:
-        raise ValueError(
-            f"{name} holds a missing id (NaN or None). Leave such rows out with where=."
-        )
     return ids.encoded({x: i for i, x in enumerate(ordered)}).ravel()
 
 
@@ -128,7 +128,7 @@ class Units(NamedTuple):
     @property
     def design(self) -> Design:
         xp, is_unit = self.size.__array_namespace__(), self.size > 0
-        opens = is_unit & (self.start == xp.arange(len(self.size)))
+        opens = is_unit & (self.start == xp.arange(len(self.size), dtype=np.int32))
         return Design(is_unit.sum(), opens.sum())
 
     def trimmed(self) -> "Units":

@@ -15,15 +15,17 @@ from jaxmetrics.core.estimate import (
     Design,
     Estimate,
     designs,
+    missing_id,
     of_results,
     require_resamplable,
     scaled,
+    standard_promotion,
 )
 from jaxmetrics.core.finish import combine
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.padding import padded, size_class
 from jaxmetrics.inputs.alignment import require_aligned
-from jaxmetrics.inputs.arguments import Arguments
+from jaxmetrics.inputs.arguments import Arguments, fetched, is_traced
 from jaxmetrics.inputs.convert import host_mask
 from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.types import Shape
@@ -44,7 +46,11 @@ def sampling_of(ledger: Ledger | None, clusters: PyTree, given: Arguments, call:
         )
     if clusters is not None:
         require_aligned(given.data | {"clusters": clusters})
-        clusters = _numbers(clusters, call.samples, host_mask(given.where), call.on_host)
+        # Only ids that can be null are worth a wait for the mask.
+        are_integers = isinstance(clusters, Array | np.ndarray) and clusters.dtype.kind in "iub"
+        needs_mask = not (are_integers or is_traced(given.where))
+        mask = host_mask(fetched(given.where)) if needs_mask else None
+        clusters = _numbers(clusters, call.samples, mask, call.on_host)
     return Sampling(ledger, clusters, call.rows_each)
 
 
@@ -60,9 +66,7 @@ def _numbers(clusters: PyTree, samples: Shape, where: np.ndarray | None, pad: bo
     if not ids.on_host and values.dtype.kind not in "iub":
         raise TypeError(f"clusters must hold integers, not {values.dtype}.")
     if ids.on_host and (ids.missing is not None or any(x != x for x in ids.distinct[0])):
-        raise ValueError(
-            "clusters holds a missing id (NaN or None). Leave such rows out with where=."
-        )
+        raise ValueError(missing_id("clusters"))
     if ids.on_host and (ids.parts.categories is not None or values.dtype.kind not in "iub"):
         values = np.array([*map(_as_integer, ids.distinct[0]), 0], np.int64)[ids.distinct[1]]
     if values.dtype.itemsize == 8:
@@ -78,6 +82,7 @@ def _as_integer(label: object) -> int:
     return int.from_bytes(blake2s(str(label).encode(), digest_size=8).digest(), signed=True)
 
 
+@standard_promotion()
 def estimates(
     layout: Layout, metrics: Sequence[BoundMetric], leaves: Sequence[Array]
 ) -> list[PyTree]:

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.core.batch import Batch
-from jaxmetrics.core.estimate import has_fractions
+from jaxmetrics.core.estimate import has_fractions, standard_promotion
 from jaxmetrics.inputs.positives import INT_MIN
 from jaxmetrics.kernels.count import segment_max
 from jaxmetrics.kernels.draw import GOLDEN_RATIO, in_batches, poisson, scrambled
@@ -67,6 +67,7 @@ def empty(
     )
 
 
+@standard_promotion()
 def increment(
     count: int,
     batches: Sequence[Batch],
@@ -143,6 +144,7 @@ def _ends(rows: Rows, ids: Array) -> Array | None:
     return None if rows.groups is None else rows.max(jnp.stack([signed, ~signed], axis=1))
 
 
+@standard_promotion()
 def add(held: Sequence[Statistic], state: State, increment: State) -> Resampled:
     old, new = state.resampled, increment.resampled
     assert old is not None and new is not None
@@ -163,6 +165,7 @@ def add(held: Sequence[Statistic], state: State, increment: State) -> Resampled:
     return _joined(old, new, tuple(added(*x) for x in enumerate(held)), np.uint32(0))
 
 
+@standard_promotion()
 def merge(held: Sequence[Statistic], first: State, second: State) -> Resampled:
     """Both number their rows alike, so a resample of one is joined with another of the second."""
     a, b = first.resampled, second.resampled
@@ -209,6 +212,7 @@ def _joined(a: Resampled, b: Resampled, statistics: tuple[PyTree, ...], shift: P
     )
 
 
+@standard_promotion()
 def decay(held: Sequence[Statistic], old: Resampled, factor: Array) -> Resampled:
     statistics = (
         own if x.keeps_rows else jax.vmap(x.decay, (0, None))(own, factor)
