@@ -221,6 +221,13 @@ CASES = {
     "many groups that are fractions": Case(
         jm.grouped(jm.mean_absolute_error), VALUES, SCORES, {"groups": ROW // 6 / 2}, streams=False
     ),
+    "objects, of which a batch has only nulls": Case(
+        jm.accuracy_score,
+        np.where(ROW < 7, None, BINARY > 0),
+        [BINARY > 0, SCORES[0] > 0.5],
+        {"where": ROW >= 7},
+        library="pandas",
+    ),
     "huge integers": Case(jm.max_error, 2**60 + GRADES, guesses(2**60 + GRADES)),
     "scores of several types": Case(
         jm.roc_auc_score,

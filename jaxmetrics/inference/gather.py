@@ -23,7 +23,7 @@ from jaxmetrics.inference.study import Skipped, leaves_of
 from jaxmetrics.inputs.arguments import Arguments, Format, Schema
 from jaxmetrics.inputs.convert import host_mask
 from jaxmetrics.inputs.groups import number_groups
-from jaxmetrics.inputs.host import ANY_ENTRY, Argument, aligned
+from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.kind import ClassInputs, squeezed
 from jaxmetrics.inputs.sources import Chunk, Columns, Selection, chunk_rows, selected
 from jaxmetrics.inputs.types import Label
@@ -112,9 +112,9 @@ class Gatherer:
                 continue
             labels, codes = number_groups(column)
             if new := [i for i, label in enumerate(labels) if label not in seen]:
-                cells = np.flatnonzero(aligned(ANY_ENTRY if mask is None else mask, codes.shape))
-                first = np.unique(codes.ravel()[cells], return_index=True)[1]
-                rows.extend(np.unravel_index(cells[first[new]], codes.shape)[0])
+                codes = codes if column.present is None else np.where(column.present, codes, -1)
+                distinct, cells = np.unique(codes, return_index=True)
+                rows.extend(np.unravel_index(cells[np.isin(distinct, new)], codes.shape)[0])
                 seen.update(labels)
         if rows:
             self.examples.append(chunk.take(np.unique(rows)))

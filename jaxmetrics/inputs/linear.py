@@ -10,7 +10,6 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.inputs.types import ArrayLike, Number, Shape
-from jaxmetrics.statistics.arithmetic import is_float
 from jaxmetrics.statistics.base import PyTree
 
 FEW = 2  # So many numbers a row may be held whole.
@@ -113,7 +112,7 @@ def _factor(name: str, x: ArrayLike | None) -> PyTree:
     if x is None or isinstance(x, Array):
         return x
     numbers = Argument(name, x).numbers()
-    return np.array(numbers, numbers.dtype if is_float(numbers) else float)
+    return np.array(numbers, float if numbers.dtype.kind in "biu" else numbers.dtype)
 
 
 def map_rows(fn: Callable[[np.ndarray], np.ndarray], tree: PyTree) -> PyTree:

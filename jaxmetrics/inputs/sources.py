@@ -179,11 +179,20 @@ def _copied(frame: Any) -> Any:
     with_spare_row = frame[np.arange(-1, len(frame)).clip(0)]
     frame = with_spare_row[1:]
     for column in frame.iter_columns():
-        if column.dtype == narwhals.Object:  # Its entries may be views of one table.
-            entries = np.fromiter(map(copy, column.to_list()), object, len(column))
-            fresh = narwhals.new_series(column.name, entries, backend=frame.implementation)
-            frame = frame.with_columns(fresh)
+        entries = column.to_list() if column.dtype == narwhals.Object else []
+        if {np.ndarray, list} & set(map(type, entries)):  # They may be views of one table.
+            copies = np.fromiter(map(copy, entries), object, len(entries))
+            frame = frame.with_columns(
+                narwhals.new_series(column.name, copies, backend=frame.implementation)
+            )
     return frame
+
+
+def _are_alike(first: Any, second: Any) -> bool:
+    """Whether a pandas column of objects is called text depends on the rows that are looked at."""
+    import narwhals
+
+    return first == second or all(x in (narwhals.String, narwhals.Object) for x in (first, second))
 
 
 def _checked(batches: Iterable[object], names: Sequence[Hashable]) -> Iterator[tuple[int, Any]]:
@@ -202,7 +211,7 @@ def _checked(batches: Iterable[object], names: Sequence[Hashable]) -> Iterator[t
                 f"Batch {number} is from {frame.implementation}, the first from {library}."
             )
         for name, dtype in frame.schema.items():
-            if dtype != schema[name]:
+            if not _are_alike(dtype, schema[name]):
                 raise ValueError(
                     f"In batch {number} the column {name!r} holds {dtype}, but in the first it "
                     f"held {schema[name]}. Give every batch the same types, as with a CSV "
