@@ -12,8 +12,8 @@ import numpy as np
 
 from jaxmetrics.inputs.containers import labelled_axes
 from jaxmetrics.inputs.decisions import Cut
-from jaxmetrics.inputs.host import Argument, preview
-from jaxmetrics.inputs.names import places_of, require_unrelated
+from jaxmetrics.inputs.host import ANY_ENTRY, Argument, are_default, preview
+from jaxmetrics.inputs.names import places_of, require_unrelated, spelt
 from jaxmetrics.inputs.types import MAX_CLASSES, ArrayLike, Form, Label, Names, Number
 
 Option = Any  # The value of an option, whose type its rule decides.
@@ -31,8 +31,13 @@ class Named(NamedTuple):
     names: Names
 
     def in_order(self, option: str, *orders: Sequence[object] | None) -> np.ndarray:
-        """The values in the first of these orders that has exactly their names."""
-        for order in *orders, range(len(self.names)):
+        """The values in the first of these orders that has exactly their names.
+
+        Classes are numbered from 0, but "h1" and "h0" say nothing about outputs that have no names.
+        """
+        numbers = range(len(self.names))
+        are_numbered = option == "cost_matrix" or set(map(spelt, self.names)) == set(numbers)
+        for order in *orders, numbers if are_numbered else None:
             if order and len(order) == len(self.names) and (places := places_of(order, self.names)):
                 values = self.values[..., places]
                 return values[places] if option == "cost_matrix" else values
@@ -49,9 +54,10 @@ class Keyed(Named):
         if not any(places_of(x, self.names) for x in known):
             raise ValueError(
                 f"{option} is given for {preview(self.names)}, which are not the classes. Give a "
-                "weight for every class, under its label, or as a list in sorted order."
+                "weight for every class, under its label, or as a list: in the order of a stream's "
+                "classes=, and otherwise in sorted order."
             )
-        return super().in_order(option, *orders)
+        return super().in_order(option, *known)
 
 
 def require_concrete(name: str, value: Option) -> None:
@@ -121,7 +127,7 @@ class NumberOption:
         if type(value) is float and 0 in self.ndims and self.holds(value):
             return value
         try:
-            host = None if isinstance(value, jax.Array) else Argument(name, value)
+            host = None if isinstance(value, jax.Array) else Argument(name, value, ANY_ENTRY)
             array = self.as_floats(value if host is None else host.numbers())
         except (TypeError, ValueError) as error:
             raise TypeError(self.complaint(name, value)) from error
@@ -131,15 +137,18 @@ class NumberOption:
             return array
         if not np.all(self.holds(array)):
             raise ValueError(self.complaint(name, value))
-        if host is not None and (names := _names_of(host, value)) is not None:
-            rows = places_of(names, None if array.ndim < 2 else _index_of(value))
-            return Named(
-                array[rows]
-                if rows and len(rows) == len(array) and name == "cost_matrix"
-                else array,
-                names,
-            )
-        return array if array.ndim else float(array)
+        if host is None or (names := self.names_in(name, host, value)) is None:
+            return array if array.ndim else float(array)
+        if name == "cost_matrix" and len(array) == len(names):
+            array = array[places_of(names, _index_of(value)) or slice(None)]
+        return Named(array, names)
+
+    def names_in(self, name: str, table: Argument, value: object) -> Names | None:
+        """A frame's columns or a series' index, unless they are the default ones."""
+        if table.ndim > 1:
+            return table.columns
+        index = _index_of(value)
+        return None if index is None or are_default(index) else index
 
     def as_floats(self, array: Option) -> Option:
         return array if isinstance(array, jax.Array) else np.array(array, float)
@@ -177,12 +186,6 @@ def _index_of(given: object) -> Names | None:
     return None if index is None else tuple(index.tolist())
 
 
-def _names_of(x: Argument, given: object) -> Names | None:
-    """A frame's columns or a short series' index, unless they only count from 0."""
-    names = x.columns if x.ndim == 2 else _index_of(given) if x.parts.values.size < 2**12 else None
-    return None if names is None or names == tuple(range(len(names))) else names
-
-
 @dataclass(frozen=True)
 class StaticOption:
     """A concrete value, which `normalise` checks and makes hashable."""
@@ -203,6 +206,8 @@ def _label(name: str, value: Option) -> Option:
 
 def _labels(name: str, value: Option) -> tuple[Hashable, ...]:
     array = Argument(name, value).parts.as_objects()
+    if name == "groups" and array.ndim == 2:  # Groups of several columns.
+        array = np.fromiter(map(tuple, array), object)
     if array.ndim != 1 or not array.size:
         raise ValueError(f"{name} must be a flat list of at least one label, not {value!r}.")
     labels = tuple(array.tolist())

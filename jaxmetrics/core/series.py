@@ -13,7 +13,10 @@ from jaxmetrics.core.options import Named, NumberOption, Option
 from jaxmetrics.core.padding import SMALL_CELLS, padded, size_class
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.arguments import Schema
+from jaxmetrics.inputs.axes import require_one_past
+from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.panel import Panel
+from jaxmetrics.inputs.types import Names
 from jaxmetrics.statistics.base import Function, PyTree
 
 BLOCK_CELLS = 2**17  # A block stays in the cache, and one program serves panels of any size.
@@ -38,6 +41,11 @@ class SeriesOption(NumberOption):
         if isinstance(value, Mapping):
             return Panel(name, value, self.as_floats)
         return super().read(name, value)
+
+    def names_in(self, name: str, table: Argument, value: object) -> Names | None:
+        """The index is time, and names no outputs."""
+        require_one_past(name, value, table.columns, in_panel=False)
+        return table.columns
 
     def for_call(self, leaf: BoundMetric, name: str, count: int | None, schema: Schema) -> Options:
         """The option in its place among so many groups, if it is a panel."""

@@ -36,8 +36,13 @@ def require_aligned(arguments: Mapping[str, object]) -> None:
 
 def _containers(arguments: Mapping[str, object]) -> Iterator[tuple[str, object]]:
     for name, value in arguments.items():
-        is_pair = isinstance(value, tuple) and len(value) == 2
-        parts: Any = value.values() if isinstance(value, Mapping) else value if is_pair else [value]
+        parts: Any = [value]
+        if isinstance(value, Mapping):
+            parts = value.values()
+        elif isinstance(value, tuple) and len(value) == 2:
+            parts = value
+        elif name == "groups" and isinstance(value, list | tuple):
+            parts = value[:8]  # They may be columns.
         yield from ((name, x) for x in parts if type(x) not in PLAIN)
 
 

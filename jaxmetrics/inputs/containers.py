@@ -180,6 +180,8 @@ def _columns(x: Any) -> list[tuple[Any, Any]] | None:
         return None if x.dtype.names is None else [(name, x[name]) for name in x.dtype.names]
     if _is(x, "pandas", "DataFrame"):  # Its names may repeat, which narwhals refuses.
         return list(zip(_names(x.columns) or (), (column for _, column in x.items()), strict=True))
+    if _is(x, "pandas", "MultiIndex"):
+        return _columns(x.to_frame(index=False, allow_duplicates=True))
     if (wrapped := _narwhals(x)) is None:
         return None
     if hasattr(wrapped, "iter_columns"):

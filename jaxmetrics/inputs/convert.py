@@ -8,9 +8,11 @@ import numpy as np
 
 from jaxmetrics.inputs.alignment import require_aligned
 from jaxmetrics.inputs.arguments import Arguments, Schema, first_array, is_one_array, is_traced
+from jaxmetrics.inputs.axes import require_layout
 from jaxmetrics.inputs.containers import PLAIN, names_of_parts
 from jaxmetrics.inputs.faults import Fault
-from jaxmetrics.inputs.host import ANY_ENTRY, Argument
+from jaxmetrics.inputs.groups import as_one_column
+from jaxmetrics.inputs.host import ANY_ENTRY, Argument, preview
 from jaxmetrics.inputs.kind import Arrangement, Inputs
 from jaxmetrics.inputs.linear import LinearLogits, is_linear
 from jaxmetrics.inputs.names import in_order_of
@@ -26,6 +28,7 @@ def converted(
     kind = next((x for x in kinds if x.true_name), kinds[0])
     if not PLAIN.issuperset(map(type, given)) or type(y_true) is tuple or type(y_pred) is tuple:
         require_aligned(given.data)
+        require_layout(kinds, given)
     arguments, columns, present = [], dict[int, Names](), None
     if listed := declared and (declared.columns or declared.classes):
         columns[sample_ndim + 1] = listed
@@ -55,9 +58,27 @@ def converted(
             y_pred = *first, Argument(last.name, _root(last.numbers())) if order[1] else last
     elif (y_pred := convert(kind.pred_name, y_pred)).columns or y_pred.title is not None:
         y_pred = _arranged(kinds, y_pred, truth)
-    weight, groups = convert("sample_weight", weight), convert("groups", groups)
+    weight = convert("sample_weight", weight)
+    if groups is not None:
+        shape = first_array(y_pred).shape
+        axes = kind.sample_axes(truth.shape if truth else shape, shape, sample_ndim)
+        arguments.append(groups := as_one_column(groups, axes, present))
+    for frame in arguments:
+        if frame.has_default_names:
+            _require_no_other_order(frame, columns.get(frame.ndim, ()))
     has_device = isinstance(where, jax.Array) or not all(x.on_host for x in arguments)
     return Arguments(y_true, y_pred, weight, where, groups, form, sample_ndim), has_device
+
+
+def _require_no_other_order(frame: Argument, order: Names) -> None:
+    """Default names are none, but beside the same ones in a shuffled order they may be meant."""
+    default = list(map(str, frame.parts.columns or ()))
+    others = list(map(str, order))
+    if set(others) == set(default) and others not in (default, sorted(default)):
+        raise ValueError(
+            f"The columns of {frame.name} have default names, and go by position, but beside them "
+            f"are the same names as {preview(order)}. Name the columns, or put them in one order."
+        )
 
 
 def _is_numeric(x: object) -> bool:
@@ -68,7 +89,7 @@ def host_mask(where: object, order: Names | None = None, *like: object) -> np.nd
     """A copy as booleans, if it is on the host. Named columns come in `order`, or in `like`'s."""
     if where is None or isinstance(where, jax.Array):
         return None
-    if (mask := Argument("where", where)).columns:
+    if (mask := Argument("where", where, ANY_ENTRY)).columns:
         frames = (
             x if isinstance(x, Argument) else Argument("", x, ANY_ENTRY)
             for x in like

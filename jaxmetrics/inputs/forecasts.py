@@ -13,45 +13,51 @@ from jaxmetrics.inputs.arguments import is_traced
 from jaxmetrics.inputs.faults import Check, Fault
 from jaxmetrics.inputs.host import preview
 from jaxmetrics.inputs.kind import Arrangement, Clean, ShapeMismatch, squeezed
-from jaxmetrics.inputs.names import is_numbering, roles_of
+from jaxmetrics.inputs.names import is_numbering
+from jaxmetrics.inputs.roles import Roles
 from jaxmetrics.inputs.types import Names, Shape
 from jaxmetrics.inputs.values import Values
 from jaxmetrics.statistics.arithmetic import difference, real, real_unless_wide
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.rows import Rows
 
-# What a word in a column's name says that it holds. Of several roles the first counts.
-ROLES = {
-    "unusable": "log ln logvar logstd logsigma logscale precision",
-    "variance": "var variance sigmasq",
-    "scale": "scale std stddev stdev sd sigma deviation",
+_WORDS = {
+    "mean": "mean mu loc location",
     "low": "lo low lower lb",
     "high": "hi high upper ub",
-    "mean": "mean mu loc location",
+    "scale": "scale std stddev stdev sd sigma deviation se stderr",
+    "variance": "var variance sigmasq sigma_sq sigma_squared",
+    "unusable": "log ln logvar logstd logsigma logscale precision inv inverse sq squared sigma_2",
 }
-_LEVEL = re.compile(r"(?i)(?:^|[\W_])(q|p|quantile|percentile)?[ _=]?([0-9]*\.?[0-9]+)(%?)$")
+_NUMBER = r"[0-9]*\.?[0-9]+"
+_MARKED = rf"(q|p|quantile|percentile)[ _=]?{_NUMBER}%?|{_NUMBER}%"
 
 
-def levels_named(names: Names) -> list[float] | None:
-    """The quantiles that names such as 0.1, "q10" and "10%" stand for, if all do."""
-    found = [_LEVEL.search(str(x)) for x in names]
-    if not all(x and (x[1] or x[3] or float(x[2]) % 1) for x in found):
+def _levels_in(names: Names) -> list[float] | None:
+    """The numbers in which the names end, as fractions, unless they count the columns."""
+    ends = [x for name in names if (x := re.search(rf"({_NUMBER})(%?)$", str(name)))]
+    numbers = [float(x[1]) for x in ends]
+    if len(ends) < len(names) or is_numbering(numbers) or is_numbering(numbers, 1):
         return None
-    numbers = [float(x[2]) for x in found if x]
-    if is_numbering(numbers) or is_numbering(numbers, 1) or max(numbers) > 100:
+    unit = 100 if max(numbers) > 1 or any(x[2] for x in ends) else 1
+    return [round(x / unit, 4) for x in numbers] if max(numbers) <= 100 else None
+
+
+def _are_quantiles(names: Names) -> bool:
+    """Whether the names say nothing else, as 0.1, "q10" and "10%" do, but not a lone "p2"."""
+    before = r"(?!\w\d$)" if len(names) == 1 else r"(.*[\W_])?"
+    return all(re.fullmatch(rf"(?i){before}({_MARKED})|[01]?\.\d+", str(x)) for x in names)
+
+
+def _at_levels(names: Names, alphas: Sequence[float], option: str) -> Arrangement | None:
+    wanted = [round(x, 4) for x in alphas]
+    if len(names) != len(wanted) or (levels := _levels_in(names)) is None:
         return None
-    in_percent = max(numbers) > 1 or any(x and x[3] for x in found)
-    return [round(x / 100 if in_percent else x, 4) for x in numbers]
-
-
-def _at_levels(names: Names, levels: Sequence[float], option: str) -> Arrangement | None:
-    wanted = [round(x, 4) for x in levels]
-    ends = [re.search(r"([0-9]*\.?[0-9]+)%?$", str(x)) for x in names]
-    for scale in 1, 100:
-        own = [x and round(float(x[1]) / scale, 4) for x in ends]
-        if len(own) == len(wanted) == len(set(own).intersection(wanted)):
-            return Arrangement(tuple(map(own.index, wanted)))
-    if (named := levels_named(names)) is not None and len(named) == len(wanted):
+    are_the_same = sorted(levels) == sorted(wanted)
+    say_nothing_else = _are_quantiles(names) or all(str(x).isdigit() for x in names)
+    if are_the_same and (say_nothing_else or levels == wanted):
+        return Arrangement(tuple(map(levels.index, wanted)))
+    if are_the_same or _are_quantiles(names):
         raise ValueError(
             f"The prediction is called {preview(names)}, but {option} asks for the quantiles "
             f"{preview(wanted)}. Change alpha, or pass .to_numpy() if the names mean something "
@@ -74,7 +80,7 @@ class Quantiles(Values):
         return bool(self._levels) or None
 
     def arrangement(self, names: Names) -> Arrangement | None:
-        if is_traced(self.alpha) or (len(names) == 1 and re.fullmatch(r"\w\d", str(names[0]))):
+        if is_traced(self.alpha):
             return None
         return _at_levels(names, np.ravel(self.alpha).tolist(), "alpha")
 
@@ -134,23 +140,18 @@ class TwoParameters(Members):
 
     takes_tree = True
     masks_members = False
-    parts: ClassVar[tuple[str, str]]
-    synonyms: ClassVar[
-        dict[str | None, str | None]
-    ]  # Other roles that it takes, and for which part.
+    roles: ClassVar[Roles]
 
     def arrangement(self, names: Names) -> Arrangement | None:
         if len(names) != 2:
             return None
-        roles = roles_of(names, ROLES)
-        own = [self.synonyms.get(x, x) for x in roles]
-        if set(own) - {*self.parts, None} or own[0] == own[1] is not None:
+        if (roles := self.roles.of(names)) is None:
             raise ValueError(
                 f"The prediction's parts are called {preview(names)}, but this metric takes "
-                f"({', '.join(self.parts)}). Convert them to those, and rename them."
+                f"{self.roles.parts}. Convert them if need be, and give them those names."
             )
-        is_swapped = own[0] == self.parts[1] or own[1] == self.parts[0]
-        return Arrangement((1, 0) if is_swapped else (0, 1), "variance" in roles)
+        is_in_order = roles[0] == self.roles.parts[0]
+        return Arrangement((0, 1) if is_in_order else (1, 0), "variance" in roles)
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
         if self.num_arrays == 2:
@@ -178,8 +179,7 @@ class Normal(TwoParameters):
         prediction="The tuple `(mean, scale)` of two arrays in the shape of `y_true`, where the "
         "scale is a standard deviation; or one array with those on a last axis of 2."
     )
-    parts = "mean", "scale"
-    synonyms: ClassVar = {"variance": "scale"}
+    roles = Roles(("mean", "scale"), _WORDS, {"variance": "scale"})
 
     def check(self, first: Array, second: Array) -> list[Check]:
         broken = [c for x in (first, second) for c in faults.finite(x, Fault.PRED_NOT_FINITE)]
@@ -191,13 +191,12 @@ class Bounds(TwoParameters):
         prediction="The tuple `(low, high)` of two arrays in the shape of `y_true`; or one array "
         "with those on a last axis of 2. An interval may be open, from −inf or up to inf."
     )
-    parts = "low", "high"
-    synonyms: ClassVar = {"mean": None}  # It may be either end.
+    roles = Roles(("low", "high"), _WORDS | {"mean": ""})  # A mean may be either end.
 
     alpha: PyTree = None
 
     def arrangement(self, names: Names) -> Arrangement | None:
-        if len(names) != 2 or (levels := levels_named(names)) is None:
+        if len(names) != 2 or not (_are_quantiles(names) and (levels := _levels_in(names))):
             return super().arrangement(names)
         if isinstance(self.alpha, float):
             return _at_levels(names, [self.alpha / 2, 1 - self.alpha / 2], f"alpha={self.alpha}")

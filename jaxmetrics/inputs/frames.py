@@ -3,15 +3,8 @@
 import numpy as np
 
 from jaxmetrics.inputs.containers import columns_of, untitled
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.names import (
-    is_numbering,
-    numbers_named,
-    places_of,
-    require_unrelated,
-    spelt,
-    words_of,
-)
+from jaxmetrics.inputs.host import Argument, are_default
+from jaxmetrics.inputs.names import numbers_named, places_of, require_unrelated, spelt, words_of
 from jaxmetrics.statistics.base import PyTree
 
 
@@ -27,20 +20,19 @@ def holds_models(frame: PyTree, truth: Argument) -> bool:
     """Whether `frame` has a column for each model, and not for each class or output of one."""
     if truth.shape[1:] not in ((), (1,)) or not (names := tuple(columns_of(frame) or ())):
         return False
-    if is_numbering(names):
+    if are_default(names):
         return False
     seen = truth.distinct[0]
     if places_of(seen, names) is None:
-        if len(seen) == len(names) and _adds_up(frame):
+        if len(seen) == len(names) and _adds_up(Argument("predictions", frame)):
             require_unrelated(seen, names, "predictions")
         return True
-    is_plain = set(seen) <= set(map(spelt, names)) or {"logit", "logits", "class"} & {
-        *words_of(names[0])
-    }
-    # Such names as "pred_0" and "pred_1" count models, unless they hold one model's probabilities.
-    return not (truth.is_text or is_plain or _adds_up(frame))
-
-
-def _adds_up(frame: PyTree) -> bool:
     table = Argument("predictions", frame)
+    are_classes = set(map(spelt, seen)) <= set(map(spelt, names))
+    are_logits = not {"logit", "logits", "class"}.isdisjoint(words_of(names[0]))
+    # Such names as "pred_0" and "pred_1" count models, unless they hold one model's probabilities.
+    return table.is_text or not (truth.is_text or are_classes or are_logits or _adds_up(table))
+
+
+def _adds_up(table: Argument) -> bool:
     return not table.is_text and not np.any(abs(table.numbers().sum(1) - 1) > 0.02)

@@ -1,14 +1,48 @@
 """The labels of groups, and each row's number among them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count, repeat
 
 import numpy as np
 
-from jaxmetrics.inputs.arguments import Schema
+from jaxmetrics.inputs.arguments import Schema, fetched
+from jaxmetrics.inputs.containers import columns_of
 from jaxmetrics.inputs.host import Argument, preview
 from jaxmetrics.inputs.kind import GROUPS_FROM_DATA, Inputs
+from jaxmetrics.inputs.parts import Parts
 from jaxmetrics.inputs.types import Names
+
+
+def as_one_column(groups: object, sample_axes: int, present: np.ndarray | None) -> Argument:
+    """Several columns become one, whose labels are tuples, in the order of each column in turn."""
+    if isinstance(groups, Argument):
+        return groups
+    columns = _columns_in(groups) if sample_axes == 1 else []
+    if len(columns) < 2:
+        return Argument("groups", columns[0] if columns else groups, present)
+    arrays = [Argument("groups", x, present) for x in columns]
+    if len(shapes := {x.shape for x in arrays}) > 1:
+        raise ValueError(f"The columns of groups have different shapes: {sorted(shapes)}.")
+    labels: list[tuple[object, ...]] = [()]
+    codes = np.zeros(arrays[0].shape, np.int64)
+    for array in arrays:
+        last_labels, last_codes = number_groups(array)
+        width = len(last_labels)
+        pairs, codes = Argument("groups", codes * np.int64(width) + last_codes, present).distinct
+        labels = [(*labels[x // width], last_labels[x % width]) for x in pairs]
+    return Argument("groups", Parts(codes, None, tuple(labels), declared=True), present)
+
+
+def _columns_in(groups: object) -> list[object]:
+    """Those of a frame, a dict, a list of arrays, or a table on the host."""
+    if columns := groups if isinstance(groups, Mapping) else columns_of(groups):
+        return list(map(fetched, columns.values()))
+    if isinstance(groups, list | tuple) and all(getattr(x, "shape", ()) for x in groups):
+        return list(map(fetched, groups))
+    is_rows = isinstance(groups, list | tuple) and isinstance(groups[0], list | tuple)
+    if is_rows or (isinstance(groups, np.ndarray) and groups.ndim == 2):
+        return list(Argument("groups", groups).parts.as_objects().T)
+    return []
 
 
 def groups_of(

@@ -20,9 +20,11 @@ class Argument:
 
     def __init__(self, name: str, x: object, where: np.ndarray | None = None) -> None:
         self.name, self.parts = name, x if isinstance(x, Parts) else take_apart(name, x)
-        values, missing, categories, _, ordered, _, self.columns, title = self.parts
-        if self.columns is not None:
-            title = self.columns[0] if len(self.columns) == 1 else None
+        values, missing, categories, _, ordered, _, columns, title = self.parts
+        self.has_default_names = columns is not None and are_default(columns)
+        self.columns = None if self.has_default_names else columns
+        if columns is not None:
+            title = columns[0] if len(self.columns or ()) == 1 else None
         self.title = None if title == "" else title  # That of a series, or of a lone column.
         self.shape: Shape = values.shape
         self.ndim: int = values.ndim
@@ -43,6 +45,12 @@ class Argument:
     def is_prediction(self) -> bool:
         return self.name in ("y_pred", "y2", "labels_pred")
 
+    @property
+    def is_boolean(self) -> bool:
+        if (categories := self.parts.categories) is None:
+            return self.parts.values.dtype == bool
+        return set(map(type, categories)) == {bool}
+
     @cached_property
     def has_own_order(self) -> bool:
         """Whether it holds ordered categories other than numbers in ascending order."""
@@ -57,7 +65,9 @@ class Argument:
         moved = parts._replace(
             values=parts.values[..., places], missing=missing, columns=columns, ranks=ranks
         )
-        return Argument(self.name, moved, self.present)
+        frame = Argument(self.name, moved, self.present)
+        frame.columns = columns  # They are still names if they now count from 0.
+        return frame
 
     def numbers(self, ranked: bool = False) -> np.ndarray:
         """Real numbers, with NaN for a null that is not masked.
@@ -133,10 +143,13 @@ class Argument:
             fault = Fault.PRED_NOT_FINITE if self.is_prediction else Fault.TRUE_NOT_FINITE
             raise ValueError(fault.message(self.name, self.name))
         if (labels != np.rint(labels)).any():
-            advice = " Threshold them, or say what they are, with logits=, y_proba= or form=."
+            advice = (
+                " Threshold them, or pass them as logits= or y_proba=, or where there are models, "
+                "as in evaluate, say what they are with form=."
+            )
             raise ValueError(
                 f"{self.name} must hold class labels, not continuous values such as scores."
-                + advice * (not self.name.startswith("labels_"))
+                + (advice if self.name == "y_pred" else "")
             )
 
     def encoded(self, code_of: Mapping[Any, int]) -> np.ndarray:
@@ -144,6 +157,14 @@ class Argument:
         found, codes = self.distinct
         table = [code_of[label] for label in found]
         return codes if table == list(range(len(table))) else np.array(table, np.int32).take(codes)
+
+
+def are_default(names: Sequence[object]) -> bool:
+    """Whether they only count the columns, as pandas, Polars and a CSV file's header do."""
+    return any(
+        all(str(name) == f"{prefix}{i}" for i, name in enumerate(names, first))
+        for prefix, first in (("", 0), ("column_", 0), ("column_", 1))
+    )
 
 
 def aligned(where: np.ndarray, shape: Shape) -> np.ndarray | None:

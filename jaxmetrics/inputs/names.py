@@ -1,13 +1,13 @@
 """Matching the names of columns with each other, and with the classes.
 
-Names match as they are, or else without regard to case, to outer spaces, and to a prefix or a
-suffix that all columns share. Names that match only in part are an error.
+Names match without regard to case, to spaces against underscores, and to a prefix or a suffix that
+all columns share. Names that match only in part are an error.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product, takewhile
-from typing import TypeGuard
+from typing import Any
 
 from jaxmetrics.inputs.host import Argument, preview, union
 from jaxmetrics.inputs.types import Label, Names
@@ -23,8 +23,8 @@ def folded(name: object) -> object:
     return name.strip().casefold() if isinstance(name, str) else name
 
 
-def spelt(name: object) -> object:
-    """What a name spells: Polars and CSV files have only text for numbers and booleans."""
+def _parsed(name: object) -> object:
+    """Polars and CSV files have only text for numbers and booleans."""
     if not isinstance(name := folded(name), str):
         return name
     if whole := re.fullmatch(r"(-?[0-9]{1,40})(\.0*)?", name):
@@ -32,37 +32,53 @@ def spelt(name: object) -> object:
     return {"true": True, "false": False}.get(name, name)
 
 
+def spelt(name: object) -> object:
+    """The form in which names are compared."""
+    value = _parsed(str(name) if isinstance(name, float) else name)
+    return value.replace(" ", "_") if isinstance(value, str) else value
+
+
+def pieces_of(name: object) -> list[str]:
+    """Its words, and what separates them."""
+    return [x for x in _BOUNDARY.split(str(name).strip()) if x]
+
+
 def words_of(name: object) -> list[str]:
-    return [x.casefold() for x in _BOUNDARY.split(str(name)) if x.isalnum()]
+    return [x.casefold() for x in pieces_of(name) if x.isalnum()]
 
 
-def roles_of(names: Names, roles: Mapping[str, str]) -> list[str | None]:
-    """For each name, the first of the roles that one of its own words stands for."""
-    words = [set(words_of(x)) for x in names]
-    own = [x - set.intersection(*words) for x in words]
-    return [next((k for k, x in roles.items() if y.intersection(x.split())), None) for y in own]
+def _letters_of(name: str) -> list[str]:
+    return re.findall(r"(?s)\d+|.", name)
 
 
-def _spellings(names: Names) -> Iterator[Names]:
-    """The names, then what they spell, then the same with less and less of what they share."""
-    yield names
-    yield tuple(map(spelt, names))
+def _trimmings(
+    names: Sequence[Any], split: Callable[[str], list[str]] = _letters_of, most: int = 64
+) -> Iterator[Names]:
+    """The names, and then the same with less and less of the prefix and suffix that they share."""
+    yield tuple(names)
     if len(names) > 1 and all(isinstance(x, str) for x in names):
-        pieces = [[x for x in _BOUNDARY.split(name.strip()) if x] for name in names]
-        lower = [[x.casefold() for x in own] for own in pieces]
-        for start, end in product(_shared(lower), _shared([x[::-1] for x in lower])):
-            yield tuple(spelt("".join(x[start : len(x) - end])) for x in pieces)
+        pieces = list(map(split, names))
+        starts = _shared_lengths(x[:most] for x in pieces)
+        for start, end in product(starts, _shared_lengths(x[::-1][:most] for x in pieces)):
+            yield tuple("".join(x[start : len(x) - end]) for x in pieces)
 
 
-def _shared(names: list[list[str]]) -> range:
-    """The numbers of leading pieces in which all names agree."""
-    agree = (len(set(pieces)) == 1 for pieces in zip(*(x[:16] for x in names), strict=False))
-    return range(sum(takewhile(bool, agree)) + 1)
+def _shared_lengths(pieces: Iterable[list[str]]) -> range:
+    return lengths_of_run(len(set(map(str.casefold, x))) == 1 for x in zip(*pieces, strict=False))
 
 
-def bare(names: Names) -> Names:
-    """What is left of the names without their case and all that they share."""
-    return [*_spellings(names)][-1]
+def lengths_of_run(flags: Iterable[bool]) -> range:
+    """From 0 up to the number of leading flags that are true."""
+    return range(sum(takewhile(bool, flags)) + 1)
+
+
+def without_shared_words(names: Sequence[object]) -> Names:
+    return [*_trimmings(names, pieces_of, 16)][-1]
+
+
+def bare(names: Sequence[object]) -> Names:
+    """Stored streams hold a hash of this form of the names, so it must never change."""
+    return tuple(map(_parsed, without_shared_words(names)))
 
 
 def is_numbering(names: Sequence[object], first: int = 0) -> bool:
@@ -73,31 +89,41 @@ def places_of(wanted: Sequence[object], names: Names | None) -> list[int] | None
     """Where each wanted name stands, if all are there."""
     if names is None:
         return None
-    if (found := _places(wanted, names)) is not None:
-        return found
-    own = list(_spellings(tuple(wanted)))
-    if is_numbering(names):  # These are a frame's default, and not what "y1" and "y0" stand for.
-        own = own[:2]
-    return next(filter(None, (_places(x, y) for y in _spellings(names) for x in own)), None)
+    for trimmed in _trimmings(names):
+        if (places := _places(wanted, trimmed)) is not None:
+            return places
+    places = _places(bare(wanted), bare(names)) if len(wanted) == len(names) else None
+    if places and not is_numbering(places) and _are_numbered_apart(wanted, names):
+        return None
+    return places
 
 
-def _places(wanted: Iterable[object], names: Names) -> list[int] | None:
-    place = {name: i for i, name in enumerate(names)}
-    found = [place.get(x, -1) for x in wanted]
-    return None if len(place) < len(names) or -1 in found or len(set(found)) < len(found) else found
+def _places(wanted: Sequence[object], names: Names) -> list[int] | None:
+    """Names are compared as they are first, because two of them may differ only in case."""
+    for form in (lambda x: x), spelt:
+        place = {form(name): i for i, name in enumerate(names)}
+        places = [place.get(form(x), -1) for x in wanted]
+        if len(place) == len(names) and len(set(places) - {-1}) == len(places):
+            return places
+    return None
+
+
+def _are_numbered_apart(wanted: Sequence[object], names: Names) -> bool:
+    """Whether both have the same numbers, after different words: "lag_1" need not be "out_1"."""
+    cores = bare(names)
+    if set(cores) != set(bare(wanted)) or any(re.search(r"[^\W\d_]", str(x)) for x in cores):
+        return False
+    prefixes = (words_of(re.sub(r"[\d.]+\D*$", "", str(x[0]))) for x in (wanted, names))
+    return len({words[-1] for words in prefixes if words}) > 1
 
 
 def numbers_named(names: Names | None) -> list[int] | None:
     """The whole numbers that the names spell, if all do."""
-    for spelling in _spellings(names or ()):
-        numbers = [int(x) for x in spelling if _is_whole(x)]
+    for trimmed in _trimmings(names or ()):
+        numbers = list(takewhile(lambda x: isinstance(x, int), map(spelt, trimmed)))
         if names and len(set(numbers)) == len(names):
-            return numbers
+            return [int(x) for x in numbers]  # type: ignore[call-overload]
     return None
-
-
-def _is_whole(x: object) -> TypeGuard[int | float]:
-    return isinstance(x, int) or (isinstance(x, float) and x.is_integer())
 
 
 def classes_named(seen: Sequence[Label], names: Names | None) -> list[Label] | None:
@@ -109,13 +135,10 @@ def classes_named(seen: Sequence[Label], names: Names | None) -> list[Label] | N
     if seen and not isinstance(seen[0], str | bytes):
         numbers = numbers_named(names)
         return union(seen, numbers) if numbers and set(seen) <= set(numbers) else None
-    own = next(
-        (x for x in _spellings(names) if _places(seen, x) or _places(map(spelt, seen), x)), ()
-    )
-    others = [x for i, x in enumerate(own) if i not in set(places)]
-    if len(own) < len(names) or (seen and not all(isinstance(x, type(seen[0])) for x in others)):
-        return None
-    return union(seen, others)
+    trimmed = next(x for x in _trimmings(names) if _places(seen, x) is not None)
+    others = [trimmed[i] for i in set(range(len(names))).difference(places)]
+    are_alike = not seen or all(isinstance(x, type(seen[0])) for x in others)
+    return union(seen, others) if are_alike else None
 
 
 def in_order_of(wanted: Sequence[object] | None, frame: Argument) -> Argument:
@@ -130,23 +153,29 @@ def in_order_of(wanted: Sequence[object] | None, frame: Argument) -> Argument:
 
 def require_unrelated(wanted: Sequence[object], names: Names, argument: str) -> None:
     """Columns whose names are not the wanted ones go by position, if no name says otherwise."""
-    if len(names) < 2:
-        return
-    numbers = numbers_named(names) or ()
-    counts = bool(numbers) and (is_numbering(numbers) or is_numbering(numbers, 1))
-    own = set(map(spelt, wanted))
-    shared = {x for spelling in _spellings(names) for x in spelling if x in own}
-    place = {x: i for i, x in enumerate(map(spelt, wanted)) if isinstance(x, str)}
-    moved = (
-        i not in found
-        for i, name in enumerate(names)
-        if (found := {place[x] for x in words_of(name) if x in place and len(x) > 1})
-    )
-    if any(isinstance(x, str) or not counts for x in shared) or any(moved):
+    hints = _are_numbered_apart, _shares_a_name, _has_a_word_elsewhere
+    if len(names) > 1 and any(hint(wanted, names) for hint in hints):
         raise ValueError(
             f"The columns of {argument} are {preview(names)}, which match {preview(wanted)} only "
             "in part. Give them those names, or pass .to_numpy() if their positions are right."
         )
+
+
+def _shares_a_name(wanted: Sequence[object], names: Names) -> bool:
+    """Numbers that count the columns in order, from 0 or 1, are no names."""
+    cores = [x for x in bare(wanted) if x and isinstance(x, str)]
+    shared = set(map(spelt, (*wanted, *cores))).intersection(map(spelt, (*names, *bare(names))))
+    numbers = numbers_named(names)
+    if numbers and (is_numbering(numbers) or is_numbering(numbers, 1)):
+        return any(isinstance(x, str) for x in shared)
+    return bool(shared)
+
+
+def _has_a_word_elsewhere(wanted: Sequence[object], names: Names) -> bool:
+    """Whether a wanted name is a word in a column's name, and that column has another place."""
+    place = {x: i for i, x in enumerate(map(spelt, wanted)) if isinstance(x, str) and len(x) > 1}
+    mentioned = ({place[x] for x in words_of(name) if x in place} for name in names)
+    return any(places and i not in places for i, places in enumerate(mentioned))
 
 
 def require_same_spelling(known: Sequence[Label], others: Iterable[Label | None]) -> None:
@@ -160,6 +189,6 @@ def require_same_spelling(known: Sequence[Label], others: Iterable[Label | None]
             if type(near := by_spelling.get(folded(label))) is type(label):
                 raise ValueError(
                     f"The labels {near!r} and {label!r} differ only in case or spaces. Spell them "
-                    "alike. If they are two classes, list both, in labels= or among the truth's "
-                    "categories."
+                    "alike. If they are two classes, list both among the truth's categories, or in "
+                    "labels= if the metric has that."
                 )

@@ -9,7 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxmetrics.inputs.host import Argument, preview
+from jaxmetrics.inputs.axes import require_one_past
+from jaxmetrics.inputs.host import ANY_ENTRY, Argument, preview
 from jaxmetrics.inputs.parts import EXACT_IN_FLOAT64
 from jaxmetrics.inputs.types import ArrayLike, Names
 
@@ -48,7 +49,9 @@ class Panel:
         """A vector, or a table with its columns in the order of the first table's."""
         name = f"{self.name}[{label!r}]"
         try:
-            x = Argument(name, np.asarray(given) if isinstance(given, jax.Array) else given)
+            x = Argument(
+                name, np.asarray(given) if isinstance(given, jax.Array) else given, ANY_ENTRY
+            )
         except jax.errors.TracerArrayConversionError:
             raise TypeError(
                 f"{name} is traced, but a series for each group must be concrete. Bind the dict "
@@ -57,9 +60,10 @@ class Panel:
         values = x.numbers()
         if not x.ndim:
             raise ValueError(f"{name} must be a series, with time on axis 0, not {given!r}.")
+        require_one_past(name, given, x.columns, in_panel=True)
         if x.shape[1:] in ((), (1,)):
             return values.ravel()
-        own = None if x.columns == tuple(range(x.shape[-1])) else x.columns
+        own = x.columns
         first, self.columns = self._first_columns = self._first_columns or (label, own)
         if own == self.columns:
             return values

@@ -12,7 +12,7 @@ from jaxmetrics.inputs.convert import converted
 from jaxmetrics.inputs.groups import groups_of
 from jaxmetrics.inputs.host import Argument, preview
 from jaxmetrics.inputs.kind import Found, Inputs, Shapes
-from jaxmetrics.inputs.names import in_order_of, is_numbering, places_of
+from jaxmetrics.inputs.names import in_order_of, places_of
 from jaxmetrics.inputs.shapes import check_shapes, flatten
 from jaxmetrics.inputs.single_column import column_class, cut_class
 from jaxmetrics.inputs.types import Label, Names, Shape
@@ -110,9 +110,13 @@ def _columns(
         names = pred.columns
     if declared is None or not names:
         return names or None
+    if (
+        truth and truth.has_default_names
+    ):  # A stored state has their hash, and not the prediction's.
+        return None
     listed = declared.columns or declared.classes
     is_matched = listed and places_of(listed, names)
-    if declared.columns and not (is_matched or is_numbering(names)) and truth and truth.columns:
+    if declared.columns and not is_matched and truth and truth.columns:
         raise ValueError(
             f"The columns of {truth.name} are {preview(names)}, but the stream's are "
             f"{preview(declared.columns)}."

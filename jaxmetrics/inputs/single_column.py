@@ -1,7 +1,7 @@
 """Which class a single column of scores is for, as its name and the metrics' options say."""
 
-import re
 from collections.abc import Sequence
+from itertools import product
 
 import jax
 import numpy as np
@@ -9,15 +9,13 @@ import numpy as np
 from jaxmetrics.inputs.arguments import Arguments, Schema, first_array
 from jaxmetrics.inputs.host import Argument, preview, union
 from jaxmetrics.inputs.kind import ClassInputs, Inputs, squeezed
-from jaxmetrics.inputs.names import places_of, spelt
+from jaxmetrics.inputs.names import lengths_of_run, pieces_of, places_of, spelt, words_of
 from jaxmetrics.inputs.types import Label, Names, Shape
 
-_OF_CLASS = r"p|pr|probs?|proba|probability|logits?|class"
-_OF_MODEL = r"score|pred|prediction|is"  # Before a number these count models or folds.
-_WORD = rf"(?:{_OF_CLASS}|{_OF_MODEL}|of|y)"
-_NAME = re.compile(
-    rf"(?i)(?P<before>(?:{_WORD}(?:[ _.:(=]+|(?=\d)))*)(?P<label>.+?)\)?(?P<after>[ _.]+{_WORD})?"
-)
+# The words that may stand around a class in a name. Only the first kind make a number a class.
+_OF_CLASS = {"p", "pr", "prob", "probs", "proba", "probability", "logit", "logits", "class"}
+_AROUND = _OF_CLASS | {"score", "pred", "predict", "predicted", "prediction", "is", "of", "y"}
+_DEFAULT_TITLES = "0", "1", "column_0", "column_1"  # Those of a binary model's unnamed columns.
 
 
 def column_class(
@@ -30,7 +28,8 @@ def column_class(
     kinds = [x for x in inputs if isinstance(x, ClassInputs) and x.takes_scores]
     if not kinds:
         return None
-    truth, preds = first_array(given.y_true), jax.tree.leaves(given.y_pred)
+    truth = first_array(given.y_true)
+    preds = jax.tree.leaves(given.y_pred)
     if tail := squeezed(preds[0].shape[given.sample_ndim :]):
         _require_sorted(kinds, preds[0], tail[-1])
         return None
@@ -38,22 +37,41 @@ def column_class(
     if listed:
         kinds = [_with_labels(x, listed) for x in kinds]
     titled = [x for x in preds if isinstance(x, Argument) and x.title is not None]
-    named = [x.named_positive for x in kinds if x.named_positive is not None]
+    positives = list(dict.fromkeys(x.named_positive for x in kinds if x.named_positive is not None))
     seen: Sequence[Label] | None = listed
-    if (titled or (named and given.form)) and declared is None and isinstance(truth, Argument):
-        is_soft = truth.on_host and not truth.is_text and np.any(truth.kept(truth.numbers()) % 1)
-        seen = truth.classes if truth.on_host and (on_host or titled) and not is_soft else None
-    known = [*named, *(y for x in kinds for y in x.labels or ()), *(seen or (0, 1))]
-    called = {_class_called(x, known) for x in titled} - {None}
-    if declared and not named and called - {second := listed[-1] if listed else 1}:
+    if declared is None and (titled or (on_host and positives and given.form)):
+        seen = _classes_in(truth)
+    classes = listed or union(seen or (), *(x.labels or () for x in kinds))
+    if set(classes) <= {0, 1}:
+        classes = [0, 1]
+    is_boolean = isinstance(truth, Argument) and truth.is_boolean
+    called = {_class_called(x, classes, positives, is_boolean) for x in titled} - {None}
+    if declared and not positives and called - {classes[-1]}:
         raise ValueError(
             f"{titled[0].name} is called {titled[0].title!r}, but the stream takes a single column "
-            f"for the class {second!r}. Pass a column for each class, or give the metrics "
-            "pos_label=."
+            f"for the class {classes[-1]!r}. Pass a column for each class."
         )
-    if (column := _agreed(kinds, called, seen)) is None and not named:
+    if len(called.union(positives)) > 1 and called:
+        raise ValueError(
+            f"{titled[0].name} is called after {preview([*called])}, but a single column must be "
+            f"for the class {[*positives, *called][0]!r}. If it is not, set pos_label= to the "
+            "class that it is for."
+        )
+    if called:
+        column = None if called == {1} and classes == [0, 1] else called.pop()
+    else:
+        column = _of_output(kinds, positives, seen) if positives and given.form else None
+    if column is None and not positives:
         _require_sorted(kinds, preds[0], 2)
     return column
+
+
+def _classes_in(truth: object) -> list[Label] | None:
+    """None where the labels cannot be looked at, or are soft."""
+    if not (isinstance(truth, Argument) and truth.on_host):
+        return None
+    is_soft = not truth.is_text and np.any(truth.kept(truth.numbers()) % 1)
+    return None if is_soft else truth.classes
 
 
 def cut_class(inputs: Sequence[Inputs], pred_tail: Shape) -> Label | None:
@@ -86,68 +104,65 @@ def _require_sorted(kinds: Sequence[ClassInputs], scores: object, width: int) ->
             )
 
 
-def _parts_of(name: object) -> re.Match[str] | None:
-    return _NAME.fullmatch(str(name).strip()[:200])
+def spellings_in(title: object) -> list[object]:
+    """All that a column could be called after: its name, and that less the words for a score."""
+    pieces = pieces_of(str(title)[:200])
+    is_around = [not x.isalnum() or x.casefold() in _AROUND for x in pieces]
+    cuts = product(lengths_of_run(is_around), lengths_of_run(is_around[::-1]))
+    rests = ("".join(pieces[start : len(pieces) - end]) for start, end in cuts)
+    first_word = spelt(pieces[0]) if any(is_around[:1]) else ""  # "y_score" is not for a class "y".
+    return [title, spelt(title), *(x for x in map(spelt, rests) if x not in ("", first_word))]
 
 
-def spellings_in(name: object) -> list[object]:
-    """All that `_class_called` looks for among the classes."""
-    return [name, spelt(name), *([spelt(parts["label"])] if (parts := _parts_of(name)) else [])]
-
-
-def _class_called(scores: Argument, classes: Sequence[Label | None]) -> Label | None:
-    """The class that a series or a lone column is called after, as "fraud" and "proba_0" are."""
-    name = scores.title
-    if type(name) is int and name in (0, 1):  # pandas numbers columns so.
-        return None
-    by_spelling = {spelt(x): x for x in classes} | {x: x for x in classes}
-    if (label := by_spelling.get(name, by_spelling.get(spelt(name)))) is not None:
-        return label
-    if not (parts := _parts_of(name)):
-        return None
-    label, around = by_spelling.get(spelt(parts["label"])), parts["before"] + (parts["after"] or "")
-    if isinstance(label, str | bytes | None):
-        return label
-    if around.lower() == "p" and label != classes[-1]:
-        raise ValueError(
-            f"{scores.name} is called {name!r}, which may number a model or a class. Call it "
-            f"'proba_{label}' if it is for the class {label!r}, or else pass .to_numpy()."
-        )
-    return label if re.search(rf"(?i)(?<![a-z])({_OF_CLASS})(?![a-z])", around) else None
-
-
-def _agreed(
-    kinds: Sequence[ClassInputs], called: set[Label | None], seen: Sequence[Label] | None
+def _class_called(
+    scores: Argument, classes: Sequence[Label], positives: Sequence[Label], is_boolean: bool
 ) -> Label | None:
-    """`seen` is None where the labels cannot be looked at."""
-    named = list(dict.fromkeys(x.named_positive for x in kinds if x.named_positive is not None))
-    by_user = {x.named_positive for x in kinds if x.chooses_positive} - {None}
-    argument = kinds[0].pred_name
-    if called:
-        if len(called | set(named)) > 1:
-            raise ValueError(
-                f"{argument} is called after {preview([*called])}, but a single column must be for "
-                f"the class {[*named, *called][0]!r}. Pass a column for each class, or set "
-                "pos_label."
-            )
-        return None if called == {1} and set(seen or ()) <= {0, 1} else called.pop()
-    if not (named and kinds[0].form):
+    """The class that a column is called after, if that counts. The last class is the default."""
+    title = scores.title
+    known = [*positives, *classes] if positives else [0, *classes]
+    by_spelling = {spelt(x): x for x in known} | {x: x for x in known if x == title}
+    label = next((by_spelling[x] for x in spellings_in(title) if x in by_spelling), None)
+    is_text = isinstance(label, str | bytes)
+    is_exactly_text = is_text and title == label
+    if label is None or (str(title) in _DEFAULT_TITLES and not is_exactly_text):
         return None
-    if set(named if seen is None else [*seen, *named]) <= {0, 1}:
-        if 0 in named:
+    if is_text and (type(spelt(label)) is not int or (is_exactly_text and title != "0")):
+        return label
+    if spelt(title) != spelt(label) and _OF_CLASS.isdisjoint(words_of(title)):
+        return None  # As in "pred_0", the number counts models.
+    expected = [*positives, classes[-1]][0]
+    if label == expected:
+        return label
+    if is_boolean:
+        return None
+    raise ValueError(
+        f"{scores.name} is called {title!r}, whose number may count classes, folds or models. If "
+        f"it is for the class {expected!r}, pass .to_numpy(). If it is for another, pass as the "
+        "truth a boolean for each row that says whether it is of that class."
+    )
+
+
+def _of_output(
+    kinds: Sequence[ClassInputs], positives: Sequence[Label], seen: Sequence[Label] | None
+) -> Label | None:
+    """The class of an unnamed column of `logits=` or `y_proba=`, which the metrics share."""
+    argument = kinds[0].pred_name
+    chosen = {x.named_positive for x in kinds if x.chooses_positive} - {None}
+    if {*positives, *(seen or ())} <= {0, 1}:
+        if 0 in positives:
             raise ValueError(
                 f"With pos_label=0, a single column of {argument} could be for class 0 or for "
                 "class 1. Pass a column for each class, such as [1 - p, p] or, of logits, [0, z]."
             )
-        return 1 if by_user else None
-    named = [x for x in named if seen is None or x in seen or x in by_user]
-    unnamed = any(x.named_positive is None for x in kinds)
-    if seen and named == [1] and unnamed and not by_user and seen[-1] != 1:
-        named.append(seen[-1])
-    if len(named) > 1:
+        return 1 if chosen else None
+    candidates = [x for x in positives if seen is None or x in seen or x in chosen]
+    some_take_the_greater = any(x.named_positive is None for x in kinds)
+    if seen and candidates == [1] and some_take_the_greater and not chosen and seen[-1] != 1:
+        candidates.append(seen[-1])
+    if len(candidates) > 1:
         raise ValueError(
             f"A single column of {argument} is for the class that the metrics name as "
-            f"pos_label, but they take different ones: {preview(named)}. Give all the same "
+            f"pos_label, but they take different ones: {preview(candidates)}. Give all the same "
             "pos_label, or pass a column for each class."
         )
-    return named[0] if named else None
+    return candidates[0] if candidates else None

@@ -10,17 +10,17 @@ from jaxmetrics.inputs.containers import columns_of, names_of_parts
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument, preview
 from jaxmetrics.inputs.kind import ArgumentDocs, Clean, Inputs, ShapeMismatch, squeezed
-from jaxmetrics.inputs.names import roles_of
+from jaxmetrics.inputs.roles import Roles
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.rows import Rows
 
-# What a word in a column's name says that it holds. Of several roles the first counts.
-ROLES = {
-    "time": "time futime duration tenure days weeks months years",
-    "unclear": "cens censor censoring not alive survived",  # Data sets code these both ways.
-    "censored": "censored",
+_WORDS = {
+    "time": "time futime duration tenure days weeks months years event_time time_to_event",
     "event": "event status observed uncensored dead death died failure",
+    "censored": "censored",
+    "unclear": "cens censor censoring alive survived",  # Data sets code these both ways.
+    "negated": "no not",
 }
 
 
@@ -43,18 +43,16 @@ class Survival(Inputs):
             names, parts = tuple(columns), tuple(columns.values())
         else:
             return None
-        roles = roles_of(names, ROLES)
-        if isinstance(y_true, np.ndarray):  # In scikit-survival's arrays True is always an event.
-            roles = [{"unclear": "event", "censored": "unclear"}.get(x or "", x) for x in roles]
-        if "unclear" in roles or (None not in roles and roles.count("time") != 1):
+        # In scikit-survival's arrays True is always an event.
+        flag = "unclear" if isinstance(y_true, np.ndarray) else "censored"
+        starts_with_flag = not isinstance(y_true, tuple) and _is_boolean(parts[0])
+        order = ("event", "time") if starts_with_flag else ("time", "event")
+        if (roles := Roles(order, _WORDS, {flag: "event"}).of(names)) is None:
             raise ValueError(
                 f"The parts of y_true are called {preview(names)}, which leaves unclear what they "
                 "hold. Call them 'time' and 'event', where an event is True if it was observed."
             )
-        is_flag = [x in ("event", "censored") for x in roles]
-        if not any(roles) and not isinstance(y_true, tuple):
-            is_flag = [Argument("y_true", x).parts.values.dtype == bool for x in parts]
-        time, event = parts[::-1] if is_flag[0] or roles[1] == "time" else parts
+        time, event = parts if roles[0] == "time" else parts[::-1]
         if "censored" in roles:
             event = 1 - 1.0 * Argument("y_true", event, ANY_ENTRY).numbers()
         return time, event
@@ -73,3 +71,7 @@ class Survival(Inputs):
         event, checks = faults.as_indicator(event, Fault.TRUE_BAD_EVENT)
         checks += faults.finite(time, Fault.TRUE_NOT_FINITE) + faults.rankable(y_pred)
         return Clean((time, event), y_pred, checks)
+
+
+def _is_boolean(column: PyTree) -> bool:
+    return Argument("y_true", column).is_boolean

@@ -124,13 +124,9 @@ def test_a_column_is_for_the_class_that_it_is_called_after(name):
         jm.roc_auc_score(y, column, pos_label="well")
 
 
-def test_which_names_with_a_number_are_for_a_class():
+def test_numbered_columns_are_models_unless_they_add_up():
     auc = RIGHT[jm.roc_auc_score]
-    for name, want in ("proba_0", 1 - auc), ("0", 1 - auc), (0, auc), ("model_0", auc), ("p1", auc):
-        close(jm.roc_auc_score(ILL, pd.Series(P, name=name)), want)
-    with pytest.raises(ValueError, match="a model or a class"):
-        jm.roc_auc_score(ILL, pd.Series(P, name="p0"))
-    report = jm.evaluate(jm.roc_auc_score, ILL, pd.DataFrame({"p0": P, "p1": P}))
+    report = jm.evaluate(jm.roc_auc_score, 1 * ILL, pd.DataFrame({"p0": P, "p1": P}))
     close([x.value for x in report.entries], [auc, auc])
     report = jm.evaluate(jm.roc_auc_score, ILL, pd.DataFrame({"p1": P, "p0": 1 - P}))
     close([x.value for x in report.entries], [auc])

@@ -1,0 +1,117 @@
+"""An index or named axes that contradict the layout which a metric takes are an error."""
+
+import datetime
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from jaxmetrics.inputs.arguments import Arguments, arrays_in
+from jaxmetrics.inputs.containers import labelled_axes
+from jaxmetrics.inputs.forecasts import Members, Quantiles
+from jaxmetrics.inputs.host import preview
+from jaxmetrics.inputs.kind import Inputs
+from jaxmetrics.inputs.names import words_of
+from jaxmetrics.inputs.signals import Images, Signals
+from jaxmetrics.inputs.types import Names
+
+_TIME = "time times t timestamp timestep step steps date datetime ds period"
+_CALENDAR = f"{_TIME} year quarter month week day hour minute"
+_CHANNELS = "channel channels chan ch c band bands color colour rgb"
+_PIXELS = "height width h w x y lat lon latitude longitude"
+# For a kind of input: the names of an axis that must be the last one.
+_LAST_AXES: dict[type[Inputs], str] = {
+    Images: _CHANNELS,
+    Signals: _TIME,
+    Members: "member members ensemble realization realisation",
+    Quantiles: "quantile quantiles",
+}
+
+
+def _is_called(name: object, words: str) -> bool:
+    return not set(words.split()).isdisjoint(words_of(name))
+
+
+def _is_date(label: object) -> bool:
+    if isinstance(label, str):
+        return bool(re.match(r"\d{4}-\d\d\b", label))
+    return isinstance(label, datetime.date) or type(label).__name__ == "Period"
+
+
+def _name_of(dimension: object, index: Any) -> object:
+    """An axis that holds dates or durations is time, unless xarray calls it something else."""
+    if dimension is not None:
+        return dimension
+    return "time" if index.dtype.kind in "mM" else index.name
+
+
+def require_layout(kinds: Sequence[Inputs], given: Arguments) -> None:
+    """Refuse channels, time, members or quantiles on another axis than the last."""
+    for kind in kinds:
+        for family, last in _LAST_AXES.items():
+            if isinstance(kind, family):
+                _require_last(kind, kind.true_name, given.y_true, last, given.sample_ndim)
+                _require_last(kind, kind.pred_name, given.y_pred, last, given.sample_ndim)
+
+
+def _require_last(kind: Inputs, argument: str, value: object, last: str, sample_ndim: int) -> None:
+    for array in arrays_in(value):
+        names = [_name_of(*axis) for axis in labelled_axes(array)]
+        called = [i for i, x in enumerate(names) if _is_called(x, last)]
+        if called and called[-1] != array.ndim - 1:
+            raise ValueError(
+                f"{argument} has {names[called[-1]]!r} on axis {called[-1]}, but this "
+                "metric takes that axis last. Move it there, as with .transpose(), or pass "
+                ".to_numpy() if the positions are right."
+            )
+        pixels = [i for i, x in enumerate(names) if _is_called(x, _PIXELS)]
+        if (
+            isinstance(kind, Images)
+            and len(pixels) == 2
+            and pixels != [sample_ndim, sample_ndim + 1]
+        ):
+            raise ValueError(
+                f"{argument} has the axes {preview(names)}, but with sample_ndim={sample_ndim} an "
+                f"image's height and width are axes {sample_ndim} and {sample_ndim + 1}. Put the "
+                "samples first, and set sample_ndim to the number of their axes."
+            )
+
+
+def require_one_past(name: str, past: object, columns: Names | None, in_panel: bool) -> None:
+    """Refuse a past unless its labels allow that it is one series, in time order on axis 0.
+
+    The pasts of a panel are cut from a long table, so there a plain index only numbers its rows.
+    """
+    axes = labelled_axes(past)
+    is_time = [_is_called(_name_of(*axis), _CALENDAR) for axis in axes] or [False]
+    has_time_later = any(is_time[1:]) or bool(columns and _is_date(columns[0]))
+    if has_time_later and not is_time[0]:
+        raise ValueError(f"{name} needs time on axis 0, but has it on a later one. Transpose it.")
+    index = axes[0][1] if axes else None
+    if index is None or (index.nlevels == 1 and index.is_monotonic_increasing and index.is_unique):
+        return
+    levels = [index.get_level_values(i) for i in range(index.nlevels)]
+    varying = [x for x in levels if x.nunique() > 1]
+    are_times = all(_is_called(x.name, _CALENDAR) or _holds_times(x) for x in varying)
+    are_numbers = all(x.dtype.kind in "iuf" for x in varying)
+    if not varying or (in_panel and len(varying) == 1 and are_numbers and not are_times):
+        return
+    if not index.is_unique or (len(varying) > 1 and not are_times):
+        raise ValueError(
+            f"{name} seems to hold several series, because its index repeats labels or has a level "
+            "besides time. Use grouped, with a dict from each group to its own past, or pass "
+            ".to_numpy() if it is one series in time order."
+        )
+    if _can_be_compared(varying) and not index.is_monotonic_increasing:
+        raise ValueError(
+            f"The index of {name} is not in ascending order, as time is. Sort it, as with "
+            ".sort_index(), or pass .to_numpy() if the rows are in time order."
+        )
+
+
+def _holds_times(level: Any) -> bool:
+    return level.dtype.kind in "mM" or _is_date(level[0])
+
+
+def _can_be_compared(levels: Iterable[Any]) -> bool:
+    """Other text, such as "Jan" or "1/2/2024", does not sort by time."""
+    return all(x.dtype.kind in "iuf" or _holds_times(x) for x in levels)
