@@ -54,7 +54,8 @@ class Decided(ClassInputs):
         if not (self.form or self.stream or self._is_even):
             raise ValueError(
                 "threshold= applies to logits and probabilities, but these are labels. Pass the "
-                "prediction as logits= or y_proba=, or say what it is with form=."
+                "prediction as logits= or y_proba=, or where there are models, as in evaluate, say "
+                "what it is with form=."
             )
 
     @property

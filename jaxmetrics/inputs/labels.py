@@ -69,7 +69,9 @@ class Labels(Decided):
         if len(truth) > 1 or len(pred) > 1:
             raise ShapeMismatch("there may be one axis of labels after the sample_ndim axes")
         if truth != pred and (truth or not self.form):
-            raise ShapeMismatch("they must be the same; take the argmax of scores, or pass logits=")
+            raise ShapeMismatch(
+                "they must be the same; pass scores as logits= or y_proba=, which takes the argmax"
+            )
         if truth and not self.takes_tables and (not self.form or self.multilabel):
             raise ShapeMismatch("this metric takes one label a sample, not multilabel tables")
         return truth, pred
@@ -161,9 +163,8 @@ class Labels(Decided):
             checks += more
             if y_true.ndim == 1 and self._has_a_positive(columns):
                 if size != 2:
-                    raise ValueError(
-                        f"A binary metric cannot score {size} classes. Choose an average=."
-                    )
+                    advice = " Choose an average=." if "average" in self.offered else ""
+                    raise ValueError(f"A binary metric cannot score {size} classes.{advice}")
                 clean = self._against_column(y_true, y_pred.astype(bool), columns, rows)
                 return clean._replace(checks=[*checks, *clean.checks])
             if columns == 1 and self.column_class == 0:

@@ -109,7 +109,8 @@ def from_sequence(name: str, x: Any) -> Parts:
         array = np.asarray(x)
     except ValueError as error:
         raise ValueError(
-            f"{name} is not a rectangular array, so pad its rows to one length: {error}"
+            f"{name} is not a rectangular array. Pad its rows to one length, and leave out the "
+            f"padding with where=. NumPy says: {error}"
         ) from None
     # NumPy spells a number among strings as text, and rounds a huge integer among floats or nulls.
     rounded = array.dtype == float and (abs(array) >= EXACT_IN_FLOAT64).any()

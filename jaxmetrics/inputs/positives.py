@@ -49,10 +49,10 @@ def positive_class(
     is_text = isinstance(seen[0], str | bytes)
     if default is Default.GREATER or (default is Default.GREATER_NUMBER and not is_text):
         return seen[-1]
-    advice = "pos_label" if "pos_label" in inputs.offered else "labels"
-    raise ValueError(
-        f"{inputs.true_name} holds {preview(seen)}. Say which is positive with {advice}=."
-    )
+    advice = "Pass booleans in its place, which are True for the positive class."
+    if "pos_label" in inputs.offered:
+        advice = "Say which is positive with pos_label=."
+    raise ValueError(f"{inputs.true_name} holds {preview(seen)}. {advice}")
 
 
 def require_same_text(seen: Sequence[Label], named: Label | None) -> None:
