@@ -161,6 +161,8 @@ class Argument:
 
 def are_default(names: Sequence[object]) -> bool:
     """Whether they only count the columns, as pandas, Polars and a CSV file's header do."""
+    if names and type(names[0]) is int:
+        return tuple(names) == tuple(range(len(names)))
     return any(
         all(str(name) == f"{prefix}{i}" for i, name in enumerate(names, first))
         for prefix, first in (("", 0), ("column_", 0), ("column_", 1))

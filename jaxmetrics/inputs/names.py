@@ -6,7 +6,7 @@ all columns share. Names that match only in part are an error.
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import product, takewhile
+from itertools import islice, product, takewhile
 from typing import Any
 
 from jaxmetrics.inputs.host import Argument, preview, union
@@ -47,24 +47,26 @@ def words_of(name: object) -> list[str]:
     return [x.casefold() for x in pieces_of(name) if x.isalnum()]
 
 
-def _letters_of(name: str) -> list[str]:
-    return re.findall(r"(?s)\d+|.", name)
+def _trimmed(names: Sequence[Any], split: Callable[[str], list[str]]) -> list[Names]:
+    """The names with less and less of the first and last pieces that all of them share."""
+    if len(names) < 2 or not all(isinstance(x, str) for x in names):
+        return [tuple(names)]
+    pieces = list(map(split, names))
+    cuts = product(_shared_lengths(pieces), _shared_lengths([x[::-1] for x in pieces]))
+    return [tuple("".join(x[start : len(x) - end]) for x in pieces) for start, end in cuts]
 
 
-def _trimmings(
-    names: Sequence[Any], split: Callable[[str], list[str]] = _letters_of, most: int = 64
-) -> Iterator[Names]:
-    """The names, and then the same with less and less of the prefix and suffix that they share."""
-    yield tuple(names)
-    if len(names) > 1 and all(isinstance(x, str) for x in names):
-        pieces = list(map(split, names))
-        starts = _shared_lengths(x[:most] for x in pieces)
-        for start, end in product(starts, _shared_lengths(x[::-1][:most] for x in pieces)):
-            yield tuple("".join(x[start : len(x) - end]) for x in pieces)
+def _trimmings(names: Names) -> Iterator[Names]:
+    """The names, then without words that all share, and then without letters, as in "probacat"."""
+    yield names
+    by_word = _trimmed(names, pieces_of)
+    yield from by_word[1:]
+    yield from _trimmed(by_word[-1], re.compile(r"(?s)\d+|.").findall)[1:]
 
 
-def _shared_lengths(pieces: Iterable[list[str]]) -> range:
-    return lengths_of_run(len(set(map(str.casefold, x))) == 1 for x in zip(*pieces, strict=False))
+def _shared_lengths(pieces: list[list[str]]) -> range:
+    columns = islice(zip(*pieces, strict=False), 16)
+    return lengths_of_run(len(set(map(str.casefold, x))) == 1 for x in columns)
 
 
 def lengths_of_run(flags: Iterable[bool]) -> range:
@@ -73,7 +75,7 @@ def lengths_of_run(flags: Iterable[bool]) -> range:
 
 
 def without_shared_words(names: Sequence[object]) -> Names:
-    return [*_trimmings(names, pieces_of, 16)][-1]
+    return _trimmed(names, pieces_of)[-1]
 
 
 def bare(names: Sequence[object]) -> Names:
@@ -111,7 +113,7 @@ def _places(wanted: Sequence[object], names: Names) -> list[int] | None:
 def _are_numbered_apart(wanted: Sequence[object], names: Names) -> bool:
     """Whether both have the same numbers, after different words: "lag_1" need not be "out_1"."""
     cores = bare(names)
-    if set(cores) != set(bare(wanted)) or any(re.search(r"[^\W\d_]", str(x)) for x in cores):
+    if any(re.search(r"[^\W\d_]", str(x)) for x in cores) or set(cores) != set(bare(wanted)):
         return False
     prefixes = (words_of(re.sub(r"[\d.]+\D*$", "", str(x[0]))) for x in (wanted, names))
     return len({words[-1] for words in prefixes if words}) > 1

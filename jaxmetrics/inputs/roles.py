@@ -4,18 +4,24 @@ A role is a whole name, or its first or last word. Any word that conflicts with 
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from jaxmetrics.inputs.names import without_shared_words, words_of
 from jaxmetrics.inputs.types import Names
 
 
-class Roles(NamedTuple):
+@dataclass(frozen=True)
+class Roles:
     """The two parts that a metric takes, and the words for those and for what it does not take."""
 
     parts: tuple[str, str]
     words: Mapping[str, str]  # For each role, the words and whole names that stand for it.
-    stand_ins: Mapping[str, str] = {}  # Other roles that it takes, and for which part.
+    stand_ins: Mapping[str, str] = field(default_factory=dict)  # Other roles for those parts.
+
+    @cached_property
+    def _role_of(self) -> dict[str, str]:
+        return {word: role for role, words in self.words.items() for word in words.split()}
 
     def of(self, names: Names) -> list[str] | None:
         """The role of each name, which is that of its position if neither says one.
@@ -35,10 +41,9 @@ class Roles(NamedTuple):
 
     def _by_word(self, core: object, name: object) -> list[str | None]:
         """What both names share is ignored, unless the rest says nothing."""
-        role_of = {word: role for role, words in self.words.items() for word in words.split()}
         for words in words_of(core), words_of(name):
-            if role := role_of.get("_".join(words)):
+            if role := self._role_of.get("_".join(words)):
                 return [role]
-            if any(roles := list(map(role_of.get, words))):
+            if any(roles := list(map(self._role_of.get, words))):
                 return roles
         return []
