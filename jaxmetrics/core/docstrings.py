@@ -37,8 +37,8 @@ ARGUMENTS = {
     "force_finite": "If the truth is constant, True gives 1 for a perfect prediction and 0 for any "
     "other, and False gives NaN and −inf.",
     "cost_matrix": "Entry (i, j) is the cost of predicting class j when the truth is i.",
-    "y_train": "The training series, with time on axis 0. NaN marks a step that was not observed. "
-    "Under `grouped` it may be a dict from each group to its own past, of any length.",
+    "y_train": "The training series, in time order on axis 0. NaN marks a step that was not "
+    "observed. Under `grouped` it may be a dict from each group to its own past, of any length.",
     "season": "The steps in a season. The naive forecast repeats the value that many steps before.",
     "**rows": "`sample_weight`, a weight for each row; `where`, a mask of the rows that count; and "
     "`sample_ndim`, the number of leading axes that hold samples.",

@@ -45,35 +45,37 @@ def _name_of(dimension: object, index: Any) -> object:
 
 
 def require_layout(kinds: Sequence[Inputs], given: Arguments) -> None:
-    """Refuse channels, time, members or quantiles on another axis than the last."""
-    for kind in kinds:
-        for family, last in _LAST_AXES.items():
-            if isinstance(kind, family):
-                _require_last(kind, kind.true_name, given.y_true, last, given.sample_ndim)
-                _require_last(kind, kind.pred_name, given.y_pred, last, given.sample_ndim)
+    """Refuse named axes of images, sound or forecasts that are not where the metric takes them."""
+    for kind in (x for x in kinds if isinstance(x, tuple(_LAST_AXES))):
+        for argument, value in (kind.true_name, given.y_true), (kind.pred_name, given.y_pred):
+            for array in arrays_in(value):
+                names = [_name_of(*axis) for axis in labelled_axes(array)]
+                if names:
+                    _require_last(kind, argument, names + [None] * (array.ndim - len(names)))
+                if isinstance(kind, Images):
+                    _require_samples_first(argument, names, given.sample_ndim)
 
 
-def _require_last(kind: Inputs, argument: str, value: object, last: str, sample_ndim: int) -> None:
-    for array in arrays_in(value):
-        names = [_name_of(*axis) for axis in labelled_axes(array)]
-        called = [i for i, x in enumerate(names) if _is_called(x, last)]
-        if called and called[-1] != array.ndim - 1:
-            raise ValueError(
-                f"{argument} has {names[called[-1]]!r} on axis {called[-1]}, but this "
-                "metric takes that axis last. Move it there, as with .transpose(), or pass "
-                ".to_numpy() if the positions are right."
-            )
-        pixels = [i for i, x in enumerate(names) if _is_called(x, _PIXELS)]
-        if (
-            isinstance(kind, Images)
-            and len(pixels) == 2
-            and pixels != [sample_ndim, sample_ndim + 1]
-        ):
-            raise ValueError(
-                f"{argument} has the axes {preview(names)}, but with sample_ndim={sample_ndim} an "
-                f"image's height and width are axes {sample_ndim} and {sample_ndim + 1}. Put the "
-                "samples first, and set sample_ndim to the number of their axes."
-            )
+def _require_last(kind: Inputs, argument: str, names: list[object]) -> None:
+    words = next(x for family, x in _LAST_AXES.items() if isinstance(kind, family))
+    misplaced = [x for x in names[:-1] if _is_called(x, words)]
+    ends_in_channels = isinstance(kind, Signals) and _is_called(names[-1], _CHANNELS)
+    if ends_in_channels or (misplaced and not _is_called(names[-1], words)):
+        raise ValueError(
+            f"{argument} has the axes {preview(names)}, but this metric takes "
+            f"{[*misplaced, 'time'][0]!r} last. Move it there, as with .transpose(), or pass "
+            ".to_numpy() if the positions are right."
+        )
+
+
+def _require_samples_first(argument: str, names: list[object], sample_ndim: int) -> None:
+    pixels = [i for i, x in enumerate(names) if _is_called(x, _PIXELS)]
+    if len(pixels) == 2 and pixels != [sample_ndim, sample_ndim + 1]:
+        raise ValueError(
+            f"{argument} has the axes {preview(names)}, but with sample_ndim={sample_ndim} an "
+            f"image's height and width are axes {sample_ndim} and {sample_ndim + 1}. Put the "
+            "samples first, and set sample_ndim to the number of their axes."
+        )
 
 
 def require_one_past(name: str, past: object, columns: Names | None, in_panel: bool) -> None:

@@ -34,6 +34,7 @@ def grouped(
     """A metric for each group of rows, or its average over them, in one pass over the rows.
 
     The new metric takes `groups=`, of shape (n,), and can be streamed and resampled like any other.
+    On the host the groups may be several columns, and their labels are then tuples.
 
     Args:
         metric: A metric, or a dict of them.

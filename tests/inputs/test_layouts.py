@@ -117,6 +117,7 @@ SSIM = partial(jm.structural_similarity, data_range=1)
         "the channels of one image": (SSIM, ["channel", "y", "x"]),
         "the lines of one image": (SSIM, ["y", "x", "band"]),
         "time before channels": (jm.signal_noise_ratio, ["clip", "time", "channel"]),
+        "channels last": (jm.signal_noise_ratio, ["sample", "channel"]),
         "members first": (jm.crps_ensemble, ["member", "site"]),
         "quantiles first": (partial(jm.mean_pinball_loss, alpha=[0.5]), ["quantile", "site"]),
     }
@@ -124,13 +125,13 @@ SSIM = partial(jm.structural_similarity, data_range=1)
 def test_named_axes_in_the_wrong_order(case):
     metric, dimensions = case
     array = xr.DataArray(np.ones((12,) * len(dimensions)), dims=dimensions)
-    with pytest.raises(ValueError, match=r"takes that axis last|height and width"):
+    with pytest.raises(ValueError, match=r"last. Move it|height and width"):
         metric(array.to_numpy(), array)
 
 
 def test_sound_in_a_frame_has_time_first():
     sound = pd.DataFrame(np.eye(12), pd.to_timedelta(range(12), "ms"))
-    with pytest.raises(ValueError, match="'time' on axis 0"):
+    with pytest.raises(ValueError, match="takes 'time' last"):
         jm.signal_noise_ratio(sound, sound)
 
 
