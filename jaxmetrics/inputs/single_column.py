@@ -137,8 +137,8 @@ def _class_called(
         return None
     raise ValueError(
         f"{scores.name} is called {title!r}, whose number may count classes, folds or models. If "
-        f"it is for the class {expected!r}, pass .to_numpy(). If it is for another, pass as the "
-        "truth a boolean for each row that says whether it is of that class."
+        f"it is for the class {expected!r}, pass .to_numpy() or rename it. If it is for another, "
+        "pass as the truth a boolean for each row that says whether it is of that class."
     )
 
 

@@ -100,6 +100,7 @@ CASES = {
         lambda: jm.log_loss(Y, pd.Series(P, name="proba_0")),
         LOSS,
         lambda: jm.log_loss(Y, pd.Series(P, name="proba_0").to_numpy()),
+        lambda: jm.log_loss(Y, pd.Series(P, name="proba_0").rename("fold_0")),
         lambda: jm.log_loss(Y == 0, pd.Series(1 - P, name="proba_0")),
     ),
     "for the class 'b'. Pass a column for each class": case(
