@@ -1,17 +1,22 @@
-"""A matrix A with AᵀA equal to a covariance, which may be singular."""
+"""A matrix A with AᵀA equal to a covariance, which may be singular, and how far two are apart."""
 
 from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+
+from jaxmetrics.kernels.dispatch import by_platform
+from jaxmetrics.kernels.loops import row_by_row
+from jaxmetrics.kernels.varying import varying_like
 
 product = partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 
 
 @jax.custom_jvp
 def factor(covariance: Array, rank: Array) -> tuple[Array, Array]:
-    """With how far the correlations' least eigenvalue is below 0, as a share of their greatest.
+    """With the eigenvalues of the correlations, ascending, as shares of the greatest.
 
     A root makes much of little: noise of 1e-7 in an eigenvalue of 0 becomes 3e-4. So at most `rank`
     eigenvalues are kept, and none that is as small as the negative ones show the noise to be.
@@ -21,7 +26,7 @@ def factor(covariance: Array, rank: Array) -> tuple[Array, Array]:
     values, vectors = jnp.linalg.eigh(covariance / scale[:, None] / scale[None])
     noise, place = jnp.maximum(-values[0], 0), jnp.arange(len(values), 0, -1, dtype=values.dtype)
     roots = jnp.sqrt(jnp.where((values <= 2 * noise) | (place > rank), 0, values))
-    return roots[:, None] * vectors.T * scale[None], noise / jnp.maximum(values[-1], 1)
+    return roots[:, None] * vectors.T * scale[None], values / jnp.maximum(values[-1], 1)
 
 
 @factor.defjvp
@@ -29,7 +34,33 @@ def _factor_jvp(
     primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     """That of some such factor. The eigenvectors' own is infinite where eigenvalues repeat."""
-    a, deficit = factor(*primals)
+    a, shares = factor(*primals)
     inverse = jnp.linalg.pinv(a, rtol=4 * jnp.finfo(a.dtype).eps)
     slope = product(inverse.T, tangents[0])
-    return (a, deficit), (slope - product(slope, product(inverse, a)) / 2, jnp.zeros_like(deficit))
+    return (a, shares), (slope - product(slope, product(inverse, a)) / 2, jnp.zeros_like(shares))
+
+
+def misfit(a: Array, b: Array) -> tuple[Array, Array]:
+    """The least |A − UB|² for a rotation U, and the singular values of ABᵀ that it comes from.
+
+    Eigenvalues of the covariances' product would square the noise.
+    """
+    shared = jnp.linalg.svd(product(a, b.T), compute_uv=False)
+    return (a * a).sum() + (b * b).sum() - 2 * shared.sum(), shared
+
+
+def misfit_in_float64(a: Array, b: Array, is_wanted: Array) -> Array:
+    """For factors of float32, with no gradient. It is NaN unless it is wanted, and on a CPU."""
+
+    def again(a: Array, b: Array) -> Array:
+        with jax.enable_x64(True):
+            return misfit(a.astype(np.float64), b.astype(np.float64))[0].astype(a.dtype)
+
+    def nothing(a: Array, *_: Array) -> Array:
+        return jnp.full_like(a[0, 0], jnp.nan)
+
+    def on_cpu(a: Array, b: Array, is_wanted: Array) -> Array:
+        return lax.cond(is_wanted, again, nothing, a, b)
+
+    arguments = varying_like(lax.stop_gradient((a, b, is_wanted)), ())
+    return by_platform(*arguments, cpu=row_by_row(on_cpu), accelerator=nothing)

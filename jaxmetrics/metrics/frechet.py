@@ -6,7 +6,7 @@ from typing import Annotated, Unpack
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, fail_if, needs_squares, noted, undefined_if
@@ -15,7 +15,7 @@ from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import NON_NEGATIVE
 from jaxmetrics.inputs.signals import Features, Gaussian
 from jaxmetrics.inputs.types import ArrayLike, Scalar
-from jaxmetrics.kernels.factor import factor, product
+from jaxmetrics.kernels.factor import factor, misfit, misfit_in_float64, product
 from jaxmetrics.kernels.pair import Pair
 from jaxmetrics.statistics.arithmetic import clamp, ratio, real
 from jaxmetrics.statistics.moments import Centred, Covariance, deviations
@@ -23,6 +23,13 @@ from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import WeightyCount
 
 MAX_FEATURES = 2**14
+TOLERANCE = 2.0**-11  # The share of the distance that rounding may take.
+EPSILON = float(np.finfo(np.float32).eps)
+CANCELLED = (
+    "The features vary so much more in some directions than in others that rounding hides the "
+    "Fréchet distance. If they are float32, pass them all at once as a NumPy array, or turn on "
+    "jax_enable_x64. Otherwise rescale the largest features."
+)
 BIASED = NON_NEGATIVE.biased(
     "With so few rows for its features, the Fréchet distance is too large by more than its "
     "standard error, so it has no interval. Compare models at one number of rows."
@@ -86,15 +93,57 @@ def _fitted(reference: Array | Gaussian) -> tuple[Pair, Array, Array]:
     """The mean, a factor of the covariance, and whether that is no covariance at all."""
     if isinstance(reference, Gaussian):
         mean, covariance = jax.tree.map(real, reference)
-        root, deficit = factor(covariance, real(len(mean)))
+        root, shares = factor(covariance, real(len(mean)))
         is_skew = abs(covariance - covariance.T).max() > 1e-3 * abs(covariance).max()
-        return Pair.of(mean), root, is_skew | (deficit > 1e-3) | (covariance.diagonal() < 0).any()
+        is_negative = (shares[0] < -1e-3) | (covariance.diagonal() < 0).any()
+        return Pair.of(mean), root, is_skew | is_negative
     count, size = reference.shape
     mean, gaps = deviations(real(reference), Rows(count))
     root = gaps / (count - 1) ** 0.5
     if count > size:
         root = factor(product(root.T, root), real(size))[0]
     return mean, root, jnp.zeros((), bool)
+
+
+def _distance(
+    gap: Array, covariance: Array, other: Array, rank: Array, is_float32: bool
+) -> tuple[Array, Array]:
+    """From the gap between the means, and whether rounding has left too little of it.
+
+    The traces cancel. That is harmless for sets that are alike in every feature, but not if the
+    rounding of the largest features hides what the small ones differ by.
+    """
+    root, shares = factor(covariance, rank)
+    remainder, shared = misfit(root, other)
+    between_means = (gap * gap).sum()
+    spread = remainder + 2 * shared.sum()
+    noise = jnp.finfo(spread.dtype).eps * spread
+    if spread.dtype == np.float32:
+        exact = misfit_in_float64(root, other, noise > TOLERANCE * (between_means + remainder))
+        is_exact = ~jnp.isnan(exact)
+        noise = jnp.where(is_exact, 0, noise)
+        remainder += lax.stop_gradient(jnp.where(is_exact, exact - remainder, 0))
+    value = between_means + clamp(remainder, 0, np.inf)
+
+    variances = covariance.diagonal()
+    varying = (variances > 0).sum(dtype=jnp.int32)
+    small_features = _as_if_all_were_small(jnp.sort(variances, descending=True), varying)
+    room = TOLERANCE * jnp.maximum(value, small_features)
+    if not is_float32:
+        return value, noise > room
+    noise += (8 * EPSILON) ** 2 * spread  # That of the factors, which enters squared.
+
+    # If the features share the large variance, the covariance itself has lost the small ones.
+    directions = jnp.clip(rank, 1, jnp.clip(varying, 1, len(shared))).astype(jnp.int32)
+    is_blurred = shares[-directions] * TOLERANCE < EPSILON
+    small_directions = _as_if_all_were_small(shared, directions)
+    is_hidden = EPSILON * spread > TOLERANCE * jnp.maximum(value, small_directions)
+    return value, (noise > room) | (is_blurred & is_hidden)
+
+
+def _as_if_all_were_small(descending: Array, count: Array) -> Array:
+    """The sum of the first `count` variances, if each were their lower quartile."""
+    return real(count) * descending[3 * count // 4]
 
 
 def _alone(y_true: None, features: Array) -> tuple[Array]:
@@ -128,16 +177,19 @@ def frechet_distance(
         covariance = moments.variances[0] * ratio(size, size - 1, 0)
         spread = jnp.trace(covariance) + (other * other).sum()
         is_finite = spread < jnp.inf
-        own = factor(jnp.where(is_finite, covariance, 0), real(count) - 1)[0]
-        # The root's trace, as singular values: eigenvalues of the product would square the noise.
-        both = jnp.where(is_finite, product(own, other.T), 0)
-        shared = jnp.linalg.svd(both, compute_uv=False).sum()
         gap = jax.tree.map(real, moments.means[0]).gap_to(other_mean)
-        value = (gap * gap).sum() + clamp(spread - 2 * shared, 0, np.inf)
+        value, has_cancelled = _distance(
+            gap,
+            jnp.where(is_finite, covariance, 0),
+            jnp.where(is_finite, other, 0),
+            rank=real(count) - 1,
+            is_float32=moments.scatters[0].high.dtype == np.float32,
+        )
         return noted(
             jnp.where(size > 1, value, jnp.nan),
             fail_if(is_broken, "The reference's covariance must be positive semi-definite."),
             needs_squares(spread, spread, "root"),
+            fail_if(has_cancelled & (size > 1), CANCELLED),
             undefined_if(size <= 1, "A single row has no covariance, so the distance is NaN."),
         )
 
