@@ -70,6 +70,15 @@ def needs_squares(total: Array, mean: Array, use: Literal["root", "divisor"]) ->
     return Note(Message(text, is_error=True, squares=use), size)
 
 
+def needs_finite(divisor: Array) -> Note:
+    """An error if a sum that a metric divides by has overflowed, for the quotient would be 0."""
+    return fail_if(
+        jnp.isinf(divisor),
+        "The sum of these values leaves the range of their floats. Rescale the values, or if they "
+        "are float32, turn on jax_enable_x64.",
+    )
+
+
 def in_range(note: Note, precision: np.dtype, is_decayed: bool | Array) -> Note:
     """Decay makes old squares tiny, which is no harm to their root."""
     if note.message.squares is None:

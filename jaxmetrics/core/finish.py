@@ -18,9 +18,11 @@ from jaxmetrics.core.pieces import read_batches
 from jaxmetrics.core.plan import reading_of, statistic_of
 from jaxmetrics.core.series import ByGroup
 from jaxmetrics.core.thresholds import as_usable
+from jaxmetrics.core.weight_range import weight_failures
 from jaxmetrics.inputs.arguments import Arrays
 from jaxmetrics.inputs.faults import Check, Fault
-from jaxmetrics.statistics.arithmetic import along_rows, is_float
+from jaxmetrics.inputs.signals import Pixels
+from jaxmetrics.statistics.arithmetic import along_rows, is_float, real
 from jaxmetrics.statistics.base import PyTree, Statistic, Terms
 from jaxmetrics.statistics.together import summarise_all
 
@@ -113,8 +115,10 @@ def finish(
         has_weight = (rows > 0) & (weight > 0)
         notes = [*general, *(note._replace(applies=note.applies & has_weight) for note in own)]
         if is_float(weight):
-            overflows = weight > jnp.finfo(weight.dtype).max / 8
-            notes.insert(0, fail_if(overflows, "The sum of sample_weight overflows."))
+            # Rows that have faded would make the others seem light.
+            count = jnp.where(history.is_decayed, 1, real(rows))
+            has_unit = batch.inputs.has_unit
+            notes = weight_failures(summaries, weight, count, history.dtype, has_unit) + notes
         errors = (note.applies.any() for note in notes if note.message.is_error)
         invalid = reduce(jnp.logical_or, errors, fault > 0)
         diagnostics = Diagnostics.of(fault, notes, names, grouped)

@@ -4,20 +4,21 @@ import math
 from typing import Unpack
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxmetrics.core.define import metric
-from jaxmetrics.core.diagnostics import Noted, needs_squares, noted, undefined_if
+from jaxmetrics.core.diagnostics import Noted, needs_finite, needs_squares, noted, undefined_if
 from jaxmetrics.core.options import Multioutput, Positive, RowOptions
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import EXTREME, NON_NEGATIVE, Scale
 from jaxmetrics.inputs.faults import Check, Fault
 from jaxmetrics.inputs.types import ArrayLike, Number, Scalar, Score
-from jaxmetrics.inputs.values import OneOutput, Values
+from jaxmetrics.inputs.values import OneOutput, RelativeValues, Values
 from jaxmetrics.kernels.logarithm import log_ratio
 from jaxmetrics.metrics.outputs import mean_of, over_outputs
 from jaxmetrics.statistics.arithmetic import (
     difference,
+    least_square,
     magnitude,
     ratio,
     real,
@@ -32,6 +33,7 @@ from jaxmetrics.statistics.sums import Maximum, Mean, Total
 
 error = metric(Values(), higher_is_better=False, smooth="already", scale=NON_NEGATIVE)
 EPSILON = 2.0**-52  # The least divisor in a percentage error, as scikit-learn defines it.
+NEGLIGIBLE = 2.0**-80  # A sum of squares that is as good as 0.
 
 
 def squared(y_true: Array, y_pred: Array) -> Array:
@@ -53,6 +55,15 @@ def _squared_log(y_true: Array, y_pred: Array) -> Array:
 
 def _mean_square(total: Total, multioutput: Multioutput) -> Array | Noted:
     return over_outputs(without_trace(total.mean), multioutput, total.weight)
+
+
+def _sum_of_squares(total: Total, multioutput: Multioutput) -> Noted:
+    """Squares that underflow count as 0, unless huge weights would have made something of them."""
+    has_only_traces = total.mean < 2 * least_square(total.sum.dtype)
+    sums = without_trace(total.sum - lax.stop_gradient(jnp.where(has_only_traces, total.sum, 0)))
+    matters = (total.sum > NEGLIGIBLE) & (total.sum < jnp.inf)
+    note = needs_squares(real(matters), total.mean, "root")
+    return noted(over_outputs(sums, multioutput, total.weight), note)
 
 
 def _root_mean_square(total: Total, multioutput: Multioutput) -> Noted:
@@ -131,11 +142,7 @@ def sum_squared_error(
     >>> jm.sum_squared_error([3, -0.5, 2, 7], [2.5, 0, 2, 8])
     1.5
     """
-    return Plan(
-        lambda total: over_outputs(without_trace(total.sum), multioutput, total.weight),
-        Mean(squared),
-        is_mean=True,
-    )
+    return Plan(Bound(_sum_of_squares, multioutput), Mean(squared), is_mean=True)
 
 
 @error
@@ -255,7 +262,7 @@ def mean_absolute_percentage_error(
     return mean_of(_percentage, multioutput)
 
 
-@error
+@metric(RelativeValues(), higher_is_better=False, smooth="already", scale=NON_NEGATIVE)
 def symmetric_mean_absolute_percentage_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -287,7 +294,8 @@ def weighted_mean_absolute_percentage_error(
 
     def finish(missed: Total, size: Total) -> Array | Noted:
         note = undefined_if(size.sum == 0, "y_true is all zero, so the percentage error is NaN.")
-        return over_outputs(noted(ratio(missed.sum, size.sum), note), multioutput, size.weight)
+        errors = noted(ratio(missed.sum, size.sum), note, needs_finite(size.sum))
+        return over_outputs(errors, multioutput, size.weight)
 
     return Plan(finish, Mean(absolute), size=Mean(_size_of_truth))
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmetrics.core.define import metric
-from jaxmetrics.core.diagnostics import Noted, needs_squares, noted, on_value
+from jaxmetrics.core.diagnostics import Noted, needs_finite, needs_squares, noted, on_value
 from jaxmetrics.core.options import Fraction, Multioutput, RowOptions, output_weights
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import AT_MOST_ONE
@@ -120,7 +120,7 @@ def _loss_of_quantile(sample: Sample, alpha: Number) -> Total:
 def _of_pinball(alpha: Number, multioutput: Multioutput) -> Plan[Score]:
     def finish(model: Total, baseline: Total, count: Array) -> Array | Noted:
         scores = needs_two_rows(share_explained(model.sum, baseline.sum, "D²"), count, "D²")
-        return over_outputs(scores, multioutput, model.weight)
+        return noted(over_outputs(scores, multioutput, model.weight), needs_finite(baseline.sum))
 
     constant = Read(Distribution(truth_alone), Bound(_loss_of_quantile, alpha))
     return Plan(finish, Mean(Bound(pinball, alpha)), baseline=constant, count=RowCount())

@@ -64,6 +64,15 @@ def square(x: Array) -> Array:
     return x * x + lax.stop_gradient(jnp.minimum(abs(x), least_square(x.dtype)))
 
 
+def weighted(x: Array, weight: Array) -> Array:
+    """The product, which is 0 only if a factor is. One that underflows leaves the least float.
+
+    That is added to every product: a choice would keep a CPU from vectorising the sum.
+    """
+    least = jnp.minimum(weight, jnp.finfo(weight.dtype).tiny)
+    return x * weight + lax.stop_gradient(jnp.minimum(abs(x), least))
+
+
 def without_trace(mean: Array) -> Array:
     """A mean of `square`s as a result: 0 if they underflowed, and NaN if their sum overflowed."""
     trace = lax.stop_gradient(jnp.minimum(mean, least_square(mean.dtype)))

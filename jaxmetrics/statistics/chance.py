@@ -18,6 +18,9 @@ from jaxmetrics.statistics.overlap import Sizes
 from jaxmetrics.statistics.rows import Rows
 
 PAIRS_AT_ONCE, MAX_PAIRS = 1024, 2**30
+# An overlap of a greater variance would take too many steps. Taylor's series about its mean serves
+# instead, whose next term is smaller than the first by the square of this.
+BROAD = 2**24
 
 
 class _Distinct(NamedTuple):
@@ -83,6 +86,9 @@ def _of_pairs(a: Array, b: Array, total: Array) -> Array:
         jnp.floor((a + 1) * ((b + 1) / (total + 2))), jnp.maximum(-rest, 0), jnp.minimum(a, b)
     )
     least = jnp.finfo(a.dtype).eps / 256
+    mean = a * (b / total)
+    dispersion = (1 - a / total) * (1 - b / total)  # The overlap's variance over its mean.
+    is_broad = mean * dispersion > BROAD
 
     def terms(k: Array, chance: Array) -> Array:
         k = jnp.where(chance > 0, k, 0)
@@ -96,7 +102,8 @@ def _of_pairs(a: Array, b: Array, total: Array) -> Array:
         down *= jnp.maximum(low, 0) / (a - low + 1) * (jnp.maximum(rest + low, 0) / (b - low + 1))
         return step + 1, up, down, sums + (terms(high + 1, up) + terms(low - 1, down))
 
-    ones = jnp.ones_like(a)
-    start = varying_like((real(0), ones, ones, terms(mode, ones)), ())
+    first = real(~is_broad)
+    start = varying_like((real(0), first, first, terms(mode, jnp.ones_like(a))), ())
     sums = lax.while_loop(lambda x: in_any_lane((x[1] + x[2] > least).any()), outwards, start)[3]
-    return sums[:, 1:] / sums[:, :1]
+    expanded = terms(mean, jnp.ones_like(a))[:, 1:] - dispersion[:, None] / 2
+    return jnp.where(is_broad[:, None], expanded, sums[:, 1:] / sums[:, :1])

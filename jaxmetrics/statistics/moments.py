@@ -20,6 +20,7 @@ from jaxmetrics.statistics.arithmetic import (
     ratio,
     real,
     square,
+    weighted,
 )
 from jaxmetrics.statistics.base import Statistic
 from jaxmetrics.statistics.rows import MAX_CELLS, Rows, TooLarge
@@ -108,7 +109,7 @@ class Moments(Statistic):
         weight, means = _pool(a, b)
         gaps = [x.gap_to(y) for x, y in zip(a.means, b.means, strict=True)]
         pull = a.weight.value * ratio(b.weight.value, weight.value, 0)
-        between = (along_rows(pull, x) * x for x in self.products(gaps))
+        between = (weighted(x, along_rows(pull, x)) for x in self.products(gaps))
         scatters = zip(a.scatters, b.scatters, between, strict=True)
         return Centred(weight, means, tuple(x.plus(y).plus(Pair.of(z)) for x, y, z in scatters))
 
@@ -178,7 +179,13 @@ class Covariance(Moments):
 
 
 def _scatter(gaps: Array, rows: Rows) -> Array:
-    return product(rows.weigh(gaps).T, rows.hide(gaps, 0))
+    weighed = rows.weigh(gaps)
+    scatter = product(weighed.T, rows.hide(gaps, 0))
+    if rows.weight is None:
+        return scatter
+    # As in `weighted`, a feature that varies must not seem constant because its products underflow.
+    is_lost = (scatter.diagonal() == 0) & (weighed != 0).any(0)
+    return scatter + jnp.diag(jnp.where(is_lost, jnp.finfo(scatter.dtype).tiny, 0))
 
 
 @dataclass(frozen=True)
@@ -204,5 +211,5 @@ class Dispersion(Moments):
             mass = along_rows(side.weight.value, mean.high)
             gap = jnp.where(mass == 0, 0, mean.gap_to(side.means[0]))
             own = jnp.where(mass == 0, mean.value, side.means[0].value)
-            scatter = scatter.plus(Pair.of(mass * self.divergence(own, mean.value, gap)))
+            scatter = scatter.plus(Pair.of(weighted(self.divergence(own, mean.value, gap), mass)))
         return Centred(weight, (mean,), (scatter,))

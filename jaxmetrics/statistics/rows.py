@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxmetrics.kernels.count import bincount, segment_max, segment_sum
 from jaxmetrics.kernels.sums import least, max_each, max_rows, sum_each
-from jaxmetrics.statistics.arithmetic import along_rows, is_float, ratio
+from jaxmetrics.statistics.arithmetic import along_rows, is_float, ratio, real, weighted
 
 MAX_CELLS = 2**30
 
@@ -124,8 +124,10 @@ class Rows:
         x = along_rows(x, weight)
         if x.dtype == weight.dtype == jnp.int32:
             return x * weight
-        x = jnp.where((weight == 0) & jnp.isinf(x), 0, x) if is_float(x) else x
-        return x.astype(float) * weight.astype(float)
+        if not is_float(x):
+            return real(x) * real(weight)
+        x = real(jnp.where((weight == 0) & jnp.isinf(x), 0, x))
+        return weighted(x, real(weight)) if is_float(weight) else x * real(weight)
 
     def only(self, keep: Array) -> "Rows":
         """The same rows, less those where `keep` is False."""

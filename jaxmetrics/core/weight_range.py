@@ -1,0 +1,57 @@
+"""Whether the weights have taken a metric's sums out of the range of their floats."""
+
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmetrics.core.diagnostics import Note, fail_if
+from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.statistics.moments import Centred
+from jaxmetrics.statistics.sums import Total
+
+# Underflow takes at most the least float from each row. A sum this many times greater keeps four
+# digits.
+MARGIN = 2.0**14
+# Under heavier weights than these a sum is lost only with a mean below 1e-30, which is as good as
+# 0. So is one below 1e-22 if it has no unit, as a loss has none.
+LIGHT, LIGHT_WITHOUT_UNIT = 2.0**-12, 2.0**-40
+# Under lighter weights an infinite sum is taken for that of an infinite term, such as a PSNR.
+HEAVY = 2.0**32
+
+TOO_LIGHT = (
+    "sample_weight is so small that the weighted sums underflow. Divide it by a constant, such as "
+    "its mean."
+)
+TOO_HEAVY = (
+    "sample_weight is so large that a weighted sum overflows. Divide it by a constant, such as its "
+    "greatest value."
+)
+
+
+def weight_failures(
+    summaries: PyTree, weight: Array, rows: Array, precision: np.dtype, has_unit: bool
+) -> list[Note]:
+    """The errors for one group, whose `rows` have this total `weight` in floats."""
+    least_sum = rows * (float(jnp.finfo(precision).tiny) * MARGIN)
+    is_light = weight < rows * (LIGHT if has_unit else LIGHT_WITHOUT_UNIT)
+    is_heavy = weight > rows * HEAVY
+    underflows = (weight > 0) & (weight < least_sum)
+    overflows = weight > jnp.finfo(weight.dtype).max / 8
+    for total in _weighted_sums(summaries):
+        underflows |= is_light & ((total != 0) & (abs(total) < least_sum)).any()
+        overflows |= is_heavy & jnp.isinf(total).any()
+    return [fail_if(overflows, TOO_HEAVY), fail_if(underflows, TOO_LIGHT)]
+
+
+def _weighted_sums(summaries: PyTree) -> Iterator[Array]:
+    """Those of real terms. `weighted` sees to it that none is 0 just because it underflowed."""
+    for summary in jax.tree.leaves(summaries, lambda x: isinstance(x, Total | Centred)):
+        if isinstance(summary, Total):
+            yield summary.sum
+        elif isinstance(summary, Centred):
+            scatters = summary.spreads[0]
+            is_covariance = scatters.ndim > 1 + summary.means[0].high.ndim
+            yield jnp.trace(scatters[0]) if is_covariance else scatters
