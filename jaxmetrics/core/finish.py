@@ -26,6 +26,15 @@ from jaxmetrics.statistics.arithmetic import along_rows, is_float, real
 from jaxmetrics.statistics.base import PyTree, Statistic, Terms
 from jaxmetrics.statistics.together import summarise_all
 
+THIRD_LABEL = (
+    "A binary metric met more than one label besides the positive one. Check pos_label, or for "
+    "several classes choose an average=."
+)
+TWO_SIZES = (
+    "A stream cannot pool the pixels of images of several sizes. Make each pixel a row, as with "
+    'x.reshape(-1), or for the mean of the images\' own scores pass average="samples".'
+)
+
 
 class History(NamedTuple):
     """What a stream has been through, where that bears on its results."""
@@ -99,8 +108,7 @@ def finish(
     )
     general = [*problems, *(_broken_options(batch.metric) if batch.metric.numbers else ())]
     if batch.clean.negatives or batch.inputs.stream:
-        advice = "Check pos_label, or for several classes choose an average=."
-        text = f"A binary metric met more than one label besides the positive one. {advice}"
+        text = TWO_SIZES if isinstance(batch.inputs, Pixels) else THIRD_LABEL
         general.append(fail_if(tally.negatives[0] > ~tally.negatives[1], text))
 
     def of_group(

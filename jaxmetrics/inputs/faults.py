@@ -33,6 +33,10 @@ class Fault(IntEnum):
     TRUE_BAD_COUNT = 32
     TRUE_GRADED = 33
     TRUE_TOO_MANY = 34
+    PRED_BEYOND_RANGE = 35
+    TRUE_BEYOND_RANGE = 36
+    PRED_PADDED = 37
+    TRUE_PADDED = 38
     PRED_OUT_OF_RANGE = 40
     TRUE_OUT_OF_RANGE = 41
     TRUE_NOT_BINARY = 42
@@ -82,6 +86,14 @@ _CAUSES = {
     "BAD_SCALE": "{} is (mean, scale), but holds a scale that is zero or negative.",
     "BAD_INTERVAL": "{} is (low, high), but holds a low end above its high end.",
     "SILENT": "{} holds a silent signal, which has no ratio. Leave such rows out with where=.",
+    "BEYOND_RANGE": (
+        "{} holds values far beyond data_range. Put both arguments on one scale, and pass the "
+        "range of that, such as data_range=255 for bytes."
+    ),
+    "PADDED": (
+        "{} holds a negative id, which seems to be padding. List every id that pads either "
+        "argument, as in pad=(-100, 0). If it is a word, number the words from 0."
+    ),
     "TOO_FEW": "A row of {} has fewer than k samples. Lower k, or leave the row out with where=.",
     "BAD_COUNT": (
         "num_relevant must hold whole numbers, each at least the number of relevant items that its "

@@ -1,22 +1,82 @@
 """Images, sound, and the features that a network gives them."""
 
+from math import prod
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.faults import Check, Fault
 from jaxmetrics.inputs.kind import ArgumentDocs, Clean, Inputs, ShapeMismatch
-from jaxmetrics.inputs.types import ArrayLike, Shape
+from jaxmetrics.inputs.types import ArrayLike, Number, Shape
 from jaxmetrics.inputs.values import Vectors
 from jaxmetrics.kernels.sums import least
 from jaxmetrics.kernels.window import WINDOW
-from jaxmetrics.statistics.arithmetic import real_unless_wide
+from jaxmetrics.statistics.arithmetic import difference, is_float, real, real_unless_wide
 from jaxmetrics.statistics.cells import Cells
 from jaxmetrics.statistics.rows import Rows
 
+# Noise and normalisation take floats some way beyond their range. A wrong scale is at least that of
+# 12 bits for 8.
+FLOAT_SLACK, INTEGER_SLACK = 16, 2
+MOST_COLOURS = 4
+# A last axis this short, after one that is over ten times as long, holds channels and not time.
+MOST_CHANNELS, STEPS_FOR_A_CHANNEL = 8, 10
 
-class Images(Vectors):
+
+class Ranged(Vectors):
+    """Values that lie within `data_range` of each other in every row."""
+
+    data_range: Number = 1.0
+
+    def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
+        clean = super().read(y_true, y_pred, rows)
+        checks = [*clean.checks, Check(Fault.TRUE_BEYOND_RANGE, self._beyond(y_true, rows))]
+        if not is_float(y_pred):  # A model's floats may be as wrong as they like.
+            checks.append(Check(Fault.PRED_BEYOND_RANGE, self._beyond(y_pred, rows)))
+        return clean._replace(checks=checks)
+
+    def _beyond(self, x: Array, rows: Rows) -> Array:
+        """The range may start anywhere, so each entry is measured from its row's first."""
+        cells = Cells.of(rows.map_cells(lambda y: y.reshape(len(y), -1)))
+        flat = x.reshape(len(x), -1)
+        if cells.mask is None:
+            origin = flat[:, :1]
+        else:
+            origin = jnp.take_along_axis(flat, cells.mask.argmax(1, keepdims=True), 1)
+        if is_float(x):
+            return cells.keep(abs(difference(flat, origin)) > FLOAT_SLACK * self.data_range)
+        origin = jnp.where(self.data_range <= 1, jnp.zeros_like(origin), origin)  # 0 and 1 only.
+        return cells.keep(abs(difference(flat, origin)) > INTEGER_SLACK * self.data_range)
+
+
+class Pixels(Ranged):
+    """Images or other arrays in any layout, whose errors are pooled or taken row by row."""
+
+    average: str = "micro"
+
+    def outputs(self, shape: Shape) -> Shape:
+        is_line = len(shape) == 2 and shape[1] <= MOST_COLOURS < shape[0]
+        if self.average == "samples" and is_line:
+            raise ValueError(
+                f"Each sample has the shape {shape}, as a line of a colour image has. For a single "
+                "image, pass sample_ndim=0. For images that are this narrow, add an axis of "
+                "channels, as with x[..., None]."
+            )
+        return shape
+
+    def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
+        """A stream's sums count each image alike, so it notes their size as it does a label."""
+        clean = super().read(y_true, y_pred, rows)
+        if self.stream is None or self.average == "samples":
+            return clean
+        size = jnp.full(rows.size, real(prod(y_true.shape[1:]))).astype(jnp.int32)
+        return clean._replace(negatives=[(size, jnp.ones(rows.size, bool))])
+
+
+class Images(Ranged):
     """Gives arrays of shape (rows, height, width, channels)."""
 
     docs = ArgumentDocs(
@@ -35,7 +95,7 @@ class Images(Vectors):
                 "the channels seem to come first; move them last, as with jnp.moveaxis(x, -3, -1)"
             )
         if min(shape[:2]) < WINDOW:
-            is_one = len(shape) == 2 and shape[1] <= 4
+            is_one = len(shape) == 2 and shape[1] <= MOST_COLOURS
             raise ShapeMismatch(
                 f"an image of {shape[0]} × {shape[1]} pixels is smaller than the window of "
                 f"{WINDOW} × {WINDOW}{'; for a single colour image, pass sample_ndim=0' * is_one}"
@@ -71,6 +131,12 @@ class Signals(Vectors):
     scale_invariant: bool = False
 
     def sample_axes(self, truth: Shape, pred: Shape, given: int) -> int:
+        if len(pred) > 1 and _ends_in_channels(*pred[-2:]):
+            raise ValueError(
+                f"{self.pred_name} has shape {pred}, so the channels seem to come last. Put time "
+                "there, as with x.swapaxes(-1, -2). For signals that are this short, add an axis "
+                "of one channel, as with x[..., None, :]."
+            )
         return 0 if len(pred) == given == 1 and not self.num_groups else given
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
@@ -89,6 +155,12 @@ class Signals(Vectors):
         high, low = (rows.hide(y, least(x.dtype)).max(-1) for y in (x, -x))
         is_silent = (high == -low) & has_steps & ((high == 0) | self.scale_invariant)
         return clean._replace(checks=[*clean.checks, Check(Fault.TRUE_SILENT, is_silent)])
+
+
+def _ends_in_channels(steps: int, channels: int) -> bool:
+    if jax.export.is_symbolic_dim(steps) or jax.export.is_symbolic_dim(channels):
+        return False
+    return 0 < channels <= MOST_CHANNELS and steps > STEPS_FOR_A_CHANNEL * channels
 
 
 class Gaussian(NamedTuple):

@@ -27,4 +27,5 @@ def divide(top: Array, bottom: Array) -> Array:
 def _divide_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     # JAX's own rule squares the divisor, which in float32 is zero from 1e-19 down.
     q = divide(*primals)
-    return q, (tangents[0] - q * tangents[1]) * divide(jnp.ones_like(q), primals[1])
+    finite = jnp.where(jnp.isinf(q), 0, q)  # Or a constant divisor would give a slope of NaN.
+    return q, (tangents[0] - finite * tangents[1]) * divide(jnp.ones_like(q), primals[1])

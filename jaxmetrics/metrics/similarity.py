@@ -10,9 +10,9 @@ from jaxmetrics.core.diagnostics import Noted, needs_squares, noted
 from jaxmetrics.core.options import Positive, RowOptions
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import CORRELATION, Scale
-from jaxmetrics.inputs.signals import Images, Signals
+from jaxmetrics.inputs.signals import Images, Pixels, Signals
 from jaxmetrics.inputs.types import ArrayLike, Number, Scalar
-from jaxmetrics.inputs.values import Embeddings, Vectors
+from jaxmetrics.inputs.values import Embeddings
 from jaxmetrics.kernels.loops import looped_on_cpu
 from jaxmetrics.kernels.sums import settled, sum_each_row
 from jaxmetrics.kernels.window import local_moments
@@ -56,12 +56,16 @@ def cosine_similarity(
     return mean_of(RowMean(_cosine))
 
 
+def _level(energy: Array) -> Array:
+    """10 log₁₀, with gradient zero at zero."""
+    return jnp.where(energy == 0, -jnp.inf, 10 * jnp.log10(jnp.where(energy == 0, 1, energy)))
+
+
 def _decibels(x: Array) -> Array:
     """10 log₁₀ of the sum of squares on the last axis, none of which leaves the floats' range."""
     scale = unit_scale(abs(x).max(-1, keepdims=True))
     energy = sum_each_row(((x * scale) ** 2).reshape(-1, x.shape[-1]))[0].reshape(x.shape[:-1])
-    level = 10 * jnp.log10(jnp.where(energy == 0, 1, energy)) - 20 * jnp.log10(scale[..., 0])
-    return jnp.where(energy == 0, -jnp.inf, level)
+    return _level(energy) - 20 * jnp.log10(scale[..., 0])
 
 
 def _error_levels(y_true: Array, y_pred: Array, cells: Cells) -> Array:
@@ -71,7 +75,7 @@ def _error_levels(y_true: Array, y_pred: Array, cells: Cells) -> Array:
     return _decibels(errors) - 10 * jnp.log10(jnp.maximum(real(count), 1))
 
 
-@metric(Vectors(), higher_is_better=True, smooth="already")
+@metric(Pixels(), higher_is_better=True, smooth="already")
 def peak_signal_noise_ratio(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -82,9 +86,13 @@ def peak_signal_noise_ratio(
 ) -> Plan[Scalar]:
     """PSNR in decibels, 10 log₁₀(data_range² / MSE). It is infinite for a perfect prediction.
 
+    The gradient of a perfect image is zero. True values or integers that lie far beyond
+    `data_range` are an error.
+
     Args:
-        average: "micro" pools the MSE over all pixels. "samples" is the mean of each image's PSNR,
-            as papers on image restoration report it.
+        average: "micro" pools the MSE over all pixels, and a stream then takes images of one size.
+            "samples" is the mean of each image's PSNR, as papers on image restoration report it.
+            For a single image, pass `sample_ndim=0` with it.
 
     >>> round(jm.peak_signal_noise_ratio([[0, 0]], [[1, 1]], data_range=100), 6)
     40.0
@@ -94,9 +102,7 @@ def peak_signal_noise_ratio(
         return mean_of(RowMean(_error_levels)).then(lambda level: peak - level)
 
     def finish(total: Total) -> Noted:
-        return noted(
-            peak - 10 * jnp.log10(total.mean), needs_squares(total.sum, total.mean, "root")
-        )
+        return noted(peak - _level(total.mean), needs_squares(total.sum, total.mean, "root"))
 
     return Plan(finish, CellMean(squared))
 

@@ -10,11 +10,13 @@ import pytest
 from jax.test_util import check_grads
 
 import jaxmetrics as jm
+from jaxmetrics.kernels.dispatch import as_accelerator
 from tests import oracles
 from tests.ways import close
 
 J, thorough, rng = jnp.asarray, pytest.mark.thorough, np.random.default_rng(0)
 ssim = partial(jm.structural_similarity, data_range=1)
+psnr = partial(jm.peak_signal_noise_ratio, data_range=1)
 IMAGES = np.ones((2, 12, 12, 3))
 
 
@@ -109,6 +111,109 @@ def test_frechet_matches_columns_by_name():
         metric = partial(jm.frechet_distance, reference=reference)
         close(metric(x), want)
         close(jm.stream(metric).update(x).compute(host=True), want, rtol=1e-5)
+
+
+def beside_a_large_feature(size):
+    x = np.float32(np.random.default_rng(0).normal(size=(500, 32)) * np.r_[size, [1] * 31])
+    return x, x * np.float32([1] + [1.2] * 31)
+
+
+def test_one_large_feature_does_not_cancel_a_frechet_distance():
+    x, y = beside_a_large_feature(1000)
+    close(jm.frechet_distance(J(x), reference=y), 1.234, rtol=1e-3)
+    # Shared by all features, it leaves nothing of the rest in a covariance of float32.
+    turn = np.linalg.qr(np.random.default_rng(1).normal(size=(32, 32)))[0]
+    assert jnp.isnan(jm.frechet_distance(J(x @ turn), reference=np.float32(y @ turn)))
+    close(jm.frechet_distance(np.float32(x @ turn), reference=np.float32(y @ turn)), 1.234, 1e-3)
+
+
+@thorough
+def test_a_large_feature_in_a_stream_and_on_an_accelerator():
+    x, y = beside_a_large_feature(1000)
+    state = jm.stream(partial(jm.frechet_distance, reference=y))
+    state = state.update(J(x[:250])).update(J(x[250:]))
+    close([state.compute(), state.compute(host=True)], 1.234, rtol=1e-3)
+    with as_accelerator(True):
+        assert jnp.isnan(jm.frechet_distance(J(x), reference=y))
+    x, y = beside_a_large_feature(1e8)
+    with pytest.raises(ValueError, match="rescale the largest features"):
+        jm.frechet_distance(x, reference=y)
+    units = np.float32([1e5] + [1] * 31)
+    close(jm.frechet_distance(x / units, reference=y / units), 1.234, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        psnr,
+        pytest.param(partial(psnr, average="samples"), marks=thorough),
+        pytest.param(partial(jm.signal_noise_ratio, scale_invariant=True), marks=thorough),
+    ],
+    ids=["psnr", "each", "snr"],
+)
+def test_a_perfect_prediction_has_a_gradient_of_zero(metric):
+    y = J(rng.random((2, 12)))
+    slopes = jax.jit(lambda y, p: [x(partial(metric, y))(p) for x in (jax.grad, jax.jacfwd)])
+    assert metric(y, y) == np.inf
+    close(slopes(y, y), 0)
+    for slope in slopes(y, y.at[1, 0].add(0.5)):
+        assert not slope[0].any() and slope[1, 0] < 0
+
+
+BYTES = np.arange(256, dtype="uint8").reshape(1, 16, 16)
+
+
+def test_values_far_beyond_the_range():
+    for y, p, name in (
+        (BYTES, BYTES ^ 1, "y_true"),
+        (0 * BYTES + 9, 0 * BYTES + 8, "y_true"),
+        (1.0 * BYTES, BYTES / 255, "y_true"),
+        (BYTES / 255, BYTES, "y_pred"),
+    ):
+        with pytest.raises(ValueError, match=f"{name} holds values far beyond.*data_range=255"):
+            psnr(y, p)
+    close(psnr(BYTES, BYTES ^ 1, data_range=255), 20 * np.log10(255))
+
+
+@thorough
+def test_a_range_may_start_anywhere_and_a_model_may_leave_it():
+    assert jnp.isnan(ssim(J(BYTES), J(BYTES ^ 1)))
+    kelvin = np.array([[np.nan, 300, 301]])
+    close(psnr(kelvin, kelvin + np.array([0, 100, -100]), where=kelvin > 0), -40)
+
+
+def test_one_colour_image_is_not_scored_line_by_line():
+    y = np.zeros((16, 16, 3))
+    p = y + np.arange(1, 17)[:, None, None] / 16
+    each = partial(psnr, average="samples")
+    with pytest.raises(ValueError, match=r"sample_ndim=0.*x\[\.\.\., None\]"):
+        each(y, p)
+    close(each(y, p, sample_ndim=0), -10 * np.log10((p**2).mean()))
+    close(each(y[..., None], p[..., None]), -20 * np.log10(p[:, 0, 0]).mean())
+
+
+@thorough
+def test_a_stream_of_images_of_two_sizes():
+    pairs = [(np.zeros((1, n, n)), np.full((1, n, n), x)) for n, x in ((4, 0.5), (40, 0.01))]
+    empty, each = jm.stream(psnr), jm.stream(partial(psnr, average="samples"))
+    first = empty.from_state_dict(empty.update(*pairs[0]).to_state_dict())
+    close(first.update(*pairs[0]).compute(host=True), 20 * np.log10(2))
+    assert jnp.isnan(first.merge(empty.update(*pairs[1])).compute())
+    with pytest.raises(ValueError, match=r'reshape\(-1\).*average="samples"'):
+        first.update(*pairs[1]).compute(host=True)
+    for y, p in pairs:
+        empty, each = empty.update(y.reshape(-1), p.reshape(-1)), each.update(y, p)
+    close(empty.compute(host=True), 25.89348)
+    close(each.compute(host=True), 20 + 10 * np.log10(2))
+
+
+def test_sound_with_time_first():
+    y = rng.normal(size=(1000, 2))
+    for x in y, y[None], J(y), np.tile(y, 3):
+        with pytest.raises(ValueError, match=r"channels seem to come last.*swapaxes"):
+            jm.signal_noise_ratio(x, x, scale_invariant=True)
+    for x in y.swapaxes(-1, -2), y[..., None, :]:
+        close(jm.signal_noise_ratio(x, 0.9 * x), 20)
 
 
 @pytest.mark.parametrize(
