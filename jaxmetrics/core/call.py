@@ -16,6 +16,7 @@ from jaxmetrics.core.padding import SMALL_CELLS, pad_rows
 from jaxmetrics.core.precision import for_device
 from jaxmetrics.core.runner import HOT_CELLS, can_widen, has_float64, is_hot, is_on_one_cpu, run
 from jaxmetrics.core.series import SeriesOption
+from jaxmetrics.core.subnormals import with_subnormals_widened
 from jaxmetrics.inputs.arguments import (
     Arguments,
     Arrays,
@@ -177,9 +178,11 @@ def read_call(
 ) -> tuple[Call, list[Use]]:
     """A call that has no metrics yet, with its arrays in the types in which it will run."""
     arrays, uses, on_host, samples = read(kinds, given, declared, on_device)
-    if not (on_host and has_float64()) and not all(
-        isinstance(x, jax.Array) for x in jax.tree.leaves(arrays)
-    ):
+    has_numpy = on_host or not all(isinstance(x, jax.Array) for x in jax.tree.leaves(arrays))
+    if has_numpy:
+        for use, kind in zip(uses, kinds, strict=True):
+            arrays[use.source] = with_subnormals_widened(arrays[use.source], kind)
+    if has_numpy and not (on_host and has_float64()):
         readers = {use.source: kind for use, kind in zip(uses, kinds, strict=True)}
         may_widen = may_widen and not on_host and can_widen(arrays) and not checking.value
         arrays = for_device(arrays, [readers[i] for i in range(len(arrays))], may_widen)

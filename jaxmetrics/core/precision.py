@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
+from jaxmetrics.core.subnormals import has_subnormals
 from jaxmetrics.inputs.arguments import ROW_ARGUMENTS, Arrays
 from jaxmetrics.inputs.host import aligned
 from jaxmetrics.inputs.kind import Inputs
@@ -22,8 +23,9 @@ def for_device(sources: Sequence[Arrays], kinds: Sequence[Inputs], may_widen: bo
     """With copies of the host arrays, because XLA reads an array after the call has returned."""
     narrow = [jax.tree.map(_narrowed, x) for x in sources]
     pairs = zip(*(jax.tree.leaves([x[:2] for x in own]) for own in (sources, narrow)), strict=True)
-    is_rounded = any(x.dtype != y.dtype and ((x != y) & (x == x)).any() for x, y in pairs)
-    if is_rounded and may_widen:
+    narrowed = [(x, y) for x, y in pairs if x.dtype != y.dtype]
+    is_rounded = any(((x != y) & (x == x)).any() for x, y in narrowed)
+    if may_widen and (is_rounded or any(has_subnormals(y) for _, y in narrowed)):
         wide = jax.tree.map(lambda x: x.copy() if isinstance(x, np.ndarray) else x, sources)
         return [x._replace(format=x.format._replace(precision="widened")) for x in wide]
     for arrays, kind in zip(sources, kinds, strict=True):

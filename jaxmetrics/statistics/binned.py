@@ -22,6 +22,7 @@ from jaxmetrics.kernels.loops import in_any_lane, seldom
 from jaxmetrics.kernels.pair import Pair, two_sum
 from jaxmetrics.kernels.scan import running_sum
 from jaxmetrics.kernels.varying import varying_like
+from jaxmetrics.kernels.widen import widened
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import Terms
 from jaxmetrics.statistics.bin_keys import bin_key
@@ -122,7 +123,7 @@ class Binned(Stored):
             used = least <= greatest
             dtype = np.dtype(f"f{least.dtype.itemsize}")
             low, high = (
-                jnp.where(used, real(from_order_key(x, dtype)), 0) for x in (least, greatest)
+                jnp.where(used, widened(from_order_key(x, dtype)), 0) for x in (least, greatest)
             )
             if isinstance(self.term, Ranking):
                 tps, fps = (running_sum(x[::-1]) for x in weights)

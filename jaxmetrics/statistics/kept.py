@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmetrics.kernels.scan import running_sum
+from jaxmetrics.kernels.widen import widened
 from jaxmetrics.statistics.arithmetic import is_float, real
 from jaxmetrics.statistics.base import PyTree, Reading, Statistic, Terms
 from jaxmetrics.statistics.order import Columns, Ordered
@@ -125,7 +126,7 @@ class Kept(Stored):
 
     def contents(self, state: Buffers) -> Terms:
         (first, *rest), rows = (
-            (real(x) if is_float(x) else x for x in state.terms),
+            (widened(x) if is_float(x) else x for x in state.terms),
             self._rows(state),
         )
         if self.masked_cells:

@@ -167,10 +167,10 @@ def test_squares_that_decay_are_no_fault():
 
 @pytest.mark.optimised
 @pytest.mark.parametrize("metric", [jm.mean_poisson_deviance, jm.mean_gamma_deviance])
-def test_a_prediction_that_a_cpu_takes_for_zero_gives_no_deviance(metric):
+def test_a_subnormal_prediction_gives_its_deviance_or_none(metric):
     y, mu = np.ones(20_000, np.float32), np.full(20_000, 1e-40, np.float32)
-    with pytest.raises(ValueError, match="zero or negative"):
-        metric(y, mu)
+    assert jnp.isnan(metric(J(y), J(mu)))
+    close(metric(y, mu), getattr(sk, metric.__name__)(np.float64(y), np.float64(mu)))
 
 
 @pytest.mark.parametrize("power", [-1, 1, 1.5, 2, 3])

@@ -1,0 +1,74 @@
+"""Host arrays of float32 or bfloat16 with values below 1e-38, which XLA on a CPU takes for zeros.
+
+NumPy turns those into float64, where they are ordinary numbers. The subnormals of float16 are
+ordinary in float32 already.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxmetrics.inputs.arguments import Arrays
+from jaxmetrics.inputs.kind import Inputs
+from jaxmetrics.inputs.lists import Lists
+from jaxmetrics.inputs.scores import BinaryScores
+from jaxmetrics.inputs.values import Values
+from jaxmetrics.statistics.base import PyTree
+
+BLOCK = 2**16  # So many entries stay in the cache.
+SAMPLE, ORDINARY = 64, 2.0**-60
+# For each type: its bits as unsigned and as signed integers, and those of its least normal number.
+_BITS = {
+    np.dtype(np.float32): (np.uint32, np.int32, 1 << 23),
+    np.dtype(jnp.bfloat16): (np.uint16, np.int16, 1 << 7),
+}
+
+
+def with_subnormals_widened(arrays: Arrays, kind: Inputs) -> Arrays:
+    """Only where their values count. A sort goes by bits, and so tells them apart as they are."""
+    if kind.stream and any(kind.ranked):  # It keeps float32, bit for bit.
+        return arrays
+    y_true, y_pred, weight, where, groups, *rest = arrays
+    is_pooled = type(kind) is Values and weight is where is groups is None
+    if kind.has_unit or isinstance(kind, Lists):
+        y_true = _widened(y_true, is_pooled)
+    if kind.has_unit or isinstance(kind, BinaryScores):  # Such a score may become a threshold.
+        y_pred = _widened(y_pred, is_pooled)
+    return Arrays(y_true, y_pred, _widened(weight), where, groups, *rest)
+
+
+def _widened(x: PyTree, is_pooled: bool = False) -> PyTree:
+    if isinstance(x, tuple | dict):
+        return jax.tree.map(_widened, x)
+    if not _is_narrow(x) or (is_pooled and _drowns_subnormals(x)):
+        return x
+    return x.astype(np.float64) if has_subnormals(x) else x
+
+
+def _is_narrow(x: PyTree) -> bool:
+    return isinstance(x, np.ndarray) and x.dtype in _BITS
+
+
+def _drowns_subnormals(x: np.ndarray) -> bool:
+    """Whether each column has a value beside which float64 loses them too. It saves a pass."""
+    return x.size > BLOCK and bool((abs(x[:SAMPLE]).max(0) > ORDINARY).all())
+
+
+def has_subnormals(x: PyTree) -> bool:
+    if not _is_narrow(x):
+        return False
+    unsigned, signed, normal = _BITS[x.dtype]
+    bits = x.ravel("K").view(unsigned)
+    for start in range(0, len(bits), BLOCK):
+        block = bits[start : start + BLOCK]
+        # Most blocks have no zero either. Taking 1 from the bits moves a zero to the other end.
+        if _least_size(block, signed) < normal and _least_size(block - 1, signed) < normal - 1:
+            return True
+    return False
+
+
+def _least_size(bits: np.ndarray, signed: type) -> int:
+    """The least of the bits without their sign. Finding an index is quicker than a reduction."""
+    as_signed = bits.view(signed)
+    sign = 1 << (8 * bits.itemsize - 1)
+    return min(bits.item(bits.argmin()), as_signed.item(as_signed.argmin()) + sign)
