@@ -27,8 +27,10 @@ from jaxmetrics.inputs.arguments import (
     is_traced,
 )
 from jaxmetrics.inputs.kind import Batches, Inputs
+from jaxmetrics.inputs.language import Transcripts
 from jaxmetrics.inputs.reader import Use, read
 from jaxmetrics.inputs.types import Form, Shape
+from jaxmetrics.inputs.word_lists import without_word_lists
 from jaxmetrics.statistics.base import Function, PyTree
 from jaxmetrics.statistics.rows import TooLarge
 
@@ -177,6 +179,8 @@ def read_call(
     may_widen: bool = True,
 ) -> tuple[Call, list[Use]]:
     """A call that has no metrics yet, with its arrays in the types in which it will run."""
+    if all(isinstance(kind, Transcripts) for kind in kinds):
+        given = without_word_lists(given)
     arrays, uses, on_host, samples = read(kinds, given, declared, on_device)
     has_numpy = on_host or not all(isinstance(x, jax.Array) for x in jax.tree.leaves(arrays))
     if has_numpy:

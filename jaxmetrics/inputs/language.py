@@ -13,6 +13,7 @@ from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.kind import ArgumentDocs, Clean, Inputs, ShapeMismatch
 from jaxmetrics.inputs.logits import Targets
 from jaxmetrics.inputs.types import ArrayLike, Shape
+from jaxmetrics.inputs.word_lists import NO_WORD
 from jaxmetrics.kernels.edits import padded_distances, ragged_distances
 from jaxmetrics.statistics.cells import Cells
 from jaxmetrics.statistics.rows import Rows
@@ -38,11 +39,12 @@ class Transcripts(Inputs):
     """Gives each row's number of true words, and of edits. Text is reduced to those on the host."""
 
     docs = ArgumentDocs(
-        "The true sentences: strings of shape (n,), or integer ids of words, of shape (n, length).",
+        "The true sentences: strings of shape (n,), a list of words or of ids for each, or integer "
+        "ids of words, of shape (n, length).",
         "The predicted ones, in the same form. Their length may differ, and is at least 1.",
     )
     has_unit = has_fixed_columns = False
-    pad: int | None = None
+    pad: int | tuple[int, ...] | None = None
 
     def recoded(
         self, y_true: Argument, y_pred: Argument, declared: Schema | None
@@ -71,10 +73,23 @@ class Transcripts(Inputs):
         if self.form:
             raise TypeError("word_error_rate takes the decoded words, not logits= or y_proba=.")
         if self.numbered and truth not in ((), (1,)):
-            raise ShapeMismatch("each row must be one string, so join its words with spaces")
+            raise ValueError(
+                "Beside other metrics, word_error_rate needs one string for each sentence. Join "
+                "the words with spaces."
+            )
         if not self.numbered and (len(truth) != 1 or len(pred) != 1):
             raise ShapeMismatch("this takes a string or a vector of word ids for each sentence")
         return ((), ()) if self.numbered else (truth, pred)
+
+    def cell_shape(self, truth: Shape, pred: Shape) -> Shape | None:
+        """The rules of shape ask this only for a mask or weights that go by word."""
+        if self.stream is None:
+            raise ValueError(
+                "where= and sample_weight= need one entry for each sentence. The truth and the "
+                "prediction have lengths of their own, so mark the padding of each by an id, as "
+                "with np.where(mask, ids, -1) and pad=-1."
+            )
+        return None
 
     def example(self) -> tuple[Shape, Shape]:
         return (1,), (1,)
@@ -88,11 +103,20 @@ class Transcripts(Inputs):
         truth, checks = as_labels(y_true, Fault.TRUE_NOT_LABEL)
         guess, more = as_labels(y_pred, Fault.PRED_NOT_LABEL)
         # The barrier keeps XLA from folding the sums of a constant mask, which takes long.
-        masks = lax.optimization_barrier(
-            [x == x if self.pad is None else x != self.pad for x in (truth, guess)]
-        )
-        edits = padded_distances(truth, guess, *masks)
-        return Clean(masks[0].sum(1, dtype=jnp.int32), edits, checks + more)
+        in_truth, in_guess = lax.optimization_barrier([self._are_words(x) for x in (truth, guess)])
+        checks += [
+            *more,
+            Check(Fault.TRUE_PADDED, in_truth & (truth < 0)),
+            Check(Fault.PRED_PADDED, in_guess & (guess < 0)),
+        ]
+        edits = padded_distances(truth, guess, in_truth, in_guess)
+        return Clean(in_truth.sum(1, dtype=jnp.int32), edits, checks)
+
+    def _are_words(self, ids: Array) -> Array:
+        are_words = ids != NO_WORD
+        for pad in () if self.pad is None else np.ravel(self.pad).tolist():
+            are_words &= ids != pad
+        return are_words
 
 
 def _sentences(x: Argument) -> tuple[list[str], np.ndarray]:

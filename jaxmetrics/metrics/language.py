@@ -1,5 +1,8 @@
 """How well a language model predicts text, transcribes speech and solves problems."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from math import log
 from typing import Annotated, Unpack
 
@@ -8,7 +11,14 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, noted, undefined_if
-from jaxmetrics.core.options import Count, IntegerOption, NumberOption, RowOptions, is_finite
+from jaxmetrics.core.options import (
+    Count,
+    IntegerOption,
+    NumberOption,
+    Option,
+    RowOptions,
+    is_finite,
+)
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import NON_NEGATIVE, RATE
 from jaxmetrics.inputs.language import Attempts, Tokens, Transcripts
@@ -61,6 +71,20 @@ def bits_per_byte(
     return Plan(finish, CROSS_ENTROPY, size=Mean(Bound(_bytes, token_bytes)))
 
 
+@dataclass(frozen=True)
+class _Ids(IntegerOption):
+    """One id, or several."""
+
+    def read(self, name: str, value: Option) -> Option:
+        if not isinstance(value, list | tuple | set):
+            return super().read(name, value)
+        ids = sorted(set(map(partial(IntegerOption(self.least).read, name), value)))  # type: ignore[type-var]
+        return ids[0] if len(ids) == 1 else tuple(ids) or None
+
+
+PAD = _Ids(-(2**31), optional=True)
+
+
 def _words_and_edits(words: Array, edits: Array) -> Array:
     return real(jnp.stack([words, edits], axis=1))
 
@@ -70,7 +94,7 @@ def word_error_rate(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
-    pad: Annotated[int | None, IntegerOption(-(2**31), optional=True)] = None,
+    pad: Annotated[int | Sequence[int] | None, PAD] = None,
     **rows: Unpack[RowOptions],
 ) -> Plan[Scalar]:
     """WER: all substitutions, deletions and insertions of words, over all true words.
@@ -79,7 +103,8 @@ def word_error_rate(
     of characters it is the character error rate. Insertions can take it above 1.
 
     Args:
-        pad: The id that is no word, wherever it stands.
+        pad: The id that is no word, wherever it stands, or several, such as `(-100, 0)`. Any other
+            negative id is an error.
 
     >>> jm.word_error_rate(["the cat sat down", "yes"], ["the sat down now", "yes"])
     0.4

@@ -8,6 +8,7 @@ import jiwer
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import jaxmetrics as jm
@@ -84,7 +85,7 @@ def test_bits_per_byte_from_linear_logits():
         (lambda: jm.pass_at_k([[0.5, 0]], k=2), "only True and False"),
         (lambda: jm.word_error_rate(["a"], [None]), "missing sentence"),
         (lambda: jm.word_error_rate(["a"], [[1]]), "only strings"),
-        (lambda: jm.word_error_rate([["a", "b"]], [["a", "b"]]), "join its words"),
+        (lambda: jm.word_error_rate([["a b", "a c"]], ["a b"]), "one string for each sentence"),
         (lambda: jm.word_error_rate([1, 2], [1, 2]), "vector of word ids for each sentence"),
         (lambda: jm.bits_per_byte([0], logits=[[0, 0]], token_bytes=[1, 1, 1]), "token_bytes"),
     ],
@@ -92,3 +93,57 @@ def test_bits_per_byte_from_linear_logits():
 def test_errors_name_the_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def _column_of_arrays(lists):
+    return np.fromiter(map(np.array, lists), object)
+
+
+HOLDERS = {
+    "list": list,
+    "tuples": lambda x: pd.Series(map(tuple, x)),
+    "numpy": _column_of_arrays,
+    "pandas": pd.Series,
+    "polars": pl.Series,
+    "polars frame": lambda x: pl.DataFrame({"words": x}),
+    "arrow": pa.array,
+}
+
+
+@pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
+def test_sentences_as_lists_of_words(hold):
+    close(jm.word_error_rate(hold([["the", "cat", "sat"]]), hold([["cat", "sat", "down"]])), 2 / 3)
+    truth, guess = ["a b c", "d", "e f"], ["b c d", "", "e f g h"]
+    words, guessed = (hold([y.split() for y in x]) for x in (truth, guess))
+    for pair in (words, guessed), (truth, guessed), (words, guess):
+        close(jm.word_error_rate(*pair), jiwer.wer(truth, guess))
+    ids = hold([[0, 1, 2], [3], [4, 5]]), hold([[1, 2, 3], [], [4, 5, 6, 7]])
+    close(jm.word_error_rate(*ids), jiwer.wer(truth, guess))
+
+
+@ALL
+def test_padding_in_a_table_of_words(way):
+    truth, guess = (
+        pd.DataFrame([["a", "b", "c"], ["d", None, None]]),
+        np.array([["b", "c"], ["d", ""]]),
+    )
+    close(way(jm.word_error_rate, truth, guess), 1 / 4)
+
+
+def test_lists_without_words():
+    assert jm.word_error_rate([["a", "b"]], [[]]) == 1
+    assert jm.word_error_rate([["a", "b"], None], [["a"], None], where=[True, False]) == 0.5
+    with pytest.raises(ValueError, match="missing sentence"):
+        jm.word_error_rate([["a", "b"], ["c"]], [["a"], None])
+
+
+def test_padding_never_counts_as_words():
+    truth, guess = np.array([[5, 7, -100, -100]]), np.array([[5, 0, 0, 0]])
+    for pad in None, 0:
+        with pytest.raises(ValueError, match=r"y_true holds a negative id.*pad=\(-100, 0\)"):
+            jm.word_error_rate(truth, guess, pad=pad)
+    assert jnp.isnan(jm.word_error_rate(J(guess), J(truth)))
+    assert jm.word_error_rate(truth, guess, pad=(-100, 0)) == 0.5
+    with pytest.raises(ValueError, match=r"np.where\(mask, ids, -1\) and pad=-1"):
+        jm.word_error_rate(truth, guess, where=truth > 0)
+    assert jm.word_error_rate(*(np.where(x > 0, x, -1) for x in (truth, guess)), pad=-1) == 0.5
