@@ -12,8 +12,10 @@ from jax import Array
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.arguments import Arrays, Precision, first_array
+from jaxmetrics.inputs.empty_lists import may_hold_empty_lists, with_stand_ins
 from jaxmetrics.inputs.kind import Batches, ClassInputs, Clean, Inputs, width_of
 from jaxmetrics.inputs.linear import in_full
+from jaxmetrics.inputs.lists import Lists
 from jaxmetrics.inputs.masks import apply_masks
 from jaxmetrics.inputs.positives import INT_MIN
 from jaxmetrics.inputs.shapes import check_shapes, flatten
@@ -123,6 +125,8 @@ def read_batch(metric: BoundMetric, arrays: Arrays, stream: Batches | None = Non
         arrays = flatten(
             inputs, arrays, check_shapes(inputs, arrays.y_true, arrays.y_pred, sample_ndim)
         )
+    if isinstance(inputs, Lists) and may_hold_empty_lists(arrays, ()):
+        arrays = with_stand_ins(arrays)
     # A traced option would get a NaN gradient from an absent row that is left as it is.
     is_wide = isinstance(inputs, ClassInputs) and metric.numbers.keys() <= {
         "threshold",

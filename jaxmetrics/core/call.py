@@ -26,6 +26,8 @@ from jaxmetrics.inputs.arguments import (
     has_jax,
     is_traced,
 )
+from jaxmetrics.inputs.empty_lists import are_empty, may_hold_empty_lists
+from jaxmetrics.inputs.host import ANY_ENTRY, Argument
 from jaxmetrics.inputs.kind import Batches, Inputs
 from jaxmetrics.inputs.language import Transcripts
 from jaxmetrics.inputs.reader import Use, read
@@ -56,6 +58,15 @@ class Call(NamedTuple):
             return None
         entries = max(self.samples[0], 1) if self.samples else 1
         return [np.int32(max(len(first_array(x.y_pred)) // entries, 1)) for x in self.arrays]
+
+    def present(self) -> PyTree:
+        """For each sample, whether it exists, if a list without items may. Otherwise None."""
+        present = None
+        for x in self.arrays:
+            if may_hold_empty_lists(x, self.samples):
+                exists = ((x.where != 0).any(-1) | are_empty(x)).reshape(self.samples)
+                present = exists if present is None else present | exists
+        return present
 
     def part(self, x: np.ndarray, entries: np.ndarray) -> np.ndarray:
         """On the host: only these entries of axis 0, each of which may have become several rows."""
@@ -168,7 +179,23 @@ def prepare(
             metric if num_groups is None else with_groups(metric, num_groups, schemas[-1])
         )
         start += len(own)
-    return Call(settled, arrays, on_host, call.may_pad, call.samples, schemas)
+    call = Call(settled, arrays, on_host, call.may_pad, call.samples, schemas)
+    if given.where is not None and (again := _with_rows_of_empty_lists(given, call)):
+        return prepare(metrics, again, on_device, declared, streams, may_widen)
+    return call
+
+
+def _with_rows_of_empty_lists(given: Arguments, call: Call) -> Arguments | None:
+    """The reader skips the groups and weights of rows with no cell, which empty lists do need."""
+    unread = {
+        name: x
+        for name in ("groups", "sample_weight")
+        if not isinstance(x := getattr(given, name), jax.Array | Argument | None)
+    }
+    if not unread or (present := call.present()) is None:
+        return None
+    mask = ANY_ENTRY if is_traced(present) else np.asarray(present)
+    return given._replace(**{name: Argument(name, x, mask) for name, x in unread.items()})
 
 
 def read_call(
