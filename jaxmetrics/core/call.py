@@ -195,7 +195,8 @@ def _with_rows_of_empty_lists(given: Arguments, call: Call) -> Arguments | None:
     if not unread or (present := call.present()) is None:
         return None
     mask = ANY_ENTRY if is_traced(present) else np.asarray(present)
-    return given._replace(**{name: Argument(name, x, mask) for name, x in unread.items()})
+    arguments: PyTree = {name: Argument(name, x, mask) for name, x in unread.items()}
+    return given._replace(**arguments)
 
 
 def read_call(

@@ -69,6 +69,6 @@ def has_subnormals(x: PyTree) -> bool:
 
 def _least_size(bits: np.ndarray, signed: type) -> int:
     """The least of the bits without their sign. Finding an index is quicker than a reduction."""
-    as_signed = bits.view(signed)
+    as_signed: np.ndarray = bits.view(signed)
     sign = 1 << (8 * bits.itemsize - 1)
     return min(bits.item(bits.argmin()), as_signed.item(as_signed.argmin()) + sign)

@@ -19,14 +19,15 @@ NO_WORD = 128 - 2**31  # What fills up a table of ids. Even float32 holds it.
 def without_word_lists(data: Arguments) -> Arguments:
     """With a truth and a prediction that the reader can take, whatever the sentences' lengths."""
     pair = {"y_true": data.y_true, "y_pred": data.y_pred}
-    lists = {name: _as_lists(name, x, data.sample_ndim) for name, x in pair.items()}
-    lists = {name: x for name, x in lists.items() if x is not None}
+    each = ((name, _as_lists(name, x, data.sample_ndim)) for name, x in pair.items())
+    lists = {name: x for name, x in each if x is not None}
     if not lists:
         return data
     require_aligned(data.data)
     is_text = any(_holds_text(name, lists.get(name, x)) for name, x in pair.items())
     convert = _as_strings if is_text else _as_table
-    return data._replace(**{name: convert(name, x) for name, x in lists.items()})
+    pair |= {name: convert(name, x) for name, x in lists.items()}
+    return data._replace(**pair)
 
 
 def _as_lists(name: str, x: PyTree, sample_ndim: int) -> np.ndarray | None:
