@@ -31,6 +31,7 @@ from jaxmetrics.inputs.host import ANY_ENTRY, Argument
 from jaxmetrics.inputs.kind import Batches, Inputs
 from jaxmetrics.inputs.language import Transcripts
 from jaxmetrics.inputs.reader import Use, read
+from jaxmetrics.inputs.signals import Features
 from jaxmetrics.inputs.types import Form, Shape
 from jaxmetrics.inputs.word_lists import without_word_lists
 from jaxmetrics.statistics.base import Function, PyTree
@@ -263,7 +264,10 @@ def run_call(step: Function, static: tuple[Hashable, ...], call: Call, *more: Py
             )
         # Looking would cost a small call more than it saves.
         is_long = bool(shape) and isinstance(shape[0], int) and shape[0] > SMALL_CELLS
-        on_cpu = is_long and is_on_one_cpu(*jax.tree.leaves((metrics, arrays)))
+        may_need_float64 = bool(metrics) and isinstance(metrics[0].definition.inputs, Features)
+        on_cpu = (is_long or may_need_float64) and is_on_one_cpu(
+            *jax.tree.leaves((metrics, arrays))
+        )
         return run(
             step, static, metrics, arrays, *more, on_cpu=on_cpu, wide=call.is_widened, name=name
         )

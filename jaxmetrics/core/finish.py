@@ -27,8 +27,8 @@ from jaxmetrics.statistics.base import PyTree, Statistic, Terms
 from jaxmetrics.statistics.together import summarise_all
 
 THIRD_LABEL = (
-    "A binary metric met more than one label besides the positive one. Check pos_label, or for "
-    "several classes choose an average=."
+    "A binary metric met more than one label besides the positive one. For one class against the "
+    "rest, pass labels == positive."
 )
 TWO_SIZES = (
     "A stream cannot pool the pixels of images of several sizes. Make each pixel a row, as with "
@@ -108,8 +108,7 @@ def finish(
     )
     general = [*problems, *(_broken_options(batch.metric) if batch.metric.numbers else ())]
     if batch.clean.negatives or batch.inputs.stream:
-        text = TWO_SIZES if isinstance(batch.inputs, Pixels) else THIRD_LABEL
-        general.append(fail_if(tally.negatives[0] > ~tally.negatives[1], text))
+        general.append(fail_if(tally.negatives[0] > ~tally.negatives[1], _about_negatives(batch)))
 
     def of_group(
         rows: Array, weight: Array, fault: Array, copies: Array, summaries: Summaries
@@ -134,6 +133,15 @@ def finish(
 
     summaries = summaries | {k: x[: len(tally.rows)] for k, x in batch.plan.by_group.items()}
     return (jax.vmap(of_group) if grouped else of_group)(*tally[:4], summaries)
+
+
+def _about_negatives(batch: Batch) -> str:
+    """The error if the numbers in `Tally.negatives` are not all the same."""
+    if isinstance(batch.inputs, Pixels):
+        return TWO_SIZES
+    if batch.metric.definition.defaults.get("average") == "binary":
+        return f"{THIRD_LABEL} Check pos_label, or for several classes choose an average=."
+    return THIRD_LABEL
 
 
 def combine(metrics: Sequence[BoundMetric], outcomes: Sequence[Outcome]) -> list[Outcome]:

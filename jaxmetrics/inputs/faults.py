@@ -35,8 +35,8 @@ class Fault(IntEnum):
     TRUE_TOO_MANY = 34
     PRED_BEYOND_RANGE = 35
     TRUE_BEYOND_RANGE = 36
-    PRED_PADDED = 37
-    TRUE_PADDED = 38
+    PRED_NOT_WORD = 37
+    TRUE_NOT_WORD = 38
     PRED_OUT_OF_RANGE = 40
     TRUE_OUT_OF_RANGE = 41
     TRUE_NOT_BINARY = 42
@@ -79,9 +79,13 @@ _CAUSES = {
         "{} must hold probabilities, but has a value outside [0, 1]. Are these logits? Most "
         "metrics take those as logits=."
     ),
+    "TRUE_NOT_PROBABILITY": (
+        "{} must hold probabilities, but has a value outside [0, 1]. Mask padding with where=. "
+        "kl_divergence takes logits there with true_logits=True."
+    ),
     "TOO_WIDE": (
-        "The data hold integers that would be rounded as floats. Subtract an offset, or convert "
-        "them to floats yourself, or if they are 32 bits wide, turn on jax_enable_x64."
+        "The data hold integers that would be rounded as floats. Subtract an offset, or if they "
+        "are 32 bits wide, turn on jax_enable_x64."
     ),
     "BAD_SCALE": "{} is (mean, scale), but holds a scale that is zero or negative.",
     "BAD_INTERVAL": "{} is (low, high), but holds a low end above its high end.",
@@ -90,9 +94,9 @@ _CAUSES = {
         "{} holds values far beyond data_range. Put both arguments on one scale, and pass the "
         "range of that, such as data_range=255 for bytes."
     ),
-    "PADDED": (
-        "{} holds a negative id, which seems to be padding. List every id that pads either "
-        "argument, as in pad=(-100, 0). If it is a word, number the words from 0."
+    "NOT_WORD": (
+        "{} holds a negative id, a null or another number that is no word. Number the words from "
+        "0, and list every id that pads either argument, as in pad=(-100, 0)."
     ),
     "TOO_FEW": "A row of {} has fewer than k samples. Lower k, or leave the row out with where=.",
     "BAD_COUNT": (
@@ -102,11 +106,12 @@ _CAUSES = {
     "TOO_MANY": "NDCG takes a num_relevant of at most 65,536, unless k is at most that.",
     "GRADED": (
         "{} holds grades other than 0 and 1, and num_relevant does not give those of the missing "
-        "items. Add those items to their lists, with a score of -inf."
+        "items. In its place, add those items to their lists, with a score of -inf."
     ),
     "BAD_CLUSTER": (
-        "{} holds a cluster outside -1 to num_clusters - 1. Give the metric num_clusters=, which "
-        "by default is num_classes, or give the stream a capacity=."
+        "{} holds a cluster outside -1 to num_clusters - 1. Give the metric a greater "
+        "num_clusters=, which by default is num_classes, or in its place give the stream a "
+        "capacity=."
     ),
     "NOT_OUTCOME": (
         "{} must hold only True and False, or 1 and 0, for each sample of each problem. Leave out "
@@ -118,8 +123,8 @@ _CAUSES = {
         "if they name the columns. Mask padding with where=."
     ),
     "NOT_BINARY": (
-        "{} is not binary, or its positive label is unclear. Use 0 and 1, or -1 and 1, or name the "
-        "positive one with pos_label= or labels=."
+        "{} is not binary, or its positive label is unclear. Use 0 and 1, as with labels == "
+        "positive, or name the positive one, if the metric takes pos_label=."
     ),
     "NOT_INDICATOR": (
         "{} is a table of labels, so it must hold only 0 and 1, not scores or NaN. If it holds a "
@@ -132,7 +137,7 @@ _CAUSES = {
     ),
     "PRED_NOT_LABEL": (
         "{} must hold class labels, but has a continuous value, NaN or an integer beyond 32 bits. "
-        f"Pass scores as logits= or y_proba=. {FILL_IN}"
+        f"A metric of classes takes scores as logits= or y_proba=. {FILL_IN}"
     ),
     "UNCLEAR_COLUMN": (
         "{} holds labels out of range for telling which class the model's output is for. Number "

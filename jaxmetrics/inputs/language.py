@@ -100,14 +100,14 @@ class Transcripts(Inputs):
     def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
         if self.numbered:
             return Clean(y_true, y_pred)
-        truth, checks = as_labels(y_true, Fault.TRUE_NOT_LABEL)
-        guess, more = as_labels(y_pred, Fault.PRED_NOT_LABEL)
+        truth, checks = as_labels(y_true, Fault.TRUE_NOT_WORD)
+        guess, more = as_labels(y_pred, Fault.PRED_NOT_WORD)
         # The barrier keeps XLA from folding the sums of a constant mask, which takes long.
         in_truth, in_guess = lax.optimization_barrier([self._are_words(x) for x in (truth, guess)])
         checks += [
             *more,
-            Check(Fault.TRUE_PADDED, in_truth & (truth < 0)),
-            Check(Fault.PRED_PADDED, in_guess & (guess < 0)),
+            Check(Fault.TRUE_NOT_WORD, in_truth & (truth < 0)),
+            Check(Fault.PRED_NOT_WORD, in_guess & (guess < 0)),
         ]
         edits = padded_distances(truth, guess, in_truth, in_guess)
         return Clean(in_truth.sum(1, dtype=jnp.int32), edits, checks)

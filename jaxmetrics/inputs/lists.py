@@ -81,8 +81,8 @@ class Lists(LabelScores):
         if not is_named and not set(seen) <= set(range(found.width or 0)):
             raise ValueError(
                 f"y_true holds {preview(seen)}, which are not all columns of {self.pred_name}. "
-                "Number the items from 0, and leave out lists that have no relevant item with "
-                "where=."
+                "Number the items from 0. If some lists lack their relevant item, pass a table of "
+                "gains, in which their rows are all 0. Leave out padding with where=."
             )
         return options
 
@@ -100,8 +100,8 @@ class Lists(LabelScores):
             return self._gains(y_true, y_pred, rows)
         if self._keeps_items:
             raise ValueError(
-                "A stream of a long table cannot keep num_relevant. Add the relevant items that "
-                "were not retrieved, with a score of -inf."
+                "A stream of a long table cannot keep num_relevant. In its place, add the relevant "
+                "items that were not retrieved, with a score of -inf."
             )
         (gain, count), mask = y_true, Cells.of(rows).mask
         clean, held = self._gains(gain, y_pred, rows), int(gain.ndim < y_pred.ndim)

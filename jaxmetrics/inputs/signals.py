@@ -22,8 +22,8 @@ from jaxmetrics.statistics.rows import Rows
 # 12 bits for 8.
 FLOAT_SLACK, INTEGER_SLACK = 16, 2
 MOST_COLOURS = 4
-# A last axis this short, after one that is over ten times as long, holds channels and not time.
-MOST_CHANNELS, STEPS_FOR_A_CHANNEL = 8, 10
+# Mono, stereo, quadraphonic, 5.1 and 7.1. Time is over ten times as long.
+CHANNELS, STEPS_FOR_A_CHANNEL = (1, 2, 4, 6, 8), 10
 
 
 class Ranged(Vectors):
@@ -160,7 +160,7 @@ class Signals(Vectors):
 def _ends_in_channels(steps: int, channels: int) -> bool:
     if jax.export.is_symbolic_dim(steps) or jax.export.is_symbolic_dim(channels):
         return False
-    return 0 < channels <= MOST_CHANNELS and steps > STEPS_FOR_A_CHANNEL * channels
+    return channels in CHANNELS and steps > STEPS_FOR_A_CHANNEL * channels
 
 
 class Gaussian(NamedTuple):

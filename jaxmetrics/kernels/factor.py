@@ -7,9 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmetrics.kernels.dispatch import by_platform
+from jaxmetrics.kernels.dispatch import cpu_only
 from jaxmetrics.kernels.loops import row_by_row
-from jaxmetrics.kernels.varying import varying_like
 
 product = partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 
@@ -50,17 +49,19 @@ def misfit(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def misfit_in_float64(a: Array, b: Array, is_wanted: Array) -> Array:
-    """For factors of float32, with no gradient. It is NaN unless it is wanted, and on a CPU."""
+    """For factors of float32, with no gradient. It is NaN unless it is wanted, and on a CPU.
+
+    A user's trace goes without, as it may be exported for a TPU too, which has no such SVD.
+    """
 
     def again(a: Array, b: Array) -> Array:
         with jax.enable_x64(True):
             return misfit(a.astype(np.float64), b.astype(np.float64))[0].astype(a.dtype)
 
-    def nothing(a: Array, *_: Array) -> Array:
-        return jnp.full_like(a[0, 0], jnp.nan)
+    def nothing(a: Array, b: Array) -> Array:
+        return jnp.full((), jnp.nan, a.dtype)
 
-    def on_cpu(a: Array, b: Array, is_wanted: Array) -> Array:
-        return lax.cond(is_wanted, again, nothing, a, b)
-
-    arguments = varying_like(lax.stop_gradient((a, b, is_wanted)), ())
-    return by_platform(*arguments, cpu=row_by_row(on_cpu), accelerator=nothing)
+    if not cpu_only.value:
+        return nothing(a, b)
+    if_wanted = row_by_row(lambda a, b, is_wanted: lax.cond(is_wanted, again, nothing, a, b))
+    return if_wanted(*lax.stop_gradient((a, b, is_wanted)))

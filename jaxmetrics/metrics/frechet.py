@@ -134,7 +134,7 @@ def _distance(
     noise += (8 * EPSILON) ** 2 * spread  # That of the factors, which enters squared.
 
     # If the features share the large variance, the covariance itself has lost the small ones.
-    directions = jnp.clip(rank, 1, jnp.clip(varying, 1, len(shared))).astype(jnp.int32)
+    directions = jnp.clip(jnp.minimum(rank, real(varying)), 1, len(shared)).astype(jnp.int32)
     is_blurred = shares[-directions] * TOLERANCE < EPSILON
     small_directions = _as_if_all_were_small(shared, directions)
     is_hidden = EPSILON * spread > TOLERANCE * jnp.maximum(value, small_directions)

@@ -17,7 +17,8 @@ def require_smooth_size(size: int) -> None:
     if size > MAX_SMOOTH_ROWS:
         raise TooLarge(
             f"A smooth metric of order compares all pairs, so it takes at most {MAX_SMOOTH_ROWS:,} "
-            f"rows or items, not {size:,}. Use smaller batches, or pairwise_auc_loss."
+            f"rows or items, not {size:,}. Use smaller batches, or for an AUC "
+            "pairwise_auc_loss."
         )
 
 

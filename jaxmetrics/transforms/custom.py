@@ -35,7 +35,7 @@ def explaining_numpy(maker: str) -> Iterator[None]:
         raise TypeError(
             f"The formula of {maker} is compiled by JAX, so it cannot use NumPy functions, float() "
             "or `if` on its arguments. Write it with jax.numpy, such as jnp.abs and jnp.where. "
-            "bootstrap, compare and leaderboard also take a NumPy function as it is."
+            "bootstrap, compare and leaderboard also take a NumPy function of all the rows."
         ) from error
 
 

@@ -143,6 +143,8 @@ def test_padding_never_counts_as_words():
         with pytest.raises(ValueError, match=r"y_true holds a negative id.*pad=\(-100, 0\)"):
             jm.word_error_rate(truth, guess, pad=pad)
     assert jnp.isnan(jm.word_error_rate(J(guess), J(truth)))
+    with pytest.raises(ValueError, match="y_pred holds a negative id, a null"):
+        jm.word_error_rate([[5, 7]], [[5, None]])
     assert jm.word_error_rate(truth, guess, pad=(-100, 0)) == 0.5
     with pytest.raises(ValueError, match=r"np.where\(mask, ids, -1\) and pad=-1"):
         jm.word_error_rate(truth, guess, where=truth > 0)

@@ -10,7 +10,6 @@ import pytest
 from jax.test_util import check_grads
 
 import jaxmetrics as jm
-from jaxmetrics.kernels.dispatch import as_accelerator
 from tests import oracles
 from tests.ways import close
 
@@ -128,13 +127,12 @@ def test_one_large_feature_does_not_cancel_a_frechet_distance():
 
 
 @thorough
-def test_a_large_feature_in_a_stream_and_on_an_accelerator():
+def test_a_large_feature_in_a_stream_and_in_a_trace():
     x, y = beside_a_large_feature(1000)
     state = jm.stream(partial(jm.frechet_distance, reference=y))
     state = state.update(J(x[:250])).update(J(x[250:]))
-    close([state.compute(), state.compute(host=True)], 1.234, rtol=1e-3)
-    with as_accelerator(True):
-        assert jnp.isnan(jm.frechet_distance(J(x), reference=y))
+    close(state.compute(host=True), 1.234, rtol=1e-3)
+    assert jnp.isnan(jax.jit(lambda x: x.compute())(state))
     x, y = beside_a_large_feature(1e8)
     with pytest.raises(ValueError, match="rescale the largest features"):
         jm.frechet_distance(x, reference=y)
