@@ -139,9 +139,10 @@ def _about_negatives(batch: Batch) -> str:
     """The error if the numbers in `Tally.negatives` are not all the same."""
     if isinstance(batch.inputs, Pixels):
         return TWO_SIZES
-    if batch.metric.definition.defaults.get("average") == "binary":
+    defaults = batch.metric.definition.defaults
+    if defaults.get("average") == "binary":
         return f"{THIRD_LABEL} Check pos_label, or for several classes choose an average=."
-    return THIRD_LABEL
+    return f"{THIRD_LABEL} Check pos_label." if "pos_label" in defaults else THIRD_LABEL
 
 
 def combine(metrics: Sequence[BoundMetric], outcomes: Sequence[Outcome]) -> list[Outcome]:

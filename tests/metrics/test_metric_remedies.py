@@ -117,10 +117,10 @@ REMEDIES = {
         lambda: jm.cross_entropy(J(PADDED), logits=jnp.zeros((4, 2)), where=SOME),
     ),
     "is not binary.*labels == positive": (
-        lambda: jm.checked(jm.average_precision_score)(J(Y + 5), J(P)),
-        1,
-        lambda: jm.average_precision_score(J(Y + 5) == 6, J(P)),
-        lambda: jm.average_precision_score(J(Y + 5), J(P), pos_label=6),
+        lambda: jm.checked(jm.expected_calibration_error)(J(Y + 5), J(P)),
+        0.15,
+        lambda: jm.expected_calibration_error(J(Y + 5) == 6, J(P)),
+        lambda: jm.expected_calibration_error(J(Y + 5), J(P), pos_label=6),
     ),
     "labels == positive. Check pos_label.*average=": (
         lambda: streamed(jm.f1_score, THREE, THREE),
