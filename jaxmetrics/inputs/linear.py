@@ -146,13 +146,16 @@ def _product(x: LinearLogits) -> Array:
 
 def _activated(xp: ModuleType, product: PyTree, x: LinearLogits) -> PyTree:
     """With the bias and the cap."""
-    bias = None if x.bias is None else xp.broadcast_to(x.bias.astype(product.dtype), product.shape)
+
+    def biased(z: PyTree, bias: PyTree) -> PyTree:
+        return z + xp.broadcast_to(bias.astype(z.dtype), z.shape)
+
     if x.soft_cap is None:
-        return product if bias is None else product + bias
+        return product if x.bias is None else biased(product, x.bias)
     cap = xp.where(x.soft_cap > 0, x.soft_cap.astype(product.dtype), np.nan)
-    if bias is None:
+    if x.bias is None:
         return cap * xp.tanh(product / cap)
     # The cap would lift -inf to a finite logit, and get a NaN gradient from it.
-    is_out = bias == -np.inf
-    capped = cap * xp.tanh((product + xp.where(is_out, 0, bias)) / cap)
-    return capped + xp.where(is_out, -np.inf, 0)
+    is_out = xp.isneginf(x.bias)
+    capped = cap * xp.tanh(biased(product, xp.where(is_out, 0, x.bias)) / cap)
+    return biased(capped, xp.where(is_out, -np.inf, 0))
