@@ -22,7 +22,7 @@ from jaxmetrics.inference.streamed import Streams
 from jaxmetrics.inference.study import Skipped, leaves_of
 from jaxmetrics.inputs.arguments import Arguments, Format, Schema
 from jaxmetrics.inputs.convert import host_mask
-from jaxmetrics.inputs.groups import number_groups
+from jaxmetrics.inputs.groups import as_one_column, number_groups
 from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.kind import ClassInputs, squeezed
 from jaxmetrics.inputs.sources import Chunk, Columns, Selection, chunk_rows, selected
@@ -106,8 +106,12 @@ class Gatherer:
         rows = [] if self.examples else [present.argmax()]
         mask = host_mask(self.columns.argument(chunk.frame, "where"))
         for names, seen in self.seen.items():
-            column = Argument("", selected(chunk.frame, names), mask)
             are_groups = names == self.columns.arguments.get("groups")
+            values = selected(chunk.frame, names)
+            if are_groups:
+                column = as_one_column(values, self.like.sample_ndim, mask)
+            else:
+                column = Argument("", values, mask)
             if not (are_groups or _holds_labels(column, self.like.sample_ndim)):
                 continue
             labels, codes = number_groups(column)

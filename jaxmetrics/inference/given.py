@@ -19,8 +19,7 @@ from jaxmetrics.inference.verdict import require_few_models
 from jaxmetrics.inputs.arguments import Arguments, Format, fetched
 from jaxmetrics.inputs.containers import as_frame, columns_of
 from jaxmetrics.inputs.frames import by_column, holds_models
-from jaxmetrics.inputs.host import Argument, preview
-from jaxmetrics.inputs.names import is_numbering
+from jaxmetrics.inputs.host import Argument, are_default, preview
 from jaxmetrics.inputs.sources import Columns, chunks_of, select
 from jaxmetrics.statistics.base import PyTree
 
@@ -128,4 +127,4 @@ def _has_a_model_a_column(metrics: Resolved, y_true: PyTree, predictions: PyTree
     )
     if y_true is not None and takes_truth:
         return holds_models(predictions, Argument("y_true", y_true))
-    return not is_numbering(tuple(columns))
+    return not are_default(tuple(columns))

@@ -21,6 +21,7 @@ from jaxmetrics.inference.units import Ids
 from jaxmetrics.inputs.alignment import require_aligned
 from jaxmetrics.inputs.arguments import Arguments, first_array, has_jax, is_traced
 from jaxmetrics.inputs.convert import host_mask
+from jaxmetrics.inputs.groups import as_one_column
 from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.shapes import per_row
 from jaxmetrics.inputs.types import Form, MetricFunction, Metrics, Names, Number
@@ -208,6 +209,8 @@ def _ids(
     are_lists = any(y.definition.inputs.groups_are_lists for x in metrics for y in x.leaves())
     if clusters is None and are_lists and call and first_array(call.arrays[0].y_pred).ndim == 1:
         clusters = data.groups
+        if not isinstance(clusters, jax.Array | None):
+            clusters = as_one_column(clusters, 1, host_mask(data.where))
     size = call.samples[0] if call and call.samples else length_of(prediction)
     return Ids.of(data, size, clusters, stratify)
 

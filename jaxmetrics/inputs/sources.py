@@ -58,8 +58,9 @@ class Columns(NamedTuple):
 
 
 def _selection(argument: str, given: PyTree) -> Selection:
-    names = tuple(given) if isinstance(given, list | tuple) else (given,)
-    if not names or not all(type(x) in (str, int, np.str_) for x in names):
+    listed = given if isinstance(given, list | tuple) else (given,)
+    names = tuple(x.item() if isinstance(x, np.generic) else x for x in listed)
+    if not names or not all(type(x) in (str, int) for x in names):
         raise TypeError(f"With data=, {argument} takes the name of a column, or a list of names.")
     if len(set(names)) < len(names):
         raise ValueError(f"{argument} lists a column twice: {preview(names)}.")

@@ -243,3 +243,22 @@ def test_what_is_wrong_with_a_source(data, message):
 def test_progress(capsys):
     jm.evaluate(jm.roc_auc_score, "y", "new", data=batches(), progress=True)
     assert "1,200 rows read" in (shown := capsys.readouterr().err) and "100%" in shown
+
+
+@thorough
+def test_groups_of_two_columns_in_batches_and_as_lists():
+    frame = pd.DataFrame({"y": [1, 0, 0, 1], "p": [2, 1, 4, 1], "id": "a", "cut": [1, 1, 2, 2]})
+    by_group = jm.grouped(jm.mean_absolute_error)
+    report = jm.evaluate(by_group, "y", ["p"], data=[frame[:2], frame[2:]], groups=["id", "cut"])
+    assert [(x.part, x.value) for x in report.entries] == [((("a", 1),), 1), ((("a", 2),), 2)]
+    mean = jm.grouped(jm.mean_reciprocal_rank, average="macro")
+    interval = partial(jm.bootstrap, mean, frame.y, frame.p, key=0, n_resamples=8)
+    assert interval(groups=frame[["id", "cut"]]) == interval(groups=frame.cut)
+
+
+def test_columns_that_numpy_has_numbered():
+    classes = np.arange(2)
+    frame = pd.DataFrame([[0.9, 0.1], [0.2, 0.8]], columns=classes)
+    for label in classes:
+        data = frame.assign(y=classes == label)
+        assert jm.evaluate(jm.roc_auc_score, "y", [label], data=data).entries[0].value == 1

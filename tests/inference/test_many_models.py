@@ -71,9 +71,11 @@ def test_a_frame_names_its_models(hold):
 
 
 def test_a_column_that_is_called_after_a_class_is_for_that_class():
-    frame = pd.DataFrame(P.T, columns=[*NAMES[:-1], "proba_0"])
-    report = jm.evaluate(jm.roc_auc_score, Y, frame, model_axis=1)
+    frame = pd.DataFrame(P.T, columns=[*NAMES[:-1], "proba_a"])
+    report = jm.evaluate(jm.roc_auc_score, np.take(["a", "b"], Y), frame, model_axis=1)
     assert_allclose(values(report), [*AUC[:-1], 1 - AUC[-1]])
+    with pytest.raises(ValueError, match="'proba_0', whose number"):
+        jm.evaluate(jm.roc_auc_score, Y, frame.rename(columns={"proba_a": "proba_0"}), model_axis=1)
 
 
 def test_models_that_predict_other_classes_do_not_share_a_numbering():
