@@ -117,7 +117,7 @@ class Case(NamedTuple):
     options: dict = {}  # noqa: RUF012
     library: str = "polars"
     error: str | None = None
-    streams: bool = True  # Whether a large segment's rows are let go.
+    streams: bool = True  # Whether a large segment's rows must be let go.
 
 
 CASES = {
@@ -159,7 +159,7 @@ CASES = {
     "sequences of words": Case(jm.exact_match, TOKENS, [TOKENS, TOKENS[::-1]], streams=False),
     "sentences": Case(jm.word_error_rate, np.char.add(TEXT, " sat"), guesses(TEXT)),
     "clusters": Case(
-        partial(jm.adjusted_mutual_info_score, num_classes=None),
+        jm.adjusted_mutual_info_score,
         GRADES,
         guesses(GRADES, 40),
         streams=False,
@@ -204,7 +204,7 @@ CASES = {
         jm.brier_score_loss,
         np.array(["ham", "spam"])[BINARY],
         [{"proba_spam": SCORES[0]}, {"proba_ham": SCORES[1]}],
-        streams=None,
+        streams=False,
     ),
     "thresholds": Case(
         jm.f1_score, 2 * BINARY - 1, SCORES, options={"threshold": 0.3, "form": "y_proba"}
@@ -216,6 +216,13 @@ CASES = {
         VALUES,
         SCORES,
         {"groups": spoilt(TEXT, None)},
+        streams=False,
+    ),
+    "groups of two columns": Case(
+        jm.grouped(jm.mean_absolute_error),
+        VALUES,
+        SCORES,
+        {"groups": {"animal": TEXT, "grade": spoilt(GRADES, None)}},
         streams=False,
     ),
     "many groups that are fractions": Case(
@@ -402,15 +409,15 @@ def test_intervals(name, thresholds, lower):
     assert_alike(evaluated(case, key=0, n_resamples=19), want, case.error)
 
 
-def called(case, hold):
+def called(case):
     """The last model's first metric."""
     frame, names = table_of(case)
     frame = frame if case.library != "arrow" else pl.from_arrow(frame)
     metric = next(iter(case.metrics.values())) if isinstance(case.metrics, dict) else case.metrics
     options = {k: x for k, x in case.options.items() if k != "on_error"}
-    options |= {x: hold(frame[x]) for x in case.columns}
-    arrays = [] if case.truth is None else [hold(frame[names["y_true"]])]
-    prediction = hold(frame[[*names["predictions"].values()][-1]])
+    options |= {x: frame[names[x]] for x in case.columns}
+    arrays = [] if case.truth is None else [frame[names["y_true"]]]
+    prediction = frame[[*names["predictions"].values()][-1]]
     if form := options.pop("form", None):
         options[form] = prediction
     else:
@@ -430,6 +437,6 @@ CALLED = ["grades with a gap", "a bad score", "scores of several types", "cluste
 @each_case(CASES, in_ci=CALLED)
 def test_calls(name, thresholds, lower):
     case = CASES[name]
-    want = called(case, lambda x: x)
+    want = called(case)
     lower(thresholds, retrace=True)
-    assert_alike(called(case, lambda x: x), want, case.error)
+    assert_alike(called(case), want, case.error)

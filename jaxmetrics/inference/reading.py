@@ -1,7 +1,6 @@
 """Many models' predictions, read into stacks. Of those that are alike, only the first is read."""
 
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 
 import jax
 import numpy as np
@@ -11,7 +10,6 @@ from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.inference.matrix import Matrix
 from jaxmetrics.inference.stacks import STACK_FROM, Stack, likeness, predictions_in, type_of
 from jaxmetrics.inputs.arguments import Arguments, Format
-from jaxmetrics.inputs.containers import PLAIN, take_apart, title_of
 from jaxmetrics.inputs.linear import is_linear
 from jaxmetrics.statistics.base import PyTree
 
@@ -20,7 +18,7 @@ class Stacker:
     """Collects the models, which are `read` beside the `shared` data.
 
     The reader takes a tenth of a millisecond or more. If it leaves bare numbers as they came, it
-    would do the same to any others of that shape and type. Whatever has a name is always read.
+    would do the same to any others of that shape and type. Any other container is always read.
     """
 
     def __init__(
@@ -50,16 +48,15 @@ class Stacker:
         own = predictions_in(call.arrays)
         stack = self.found.setdefault(likeness(call), Stack([], call, [[] for _ in own]))
         _append(stack, name, own)
-        array = None if self.counts_labels else _bare(prediction)
-        if array is not None and all(_is_same(x, array) for x in own):
-            self.unchanged[type_of(array)] = stack
+        is_unchanged = _is_bare(prediction) and all(_is_same(x, prediction) for x in own)
+        if is_unchanged and not self.counts_labels:
+            self.unchanged[type_of(prediction)] = stack
 
     def add_unread(self, name: str, prediction: PyTree) -> bool:
         """Whether it could be added without being read."""
-        array = _bare(prediction) if self.unchanged else None
-        if array is None or (stack := self.unchanged.get(type_of(array))) is None:
+        if not _is_bare(prediction) or (stack := self.unchanged.get(type_of(prediction))) is None:
             return False
-        _append(stack, name, [array.reshape(x[0].shape) for x in stack.predictions or ()])
+        _append(stack, name, [prediction.reshape(x[0].shape) for x in stack.predictions or ()])
         return True
 
     def stacks(self) -> list[Stack]:
@@ -76,21 +73,9 @@ class Stacker:
         return Stack([*matrix], stack.call, [matrix.array] * len(stack.call.arrays))
 
 
-def _bare(x: PyTree) -> PyTree:
-    """The numbers in it, if it holds nothing else: no names, categories or nulls."""
-    if isinstance(x, jax.Array):
-        return x
-    if type(x) is np.ndarray:
-        return x if x.dtype.kind in "biuf" else None
-    is_container = type(x) not in PLAIN and not isinstance(x, tuple | np.ndarray)
-    if not is_container or not hasattr(x, "__array__") or title_of(x) not in (None, ""):
-        return None
-    with suppress(TypeError, ValueError):  # The reader will say it better.
-        parts = take_apart("y_pred", x)
-        is_plain = parts.missing is parts.categories is parts.columns is parts.ranks is None
-        if is_plain and isinstance(parts.values, np.ndarray):
-            return parts.values
-    return None
+def _is_bare(x: PyTree) -> bool:
+    """Whether it holds numbers and nothing else: no names, index, categories or nulls."""
+    return isinstance(x, jax.Array) or (type(x) is np.ndarray and x.dtype.kind in "biuf")
 
 
 def _append(stack: Stack, name: str, predictions: list[PyTree]) -> None:

@@ -19,7 +19,8 @@ from jaxmetrics.inference.reading import Stacker
 from jaxmetrics.inference.stacks import STACK_FROM, Stack
 from jaxmetrics.inference.units import Ids
 from jaxmetrics.inputs.alignment import require_aligned
-from jaxmetrics.inputs.arguments import Arguments, first_array, has_jax, is_traced
+from jaxmetrics.inputs.arguments import Arguments, Format, first_array, has_jax, is_traced
+from jaxmetrics.inputs.axes import require_layout
 from jaxmetrics.inputs.convert import host_mask
 from jaxmetrics.inputs.groups import as_one_column
 from jaxmetrics.inputs.host import Argument
@@ -141,6 +142,8 @@ class Study(NamedTuple):
         own = [x for x in metrics.values() if isinstance(x, BoundMetric)]
         for fn in (foreign := _foreign(metrics)):
             fn.require_no_form(data.form, leaves)
+        # The reader will get the truth without its axes' names.
+        require_layout([x.inputs(Format(data.form)) for x in leaves], data)
         shared = _converted_once(data, leaves, bool(foreign))
         read = partial(prepare, own, on_device=bool(on_device), may_widen=not is_traced(on_device))
         matrix = predictions if isinstance(predictions, Matrix) else None

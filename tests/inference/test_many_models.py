@@ -125,6 +125,16 @@ def test_without_a_truth_a_frame_still_has_a_model_a_column(hold, mean):
     assert {x.model: x.value for x in report.entries} == {"a": 1, "b": 0}
 
 
+@pytest.mark.parametrize("misplaced", ["truth", "last model"])
+def test_named_axes_are_checked_in_every_argument(misplaced):
+    xarray = pytest.importorskip("xarray")
+    plain = P[:2, :8]
+    named = xarray.DataArray(plain, dims=["time", "clip"])
+    truth, last = (named, plain) if misplaced == "truth" else (plain, named)
+    with pytest.raises(ValueError, match="takes 'time' last"):
+        jm.evaluate(jm.signal_noise_ratio, truth, dict(enumerate([plain] * MODELS + [last])))
+
+
 def test_a_frame_without_names_is_an_array():
     assert values(jm.evaluate(jm.summary.mean, None, pd.DataFrame([[1.0, 0], [1, 0]]))) == [0.5]
 
