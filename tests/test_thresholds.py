@@ -280,14 +280,128 @@ CASES = {
     ),
 }
 QUICK = 4  # So many of them are the default tests.
+IN_CI = set(CASES)
+HAM = np.array(["ham", "spam"])[BINARY]
+AS_PROBABILITIES = {"form": "y_proba"}
+CASES |= {
+    "the lesser class is the positive one": Case(
+        {
+            "F1": partial(jm.f1_score, pos_label="ham"),
+            "Brier": partial(jm.brier_score_loss, pos_label="ham"),
+        },
+        HAM,
+        SCORES,
+        options=AS_PROBABILITIES,
+    ),
+    "two columns and a threshold": Case(
+        partial(jm.recall_score, pos_label=0),
+        BINARY,
+        [np.c_[x, 1 - x] for x in SCORES],
+        options={"threshold": 0.3},
+    ),
+    "classes 1 and 2": Case(
+        {"loss": jm.log_loss, "F1": jm.f1_score},
+        1 + BINARY,
+        SCORES,
+        options=AS_PROBABILITIES,
+        error="different ones",
+    ),
+    "some of the classes": Case(
+        partial(recalls, labels=["dog", "ant"]), TEXT, guesses(TEXT, "bee")
+    ),
+    "a class that never comes": Case(
+        partial(recalls, labels=[9, 1]), GRADES, guesses(GRADES), streams=False
+    ),
+    "listed columns": Case(partial(jm.log_loss, labels=[1, 3, 5]), 1 + 2 * BINARY, TABLES),
+    "a negative class that comes late": Case(recalls, classes([0, 1], -1), guesses(BINARY)),
+    "a negative class of scores": Case(jm.log_loss, classes([0, 1], -1), TABLES, streams=False),
+    "weights by class": Case(
+        partial(jm.cross_entropy, class_weight={"dog": 1, "cat": 2, "ant": 5}),
+        TEXT[::-1],
+        TABLES,
+        options={"form": "logits"},
+    ),
+    "one-hot truth": Case(
+        {
+            "loss": partial(jm.cross_entropy, multilabel=False),
+            "recall": partial(recalls, multilabel=False),
+        },
+        np.eye(3)[ROW % 3],
+        TABLES,
+        options=AS_PROBABILITIES,
+    ),
+    "one-hot truth in another order": Case(
+        partial(recalls, multilabel=False),
+        named(np.eye(3)[ROW % 3], ["t_b", "t_c", "t_a"]),
+        [named(x, [f"m{i}_{k}" for k in "abc"]) for i, x in enumerate(TABLES)],
+        options=AS_PROBABILITIES,
+    ),
+    "chosen columns of a table": Case(
+        partial(recalls, labels=[2, 0]), OUTPUTS > 0, [x > 0.3 for x in TABLES]
+    ),
+    "masked tokens": Case(
+        recalls,
+        np.where(OUTPUTS > -1, TOKENS, "pad"),
+        [TOKENS, TOKENS[::-1]],
+        {"where": OUTPUTS > -1},
+        {"sample_ndim": 2},
+    ),
+    "sequences of ids": Case(jm.exact_match, 1 * (OUTPUTS > 0), [1 * (x > 0.3) for x in TABLES]),
+    "weights by output": Case(
+        partial(jm.r2_score, multioutput=pd.Series({"c": 1, "a": 2, "b": 5})),
+        named(OUTPUTS, "abc"),
+        TABLES,
+        {"sample_weight": TABLES[0]},
+    ),
+    "names in the prediction alone": Case(
+        partial(
+            jm.mean_absolute_scaled_error,
+            y_train=pd.DataFrame(named(OUTPUTS * [1, 2, 3], "bca")),
+            multioutput="raw_values",
+        ),
+        OUTPUTS,
+        [named(TABLES[0], "abc")],
+        streams=False,
+    ),
+    "quantiles in another order": Case(
+        partial(jm.mean_pinball_loss, alpha=[0.1, 0.5, 0.9]),
+        VALUES,
+        [named(TABLES[0], ["q90", "q10", "q50"])],
+    ),
+    "a variance before its mean": Case(
+        jm.crps_normal, VALUES, [{"variance": WEIGHT, "mean": SCORES[0]}]
+    ),
+    "bytes": Case(jm.mean_squared_error, np.uint8(60 * GRADES), [np.uint8(ROW), np.int8(ROW)]),
+    "tiny values": Case(
+        jm.mean_absolute_error, 1e-50 * VALUES, [np.float32(1e-40 * x) for x in SCORES]
+    ),
+    "numbers beside labels": Case(
+        jm.derived(
+            lambda a, b: a + b, jm.mean_absolute_error, partial(jm.f1_score, average="macro")
+        ),
+        GRADES,
+        guesses(GRADES, 9),
+    ),
+    "clusters and strata": Case(
+        jm.mean_absolute_error,
+        VALUES,
+        SCORES,
+        {"clusters": np.char.add(HAM, TEXT), "stratify": HAM},
+        streams=False,
+    ),
+    "columns numbered from 0 for classes from 1": Case(
+        jm.log_loss, classes([1, 2], 3), [named(TABLES[0], ["p0", "p1", "p2"])], streams=False
+    ),
+}
 
 
-def each_case(names, quick=0, in_ci=None):
-    marks = [(), thorough, (thorough, exhaustive)]
-    tiers = (
-        0 if i < quick else 1 if in_ci is None or x in in_ci else 2 for i, x in enumerate(names)
-    )
-    cases = [pytest.param(x, marks=marks[tier]) for x, tier in zip(names, tiers, strict=True)]
+def each_case(quick=0, in_ci=IN_CI):
+    def marks(place, name):
+        if place < quick:
+            return []
+        return [thorough] if name in in_ci else [thorough, exhaustive]
+
+    cases = [pytest.param(name, marks=marks(i, name)) for i, name in enumerate(CASES)]
     return pytest.mark.parametrize("name", cases)
 
 
@@ -361,10 +475,10 @@ def assert_alike(got, want, error):
     assert not isinstance(want, str), want
     assert not isinstance(got, str), got
     assert got[0] == want[0]
-    np.testing.assert_allclose(got[1], want[1], rtol=1e-9, atol=1e-12)
+    np.testing.assert_allclose(got[1], want[1], rtol=1e-9, atol=1e-13)
 
 
-@each_case(CASES, QUICK)
+@each_case(QUICK)
 def test_many_models(name, lower):
     case = CASES[name]
     want = evaluated(case)
@@ -372,7 +486,7 @@ def test_many_models(name, lower):
     assert_alike(evaluated(case), want, case.error)
 
 
-@each_case(CASES, QUICK)
+@each_case(QUICK)
 def test_batches(name, lower):
     case = CASES[name]
     want = evaluated(case)
@@ -381,7 +495,7 @@ def test_batches(name, lower):
     assert_alike(evaluated(case, in_batches=True), want, case.error)
 
 
-@each_case(CASES)
+@each_case()
 def test_large_segments(name, lower, monkeypatch):
     case = CASES[name]
     want = evaluated(case)
@@ -400,7 +514,7 @@ RESAMPLED = ["text, and a class of one model's own", "weights, and a masked null
 @pytest.mark.parametrize(
     "thresholds", [STACKED, RESAMPLED_IN_PARTS, RESAMPLED_IN_TURN], ids=["stacks", "parts", "turns"]
 )
-@each_case(CASES, in_ci=RESAMPLED)
+@each_case(in_ci=RESAMPLED)
 def test_intervals(name, thresholds, lower):
     case = CASES[name]
     want = evaluated(case, key=0, n_resamples=19)
@@ -434,7 +548,7 @@ CALLED = ["grades with a gap", "a bad score", "scores of several types", "cluste
 
 
 @pytest.mark.parametrize("thresholds", [LARGE_CALL, HOT_CALL], ids=["large", "hot"])
-@each_case(CASES, in_ci=CALLED)
+@each_case(in_ci=CALLED)
 def test_calls(name, thresholds, lower):
     case = CASES[name]
     want = called(case)

@@ -40,9 +40,9 @@ class Streams:
             before = old._settings.options.classes or ()
             if new is None or not set(before) <= set(new._settings.options.classes or ()):
                 raise ValueError(
-                    f"Model {model!r}: The first batches were read with the classes "
-                    f"{preview(before)}, which do not suit the later ones. Name the columns of "
-                    "scores for their classes, or pass data= as one frame."
+                    f"Model {model!r}: The first batches were summarised for the classes "
+                    f"{preview(before)}, and that summary cannot take the later ones. Pass data= "
+                    "as one frame."
                 )
             for states in self.states.values():
                 states[model] = on_host(states[model]._with_classes_of, new)
@@ -95,9 +95,10 @@ def _stream_options(leaves: list[BoundMetric], examples: Arguments) -> dict[str,
         return None
     schemas = prepare(leaves, examples).schemas
     of_classes = [(x, y) for x, y in zip(kinds, schemas, strict=True) if isinstance(x, ClassInputs)]
+    names = next((x.columns for x in schemas if x.columns and outputs == (len(x.columns),)), None)
     if not of_classes:
-        if truth.columns and len(outputs) == 1:
-            return {"columns": truth.columns}
+        if names:
+            return {"columns": names}
         return {"num_outputs": outputs} if outputs else {}
     if squeezed(outputs) and truth.is_text:  # No example is kept of the words in a table.
         return None
@@ -107,7 +108,7 @@ def _stream_options(leaves: list[BoundMetric], examples: Arguments) -> dict[str,
     options: dict[str, PyTree] = {"num_classes": width[-1]} if width else {}
     if outputs:
         options["multilabel"] = all(x.multilabel is not False for x, _ in of_classes)
-        options["columns"] = truth.columns if options["multilabel"] else None
+        options["columns"] = names if options["multilabel"] else None
     return options
 
 
@@ -125,10 +126,12 @@ def _classes(
     of_scores = [schema for kind, schema in readings if kind.takes_scores]
     of_labels = [prediction.classes] if len(of_scores) < len(readings) else []
     classes = union(truth.classes, *of_labels, *(x.classes or () for x in of_scores))
-    are_named = bool(prediction.columns) and not any(x.columns for x in of_scores if x.classes)
+    # A schema keeps the names that match no class. Numbers may match now, and later only count.
+    are_matched = bool(prediction.columns) and not any(x.columns for x in of_scores)
+    are_named = are_matched and truth.is_text and bool(squeezed(width))
     has_all_columns = len(truth.classes) == width_of(squeezed(width))
     are_listed = any(len(kind.labels or ()) == len(classes) for kind, _ in readings)
-    if of_scores and not (has_all_columns or are_listed or (are_named and squeezed(width))):
+    if of_scores and not (has_all_columns or are_listed or are_named):
         return None
     takes_positions = not all(schema.classes for _, schema in readings)
     if takes_positions and not (of_scores and classes == list(range(len(classes)))):

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Literal, NamedTuple
 
+import jax
 import numpy as np
 from typing_extensions import TypeAliasType
 

@@ -12,6 +12,7 @@ import sklearn.metrics as sk
 import jaxmetrics as jm
 from jaxmetrics.inference import gather
 from jaxmetrics.inputs import sources
+from jaxmetrics.streaming import resampled
 from tests.matrix import CASES, each
 
 thorough, N = pytest.mark.thorough, 1200
@@ -188,6 +189,17 @@ def test_a_large_segment_ranks_only_its_own_classes():
     kappa = partial(jm.cohen_kappa_score, weights="quadratic", replace_undefined_by=0.0)
     report = jm.evaluate(kappa, "y", ["p"], by="g", data=[pd.DataFrame(columns)])
     assert report.entries[0].value == pytest.approx(0.75)
+
+
+@thorough
+def test_more_classes_than_a_stream_has_room_for(monkeypatch):
+    monkeypatch.setattr(resampled, "MAX_ENTRIES", 7 * 25)
+    macro = partial(jm.recall_score, average="macro")
+    run = partial(jm.evaluate, macro, "animal", "guess", key=0, n_resamples=7)
+    with pytest.raises(ValueError, match="Pass data= as one frame"):
+        run(data=batches())
+    want = sk.recall_score(ANIMAL, FRAME["guess"], average="macro")
+    assert run(data=FRAME).entries[0].value == pytest.approx(want)
 
 
 def test_a_lazy_frame_of_an_old_polars(monkeypatch):

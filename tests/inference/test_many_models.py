@@ -17,6 +17,7 @@ import jaxmetrics as jm
 from jaxmetrics.core.intervals import Interval
 from jaxmetrics.inference import reading, scoring, stacks, study
 from jaxmetrics.inference.verdict import MAX_MODELS, confidence_set_pvalues
+from tests.matrix import CASES, each
 from tests.ways import SET_ASIDE, UNDEFINED
 
 RNG, MODELS, N = np.random.default_rng(0), 20, 300
@@ -159,6 +160,23 @@ def test_logits_of_sequences():
     run = partial(jm.evaluate, jm.cross_entropy, y, form="logits", sample_ndim=2)
     for matrix, axis in (logits, 0), (np.moveaxis(logits, 0, 1).copy(), 1):
         assert_allclose(values(run(matrix, model_axis=axis)), want)
+
+
+def is_one_number(case):
+    return case.name not in ("delong", "classification_report") and "curve" not in case.name
+
+
+@each(list(filter(is_one_number, CASES)), quick=lambda case: False, sampled=True)
+def test_every_metric(case):
+    y, p = case.data()
+    want = case.expected(y, p)
+    if isinstance(want, tuple) or np.shape(want) != ():
+        pytest.skip("It is no single number.")
+    form = "logits" if "logits" in case.definition.arguments else None
+    truth = y if case.definition.arguments[1:] else None
+    metric = partial(getattr(jm, case.name), **case.options)
+    report = jm.evaluate(metric, truth, dict.fromkeys(NAMES, p), form=form)
+    assert_allclose(values(report), [want] * MODELS, rtol=1e-9)
 
 
 @SET_ASIDE
