@@ -210,6 +210,9 @@ CASES = {
         jm.f1_score, 2 * BINARY - 1, SCORES, options={"threshold": 0.3, "form": "y_proba"}
     ),
     "one list in each segment": Case(jm.ndcg_score, BINARY, SCORES, streams=False),
+    "the one relevant item of each list": Case(
+        jm.mean_reciprocal_rank, classes([0, 2], 1), TABLES, streams=False
+    ),
     "a list in each row": Case(jm.ndcg_score, 1 * (OUTPUTS > 0), TABLES),
     "groups, of which one is null": Case(
         jm.grouped(jm.mean_absolute_error),

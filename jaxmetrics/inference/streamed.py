@@ -123,7 +123,7 @@ def _classes(
     readings: list[tuple[ClassInputs, Schema]], truth: Argument, prediction: Argument, width: Shape
 ) -> list[Label] | None:
     """The classes so far, unless a later one could change what they stand for."""
-    of_scores = [schema for kind, schema in readings if kind.takes_scores]
+    of_scores = [schema for kind, schema in readings if kind.takes_scores or squeezed(width)]
     of_labels = [prediction.classes] if len(of_scores) < len(readings) else []
     classes = union(truth.classes, *of_labels, *(x.classes or () for x in of_scores))
     # A schema keeps the names that match no class. Numbers may match now, and later only count.

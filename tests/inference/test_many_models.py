@@ -17,7 +17,7 @@ import jaxmetrics as jm
 from jaxmetrics.core.intervals import Interval
 from jaxmetrics.inference import reading, scoring, stacks, study
 from jaxmetrics.inference.verdict import MAX_MODELS, confidence_set_pvalues
-from tests.matrix import CASES, each
+from tests.matrix import CASES
 from tests.ways import SET_ASIDE, UNDEFINED
 
 RNG, MODELS, N = np.random.default_rng(0), 20, 300
@@ -166,7 +166,9 @@ def is_one_number(case):
     return case.name not in ("delong", "classification_report") and "curve" not in case.name
 
 
-@each(list(filter(is_one_number, CASES)), quick=lambda case: False, sampled=True)
+@thorough
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("case", list(filter(is_one_number, CASES)), ids=str)
 def test_every_metric(case):
     y, p = case.data()
     want = case.expected(y, p)
