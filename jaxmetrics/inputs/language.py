@@ -12,6 +12,7 @@ from jaxmetrics.inputs.faults import Check, Fault, as_indicator, as_labels
 from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.kind import ArgumentDocs, Clean, Inputs, ShapeMismatch
 from jaxmetrics.inputs.logits import Targets
+from jaxmetrics.inputs.shapes import alike
 from jaxmetrics.inputs.types import ArrayLike, Shape
 from jaxmetrics.inputs.word_lists import NO_WORD
 from jaxmetrics.kernels.edits import padded_distances, ragged_distances
@@ -52,7 +53,7 @@ class Transcripts(Inputs):
         if not (y_true.is_text or y_pred.is_text):
             return None
         (truth, true_codes), (guess, codes) = map(_sentences, (y_true, y_pred))
-        if true_codes.shape != codes.shape:
+        if not alike(true_codes.shape, codes.shape):
             raise ValueError(
                 f"y_true has shape {y_true.shape} and y_pred {y_pred.shape}: each true sentence "
                 "needs one predicted sentence."

@@ -54,10 +54,20 @@ def _lists_in(parts: Parts, sample_ndim: int) -> np.ndarray | None:
     if not tail and any(isinstance(x, tuple) for x in categories):
         return _listed(parts.as_objects())
     is_table_of_words = len(tail) == 1 and tail[0] > 1 and any(map(_is_word, categories))
-    if not (is_table_of_words or tail == (0,)):
+    has_gaps = len(tail) == 1 and not categories and parts.missing is not None
+    if not (is_table_of_words or has_gaps or tail == (0,)):
         return None
     table = parts.as_objects()
-    return np.fromiter((table[i].tolist() for i in np.ndindex(samples)), object).reshape(samples)
+    rows = (_trimmed(table[i].tolist()) for i in np.ndindex(samples))
+    return np.fromiter(rows, object).reshape(samples)
+
+
+def _trimmed(row: list[Any]) -> list[Any] | None:
+    """Nulls at the end are padding. A row of nothing else is a missing sentence."""
+    length = len(row)
+    while length and row[length - 1] is None:
+        length -= 1
+    return None if row and not length else row[:length]
 
 
 def _listed(entries: np.ndarray) -> np.ndarray:
@@ -83,16 +93,13 @@ def _as_strings(name: str, lists: np.ndarray) -> np.ndarray:
 
 
 def _joined(name: str, words: list[Any]) -> str | None:
-    """Empty strings, and nulls at the end, are padding. With other nulls it is missing."""
-    length = len(words)
-    while length and words[length - 1] is None:
-        length -= 1
-    if None in words[:length] or (words and not length):
+    """Empty strings are padding. With a null among its words, a sentence is missing."""
+    if None in words:
         return None
-    if not all(map(_is_word, words[:length])):
+    if not all(map(_is_word, words)):
         raise ValueError(f"{name} must hold only strings, if either argument holds text.")
-    sentence = " ".join(words[:length])
-    if sentence.split() != [x for x in words[:length] if x]:
+    sentence = " ".join(words)
+    if sentence.split() != [x for x in words if x]:
         raise ValueError(
             f"{name} has a list for each sentence, but some of its words hold white space. Pass "
             "one string for each sentence, or ids for its tokens."

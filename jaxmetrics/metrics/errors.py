@@ -221,7 +221,8 @@ def mean_squared_log_error(
     >>> jm.mean_squared_log_error([3, 5, 2.5, 7], [2.5, 5, 4, 8])
     0.03973...
     """
-    return mean_of(Mean(_squared_log, long=True), multioutput, domain=log1p_domain)
+    squares = Mean(_squared_log, long=True)
+    return Plan(Bound(_mean_square, multioutput), squares, domain=log1p_domain, is_mean=True)
 
 
 @error

@@ -132,6 +132,7 @@ def test_padding_in_a_table_of_words(way):
 
 def test_lists_without_words():
     assert jm.word_error_rate([["a", "b"]], [[]]) == 1
+    assert jm.word_error_rate([["a"], ["c"]], [["a", "x"], ["c"]]) == 0.5
     assert jm.word_error_rate([["a", "b"], None], [["a"], None], where=[True, False]) == 0.5
     with pytest.raises(ValueError, match="missing sentence"):
         jm.word_error_rate([["a", "b"], ["c"]], [["a"], None])
@@ -144,7 +145,8 @@ def test_padding_never_counts_as_words():
             jm.word_error_rate(truth, guess, pad=pad)
     assert jnp.isnan(jm.word_error_rate(J(guess), J(truth)))
     with pytest.raises(ValueError, match="y_pred holds a negative id, a null"):
-        jm.word_error_rate([[5, 7]], [[5, None]])
+        jm.word_error_rate([[5, 7]], [[None, 5]])
+    assert jm.word_error_rate(np.ma.masked_less(truth, 0), [[5, None]]) == 0.5
     assert jm.word_error_rate(truth, guess, pad=(-100, 0)) == 0.5
     with pytest.raises(ValueError, match=r"np.where\(mask, ids, -1\) and pad=-1"):
         jm.word_error_rate(truth, guess, where=truth > 0)
