@@ -1,8 +1,12 @@
 """How resamples are split into chunks, and how a CPU's cores share the work on them."""
 
+from _thread import start_new_thread
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from hashlib import sha1
+from queue import SimpleQueue
+from threading import Thread
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -19,6 +23,13 @@ MOST_LANES, FEWEST_LANES = 1024, 16
 ROWS_AT_ONCE = 2**23  # Of all threads together. Each takes about 100 bytes a row for a sort.
 THREADS_FROM = 2**23  # Rows × resamples × models.
 COLUMNS_AT_ONCE = 32
+# A new thread would not see what its caller has set, and so compute otherwise or elsewhere.
+THREAD_CONTEXTS: tuple[PyTree, ...] = (
+    jax.enable_x64,
+    jax.default_device,
+    jax.threefry_partitionable,
+    as_accelerator,
+)
 T = TypeVar("T")
 
 
@@ -52,17 +63,44 @@ def in_threads(
     if workers == 1 or len(tasks) == 1:
         yield from (fn(*task) for task in tasks)
         return
-    x64, accelerator = jax.enable_x64.value, as_accelerator.value
+    contexts = [(x, x.value) for x in THREAD_CONTEXTS]
+    # An interrupt can leave a `Future` in disorder, but not these queues, which are written in C.
+    outcomes = [SimpleQueue[T | BaseException]() for _ in tasks]
+    pending = deque(zip(tasks, outcomes, strict=True))
 
-    def run(task: tuple[PyTree, ...]) -> T:
-        with jax.enable_x64(x64), as_accelerator(accelerator):
-            return jax.block_until_ready(fn(*task))
+    def work() -> None:
+        with ExitStack() as stack, suppress(IndexError):
+            for context, value in contexts:
+                stack.enter_context(context(value))
+            while True:
+                task, outcome = pending.popleft()
+                outcome.put(_result_or_error(fn, task))
 
-    pool = ThreadPoolExecutor(workers)
     try:
-        yield from pool.map(run, tasks)
+        threads = [Thread(target=work, daemon=False) for _ in range(min(workers, len(tasks)))]
+        start_new_thread(_start_all, (threads, work))
+        for outcome in outcomes:
+            if isinstance(result := outcome.get(), BaseException):
+                raise result
+            yield result
     finally:
-        pool.shutdown(cancel_futures=True)
+        pending.clear()  # A task that has begun runs on unseen, and Python waits for it to exit.
+
+
+def _start_all(threads: Sequence[Thread], work: Callable[[], None]) -> None:
+    """Off the main thread, where a signal handler could raise while `start` holds a lock."""
+    try:
+        for thread in threads:
+            thread.start()
+    except RuntimeError:  # There is no room for another, so this one must do.
+        work()
+
+
+def _result_or_error(fn: Callable[..., T], task: tuple[PyTree, ...]) -> T | BaseException:
+    try:
+        return jax.block_until_ready(fn(*task))
+    except BaseException as error:
+        return error
 
 
 def shared_totals(

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Literal, NamedTuple
 
-import jax
 import numpy as np
 from typing_extensions import TypeAliasType
 
@@ -213,8 +212,10 @@ def _ids(
     are_lists = any(y.definition.inputs.groups_are_lists for x in metrics for y in x.leaves())
     if clusters is None and are_lists and call and first_array(call.arrays[0].y_pred).ndim == 1:
         clusters = data.groups
-        if not isinstance(clusters, jax.Array | None):
-            clusters = as_one_column(clusters, 1, host_mask(data.where))
+        if clusters is not None and not has_jax(clusters):
+            column = as_one_column(clusters, 1, host_mask(data.where)).parts
+            if column.categories and isinstance(column.categories[0], tuple):
+                clusters = column.values  # Groups of several columns.
     size = call.samples[0] if call and call.samples else length_of(prediction)
     return Ids.of(data, size, clusters, stratify)
 
