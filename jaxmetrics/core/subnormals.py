@@ -29,12 +29,12 @@ def with_subnormals_widened(arrays: Arrays, kind: Inputs) -> Arrays:
     if kind.stream and any(kind.ranked):  # It keeps float32, bit for bit.
         return arrays
     y_true, y_pred, weight, where, groups, *rest = arrays
-    is_pooled = type(kind) is Values and weight is where is groups is None
+    is_pooled = type(kind) is Values and where is groups is None and _first_rows_count(weight)
     if kind.has_unit or isinstance(kind, Lists):
         y_true = _widened(y_true, is_pooled)
     if kind.has_unit or isinstance(kind, BinaryScores):  # Such a score may become a threshold.
         y_pred = _widened(y_pred, is_pooled)
-    return Arrays(y_true, y_pred, _widened(weight), where, groups, *rest)
+    return Arrays(y_true, y_pred, _widened(weight, is_pooled), where, groups, *rest)
 
 
 def _widened(x: PyTree, is_pooled: bool = False) -> PyTree:
@@ -43,6 +43,12 @@ def _widened(x: PyTree, is_pooled: bool = False) -> PyTree:
     if not _is_narrow(x) or (is_pooled and _drowns_subnormals(x)):
         return x
     return x.astype(np.float64) if has_subnormals(x) else x
+
+
+def _first_rows_count(weight: PyTree) -> bool:
+    if not isinstance(weight, np.ndarray):
+        return weight is None
+    return weight.ndim == 1 and bool((weight[:SAMPLE].astype(float) > ORDINARY).all())
 
 
 def _is_narrow(x: PyTree) -> bool:

@@ -20,6 +20,8 @@ MARGIN = 2.0**14
 LIGHT, LIGHT_WITHOUT_UNIT = 2.0**-12, 2.0**-40
 # Under lighter weights an infinite sum is taken for that of an infinite term, such as a PSNR.
 HEAVY = 2.0**32
+# Float64 leaves no trace of an underflow. Under weights that take half its range, 0 may be one.
+UNTRACED = 2.0**-511
 
 TOO_LIGHT = (
     "sample_weight is so small that the weighted sums underflow. Divide it by a constant, such as "
@@ -40,14 +42,16 @@ def weight_failures(
     is_heavy = weight > rows * HEAVY
     underflows = (weight > 0) & (weight < least_sum)
     overflows = weight > jnp.finfo(weight.dtype).max / 8
+    doubts_zero = (weight > 0) & (weight < rows * UNTRACED)
     for total in _weighted_sums(summaries):
-        underflows |= is_light & ((total != 0) & (abs(total) < least_sum)).any()
+        is_lost = (abs(total) < least_sum) & ((total != 0) | doubts_zero)
+        underflows |= is_light & is_lost.any()
         overflows |= is_heavy & jnp.isinf(total).any()
     return [fail_if(overflows, TOO_HEAVY), fail_if(underflows, TOO_LIGHT)]
 
 
 def _weighted_sums(summaries: PyTree) -> Iterator[Array]:
-    """Those of real terms. `weighted` sees to it that none is 0 just because it underflowed."""
+    """Those of real terms. In float32, `weighted` keeps an underflow from leaving one at 0."""
     for summary in jax.tree.leaves(summaries, lambda x: isinstance(x, Total | Centred)):
         if isinstance(summary, Total):
             yield summary.sum

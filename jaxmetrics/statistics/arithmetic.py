@@ -65,12 +65,20 @@ def square(x: Array) -> Array:
 
 
 def weighted(x: Array, weight: Array) -> Array:
-    """The product, which is 0 only if a factor is. One that underflows leaves the least float.
+    """The product. In float32 it is 0 only if a factor is: an underflow leaves the least float.
 
-    That is added to every product: a choice would keep a CPU from vectorising the sum.
+    That is added to every product, as a choice would keep a CPU from vectorising the sum. Float64
+    has range enough to go without.
     """
-    least = jnp.minimum(weight, jnp.finfo(weight.dtype).tiny)
-    return x * weight + lax.stop_gradient(jnp.minimum(abs(x), least))
+    if weight.dtype == jnp.float64:
+        return x * weight
+    trace = _lesser(abs(x), _lesser(weight, jnp.finfo(weight.dtype).tiny))
+    return x * weight + lax.stop_gradient(trace)
+
+
+def _lesser(a: Array, b: ArrayLike) -> Array:
+    """One instruction on a CPU, where `jnp.minimum` takes three to pass on a NaN."""
+    return jnp.where(a < b, a, b)
 
 
 def without_trace(mean: Array) -> Array:

@@ -22,6 +22,9 @@ def test_tiny_weights_give_no_perfect_score():
     score = partial(jm.explained_variance_score, J(1e-5 * STEPS), J(1e-5 * STEPS[::-1]))
     assert jnp.isnan(score(sample_weight=J(1e-30 * ONES)))
     close(score(sample_weight=J(1e-20 * ONES)), -3)
+    with pytest.raises(ValueError, match="sample_weight is so small"):
+        jm.r2_score(1e-9 * STEPS, 1e-9 * STEPS[::-1], sample_weight=1e-300 * ONES)
+    close(jm.r2_score(STEPS, STEPS[::-1], sample_weight=1e-300 * ONES), -3)
 
 
 @pytest.mark.parametrize(
