@@ -10,13 +10,15 @@ import pytest
 import jaxmetrics as jm
 from tests.matrix import assert_same
 from tests.oracles import oracle_for
+from tests.stored import marked
 from tests.stored.runs import RUNS
 from tests.stored.scenarios import FAULTS, GROUPS, SAVED_ROWS, SCENARIOS, cubic
 from tests.ways import UNDEFINED
 
 ARCHIVE = Path(__file__).parents[1] / "stored" / "resumable-1.npz"
 RUN_ARCHIVE = ARCHIVE.with_name("runs-1.npz")
-QUICK = "groups", "bins", "stack", "custom", "nested", "named weights", "lambda"
+MARKED_ARCHIVE = ARCHIVE.with_name("marked-2.npz")
+QUICK = "groups", "stack", "custom", "nested", "lambda", "remembered columns", "rounded rows"
 
 
 def each(names):
@@ -91,6 +93,44 @@ def test_a_stored_run_resumes(name, hold):
     assert_same(results, run.expected(data))
 
 
+@each(marked.RUNS)
+def test_a_stored_run_with_marks_or_resamples_resumes(name):
+    run = marked.RUNS[name]
+    data = entries_of("data", RUN_ARCHIVE)
+    first_rows = {key: column[:SAVED_ROWS] for key, column in data.items()}
+    last_rows = {key: column[SAVED_ROWS:] for key, column in data.items()}
+    entries = entries_of(name, MARKED_ARCHIVE)
+    stored = run.empty().from_state_dict(entries)
+    np.testing.assert_equal(stored.to_state_dict(), entries)
+
+    resumed = run.update(stored, last_rows)
+    assert_same(resumed.compute(host=True), run.expected(data))
+    if name.startswith("keyed"):
+        unbroken = run.update(run.update(run.empty(), first_rows), last_rows)
+        assert_same(resumed.to_state_dict(), unbroken.to_state_dict())
+
+
+@pytest.mark.parametrize(
+    ("name", "update", "names", "cause"),
+    [
+        ("remembered columns", marked.update_with_frames, marked.OUTPUTS, "columns differently"),
+        ("ordered categories", marked.update_with_grades, marked.GRADES, "different categories"),
+    ],
+)
+def test_a_stored_state_remembers_its_names(name, update, names, cause):
+    state = marked.RUNS[name].empty().from_state_dict(entries_of(name, MARKED_ARCHIVE))
+    with pytest.raises(ValueError, match=cause):
+        update(state, entries_of("data", RUN_ARCHIVE), names[::-1])
+
+
+@each(marked.SPOILT)
+def test_a_stored_state_with_no_value_keeps_its_cause(name):
+    make_empty, _ = marked.SPOILT[name]
+    state = make_empty().from_state_dict(entries_of(name, MARKED_ARCHIVE))
+    with pytest.raises(ValueError, match=name):
+        state.compute(host=True)
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize("name", [*SCENARIOS, *RUNS])
 def test_a_stored_state_is_restored_by_orbax(name, tmp_path):
@@ -139,3 +179,5 @@ def test_no_stored_state_is_left_unopened():
         assert {key.rpartition("/")[0] for key in archive} == {*SCENARIOS, *FAULTS}
     with np.load(RUN_ARCHIVE) as archive:
         assert {key.rpartition("/")[0] for key in archive} == {*RUNS, "data"}
+    with np.load(MARKED_ARCHIVE) as archive:
+        assert {key.rpartition("/")[0] for key in archive} == {*marked.RUNS, *marked.SPOILT}

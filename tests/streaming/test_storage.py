@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 from pathlib import Path
 
 import jax
@@ -10,7 +11,7 @@ import pytest
 
 import jaxmetrics as jm
 from tests import worker
-from tests.matrix import CASES, Case, assert_same, is_typical, weights
+from tests.matrix import CASES, Case, assert_same, is_typical
 from tests.meshes import mesh
 from tests.stored import keyed
 
@@ -59,8 +60,7 @@ def test_a_stored_stream_with_a_key_goes_on_with_the_same_resamples():
 def test_no_stored_state_is_left_unopened():
     names = {name for name, _, _ in fixtures()}
     for path in STORED.glob("version-*.npz"):
-        with np.load(path) as archive:
-            assert {key.rpartition("/")[0] for key in archive} <= names
+        assert names_in(path) <= names
     assert (
         STORED / f"version-{jm.stream(jm.max_error).to_state_dict()['format_version']}.npz"
     ).exists()
@@ -114,13 +114,26 @@ def test_a_mismatch_is_refused():
             empty.from_state_dict(bad)
 
 
-if __name__ == "__main__":
-    # Run once for each new format version. A file that has been released is never written again.
+def names_in(path):
+    with np.load(path) as archive:
+        return {key.rpartition("/")[0] for key in archive}
+
+
+def save_the_unstored(path):
+    """Every case that no file holds yet. A file that has been released is never written again."""
+    stored = set().union(*map(names_in, STORED.glob("version-*.npz")))
     arrays = {}
     for name, case, options in fixtures():
-        data = *case.data(), weights()
-        saved = case.stream(**options).update(*data[:2], sample_weight=data[2]).to_state_dict()
-        entries = saved | {f"data_{i}": x for i, x in enumerate(data)}
+        if name in stored:
+            continue
+        y_true, y_pred = case.data()
+        weight = case.weights()
+        state = case.stream(**options).update(y_true, y_pred, sample_weight=weight)
+        entries = state.to_state_dict() | {"data_0": y_true, "data_1": y_pred, "data_2": weight}
         arrays |= {f"{name}/{key}": x for key, x in entries.items()}
-    with open(STORED / f"version-{saved['format_version']}.npz", "xb") as file:
+    with open(path, "xb") as file:
         np.savez_compressed(file, **arrays)
+
+
+if __name__ == "__main__":
+    save_the_unstored(sys.argv[1])
