@@ -46,7 +46,9 @@ SHARED_KEYWORDS = {
 }
 DATA_KEYWORDS = "logits", "y_proba", "sample_weight", "where", "sample_ndim"
 PREDICTIONS = "y_proba", "y_score", "logits", "x", "features", "correct"
+LONGEST_KEPT = 2**14  # The characters of the options that a cache may hold on to.
 Options = Mapping[str, Option]
+Choices = tuple[tuple[str, Hashable], ...]
 
 
 class Metric:
@@ -289,7 +291,7 @@ class BoundMetric:
         """This leaf's kind of input, with what its options and the call say about the arrays."""
         metric: Metric = self.metric  # type: ignore[assignment]
         numbers = [x for x in self.numbers.items() if x[0] in metric.input_options]
-        kind = _inputs(metric, self.choices, self.num_groups, format, stream)
+        kind = _shared_inputs(metric, self.choices, self.num_groups, format, stream)
         if not numbers:
             return kind
         return kind.given(
@@ -298,16 +300,34 @@ class BoundMetric:
         )
 
 
+def _shared_inputs(metric: Metric, choices: Choices, *call: Option) -> Inputs:
+    """The same object for the same call, so that `check_shapes` remembers what it found.
+
+    Large options are not kept.
+    """
+    if not choices:
+        return _kept_inputs("", metric, (), *call)
+    for_inputs = tuple([x for x in choices if x[0] in metric.input_options])
+    spelling = repr(for_inputs)
+    if len(spelling) > LONGEST_KEPT or any(type(x) is Digest for _, x in for_inputs):
+        return _inputs(metric, for_inputs, *call).given(is_shared=False)
+    return _kept_inputs(spelling, metric, for_inputs, *call)
+
+
 @lru_cache(maxsize=256)
+def _kept_inputs(spelling: str, *call: Option) -> Inputs:
+    """The `spelling` of the options tells apart those that are equal, such as 0 and False."""
+    return _inputs(*call)
+
+
 def _inputs(
     metric: Metric,
-    choices: tuple[tuple[str, Hashable], ...],
+    choices: Choices,
     num_groups: int | None,
     format: Format,
     stream: Batches | None,
 ) -> Inputs:
-    """The same object for the same call, so that `check_shapes` remembers what it found."""
-    known: dict[str, object] = undigested(x for x in choices if x[0] in metric.input_options)
+    known: dict[str, object] = undigested(choices)
     known["chooses_positive"] = "pos_label" in known or "labels" in known
     if stream is not None:
         for name in "num_classes", "multilabel":

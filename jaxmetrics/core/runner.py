@@ -4,11 +4,13 @@ import os
 from collections.abc import Hashable, Iterator
 from enum import Enum, auto
 from functools import cache, lru_cache, partial
-from itertools import accumulate, count
+from itertools import count
 from math import inf
+from random import Random
 
 import jax
 from jax.sharding import PartitionSpec, auto_axes, get_abstract_mesh, use_abstract_mesh
+from jax.tree_util import PyTreeDef
 
 from jaxmetrics.core.padding import SMALL_CELLS
 from jaxmetrics.inputs.arguments import is_traced
@@ -61,11 +63,10 @@ def run(
         place = Place.SMALL_HOST if cells <= SMALL_CELLS else Place.HOST
     else:
         place = Place.CPU if on_cpu and (wide or not _is_tracing()) else Place.DEVICE
-    key = step, static, place, wide and not host, name
-    program = _programs.get(key) or _programs.setdefault(key, _Program(*key))
-    program.used = next(_clock)
+    leaves, structure = jax.tree.flatten(args)
+    program = _program_for((step, static, structure, place, wide and not host, name), leaves)
     fn = partial(_waited, program.jitted) if program.may_call_numpy else program.jitted
-    return (on_host if host else _in_float64 if wide else unguarded)(fn, *args)
+    return (on_host if host else _in_float64 if wide else unguarded)(fn, *leaves)
 
 
 _nothing = jax.jit(lambda: False)
@@ -128,12 +129,16 @@ def _is_one_cpu(x: jax.Array) -> bool:
 
 
 class _Program:
-    """A step under `jit`, which compiles it for each shape and choice of options that it meets."""
+    """A step under `jit`, which takes the leaves of its arguments.
+
+    Each shape and choice of options has its own, because `jit` can only forget all that it holds.
+    """
 
     def __init__(
         self,
         step: Function,
         static: tuple[Hashable, ...],
+        structure: PyTreeDef,
         place: Place,
         wide: bool,
         name: str | None,
@@ -142,9 +147,10 @@ class _Program:
         self.traces, cheaply = 0, is_cpu and place is Place.SMALL_HOST
         self.may_call_numpy = is_cpu and not cheaply
 
-        def traced(*arrays: PyTree) -> PyTree:
+        def traced(*leaves: PyTree) -> PyTree:
             self.traces += 1
-            _forget_oldest()
+            _make_room()
+            arrays = jax.tree.unflatten(structure, leaves)
             if place is Place.DEVICE:
                 sharding = getattr(step, "result_sharding", None)
                 result = on_any_mesh(partial(step, *static), sharding, *arrays)
@@ -164,14 +170,30 @@ class _Program:
 
 _programs: dict[Hashable, _Program] = {}
 _clock = count()
+_chance = Random(0)
 
 
-def _forget_oldest() -> None:
-    kept = sorted(_programs.copy().items(), key=lambda item: -item[1].used)
-    for (key, program), total in zip(kept, accumulate(x.traces for _, x in kept), strict=True):
-        if total > MOST_PROGRAMS:
-            _programs.pop(key, None)
-            program.jitted.clear_cache()  # type: ignore[attr-defined]
+def _program_for(recipe: tuple[PyTree, ...], leaves: list[PyTree]) -> _Program:
+    key = recipe, *[getattr(leaf, "shape", None) for leaf in leaves]
+    program = _programs.get(key)
+    if program is None:
+        program = _programs.setdefault(key, _Program(*recipe))
+    program.used = next(_clock)
+    return program
+
+
+def _make_room() -> None:
+    """Forget some program of the older half.
+
+    If it were always the oldest, a loop over one shape too many would compile in every round.
+    """
+    by_age = sorted(_programs.copy().items(), key=lambda item: item[1].used)
+    traces = sum(program.traces for _, program in by_age)
+    while traces > MOST_PROGRAMS:
+        key, program = by_age.pop(_chance.randrange(max(len(by_age) // 2, 1)))
+        traces -= program.traces
+        _programs.pop(key, None)
+        program.jitted.clear_cache()  # type: ignore[attr-defined]
 
 
 def unguarded(fn: Function, *args: PyTree) -> PyTree:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
 from jaxmetrics.core.diagnostics import naming, prefix_of
 from jaxmetrics.core.metric import BoundMetric, resolve_named
@@ -28,10 +29,13 @@ from jaxmetrics.inputs.kind import GROUPS_FROM_DATA, Batches
 from jaxmetrics.inputs.names import places_of
 from jaxmetrics.inputs.types import MAX_CLASSES, Metrics, Names, Shape
 from jaxmetrics.statistics.rows import MAX_CELLS
-from jaxmetrics.streaming.format import UNWRITTEN, describe
-from jaxmetrics.streaming.state import arrange
+from jaxmetrics.streaming.format import UNWRITTEN, State, describe, entries
+from jaxmetrics.streaming.state import Planned, arrange
 
 MAX_BINS = 2**24
+# Settings are kept for the next stream like them, up to this number, and these bytes of options.
+MOST_KEPT = 256
+MOST_KEPT_BYTES = 2**22
 RULES: dict[str, Rule] = {
     "num_classes": IntegerOption(1, MAX_CLASSES, optional=True),
     "num_outputs": StaticOption(lambda name, x: _shape(name, x)),
@@ -103,15 +107,20 @@ class StreamOptions(NamedTuple):
         sizes = own["threshold"], own["capacity"], own["bins"], own["n_resamples"]
         return cls(names, tuple(frozen), batches, *sizes, classes, columns, groups, outputs)
 
+    def describe(self) -> str:
+        return describe(self.names, self.metrics, self._asdict() | self.batches._asdict())
+
 
 class Settings:
     """A stream's options, split into what its programs are compiled for and what they are passed.
 
-    Get them from `settings_of`, which keeps one for equal options.
+    Get them from `settings_of`, which reuses recent ones. Their description tells apart options
+    that Python takes for equal, such as the labels 0 and False.
     """
 
-    def __init__(self, options: StreamOptions) -> None:
-        self.options, self._hash = options, hash(options)
+    def __init__(self, options: StreamOptions, description: str) -> None:
+        self.options = options
+        self.description = description
         frozen = [metric.map_leaves(self._with_threshold) for metric in options.metrics]
         self.layout = arrange(
             options.names,
@@ -140,25 +149,61 @@ class Settings:
         )
         return settings_of(options) if options.threshold is None else self
 
+    def empty_entries(self, by_column: bool) -> dict[str, Array]:
+        """Each stored entry's shape and type, with a weight for each column or one for them all."""
+
+        def empty(metrics: Sequence[BoundMetric]) -> State:
+            return Planned(self.layout, metrics, by_column).empty()
+
+        return entries(jax.eval_shape(empty, self.metrics))
+
+    @cached_property
+    def entry_ranks(self) -> dict[str, int]:
+        """Each stored entry's number of axes, if all columns have one weight."""
+        return {name: x.ndim for name, x in self.empty_entries(by_column=False).items()}
+
+    @cached_property
+    def nbytes(self) -> int:
+        """Roughly, the size of the options."""
+        numbers = jax.tree.leaves(self.metrics)
+        return len(self.description) + sum(getattr(x, "nbytes", 0) for x in numbers)
+
     def __hash__(self) -> int:
-        return self._hash
+        return hash(self.description)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Settings) and (self is other or self.options == other.options)
+        if self is other:
+            return True
+        if not isinstance(other, Settings):
+            return False
+        return self.description == other.description and self.options == other.options
 
     def __repr__(self) -> str:
-        options = self.options
-        return describe(
-            options.names, options.metrics, options._asdict() | options.batches._asdict()
-        )
+        return self.description
 
     def __reduce__(self) -> tuple[object, ...]:
         return settings_of, (self.options,)
 
 
-@lru_cache(maxsize=256)
+_kept: dict[tuple[str, StreamOptions], Settings] = {}  # From the least recently used on.
+
+
 def settings_of(options: StreamOptions) -> Settings:
-    return Settings(options)
+    description = options.describe()
+    key = description, options
+    settings = _kept.pop(key, None) or Settings(options, description)
+    if settings.nbytes <= MOST_KEPT_BYTES:
+        _kept[key] = settings
+        _forget_oldest()
+    return settings
+
+
+def _forget_oldest() -> None:
+    nbytes = 0
+    for count, (key, settings) in enumerate(reversed(_kept.copy().items()), start=1):
+        nbytes += settings.nbytes
+        if count > MOST_KEPT or nbytes > MOST_KEPT_BYTES:
+            _kept.pop(key, None)
 
 
 def _agreed(name: str, given: Option, counted: Option) -> Option:

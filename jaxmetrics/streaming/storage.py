@@ -2,23 +2,19 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache, partial
 from itertools import chain
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxmetrics.core.runner import unguarded
 from jaxmetrics.inputs.arguments import is_traced
 from jaxmetrics.inputs.types import ArrayLike, Vector
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.streaming import format
-from jaxmetrics.streaming.format import State
 from jaxmetrics.streaming.marks import DECAYED
 from jaxmetrics.streaming.settings import Settings
-from jaxmetrics.streaming.state import Planned
 from jaxmetrics.streaming.steps import Leaves
 
 HEADER = "format_version", "fingerprint"
@@ -70,16 +66,6 @@ def _fetched(x: ArrayLike) -> Vector:
         return np.array(x, object)
 
 
-@lru_cache(maxsize=256)
-def _shapes(settings: Settings) -> tuple[dict[str, Array], ...]:
-    """Each entry's shape and type, with one weight for all columns and with one for each."""
-
-    def empty(by_column: bool) -> State:
-        return Planned(settings.layout, settings.metrics, by_column).empty()
-
-    return tuple(format.entries(jax.eval_shape(partial(empty, x))) for x in (False, True))
-
-
 def _places(settings: Settings) -> tuple[np.ndarray, ...]:
     return format.mark_places([leaf.num_groups or 1 for leaf in settings.leaves])
 
@@ -105,11 +91,10 @@ def save(settings: Settings, leaves: Sequence[PyTree], is_named: bool) -> dict[s
     version = 1 if xp is np and (state.seen < 2).all() else 2
     order = np.argsort(np.concatenate([x.ravel() for x in _places(settings)]))
     stored = header(repr(settings), version) | {"marks": marks[..., order]}
-    for (name, x), plain in zip(
-        format.entries(state).items(), _shapes(settings)[0].values(), strict=True
-    ):
-        columns = x.reshape(*x.shape[: len(stack) + plain.ndim], -1)
-        alike = x.ndim > len(stack) + plain.ndim and isinstance(x, np.ndarray)
+    for name, x in format.entries(state).items():
+        rank = len(stack) + settings.entry_ranks[name]
+        columns = x.reshape(*x.shape[:rank], -1)
+        alike = x.ndim > rank and isinstance(x, np.ndarray)
         alike = alike and np.array_equal(columns.min(-1), columns.max(-1), equal_nan=True)
         stored[name] = np.array(columns[..., 0]) if alike else x
     return stored
@@ -130,7 +115,7 @@ def load(settings: Settings, stored: StateDict) -> Leaves:
     if former.layout.uses != settings.layout.uses and stored.keys() == {
         *HEADER,
         "marks",
-        *_shapes(former)[0],
+        *former.entry_ranks,
     }:
         return _with_own_statistics(settings, former, _load(former, stored))
     return _load(settings, stored)
@@ -146,7 +131,8 @@ def _with_own_statistics(settings: Settings, former: Settings, leaves: Leaves) -
 
 
 def _load(settings: Settings, stored: StateDict) -> Leaves:
-    plain, by_column = _shapes.__wrapped__(settings)  # Not from the cache: x64 may have changed.
+    plain = settings.empty_entries(by_column=False)
+    by_column = settings.empty_entries(by_column=True)
     check_names(stored, ["marks", *plain])
     marks, places = _fetched(stored["marks"]), _places(settings)
     stack = marks.shape[:-1]

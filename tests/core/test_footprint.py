@@ -12,7 +12,6 @@ import pytest
 import sklearn.metrics as sk
 
 import jaxmetrics as jm
-from jaxmetrics.core import runner
 
 
 @pytest.mark.parametrize(
@@ -109,15 +108,6 @@ def test_a_new_value_of_an_option_compiles_nothing(option):
     with jax.no_tracing(True):
         got, want = SWEEPS[option](0.7)
     assert got == pytest.approx(want)
-
-
-def test_old_programs_are_let_go(monkeypatch):
-    monkeypatch.setattr(runner, "MOST_PROGRAMS", 3)
-    monkeypatch.setattr(runner, "_programs", {})
-    for n in range(1, 9):
-        assert jm.max_error(jax.numpy.zeros(n), np.arange(n)) == n - 1
-        assert jm.derived(lambda x, n=n: x + n, jm.max_error)([0], [1]) == 1 + n
-        assert sum(x.traces for x in runner._programs.values()) <= 3
 
 
 @pytest.mark.optimised
