@@ -1,7 +1,7 @@
 """The one place that compiles a traced step and runs it, on the host or on a device."""
 
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from enum import Enum, auto
 from functools import cache, lru_cache, partial
 from itertools import count
@@ -14,7 +14,14 @@ from jax.tree_util import PyTreeDef
 
 from jaxmetrics.core.padding import SMALL_CELLS
 from jaxmetrics.inputs.arguments import is_traced
-from jaxmetrics.kernels.dispatch import cpu_only, favour_compile_time, may_call_numpy
+from jaxmetrics.kernels.dispatch import (
+    as_accelerator,
+    cpu_only,
+    favour_compile_time,
+    may_call_numpy,
+)
+from jaxmetrics.kernels.threads import away_from_signals
+from jaxmetrics.kernels.vector_sort import has_callback
 from jaxmetrics.statistics.base import Function, PyTree
 
 # A program that was compiled cheaply loses up to a millisecond a call, and optimising it takes up
@@ -65,8 +72,27 @@ def run(
         place = Place.CPU if on_cpu and (wide or not _is_tracing()) else Place.DEVICE
     leaves, structure = jax.tree.flatten(args)
     program = _program_for((step, static, structure, place, wide and not host, name), leaves)
-    fn = partial(_waited, program.jitted) if program.may_call_numpy else program.jitted
-    return (on_host if host else _in_float64 if wide else unguarded)(fn, *leaves)
+    if place is Place.DEVICE:
+        return (_in_float64 if wide else unguarded)(program.jitted, *leaves)
+    call = on_host if host else _in_float64 if wide else unguarded
+    if program.calls_numpy is None:
+        call(program.inspect, *leaves)
+    if not program.calls_numpy:
+        return call(program.run_and_wait, *leaves)
+    _require_not_forked()
+    return away_from_signals(_with_contexts(call, program.run_and_wait, *leaves))
+
+
+def _with_contexts(fn: Function, *args: PyTree) -> Callable[[], PyTree]:
+    """The call for another thread, which would not see the contexts that choose a program."""
+    x64 = jax.enable_x64.value
+    accelerator = as_accelerator.value
+
+    def call() -> PyTree:
+        with jax.enable_x64(x64), as_accelerator(accelerator):
+            return fn(*args)
+
+    return call
 
 
 _nothing = jax.jit(lambda: False)
@@ -77,29 +103,21 @@ def _is_tracing() -> bool:
     return isinstance(unguarded(_nothing), jax.core.Tracer)
 
 
-def _waited(fn: Function, *args: PyTree) -> PyTree:
-    """Also through Ctrl-C: a program that calls Python after it has exited aborts the process."""
-    result = None
-    try:
-        result = fn(*args)
-        return jax.block_until_ready(result)
-    except KeyboardInterrupt:
-        _waited(lambda: result)
-        raise
-    except (ValueError, jax.errors.JaxRuntimeError) as error:
-        # If it came while this thread ran the program's Python, XLA has kept only its text.
-        if str(error).rstrip(": \n").endswith("KeyboardInterrupt"):
-            raise KeyboardInterrupt from None
-        raise
-
-
 def can_widen(args: PyTree) -> bool:
     """A trace has one precision, and a TPU has no float64."""
     return not is_traced(args) and jax.default_backend() != "tpu"
 
 
 def _in_float64(fn: Function, *args: PyTree) -> PyTree:
-    with jax.core.eval_context(), jax.enable_x64(True):
+    return _now(True, fn, *args)
+
+
+def _now(x64: bool, fn: Function, *args: PyTree) -> PyTree:
+    """Outside any trace, and with float64 on or off.
+
+    Ctrl-C can keep a JAX context from being undone. The outer one then undoes the inner.
+    """
+    with jax.enable_x64(jax.enable_x64.value), jax.enable_x64(x64), jax.core.eval_context():
         return unguarded(fn, *args)
 
 
@@ -144,8 +162,9 @@ class _Program:
         name: str | None,
     ) -> None:
         is_cpu = place is Place.CPU or (place is not Place.DEVICE and _cpu() is not None)
-        self.traces, cheaply = 0, is_cpu and place is Place.SMALL_HOST
-        self.may_call_numpy = is_cpu and not cheaply
+        cheaply = is_cpu and place is Place.SMALL_HOST
+        self.traces = 0
+        self.calls_numpy = None if is_cpu and not cheaply else False  # None until `inspect`.
 
         def traced(*leaves: PyTree) -> PyTree:
             self.traces += 1
@@ -158,14 +177,22 @@ class _Program:
                 with (
                     cpu_only(is_cpu),
                     favour_compile_time(cheaply),
-                    may_call_numpy(self.may_call_numpy),
+                    may_call_numpy(self.calls_numpy is not False),
                 ):
                     result = step(*static, *arrays)
             return jax.tree.map(_in_32_bits, result) if wide else result
 
         traced.__name__ = traced.__qualname__ = name or step.__name__
         options = _cheap_options() if cheaply else _WIDE_VECTORS if place is Place.HOST else None
-        self.jitted, self.used = jax.jit(traced, compiler_options=options), 0
+        self.jitted = jax.jit(traced, compiler_options=options)
+        self.used = 0
+
+    def inspect(self, *leaves: PyTree) -> None:
+        """Trace it, to learn whether it calls NumPy. `jit` keeps the trace for the run."""
+        self.calls_numpy = has_callback(self.jitted.trace(*leaves).jaxpr.jaxpr)
+
+    def run_and_wait(self, *leaves: PyTree) -> PyTree:
+        return jax.block_until_ready(self.jitted(*leaves))
 
 
 _programs: dict[Hashable, _Program] = {}
@@ -201,15 +228,19 @@ def unguarded(fn: Function, *args: PyTree) -> PyTree:
 
     Host arguments are moved on purpose, and NaN and infinity mark padding and undefined results.
     """
+    _require_not_forked()
+    if not any([guard.value for guard in _GUARDS]):  # noqa: C419
+        return fn(*args)
+    with jax.debug_nans(False), jax.debug_infs(False), jax.transfer_guard("allow"):
+        return fn(*args)
+
+
+def _require_not_forked() -> None:
     if _is_forked:
         raise RuntimeError(
             "This process was forked after JAX had started, so JAX would hang in it. Start "
             'processes with the "spawn" method, as by multiprocessing.get_context("spawn").'
         )
-    if not any([guard.value for guard in _GUARDS]):  # noqa: C419
-        return fn(*args)
-    with jax.debug_nans(False), jax.debug_infs(False), jax.transfer_guard("allow"):
-        return fn(*args)
 
 
 def _notice_fork() -> None:
@@ -235,11 +266,10 @@ def on_host(fn: Function, *args: PyTree) -> PyTree:
     It runs on the CPU, so as to leave a GPU's memory alone. If JAX was started without a CPU
     backend it runs on the default device, and on a TPU, which has no float64, in float32.
     """
-    with jax.core.eval_context(), jax.enable_x64(has_float64()):
-        if _cpu() is None or jax.default_backend() == "cpu":
-            return unguarded(fn, *args)
-        with jax.default_device(_cpu()):
-            return unguarded(fn, *args)
+    if _cpu() is None or jax.default_backend() == "cpu":
+        return _now(has_float64(), fn, *args)
+    with jax.default_device(_cpu()):
+        return _now(has_float64(), fn, *args)
 
 
 @cache

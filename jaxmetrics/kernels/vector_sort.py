@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.experimental.buffer_callback import buffer_callback
+from jax.extend.core import Jaxpr, subjaxprs
 
 from jaxmetrics.kernels.keys import extremes
 from jaxmetrics.kernels.loops import in_any_lane
@@ -100,6 +101,13 @@ def _in_place(sort: Callable[..., None], words: Array, *others: Array) -> Array:
     like = jax.ShapeDtypeStruct(words.shape, words.dtype)
     call = buffer_callback(callback, like, vmap_method="broadcast_all", input_output_aliases={0: 0})
     return call(words, *others)
+
+
+def has_callback(program: Jaxpr) -> bool:
+    """Whether a traced program would call Python, for a sort or for a user's formula."""
+    if any("callback" in step.params for step in program.eqns):
+        return True
+    return any(map(has_callback, subjaxprs(program)))
 
 
 def _sort(rows: np.ndarray) -> None:

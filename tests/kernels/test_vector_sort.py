@@ -70,15 +70,6 @@ def test_only_a_call_that_is_waited_for_uses_numpy(monkeypatch):
     assert sorts == [5003]
 
 
-def test_an_interrupt_inside_the_sort_stays_one(monkeypatch):
-    def interrupted(rows):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(vector_sort, "_sort", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        jm.roc_auc_score(jnp.arange(5003) % 2, jnp.asarray(np.random.default_rng(0).random(5003)))
-
-
 SCRIPT = """
 import atexit, os, signal, sys, threading
 if sys.argv[1] == "one core":
