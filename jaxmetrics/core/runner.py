@@ -7,6 +7,7 @@ from functools import cache, lru_cache, partial
 from itertools import count
 from math import inf
 from random import Random
+from typing import NamedTuple
 
 import jax
 from jax.sharding import PartitionSpec, auto_axes, get_abstract_mesh, use_abstract_mesh
@@ -20,7 +21,7 @@ from jaxmetrics.kernels.dispatch import (
     favour_compile_time,
     may_call_numpy,
 )
-from jaxmetrics.kernels.threads import away_from_signals
+from jaxmetrics.kernels.threads import away_from_signals, on_the_worker
 from jaxmetrics.kernels.vector_sort import has_callback
 from jaxmetrics.statistics.base import Function, PyTree
 
@@ -66,33 +67,68 @@ def run(
     JAX function does, and `on_cpu` promises that its arrays are on one CPU. If `can_widen`, it may
     be `wide`: in float64, with results in float32 and int32.
     """
+    leaves, structure = jax.tree.flatten(args)
     if host:
         place = Place.SMALL_HOST if cells <= SMALL_CELLS else Place.HOST
+    elif wide:
+        place = Place.CPU if is_on_one_cpu(*leaves) else Place.DEVICE
     else:
-        place = Place.CPU if on_cpu and (wide or not _is_tracing()) else Place.DEVICE
-    leaves, structure = jax.tree.flatten(args)
+        place = Place.CPU if on_cpu and not _is_tracing() else Place.DEVICE
     program = _program_for((step, static, structure, place, wide and not host, name), leaves)
+    if place is Place.DEVICE and not wide:
+        return unguarded(program.jitted, *leaves)
     if place is Place.DEVICE:
-        return (_in_float64 if wide else unguarded)(program.jitted, *leaves)
-    call = on_host if host else _in_float64 if wide else unguarded
+        return _now(True, program.jitted, *leaves)
+
+    device = _cpu() if host else _cpu_of(leaves)
+    x64 = has_float64() if host else wide or jax.enable_x64.value
+    pin = Pin(device, x64)
     if program.calls_numpy is None:
-        call(program.inspect, *leaves)
-    if not program.calls_numpy:
-        return call(program.run_and_wait, *leaves)
-    _require_not_forked()
-    return away_from_signals(_with_contexts(call, program.run_and_wait, *leaves))
+        pin.call(program.inspect, *leaves)
+    if program.calls_numpy:
+        return pin.call_away_from_signals(program.run_and_wait, *leaves)
+    return pin.call(program.run_and_wait, *leaves)
 
 
-def _with_contexts(fn: Function, *args: PyTree) -> Callable[[], PyTree]:
-    """The call for another thread, which would not see the contexts that choose a program."""
-    x64 = jax.enable_x64.value
-    accelerator = as_accelerator.value
+class Pin(NamedTuple):
+    """The device and the precision for a call, whatever trace, mesh or default its caller has."""
 
-    def call() -> PyTree:
-        with jax.enable_x64(x64), as_accelerator(accelerator):
-            return fn(*args)
+    device: "jax.Device | None"
+    x64: bool
 
-    return call
+    def call(self, fn: Function, *args: PyTree) -> PyTree:
+        if get_abstract_mesh().empty:
+            return self._call_here(fn, *args)
+        # A mesh overrides the default device, and inside `shard_map` it cannot be unset.
+        return on_the_worker(self._for_another_thread(fn, *args))
+
+    def call_away_from_signals(self, fn: Function, *args: PyTree) -> PyTree:
+        if get_abstract_mesh().empty:
+            return away_from_signals(self._for_another_thread(fn, *args))
+        return self.call(fn, *args)
+
+    def _call_here(self, fn: Function, *args: PyTree) -> PyTree:
+        default = jax.default_device.value
+        is_default = default is None and self.device is _cpu() and jax.default_backend() == "cpu"
+        if is_default or self.device is None:
+            return _now(self.x64, fn, *args)
+        with jax.default_device(default), jax.default_device(self.device):  # Twice: see `_now`.
+            return _now(self.x64, fn, *args)
+
+    def _for_another_thread(self, fn: Function, *args: PyTree) -> Callable[[], PyTree]:
+        _require_not_forked()
+        accelerator = as_accelerator.value
+
+        def call() -> PyTree:
+            with as_accelerator(accelerator):
+                return self._call_here(fn, *args)
+
+        return call
+
+
+def _cpu_of(leaves: list[PyTree]) -> "jax.Device | None":
+    """The one CPU that holds the JAX arrays among these, or the host's if there are none."""
+    return next((x.device for x in leaves if isinstance(x, jax.Array)), _cpu())
 
 
 _nothing = jax.jit(lambda: False)
@@ -106,10 +142,6 @@ def _is_tracing() -> bool:
 def can_widen(args: PyTree) -> bool:
     """A trace has one precision, and a TPU has no float64."""
     return not is_traced(args) and jax.default_backend() != "tpu"
-
-
-def _in_float64(fn: Function, *args: PyTree) -> PyTree:
-    return _now(True, fn, *args)
 
 
 def _now(x64: bool, fn: Function, *args: PyTree) -> PyTree:
@@ -137,6 +169,8 @@ def _counter(call: Hashable) -> Iterator[int]:
 
 def is_on_one_cpu(*values: object) -> bool:
     """Whether every JAX array among these is concrete, and not sharded or on an accelerator."""
+    if _cpu() is None:
+        return False
     arrays = (x for x in values if isinstance(x, jax.Array))
     return all(not isinstance(x, jax.core.Tracer) and _is_one_cpu(x) for x in arrays)
 
@@ -266,10 +300,7 @@ def on_host(fn: Function, *args: PyTree) -> PyTree:
     It runs on the CPU, so as to leave a GPU's memory alone. If JAX was started without a CPU
     backend it runs on the default device, and on a TPU, which has no float64, in float32.
     """
-    if _cpu() is None or jax.default_backend() == "cpu":
-        return _now(has_float64(), fn, *args)
-    with jax.default_device(_cpu()):
-        return _now(has_float64(), fn, *args)
+    return Pin(_cpu(), has_float64()).call(fn, *args)
 
 
 @cache

@@ -11,6 +11,7 @@ from queue import SimpleQueue
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+WORKER = "jaxmetrics worker"
 
 
 def cores() -> int:
@@ -63,7 +64,7 @@ def on_the_worker(fn: Callable[[], T]) -> T:
 
     A signal handler may end the wait. If `fn` has begun by then, it runs on to its end unseen.
     """
-    if not _has_worker():
+    if threading.current_thread().name == WORKER or not _has_worker():
         return fn()
     job = _Job(fn)
     try:
@@ -113,7 +114,7 @@ def _has_worker() -> bool:
         return True
     if not threading.main_thread().is_alive():
         return False
-    threading.Thread(target=_work, name="jaxmetrics", daemon=True).start()
+    threading.Thread(target=_work, name=WORKER, daemon=True).start()
     return True
 
 
