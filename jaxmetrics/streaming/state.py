@@ -56,6 +56,7 @@ class Layout(NamedTuple):
     uses: tuple[tuple[tuple[str, int], ...], ...] = ()
     structure: PyTreeDef | None = None
     by_value: frozenset[int] = frozenset()  # The kept statistics that use more than their order.
+    keys: tuple[tuple[int, int], ...] = ()  # Each statistic and term by which kept rows are sorted.
 
 
 def arrange(
@@ -94,7 +95,13 @@ def arrange(
         ]
         planned.layout = layout = layout._replace(uses=tuple(uses))
         by_value = frozenset(i for i, (x, _) in enumerate(planned.held) if x.goes_by_value)
-        layout = layout._replace(by_value=by_value)
+        keys = tuple(
+            (place, term)
+            for place, statistic in enumerate(planned.statistics)
+            if isinstance(statistic, Kept)
+            for term in range(statistic.term.keys)
+        )
+        layout = layout._replace(by_value=by_value, keys=keys)
         return planned.empty()
 
     structure = jax.tree.structure(jax.eval_shape(empty))

@@ -17,14 +17,14 @@ from jaxmetrics.core.intervals import LEVEL, METHOD, Method
 from jaxmetrics.core.options import ChoiceOption, NumberOption, fraction, read_sample_ndim
 from jaxmetrics.core.outcome import Answer, spoil, with_nan_for_counts
 from jaxmetrics.core.padding import SMALL_CELLS, pad_rows
-from jaxmetrics.core.runner import can_widen, is_on_one_cpu, run
+from jaxmetrics.core.runner import can_widen, has_float64, is_on_one_cpu, run
 from jaxmetrics.inputs.arguments import Arguments, Schema, has_jax, is_traced
 from jaxmetrics.inputs.types import ArrayLike, Number, Prediction, Results, Vector
 from jaxmetrics.statistics.base import Function, PyTree
-from jaxmetrics.streaming import format, marks, precise, steps, storage
+from jaxmetrics.streaming import exact, format, marks, precise, steps, storage
 from jaxmetrics.streaming.collective import axes_of
 from jaxmetrics.streaming.estimates import estimates, sampling_of
-from jaxmetrics.streaming.precise import Exact
+from jaxmetrics.streaming.exact import Exact
 from jaxmetrics.streaming.settings import Settings
 from jaxmetrics.streaming.steps import Leaves
 
@@ -56,7 +56,7 @@ class Stream:
         self._settings, self._leaves, self._exact = settings, tuple(leaves), exact
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Stream, (self._settings, self._restored(whole=False))
+        return Stream, (self._settings, self._leaves, self._exact)
 
     def __repr__(self) -> str:
         return f"Stream({self._settings})"
@@ -132,9 +132,13 @@ class Stream:
             leaves = run(steps.update, static, call.metrics, self._leaves, arrays, sampling, own)
             return Stream(settings, leaves, self._exact)
         increment, keys = precise.increment_of(layout, call, sampling)
-        own = precise.marks_of(layout, keys) | (0 if own is None else own)
+        exact_rows = self._exact
+        if self._takes_exact_rows and not static[1]:
+            exact_rows = exact.extended(layout, exact_rows, keys)
+            keys = exact.keys_to_check(layout, exact_rows, keys)
+        own = exact.marks_of(layout, keys) | (0 if own is None else own)
         leaves = run(steps.add, static, settings.metrics, self._leaves, increment, own)
-        return Stream(settings, leaves, Exact.after(self._exact, keys, layout.capacity))
+        return Stream(settings, leaves, exact_rows)
 
     @documented
     def merge(self, other: "Stream") -> "Stream":
@@ -153,9 +157,8 @@ class Stream:
         self._require_like(other)
         self._require_same_names(other._leaves[0])
         self._require_same_draws(other, "seed", "have different keys, so they cannot be merged")
-        keys = other._exact.joined() if other._exact else {}
-        exact = Exact.after(self._exact, keys, self._settings.layout.capacity)
-        return Stream(self._settings, self._run(steps.merge, self._leaves, other._leaves), exact)
+        leaves = self._run(steps.merge, self._leaves, other._leaves)
+        return Stream(self._settings, leaves, self._exact_rows_with(other))
 
     @documented
     def all_reduce(self, axis_name: Hashable) -> "Stream":
@@ -204,7 +207,10 @@ class Stream:
         >>> jm.stream(jm.summary.sum).update(4.0).reset().update(1.0).compute(host=True)
         1.0
         """
-        return Stream(self._settings, self._run(steps.reset, self._leaves))
+        leaves = self._run(steps.reset, self._leaves)
+        if self._exact is not None and is_traced(leaves):  # A loop's carry keeps its structure.
+            return Stream(self._settings, leaves, exact.emptied(self._exact))
+        return Stream(self._settings, leaves)
 
     @documented
     def compute(
@@ -347,10 +353,29 @@ class Stream:
     ) -> PyTree:
         return run(step, (self._settings.layout, *static), self._settings.metrics, *arrays, **how)
 
-    def _restored(self, whole: bool) -> Sequence[PyTree]:
-        if self._exact is None or is_traced(self._leaves):
+    @property
+    def _is_concrete(self) -> bool:
+        return not is_traced((self._leaves, self._exact))
+
+    @property
+    def _takes_exact_rows(self) -> bool:
+        return self._is_concrete and not steps.stacking(self._leaves)
+
+    def _exact_rows_with(self, other: "Stream") -> Exact | None:
+        layout = self._settings.layout
+        if other._exact is not None and self._takes_exact_rows and other._takes_exact_rows:
+            return exact.extended(layout, self._exact, exact.keys_of(layout, other._exact))
+        is_broadcast = len(steps.stacking(other._leaves)) > len(steps.stacking(self._leaves))
+        return None if is_broadcast else self._exact
+
+    def _leaves_to_finish(self, in_float64: bool) -> Sequence[PyTree]:
+        """With the exact kept rows if they can be used, and else with the marks that they show."""
+        layout = self._settings.layout
+        if self._exact is None or not self._is_concrete:
             return self._leaves
-        return precise.restored(self._settings.layout, self._leaves, self._exact, whole)
+        if in_float64 and exact.covers_all_rows(layout, self._leaves, self._exact):
+            return exact.with_exact_keys(layout, self._leaves, self._exact)
+        return exact.with_marks(layout, self._leaves, self._exact)
 
     def _require_same_names(self, other: PyTree) -> None:
         """Where it can be seen at once. Otherwise the state remembers it."""
@@ -430,7 +455,10 @@ class Stream:
         return self._settings
 
     def _save(self, is_named: bool) -> dict[str, Vector]:
-        return storage.save(self._settings, self._restored(whole=False), is_named)
+        leaves: Sequence[PyTree] = self._leaves
+        if self._exact is not None and self._is_concrete:
+            leaves = exact.for_storage(self._settings.layout, leaves, self._exact)
+        return storage.save(self._settings, leaves, is_named)
 
     def _compute(self, host: bool, on_error: OnError) -> Results:
         if not host:
@@ -448,7 +476,7 @@ class Stream:
             raise TypeError("host=True needs a concrete state. Return the state from jit first.")
 
     def _finish(self, step: Function) -> PyTree:
-        leaves = self._restored(whole=self._exact is not None and can_widen(self._leaves))
+        leaves = self._leaves_to_finish(self._exact is not None and can_widen(self._leaves))
         on_cpu = (self._settings.layout.capacity or 0) > SMALL_CELLS and is_on_one_cpu(*leaves)
         if self._exact is None or all(x.dtype.itemsize < 8 for x in leaves):
             return self._run(step, leaves, on_cpu=on_cpu)
@@ -456,7 +484,7 @@ class Stream:
 
     def _finish_on_host(self, step: Function, *static: Hashable) -> PyTree:
         self._require_concrete()
-        leaves = [np.array(x) for x in jax.device_get(self._restored(whole=True))]
+        leaves = [np.array(x) for x in jax.device_get(self._leaves_to_finish(has_float64()))]
         return self._run(step, leaves, static=static, host=True, cells=sum(x.size for x in leaves))
 
     def _on_host(self, answers: list[Answer], on_error: OnError = "raise") -> Results:
@@ -481,7 +509,18 @@ class Stream:
         return results.get(None, results)
 
 
-jax.tree_util.register_pytree_node(Stream, lambda s: (s._leaves, s._settings), Stream)
+def _flatten(state: Stream) -> tuple[Sequence[PyTree], Settings]:
+    if state._exact is None:
+        return state._leaves, state._settings
+    return (*state._leaves, state._exact), state._settings
+
+
+def _unflatten(settings: Settings, children: Sequence[PyTree]) -> Stream:
+    count = settings.layout.structure.num_leaves  # type: ignore[union-attr]
+    return Stream(settings, children[:count], *children[count:])
+
+
+jax.tree_util.register_pytree_node(Stream, _flatten, _unflatten)
 
 
 class MemberAt:

@@ -55,14 +55,11 @@ def test_kept_rows_keep_their_float64():
     state = state.merge(empty.update([1, 1, 0], CLOSE_SCORES[[2, 3, 3]], where=[1, 1, 0]))
     assert state.compute(host=True) == state.compute() == 1
     assert state.compute().dtype == np.float32
-    with pytest.raises(ValueError, match="x64"):
-        through_a_checkpoint(state).compute(host=True)
 
 
-@pytest.mark.parametrize("store", [{"capacity": 8}, {"bins": 16}], ids=str)
 @pytest.mark.parametrize("forget", [through_jit, through_a_checkpoint])
-def test_without_its_float64_a_stream_refuses_false_ties(store, forget):
-    empty = jm.stream(jm.roc_auc_score, **store)
+def test_bins_refuse_false_ties(forget):
+    empty = jm.stream(jm.roc_auc_score, bins=16)
     state = forget(empty.update([0, 0, 1, 1], CLOSE_SCORES))
     assert jnp.isnan(state.compute())
     with pytest.raises(ValueError, match="x64"):
