@@ -39,8 +39,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 def padded(x: np.ndarray, length: int) -> np.ndarray:
     """A copy of `x` with rows of zeros added.
 
-    It is a copy even if none are: JAX caches an array that a jitted function closed over in its
-    narrowed type, and the same array under x64 then crashes XLA.
+    It is a copy even if none are, because XLA may read it after the call has returned.
     """
     shape = (length, *x.shape[1:])
     if x.size < 2**14:

@@ -10,6 +10,7 @@ from random import Random
 from typing import NamedTuple
 
 import jax
+import numpy as np
 from jax.sharding import PartitionSpec, auto_axes, get_abstract_mesh, use_abstract_mesh
 from jax.tree_util import PyTreeDef
 
@@ -68,6 +69,7 @@ def run(
     be `wide`: in float64, with results in float32 and int32.
     """
     leaves, structure = jax.tree.flatten(args)
+    leaves = _with_new_views(leaves)
     if host:
         place = Place.SMALL_HOST if cells <= SMALL_CELLS else Place.HOST
     elif wide:
@@ -124,6 +126,15 @@ class Pin(NamedTuple):
                 return self._call_here(fn, *args)
 
         return call
+
+
+def _with_new_views(leaves: list[PyTree]) -> list[PyTree]:
+    """Of the NumPy arrays, which may be a metric's options and so outlive the call.
+
+    If a live jitted function has closed over an array in float32, JAX hands that to every program
+    that is given the same object, also to one that expects float64.
+    """
+    return [x.view() if type(x) is np.ndarray else x for x in leaves]
 
 
 def _cpu_of(leaves: list[PyTree]) -> "jax.Device | None":

@@ -261,3 +261,12 @@ def test_a_metric_that_sorts_inside_a_batched_cond(name):
 
     want = getattr(sk, name)(*(x[1:] if name == "ndcg_score" else x[1] for x in (y, score)))
     assert_allclose(jax.vmap(unless)(J([True, False]), J(y), J(score)), [0, want], rtol=1e-6)
+
+
+def test_an_array_option_serves_a_live_jitted_step_and_then_the_host():
+    step = jax.jit(lambda state, tokens, logits: state.update(tokens, logits=logits))
+    empty = jm.stream(partial(jm.bits_per_byte, token_bytes=[1, 2, 3]))
+    state = step(empty, J([0, 2]), jnp.zeros((2, 3)))
+    assert state.compute(host=True) == pytest.approx(2 * np.log2(3) / 4)
+    state = state.update([0], logits=np.zeros((1, 3)))
+    assert state.compute(host=True) == pytest.approx(3 * np.log2(3) / 5)
