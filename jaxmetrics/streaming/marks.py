@@ -1,8 +1,8 @@
 """What a state remembers of its batches, in the three integers of `State.seen`.
 
-In each, bit 0 is one of `format.SEEN`, and bit 1 one of the flags below. The other bits hold a hash
-of names that all batches must share: those of the columns, and the ordered categories of the truth
-and of the prediction. It is 0 until a batch has such names, and `CLASH` once two have differed.
+In each, bit 0 is one of `format.SEEN`, and bits 1 and 31 are flags below. The bits between hold a
+hash of names that all batches must share: those of the columns, and the ordered categories of the
+truth and of the prediction. It is 0 until a batch has such names, and `CLASH` once two differ.
 """
 
 import zlib
@@ -14,11 +14,15 @@ from jax import Array
 
 from jaxmetrics.inputs.arguments import Schema
 from jaxmetrics.inputs.names import bare
+from jaxmetrics.inputs.types import Vector
 
-# Kept values were rounded to float32; that made false ties; the state was decayed.
-ROUNDED, HARMED, DECAYED = 2 * np.eye(3, dtype=np.int32)
+# Kept values were rounded to float32; that made false ties; a sum was too small for float32.
+ROUNDED, HARMED, UNDERFLOWED = 2 * np.eye(3, dtype=np.int32)
+# These are not stored. The state was decayed; for the other two, see `copies.py`.
+DECAYED, HAS_OWN_ROWS, HAS_COPIED_ROWS = -(2**31) * np.eye(3, dtype=np.int32)
 WEIGHTED = np.array([1, 0, 0], np.int32)  # The first of `format.SEEN`.
 CLASH = 2**29 - 1
+FLAGS = ~(CLASH << 2)
 CLASHES = (
     "The stream's batches name their columns differently, or have them in different orders. Give "
     "the stream columns=[...] or classes=[...], and it will match them by name.",
@@ -35,17 +39,39 @@ def of_names(schemas: Sequence[Schema]) -> np.ndarray | None:
     return np.array(hashes, np.int32) << 2
 
 
+def hashes_in(seen: Vector) -> Vector:
+    return (seen >> 2) & CLASH
+
+
 def joined(a: Array, b: Array) -> Array:
-    x, y = a >> 2, b >> 2
+    x = hashes_in(a)
+    y = hashes_in(b)
     agree = (x == 0) | (y == 0) | (x == y)
-    return ((a | b) & 3) | (jnp.where(agree, jnp.maximum(x, y), CLASH) << 2)
+    return ((a | b) & FLAGS) | (jnp.where(agree, jnp.maximum(x, y), CLASH) << 2)
 
 
-def has(seen: Array, flag: np.ndarray) -> Array:
-    return (seen & flag).any(-1)
+def has(seen: Vector, flag: np.ndarray) -> Vector:
+    return ((seen & _for_stack(flag, seen)) != 0).any(-1)
+
+
+def with_flag(seen: Vector, flag: np.ndarray, condition: Vector) -> Vector:
+    """The marks, with the flag set in each state for which the condition holds."""
+    return seen | (_for_stack(flag, seen) * condition[..., None].astype(np.int32))
+
+
+def without(seen: Vector, flag: np.ndarray) -> Vector:
+    return seen & ~_for_stack(flag, seen)
+
+
+def _for_stack(flag: np.ndarray, seen: Vector) -> np.ndarray:
+    return flag.reshape((1,) * (seen.ndim - 1) + flag.shape)
+
+
+def stored(seen: Vector) -> Vector:
+    return without(seen, DECAYED | HAS_OWN_ROWS | HAS_COPIED_ROWS)
 
 
 def require_no_clash(a: np.ndarray, b: np.ndarray) -> None:
     for i, text in enumerate(CLASHES):
-        if len({*(a[..., i] >> 2).flat, *(b[..., i] >> 2).flat} - {0}) > 1:
+        if len({*hashes_in(a[..., i]).flat, *hashes_in(b[..., i]).flat} - {0}) > 1:
             raise ValueError(text)

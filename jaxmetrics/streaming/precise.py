@@ -5,19 +5,27 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from jaxmetrics.core.call import Call, run_call
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.precision import ADVICE, EXACT_IN_FLOAT32
 from jaxmetrics.core.runner import has_float64
 from jaxmetrics.inputs.arguments import Arrays
-from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.inputs.values import Numbers
 from jaxmetrics.statistics.base import PyTree, Terms, narrowed
+from jaxmetrics.statistics.sums import Maximum
+from jaxmetrics.streaming import marks, underflow
 from jaxmetrics.streaming.exact import Keys
 from jaxmetrics.streaming.format import State
 from jaxmetrics.streaming.resampled import Sampling
 from jaxmetrics.streaming.state import Layout, Planned
+
+TOO_LARGE = f"This batch's sums lie outside the range of the stream's float32. {ADVICE}"
+ROUNDS_AN_INTEGER = (
+    "The stream's float32 would round this batch's least or greatest integer. Subtract an offset, "
+    "or turn on jax_enable_x64 at the start of the program."
+)
 
 
 def is_too_precise(call: Call) -> bool:
@@ -36,15 +44,16 @@ def is_too_precise(call: Call) -> bool:
 
 def increment_of(layout: Layout, call: Call, sampling: Sampling | None) -> tuple[State, Keys]:
     """What the batch adds to a state of float32, and its exact keys."""
-    increment, fits, bits = run_call(
+    increment, refusals, bits = run_call(
         _increment, (layout,), call, jax.device_get(sampling) if call.on_host else sampling
     )
     if call.on_host:
         increment = jax.device_get(increment)
-    if not jax.device_get(fits):
-        raise ValueError(
-            f"This batch's sums lie outside the range of the stream's float32. {ADVICE}"
-        )
+    is_too_large, rounds_an_integer = jax.device_get(refusals)
+    if is_too_large:
+        raise ValueError(TOO_LARGE)
+    if rounds_an_integer:
+        raise ValueError(ROUNDS_AN_INTEGER)
     keys = {
         place: np.ascontiguousarray(x).view(np.float64)[..., 0][present]
         for place, (x, present) in jax.device_get(bits).items()
@@ -57,25 +66,48 @@ def _increment(
     metrics: Sequence[BoundMetric],
     arrays: Sequence[Arrays],
     sampling: Sampling | None,
-) -> tuple[State, PyTree, PyTree]:
+) -> tuple[State, Array, PyTree]:
     planned = Planned(layout, metrics)
     wide = planned.increment(arrays, sampling)
-    keys, fits = {}, [_fits(wide.amounts, True)]
-    for i, ((statistic, owner), own) in enumerate(zip(planned.held, wide.statistics, strict=True)):
-        if not isinstance(own, Terms):
-            fits.append(_fits(own, planned.examples[owner].inputs.has_unit))
+    statistics = list(wide.statistics)
+    keys = {}
+    sums = [wide.amounts]
+    sums_with_units = [wide.amounts]  # A tiny loss or rate is as good as 0, unlike a tiny length.
+    extremes = []
+    for i, (statistic, owner) in enumerate(planned.held):
+        summary = statistics[i]
+        inputs = planned.examples[owner].inputs
+        if isinstance(summary, Terms):
+            present = summary.rows.whole().hide(jnp.ones(summary.rows.size, bool), False)
+            for j, x in enumerate(summary.values[: statistic.term.keys]):  # type: ignore[attr-defined]
+                keys[i, j] = lax.bitcast_convert_type(x, jnp.uint32), present  # All 64 bits.
             continue
-        present = own.rows.whole().hide(jnp.ones(own.rows.size, bool), False)
-        for j, x in enumerate(own.values[: statistic.term.keys]):  # type: ignore[attr-defined]
-            keys[i, j] = lax.bitcast_convert_type(x, jnp.uint32), present  # It stays 64 bits wide.
-    return narrowed(wide), jnp.all(jnp.array(fits)), keys
+        sums.append(summary)
+        if inputs.has_unit:
+            sums_with_units.append(summary)
+            statistics[i] = underflow.rounded_up(summary)
+        if isinstance(statistic, Maximum) and isinstance(inputs, Numbers):
+            extremes.append(summary)
+    increment = wide._replace(
+        seen=marks.with_flag(wide.seen, marks.UNDERFLOWED, underflow.occurs_in(sums_with_units)),
+        amounts=underflow.rounded_up(wide.amounts),
+        statistics=tuple(statistics),
+    )
+    refusals = jnp.array([_is_too_large(sums), _rounds_an_integer(extremes)])
+    return narrowed(increment), refusals, keys
 
 
-def _fits(sums: PyTree, has_unit: bool) -> PyTree:
-    """A tiny loss or rate is as good as 0, but a tiny length may be all that there is."""
-    parts = jax.tree.leaves(sums, lambda x: isinstance(x, Pair))
-    sizes = (abs(x.high if isinstance(x, Pair) else x) for x in parts)
-    most, least = float(np.finfo("f4").max), float(np.finfo("f4").tiny) * has_unit
-    huge = np.finfo("f8").max  # A maximum of no rows.
-    beyond = [((x > most) & (x < huge)) | ((x > 0) & (x < least)) for x in sizes]
-    return ~jnp.any(jnp.array([x.any() for x in beyond]))
+def _is_too_large(sums: PyTree) -> Array:
+    most = float(np.finfo(np.float32).max)
+    of_no_rows = np.finfo(np.float64).max  # The size of a maximum that is empty.
+    return underflow.any_size(sums, lambda size: (size > most) & (size < of_no_rows))
+
+
+def _rounds_an_integer(extremes: list[Array]) -> Array:
+    """The greatest of some ids, counts or times must be one of them."""
+
+    def is_rounded(size: Array) -> Array:
+        is_integer = (size == jnp.floor(size)) & (size < 2.0**63)
+        return is_integer & (lax.reduce_precision(size, exponent_bits=8, mantissa_bits=23) != size)
+
+    return underflow.any_size(extremes, is_rounded)

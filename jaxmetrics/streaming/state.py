@@ -35,7 +35,7 @@ from jaxmetrics.statistics.base import PyTree, Statistic, map_pairs
 from jaxmetrics.statistics.binned import Binned
 from jaxmetrics.statistics.kept import Kept
 from jaxmetrics.statistics.order import Read, column_shape
-from jaxmetrics.streaming import format, marks, resampled
+from jaxmetrics.streaming import format, marks, resampled, underflow
 from jaxmetrics.streaming.format import Amount, Resampled, State
 from jaxmetrics.streaming.resampled import Sampling
 
@@ -259,7 +259,7 @@ class Planned:
             ):
                 statistics.append(statistic.decay(old, factor))
         return State(
-            state.seen | marks.DECAYED | marks.WEIGHTED,
+            marks.without(state.seen, marks.UNDERFLOWED) | marks.DECAYED | marks.WEIGHTED,
             jnp.where((factor >= 0) & (factor <= 1), state.faults, jnp.int32(Fault.BAD_DECAY)),
             state.negatives,
             tuple(x._replace(weight=_faded(x.weight.times(factor))) for x in state.amounts),
@@ -308,14 +308,18 @@ class Planned:
             [],
         )
         clashes = [
-            fail_if(x >> 2 == marks.CLASH, y)
-            for x, y in zip(state.seen, marks.CLASHES, strict=True)
+            fail_if(x == marks.CLASH, y)
+            for x, y in zip(marks.hashes_in(state.seen), marks.CLASHES, strict=True)
         ]
+        has_underflowed = marks.has(state.seen, marks.UNDERFLOWED)
         for batch, uses, tally in zip(self.examples, self.layout.uses, tallies, strict=True):
             failures = (x for _, i in uses for x in held[i].failures(state.statistics[i]))
             problems = [*more, *clashes, *(fail_if(*x) for x in failures)]
             if any(held[i].sorts_rows for _, i in uses):
                 problems.append(fail_if(harmed, FALSE_TIES))
+            sums = [state.statistics[i] for _, i in uses if not held[i].sorts_rows]
+            is_tiny = underflow.shows_in((state.amounts, sums if batch.inputs.has_unit else ()))
+            problems.append(fail_if(has_underflowed & is_tiny, underflow.MESSAGE))
             if not batch.inputs.mixes_forms:
                 problems.append(fail_if(seen["logits"] & seen["y_proba"], MIXED_SCALES))
             own = {
