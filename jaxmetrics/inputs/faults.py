@@ -56,6 +56,7 @@ class Fault(IntEnum):
     BAD_MASK = 71
     BAD_DECAY = 72
     HAS_ROWS = 73
+    COUNTED_TWICE = 74
     BAD_GROUP = 80
 
     def message(self, true: str, pred: str) -> str:
@@ -118,6 +119,12 @@ _CAUSES = {
         "missing samples with where=."
     ),
     "HAS_ROWS": "A stream that had taken arrays was then given a dict. Give it a dict every time.",
+    "COUNTED_TWICE": (
+        "all_reduce would count rows once for each device, because every device held them already: "
+        "the state had been reduced, restored or filled before. To keep one state for all devices, "
+        "call update(..., axis_name=) and no all_reduce. Or start each device from an empty "
+        "stream, and merge the earlier state after all_reduce."
+    ),
     "OUT_OF_RANGE": (
         "{} holds a label out of range: it must be from 0 to num_classes - 1, or one of `labels` "
         "if they name the columns. Mask padding with where=."

@@ -18,6 +18,11 @@ def axes_of(axis_name: Hashable) -> tuple[Hashable, ...]:
     return tuple(axis_name) if isinstance(axis_name, tuple | list) else (axis_name,)
 
 
+def is_one_state(state: object, axis: Hashable) -> bool:
+    """Whether its type says that all devices on the axis hold a copy of the same state."""
+    return axis in varying_axes(lax.axis_index(axis)) - varying_axes(state)
+
+
 def merge_across(state: T, merge: Callable[[T, T], T], axis: Hashable) -> T:
     """The merge of every device's state, with the same bits on each, in log₂(devices) exchanges.
 
@@ -25,8 +30,8 @@ def merge_across(state: T, merge: Callable[[T, T], T], axis: Hashable) -> T:
     floats would lose its low part.
     """
     size, place = lax.axis_size(axis), lax.axis_index(axis)
-    if axis in varying_axes(place) - varying_axes(state):
-        return state  # Its type says that it is one state already, of which all hold a copy.
+    if is_one_state(state, axis):
+        return state
     state, step = varying_like(state, place), 1
     while step < size:
         ahead = lax.ppermute(state, axis, [((i + step) % size, i) for i in range(size)])

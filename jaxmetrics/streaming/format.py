@@ -83,6 +83,7 @@ FAULT_CODES = {
     71: "BAD_MASK",
     72: "BAD_DECAY",
     73: "HAS_ROWS",
+    74: "COUNTED_TWICE",
     80: "BAD_GROUP",
 }
 # Both ends of each stretch over which the key is linear in the float32's bits.

@@ -56,15 +56,16 @@ def has(seen: Vector, flag: np.ndarray) -> Vector:
 
 def with_flag(seen: Vector, flag: np.ndarray, condition: Vector) -> Vector:
     """The marks, with the flag set in each state for which the condition holds."""
-    return seen | (_for_stack(flag, seen) * condition[..., None].astype(np.int32))
+    factor = condition.astype(np.int32)[..., None]
+    return seen | (_for_stack(flag, seen) * _for_stack(factor, seen))
 
 
 def without(seen: Vector, flag: np.ndarray) -> Vector:
     return seen & ~_for_stack(flag, seen)
 
 
-def _for_stack(flag: np.ndarray, seen: Vector) -> np.ndarray:
-    return flag.reshape((1,) * (seen.ndim - 1) + flag.shape)
+def _for_stack(x: Vector, seen: Vector) -> Vector:
+    return x.reshape((1,) * (seen.ndim - x.ndim) + x.shape)
 
 
 def stored(seen: Vector) -> Vector:

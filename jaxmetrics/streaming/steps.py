@@ -19,7 +19,8 @@ from jaxmetrics.kernels.varying import varying_axes, varying_like, varying_over
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import Function, PyTree, Terms
 from jaxmetrics.statistics.counts import among_more_classes
-from jaxmetrics.streaming.collective import merge_across
+from jaxmetrics.streaming import copies
+from jaxmetrics.streaming.collective import is_one_state, merge_across
 from jaxmetrics.streaming.format import Ledger, State
 from jaxmetrics.streaming.resampled import Sampling
 from jaxmetrics.streaming.state import Layout, Planned
@@ -110,6 +111,7 @@ def _add(
             arguments = leaf.definition.arguments
             Diagnostics.of(fault, (), (arguments[0], arguments[-1])).stage(prefix_of(name))
     if not axes:
+        state = copies.before_own_rows(state, increment)
         increment = together(increment)
         added = planned.add(varying_like(state, increment), increment)
         return _flat(varying_like(added, increment))
@@ -121,7 +123,14 @@ def _add(
     own = varying_over(own, varying_axes(increment))
     for axis in axes:
         own = merge_across(own, small.merge, axis)
-    return _flat(planned.merge(*varying_like((state, own), ())))
+    if varying_axes(own):  # It still differs along some other axis.
+        state = copies.before_own_rows(state, own)
+        return _flat(planned.merge(*varying_like((state, own), ())))
+    return _flat(_merged(planned, *varying_like((state, own), ())))
+
+
+def _merged(planned: Planned, a: State, b: State) -> State:
+    return copies.merged(a, b, planned.merge(a, b))
 
 
 def merge(layout: Layout, metrics: Metrics, a: Leaves, b: Leaves) -> Leaves:
@@ -132,7 +141,7 @@ def merge(layout: Layout, metrics: Metrics, a: Leaves, b: Leaves) -> Leaves:
         _checked(layout, x if stacking(x) else tuple(lax.broadcast(y, shape) for y in x))
         for x in varying_like((a, b), ())
     )
-    return _flat(_over(shape, Planned(layout, metrics).merge)(*states))
+    return _flat(_over(shape, partial(_merged, Planned(layout, metrics)))(*states))
 
 
 def decay(layout: Layout, metrics: Metrics, leaves: Leaves, factor: Array) -> Leaves:
@@ -143,9 +152,12 @@ def decay(layout: Layout, metrics: Metrics, leaves: Leaves, factor: Array) -> Le
 
 
 def all_reduce(layout: Layout, axes: Axes, metrics: Metrics, leaves: Leaves) -> Leaves:
+    state = _checked(layout, leaves)
+    merge_two = _over(stacking(leaves), Planned(layout, metrics).merge)
     for axis in axes:
-        leaves = merge_across(leaves, partial(merge, layout, metrics), axis)
-    return leaves
+        if not is_one_state(state, axis):
+            state = merge_across(copies.before_reducing(state, axis), merge_two, axis)
+    return _flat(copies.after_reducing(state))
 
 
 def answers(

@@ -12,7 +12,7 @@ from jaxmetrics.core.runner import unguarded
 from jaxmetrics.inputs.arguments import is_traced
 from jaxmetrics.inputs.types import ArrayLike, Vector
 from jaxmetrics.statistics.base import PyTree
-from jaxmetrics.streaming import format
+from jaxmetrics.streaming import copies, format
 from jaxmetrics.streaming.marks import stored as stored_marks
 from jaxmetrics.streaming.settings import Settings
 from jaxmetrics.streaming.steps import Leaves
@@ -151,7 +151,7 @@ def _load(settings: Settings, stored: StateDict) -> Leaves:
         x = _require(name, _fetched(stored[name]), [plain[name], wide], stack)
         x = x.reshape(x.shape + (1,) * (len(stack) + wide.ndim - x.ndim))
         leaves[positions[name]] = x.__array_namespace__().broadcast_to(x, stack + wide.shape)
-    return tuple(unguarded(jnp.array, x) for x in leaves)
+    return tuple(unguarded(jnp.array, x) for x in copies.after_loading(leaves))
 
 
 def _require(name: str, x: Vector, models: list[PyTree], stack: tuple[int, ...]) -> Vector:

@@ -164,6 +164,10 @@ class Stream:
     def all_reduce(self, axis_name: Hashable) -> "Stream":
         """Inside `shard_map` or `pmap`: the merge of the states of all devices on an axis.
 
+        Each device must hold only rows of its own. If all started from a state that had rows, as
+        after an earlier `all_reduce`, the result is NaN, and an error on the host. To reduce in
+        every step, pass `axis_name` to `update`.
+
         Args:
             axis_name: The axis, or a tuple of them.
 

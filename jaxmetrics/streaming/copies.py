@@ -1,0 +1,104 @@
+"""Rows that several devices hold a copy of, which `all_reduce` would count once for each.
+
+A state may be one that all devices share: it was reduced, restored, or filled outside the map. If
+each device then adds rows of its own, the shared ones can no longer be told from those. Two marks
+record that, because under `pmap` and `vmap` no type does:
+
+- `HAS_OWN_ROWS`: this device or lane has added rows since the state was last shared.
+- `HAS_COPIED_ROWS`: it holds shared rows too.
+"""
+
+from collections.abc import Hashable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_batching import custom_vmap
+from jax.sharding import get_abstract_mesh
+
+from jaxmetrics.inputs.faults import Fault
+from jaxmetrics.kernels.varying import varying_axes, varying_like
+from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.streaming import marks
+from jaxmetrics.streaming.format import State
+from jaxmetrics.streaming.marks import HAS_COPIED_ROWS, HAS_OWN_ROWS
+
+
+@custom_vmap
+def _is_batched(arrays: list[Array]) -> Array:
+    return jnp.array(False)
+
+
+@_is_batched.def_vmap
+def _under_vmap(size: int, in_batched: PyTree, arrays: list[Array]) -> tuple[Array, bool]:
+    return jnp.array(any(jax.tree.leaves(in_batched))), False
+
+
+def _has_rows(state: State) -> Array:
+    rows = state.amounts[0].rows.high
+    return (rows > 0).reshape(*state.seen.shape[:-1], -1).any(-1)
+
+
+def _has_only_shared_rows(state: State) -> Array:
+    return _has_rows(state) & ~marks.has(state.seen, HAS_OWN_ROWS)
+
+
+def before_own_rows(state: State, increment: State) -> State:
+    """The state, marked for a batch that may differ between devices or lanes."""
+    if get_abstract_mesh().manual_axes:
+        is_mapped = jnp.array(True)
+    else:
+        is_mapped = _is_batched(lax.stop_gradient(jax.tree.leaves(increment)))
+    is_shared_by_type = bool(varying_axes(increment) - varying_axes(state))
+    is_copied = _has_rows(state) if is_shared_by_type else _has_only_shared_rows(state)
+    seen = marks.with_flag(state.seen, HAS_OWN_ROWS, is_mapped)
+    return state._replace(seen=marks.with_flag(seen, HAS_COPIED_ROWS, is_mapped & is_copied))
+
+
+def merged(a: State, b: State, result: State) -> State:
+    """The result of their merge, marked if one brought its own rows and the other shared ones."""
+    has_own = marks.has(result.seen, HAS_OWN_ROWS)
+    is_copied = has_own & (_has_only_shared_rows(a) | _has_only_shared_rows(b))
+    return result._replace(seen=marks.with_flag(result.seen, HAS_COPIED_ROWS, is_copied))
+
+
+def before_reducing(state: State, axis: Hashable) -> State:
+    """The state, with a fault if devices on this axis hold the same rows."""
+    if lax.axis_size(axis) == 1:
+        return state
+    has_copies = marks.has(state.seen, HAS_COPIED_ROWS).any()
+    is_shared = _has_only_shared_rows(state).any()
+    facts = jnp.stack([has_copies.astype(np.int32), is_shared.astype(np.int32), _checksum(state)])
+    by_device = lax.all_gather(varying_like(facts, lax.axis_index(axis)), axis)
+    copies, shared, checksums = by_device.T
+    are_all_alike = shared.all() & (checksums == checksums[0]).all()
+    counts_twice = (copies.sum() > 1) | are_all_alike
+    faults = jnp.where(counts_twice, jnp.int32(Fault.COUNTED_TWICE), state.faults)
+    return state._replace(faults=faults)
+
+
+def _checksum(state: State) -> Array:
+    total = jnp.int32(0)
+    for leaf in lax.stop_gradient(jax.tree.leaves(state)):
+        words = leaf.astype(np.int32) if leaf.dtype.itemsize < 4 else leaf
+        words = lax.bitcast_convert_type(words, np.int32).ravel()
+        places = 2 * lax.iota(np.int32, words.size) + 1
+        total = 31 * total + (words * places).sum(dtype=np.int32)
+    return total
+
+
+def after_reducing(state: State) -> State:
+    """It is shared now, unless its type says that it still differs along another axis."""
+    flags = HAS_COPIED_ROWS if varying_axes(state) else HAS_COPIED_ROWS | HAS_OWN_ROWS
+    return state._replace(seen=marks.without(state.seen, flags))
+
+
+def after_loading(leaves: list[PyTree]) -> list[PyTree]:
+    """A stored stack whose states differ has each device's own rows. Any other state is shared."""
+    seen = leaves[0]
+    if seen.ndim == 1 or not all(isinstance(leaf, np.ndarray) for leaf in leaves):
+        return leaves
+    first = (slice(1),) * (seen.ndim - 1)
+    differ = any((leaf != leaf[first]).any() for leaf in leaves)
+    return [marks.with_flag(seen, HAS_OWN_ROWS, np.array(differ)), *leaves[1:]]
