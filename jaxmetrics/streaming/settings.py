@@ -134,6 +134,8 @@ class Settings:
         self.leaves = [leaf for metric in self.metrics for leaf in metric.leaves()]
         self.schema = Schema(options.classes, options.outputs, options.groups)
         self.takes_one_array = all(len(x.definition.arguments) == 1 for x in self.leaves)
+        self.has_unclear_classes = _could_be_positions(options.classes)
+        self.has_unclear_groups = _could_be_positions(options.groups)
 
     def _with_threshold(self, leaf: BoundMetric) -> BoundMetric:
         if "threshold" not in leaf.definition.offered or "threshold" in dict(leaf.choices):
@@ -204,6 +206,12 @@ def _forget_oldest() -> None:
         nbytes += settings.nbytes
         if count > MOST_KEPT or nbytes > MOST_KEPT_BYTES:
             _kept.pop(key, None)
+
+
+def _could_be_positions(labels: Names | None) -> bool:
+    """Whether some label is also the position of another, as 1 is among 1, 2 and 3."""
+    at_position = dict(enumerate(labels or ()))
+    return any(at_position.get(label, label) != label for label in labels or () if label == label)  # type: ignore[call-overload]
 
 
 def _agreed(name: str, given: Option, counted: Option) -> Option:

@@ -25,6 +25,7 @@ from jaxmetrics.streaming import exact, format, marks, precise, steps, storage
 from jaxmetrics.streaming.collective import axes_of
 from jaxmetrics.streaming.estimates import estimates, sampling_of
 from jaxmetrics.streaming.exact import Exact
+from jaxmetrics.streaming.positions import require_clear_positions
 from jaxmetrics.streaming.settings import Settings
 from jaxmetrics.streaming.steps import Leaves
 
@@ -112,6 +113,7 @@ class Stream:
             rows: PyTree = {"sample_weight": sample_weight, "where": where, "groups": groups}
             rows |= {"clusters": clusters, "sample_ndim": sample_ndim, "axis_name": axis_name}
             return Stream._nested(by_key(y_pred, partial(empty.update, **rows)))
+        require_clear_positions(settings, given)
         metrics = with_data(settings.metrics, num_relevant=num_relevant)
         ledger = steps.ledger_of(layout, self._leaves)
         on_device = ledger is not None and (is_traced(ledger) or has_jax(clusters))
