@@ -3,6 +3,9 @@
 import difflib as _difflib
 from collections.abc import Mapping
 from functools import partial as _partial
+from importlib.util import find_spec as _find_spec
+
+import jax as _jax
 
 from jaxmetrics.core.call import is_dict_of_arrays as _is_dict_of_arrays
 from jaxmetrics.core.docstrings import documented as _documented
@@ -15,8 +18,13 @@ from jaxmetrics.streaming.stream import OnError, Stream
 
 try:
     from flax import nnx as _nnx
-except ImportError as error:
-    raise ImportError("jaxmetrics.nnx needs Flax: pip install 'jaxmetrics[flax]'") from error
+except (ImportError, AttributeError, TypeError) as error:
+    if _find_spec("flax") is None:
+        raise ImportError("jaxmetrics.nnx needs Flax: pip install 'jaxmetrics[flax]'") from error
+    raise ImportError(
+        f"Flax is installed, but cannot be imported beside JAX {_jax.__version__}: {error}. "
+        "Install versions that suit each other: pip install --upgrade 'jaxmetrics[flax]' flax"
+    ) from error
 
 __all__ = ["Metric"]
 
