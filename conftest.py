@@ -1,5 +1,6 @@
 """Four CPU devices, quick compilation, and the names that docstrings' examples may use."""
 
+import gc
 import os
 from functools import partial
 from itertools import count
@@ -32,13 +33,21 @@ def pytest_configure(config):
     if config.getoption("optimiser") == "off":
         jax.config.update("jax_disable_most_optimizations", True)
         os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # For the processes that tests start.
+        flags = ["--xla_cpu_parallel_codegen_split_count=1"]  # The workers use all cores already.
         if jax.__version_info__ < (0, 11):  # Later versions have no other emitters to fall back on.
-            os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+            flags.append("--xla_cpu_use_fusion_emitters=false")
+        os.environ["XLA_FLAGS"] = " ".join(flags)
 
 
 def pytest_collection_modifyitems(config, items):
     if chosen := config.getoption("optimiser"):
         items[:] = [x for x in items if bool(x.get_closest_marker("optimised")) == (chosen == "on")]
+
+
+def pytest_collection_finish():
+    """Tracing makes many objects, and collecting garbage among them took a fifth of the time."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture(autouse=True)

@@ -3,16 +3,18 @@
 `benchmarks.accelerator` imports this without the test extra, so pytest and the oracles load on use.
 """
 
-import zlib
+from collections import defaultdict
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import jax
 import numpy as np
 from scipy import special
 
 import jaxmetrics as jm
-from jaxmetrics.core.metric import REGISTRY
+from jaxmetrics.core.define import Transformed
+from jaxmetrics.core.metric import REGISTRY, resolve_named
 from jaxmetrics.core.options import ChoiceOption
 from jaxmetrics.inputs import (
     costs,
@@ -327,36 +329,112 @@ CASES = [
 ]
 
 
-# One for each kind of statistic and of inputs. `make test` holds these to the invariants, and
-# `make test-all` the other cases too.
+# The most used statistics and kinds of input.
 TYPICAL = """r2_score-multioutput max_error-single median_absolute_error-multioutput
 d2_tweedie_score-single f1_score-multiclass confusion_matrix-multiclass cross_entropy-multiclass
 roc_auc_score-binary precision_recall_curve-binary expected_calibration_error-multiclass"""
+# With these there is one for each statistic, and for each file of inputs. Tests see to that.
+OTHER_KINDS = (
+    "adjusted_mutual_info_score-clusters",
+    "adjusted_rand_score-clusters-num_clusters=3",
+    "average_precision_at_k-multiclass",
+    "concordance_index-single",
+    "cost_sensitive_error-multiclass",
+    "coverage_error-multilabel",
+    "cross_entropy-multiclass-class_weight=(0.5, 1, 2, 4)",
+    "frechet_distance-features",
+    "interval_coverage-multioutput",
+    "soft_f1_loss-multiclass",
+    "word_error_rate-transcripts",
+)
+FAMILY_SIZE = 12  # A larger program takes longer to compile than its halves do.
 
 
 def is_typical(case):
     return str(case) in TYPICAL.split()
 
 
+def is_representative(case):
+    """Whether it stands for the other metrics in the code that they all share."""
+    return is_typical(case) or str(case) in OTHER_KINDS
+
+
 def each(cases, quick=is_typical, sampled=False):
     """Parametrize a test by `case`.
 
-    `sampled` is for slow tests of code that all metrics share. CI then runs the typical cases and
-    a fixed fifth of the others, which differs from test to test. `make test-all` runs them all.
+    `sampled` is for slow tests of code that all metrics share. CI then runs the representative
+    cases, and any that the test has added to the usual ones. `make test-all` runs them all.
     """
     import pytest
 
-    def marks(test, case):
+    usual = {str(case) for case in CASES}
+
+    def marks(case):
         if quick(case):
             return []
-        drawn = is_typical(case) or zlib.crc32(f"{test.__name__} {case}".encode()) % 5 == 0
-        return [pytest.mark.thorough, *[pytest.mark.exhaustive] * (sampled and not drawn)]
+        if sampled and str(case) in usual and not is_representative(case):
+            return [pytest.mark.thorough, pytest.mark.exhaustive]
+        return [pytest.mark.thorough]
 
-    def parametrize(test):
-        marked = [pytest.param(case, marks=marks(test, case)) for case in cases]
-        return pytest.mark.parametrize("case", marked, ids=str)(test)
+    marked = [pytest.param(case, marks=marks(case)) for case in cases]
+    return pytest.mark.parametrize("case", marked, ids=str)
 
-    return parametrize
+
+class Family:
+    """Cases that take the same data. As one dict of metrics they are traced and compiled once."""
+
+    def __init__(self, cases):
+        self.cases = {str(case): case for case in cases}
+        self.first = cases[0]
+
+    def __str__(self):
+        return f"{self.first}-and-{len(self.cases) - 1}-more"
+
+    @property
+    def metrics(self):
+        return {name: case.metric for name, case in self.cases.items()}
+
+    def arguments(self, y_true, y_pred):
+        return (y_true, y_pred)[-len(self.first.definition.arguments) :]
+
+    def __call__(self, y_true, y_pred, **rows):
+        return as_one_call(self.metrics)(*self.arguments(y_true, y_pred), **rows)
+
+    def expected(self, y_true, y_pred, **rows):
+        return {name: case.expected(y_true, y_pred, **rows) for name, case in self.cases.items()}
+
+
+def as_one_call(metrics):
+    """A function that gives the dict of these metrics' results, from one program."""
+    return Transformed("family", resolve_named(metrics), None)
+
+
+def families(cases):
+    """The cases, by their data and by what their options say of those."""
+    alike = defaultdict(list)
+    for case in cases:
+        positive = case.chosen.get("pos_label")
+        alike[_data_of(case.name, case.layout), case.layout, positive].append(case)
+    return [
+        Family(members[start : start + FAMILY_SIZE])
+        for members in alike.values()
+        for start in range(0, len(members), FAMILY_SIZE)
+    ]
+
+
+@cache
+def _data_of(name, layout):
+    case = Case(name, layout)
+    arrays = (*case.data(), case.weights())
+    return len(case.definition.arguments), *(x.tobytes() for x in arrays)
+
+
+def each_family(cases):
+    """Parametrize a thorough test by `family`."""
+    import pytest
+
+    marked = [pytest.param(family, marks=pytest.mark.thorough) for family in families(cases)]
+    return pytest.mark.parametrize("family", marked, ids=str)
 
 
 def assert_same(got, want, rtol=1e-5, padded=False):
@@ -371,3 +449,19 @@ def assert_same(got, want, rtol=1e-5, padded=False):
         assert a.shape == b.shape
         scale = np.abs(b[np.isfinite(b)]).max(initial=0)
         np.testing.assert_allclose(a, b, rtol=rtol, atol=rtol / 10 * min(scale, 1))
+
+
+def assert_same_by_name(got, want, **how):
+    assert got.keys() == want.keys()
+    for name in want:
+        with naming_the_case(name):
+            assert_same(got[name], want[name], **how)
+
+
+@contextmanager
+def naming_the_case(name):
+    try:
+        yield
+    except AssertionError as error:
+        error.add_note(f"The case is {name}.")
+        raise

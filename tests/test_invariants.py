@@ -1,8 +1,14 @@
-"""Every metric × every invariant."""
+"""Every metric × every invariant.
+
+CI checks each metric's masks, weights, gradient and stream as one of a family, and takes the
+representative cases through everything by themselves.
+"""
 
 import pickle
 import re
 from contextlib import contextmanager
+from functools import cache
+from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
@@ -14,14 +20,19 @@ from jax.sharding import AxisType, NamedSharding
 import jaxmetrics as jm
 from jaxmetrics.kernels.dispatch import as_accelerator
 from jaxmetrics.kernels.draw import draw_counts
+from jaxmetrics.streaming.state import Planned
 from tests.matrix import (
     CASES,
     COUNTED,
     METRICS,
     ROWS,
     assert_same,
+    assert_same_by_name,
     each,
+    each_family,
+    is_representative,
     mask,
+    naming_the_case,
     poisoned,
 )
 from tests.meshes import mesh
@@ -30,6 +41,8 @@ CURVES = {name for name in METRICS if name.endswith(("_curve", "_thresholds"))}
 THRESHOLDS = "best_threshold", "metric_at_thresholds", "threshold_at"
 # Their weights are importances, and their variance counts rows.
 NOT_COPIES = {"delong"}
+# Neither labels nor numbers of rows have a slope.
+WITH_A_SLOPE = [case for case in CASES if not case.name.startswith(COUNTED)]
 # A loop that counts up to a constant, such as the digits of a key or a few columns.
 COUNTED_LOOP = (
     r"(?:cond \{\s+(?:.* = stablehlo.constant .*\s+)?\S+ = stablehlo.compare +LT, \S+ (%c\w*),)"
@@ -52,15 +65,20 @@ def on_device(tree):
     return jax.tree.map(jnp.asarray, tree)
 
 
-def masked(case, seed=0):
+def is_one_of_few(case):
+    """A metric of moments, one of counts and one of order."""
+    return str(case) in ("r2_score-multioutput", "f1_score-multiclass", "roc_auc_score-binary")
+
+
+def masked(case, family=None):
     """Arguments with weights and a mask that hides bad values, and the answer for them."""
-    (y_true, y_pred), weight, where = case.data(seed), case.weights(), mask()
-    want = case.expected(y_true[where], y_pred[where], sample_weight=weight[where])
+    (y_true, y_pred), weight, where = case.data(), case.weights(), mask()
+    want = (family or case).expected(y_true[where], y_pred[where], sample_weight=weight[where])
     y_true, y_pred, weight = (poisoned(x, where) for x in (y_true, y_pred, weight))
     return (y_true, y_pred), {"sample_weight": weight, "where": where}, want
 
 
-@each(CASES)
+@each(CASES, quick=is_one_of_few, sampled=True)
 def test_float32_under_jit_vmap_and_scan(case):
     sets = [case.data(seed) for seed in range(4)]
     stacked = [
@@ -73,76 +91,151 @@ def test_float32_under_jit_vmap_and_scan(case):
         assert_same(own, case.expected(*data), padded=True)
 
 
-@each(CASES)
-def test_a_mask_drops_rows_and_bad_rows_show(case):
-    data, rows, want = masked(case)
-    assert_same(case(*data, **rows), want, rtol=1e-12)
-    with strict():
-        assert_same(case(*on_device(data), **on_device(rows)), want, padded=True)
-        with jax.no_tracing(True):
-            assert_same(case(*on_device(data), **on_device(rows)), want, padded=True)
+def bad_inputs(case):
+    """Arguments that have the shapes of `masked(case)`, each with a word of its error."""
+    clean = case.data()
+    weight = case.weights()
+    everywhere = np.ones(ROWS, bool)
+    takes_any_integer = case.name == "exact_match" or case.layout in ("transcripts", "clusters")
+    y_pred = poisoned(1.0 * clean[1] if takes_any_integer else clean[1], mask())
+    return [
+        ((clean[0], y_pred), {"sample_weight": weight, "where": everywhere}, "hold"),
+        (clean, {"sample_weight": weight - 2, "where": everywhere}, "weight holds a negative"),
+        (clean, {"sample_weight": 0 * weight, "where": everywhere}, "zero in every row"),
+        (clean, {"sample_weight": weight, "where": ~everywhere}, "no rows"),
+    ]
 
-    # The same compiled code, given each kind of bad input.
-    clean, everywhere = case.data(), np.ones(ROWS, bool)
-    if case.name == "exact_match" or case.layout in (
-        "transcripts",
-        "clusters",
-    ):  # Any integer will do.
-        data = clean[0], poisoned(1.0 * clean[1], mask())
-    for bad_data, weight, where, cause in [
-        ((clean[0], data[1]), case.weights(), everywhere, "hold"),
-        (clean, case.weights() - 2, everywhere, "sample_weight holds a negative"),
-        (clean, 0 * case.weights(), everywhere, "zero in every row"),
-        (clean, case.weights(), ~everywhere, "no rows"),
-    ]:
-        bad = {"sample_weight": weight, "where": where}
+
+def check_masks_and_weights(call, case, assert_alike):
+    """`call` is a case or a family, and `case` gives its data."""
+    data, rows, want = masked(case, call)
+    assert_alike(call(*data, **rows), want, rtol=1e-12)
+    with strict():
+        assert_alike(call(*on_device(data), **on_device(rows)), want, padded=True)
+        with jax.no_tracing(True):
+            assert_alike(call(*on_device(data), **on_device(rows)), want, padded=True)
+
+    for bad_data, bad_rows, cause in bad_inputs(case):
         with pytest.raises(ValueError, match=cause):
-            case(*bad_data, **bad)
-        result = jax.tree.leaves(jax.device_get(case(*on_device(bad_data), **on_device(bad))))
+            call(*bad_data, **bad_rows)
+        result = jax.tree.leaves(jax.device_get(call(*on_device(bad_data), **on_device(bad_rows))))
         assert all((np.isnan(x) if x.dtype.kind == "f" else x == -1).all() for x in result)
 
 
-@each([case for case in CASES if case.name not in NOT_COPIES])
-def test_integer_weights_repeat_rows(case):
-    data, times = case.data(), np.random.default_rng(3).integers(0, 4, ROWS)
-    repeated = [x.repeat(times, axis=0) for x in data]
-    got = case(*data, sample_weight=times * 1.0, where=np.ones(ROWS, bool))
-    assert_same(got, case.expected(*repeated), rtol=1e-12)
-
-
-@each(CASES)
-def test_gradients_match_finite_differences(case):
-    (y_true, y_pred), where, rng = case.data(ties=False), mask(), np.random.default_rng(4)
-    point = {"sample_weight": case.weights() + rng.random(ROWS) / 16}
-    if y_pred.dtype.kind == "f":
-        point["y_pred"] = y_pred
-    if case.name.startswith(COUNTED):
-        pytest.skip("Neither labels nor numbers of rows have a slope.")
-    way = {name: rng.normal(size=x.shape) for name, x in point.items()}
-    if case.layout == "multiclass" and "y_pred" in way:
-        way["y_pred"] -= way["y_pred"].mean(1, keepdims=True)
-
-    def total(at):
-        leaves = jax.tree.leaves(case(y_true, **{"y_pred": y_pred} | at, where=where))
-        return sum(
-            x[:3].sum() if np.ndim(x) else x for x in leaves[: 2 if case.name in CURVES else None]
-        )
-
-    with jax.enable_x64(True):
-        slope = jax.device_get(
-            jax.jit(jax.grad(total))({k: poisoned(x, where) for k, x in point.items()})
-        )
-    assert all(np.isfinite(x).all() and not x[~where].any() for x in slope.values())
-    if case.name in THRESHOLDS:  # A threshold is no loss to follow.
-        assert not slope.pop("y_pred").any()
-        del way["y_pred"]
-    h = 1e-7
-    ahead, behind = (total({k: x + d * way.get(k, 0) for k, x in point.items()}) for d in (h, -h))
-    along = sum((slope[name] * way[name]).sum() for name in way)
-    assert along == pytest.approx((ahead - behind) / (2 * h), rel=1e-5, abs=1e-6)
+def with_integer_weights(call, case):
+    """The result, and that which is expected of rows that are repeated so often."""
+    data = case.data()
+    times = np.random.default_rng(3).integers(0, 4, ROWS)
+    got = call(*data, sample_weight=times * 1.0, where=np.ones(ROWS, bool))
+    return got, call.expected(*(x.repeat(times, axis=0) for x in data))
 
 
 @each(CASES, sampled=True)
+def test_masks_weights_and_bad_rows(case):
+    check_masks_and_weights(case, case, assert_same)
+    if case.name not in NOT_COPIES:
+        assert_same(*with_integer_weights(case, case), rtol=1e-12)
+
+
+@each_family(CASES)
+def test_masks_weights_and_bad_rows_of_a_family(family):
+    check_masks_and_weights(family, family.first, assert_same_by_name)
+    got, want = with_integer_weights(family, family.first)
+    for name, case in family.cases.items():
+        if case.name not in NOT_COPIES:
+            with naming_the_case(name):
+                assert_same(got[name], want[name], rtol=1e-12)
+
+
+def check_gradients(call, cases):
+    """`call` gives a dict of the results of these cases, which take the same data."""
+    first = next(iter(cases.values()))
+    y_true, y_pred = first.data(ties=False)
+    where = mask()
+    rng = np.random.default_rng(4)
+    point = {"sample_weight": first.weights() + rng.random(ROWS) / 16}
+    if y_pred.dtype.kind == "f":
+        point["y_pred"] = y_pred
+    way = {argument: rng.normal(size=x.shape) for argument, x in point.items()}
+    if first.layout == "multiclass" and "y_pred" in way:
+        way["y_pred"] -= way["y_pred"].mean(1, keepdims=True)
+
+    def total(case, result):
+        leaves = jax.tree.leaves(result)[: 2 if case.name in CURVES else None]
+        return sum(x[:3].sum() if np.ndim(x) else x for x in leaves)
+
+    def totals(at):
+        results = call(y_true, **{"y_pred": y_pred} | at, where=where)
+        return {name: total(case, results[name]) for name, case in cases.items()}
+
+    @jax.jit
+    @jax.grad
+    def slope_of(at, shares):
+        return sum(shares[name] * value for name, value in totals(at).items())
+
+    def finite_difference(name, arguments, h=1e-7):
+        ahead = point | {x: point[x] + h * way[x] for x in arguments}
+        behind = point | {x: point[x] - h * way[x] for x in arguments}
+        return (totals(ahead)[name] - totals(behind)[name]) / (2 * h)
+
+    hidden = {argument: poisoned(x, where) for argument, x in point.items()}
+    for name, case in cases.items():
+        with jax.enable_x64(True):
+            slope = jax.device_get(slope_of(hidden, {x: float(x == name) for x in cases}))
+        with naming_the_case(name):
+            assert all(np.isfinite(x).all() and not x[~where].any() for x in slope.values())
+            if case.name in THRESHOLDS:  # A threshold is no loss to follow.
+                assert not slope.pop("y_pred").any()
+            along = sum((slope[argument] * way[argument]).sum() for argument in slope)
+            assert along == pytest.approx(finite_difference(name, slope), rel=1e-5, abs=1e-6)
+
+
+@each(WITH_A_SLOPE, quick=is_one_of_few, sampled=True)
+def test_gradients_match_finite_differences(case):
+    check_gradients(lambda *args, **rows: {str(case): case(*args, **rows)}, {str(case): case})
+
+
+@each_family(WITH_A_SLOPE)
+def test_gradients_of_a_family_match_finite_differences(family):
+    check_gradients(family, family.cases)
+
+
+@each_family(CASES)
+def test_a_loop_with_a_jitted_step_is_scored_on_the_host(family):
+    data, rows, want = masked(family.first, family)
+    step = jax.jit(lambda state, arrays, rows: state.update(*arrays, **rows))
+    state = family.first.stream(family.metrics)
+    for half in slice(ROWS // 2), slice(ROWS // 2, None):
+        batch = jax.tree.map(itemgetter(half), (family.arguments(*data), rows))
+        state = step(state, *batch)
+    assert_same_by_name(state.compute(host=True), want)
+    assert statistics_of(state) <= representative_statistics()
+
+
+def statistics_of(state):
+    kinds = set()
+
+    def collect(metrics):
+        kinds.update(type(x.planned) for x in Planned(state._settings.layout, metrics).statistics)
+
+    jax.eval_shape(collect, state._settings.metrics)
+    return kinds
+
+
+@cache
+def representative_statistics():
+    cases = filter(is_representative, CASES)
+    return set().union(*(statistics_of(case.stream()) for case in cases))
+
+
+def test_each_file_of_inputs_has_a_representative():
+    def files(cases):
+        return {type(case.definition.inputs).__module__ for case in cases}
+
+    assert files(filter(is_representative, CASES)) == files(CASES)
+
+
+@each(CASES, quick=is_one_of_few, sampled=True)
 def test_four_sharded_devices(case):
     """Automatic and explicit meshes take turns, and so do the branches of the kernels."""
     kind = [AxisType.Auto, AxisType.Explicit][CASES.index(case) % 2]
@@ -152,7 +245,7 @@ def test_four_sharded_devices(case):
         assert_same(case(*data, **rows), want, padded=True)
 
 
-@each(CASES, sampled=True)
+@each(CASES, quick=is_one_of_few, sampled=True)
 def test_exports_with_no_loop_over_samples_and_no_callback(case):
     shapes = [
         jax.ShapeDtypeStruct((100_000, *x.shape[1:]), x.dtype) for x in on_device(case.data())
@@ -181,7 +274,7 @@ def test_exports_with_no_loop_over_samples_and_no_callback(case):
     assert jax.export.export(jax.jit(case), platforms=("cpu", "cuda", "tpu"))(*shapes).serialize()
 
 
-@each(CASES, sampled=True)
+@each(CASES, quick=is_one_of_few, sampled=True)
 def test_any_split_and_merge_order_streams_to_the_same(case):
     (y_true, y_pred), rows, want = masked(case)
     empty, rng = case.stream(), np.random.default_rng(5)
@@ -203,7 +296,7 @@ def test_any_split_and_merge_order_streams_to_the_same(case):
     assert_same(empty.merge(a).merge(b).merge(c).compute(host=True), want)
 
 
-@each([case for case in CASES if case.name != "classification_report"], sampled=True)
+@each([case for case in CASES if case.name != "classification_report"], is_one_of_few, sampled=True)
 def test_each_group_is_a_call_of_its_own(case):
     rows = 120
     (y_true, y_pred), weight, where = case.data(rows=rows), case.weights(rows=rows), mask(rows=rows)
@@ -222,6 +315,7 @@ def test_each_group_is_a_call_of_its_own(case):
 
 @each(
     [case for case in CASES if case.name not in {"classification_report", *CURVES, *NOT_COPIES}],
+    quick=is_one_of_few,
     sampled=True,
 )
 def test_a_bootstrap_resample_is_a_call_on_repeated_rows(case):

@@ -8,24 +8,79 @@ import pytest
 import sklearn.metrics
 
 import jaxmetrics as jm
-from tests.matrix import CASES, METRICS, VARIANTS, assert_same, each
+from tests.matrix import (
+    CASES,
+    METRICS,
+    VARIANTS,
+    as_one_call,
+    assert_same,
+    assert_same_by_name,
+    each,
+    each_family,
+)
 
 MAY_BE_UNDEFINED = "classification_report", "top_k_accuracy_score"  # On the data of some cases.
 USUAL = {str(case) for case in CASES}
+OTHER_VARIANTS = [case for case in VARIANTS if str(case) not in USUAL]
 
 
-@each(VARIANTS, quick=lambda case: str(case) in USUAL)
-def test_host_float64(case):
-    data, metric = case.data(), partial(METRICS[case.name], **case.options)
+def plain_metric(case):
+    """With the classes left to be found in the data."""
+    return partial(METRICS[case.name], **case.options)
+
+
+def may_be_undefined(case):
+    return case.chosen.get("average") == "samples" or case.name in MAY_BE_UNDEFINED
+
+
+def answer_or_refusal(case):
+    """The oracle's answer. If it refuses the options, so must the metric, and there is none."""
     try:
-        want = case.expected(*data)
+        return case.expected(*case.data())
     except ValueError:
         with pytest.raises(ValueError):
-            case.call(metric, *data)
+            case.call(plain_metric(case), *case.data())
+        return None
+
+
+def check_alone(case):
+    want = answer_or_refusal(case)
+    if want is not None:
+        with warnings.catch_warnings(action="ignore" if may_be_undefined(case) else "error"):
+            assert_same(case.call(plain_metric(case), *case.data()), want, rtol=1e-12)
+
+
+@each(CASES, quick=lambda case: not case.chosen)
+def test_host_float64(case):
+    check_alone(case)
+
+
+@pytest.mark.thorough
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("case", OTHER_VARIANTS, ids=str)
+def test_each_option(case):
+    check_alone(case)
+
+
+@each_family([case for case in OTHER_VARIANTS if not may_be_undefined(case)])
+def test_the_options_of_a_family(family):
+    check_together(family, warning="error")
+
+
+@each_family([case for case in OTHER_VARIANTS if may_be_undefined(case)])
+def test_the_options_of_a_family_that_may_be_undefined(family):
+    check_together(family, warning="ignore")
+
+
+def check_together(family, warning):
+    answers = {name: answer_or_refusal(case) for name, case in family.cases.items()}
+    answers = {name: answer for name, answer in answers.items() if answer is not None}
+    if not answers:
         return
-    undefined = case.chosen.get("average") == "samples" or case.name in MAY_BE_UNDEFINED
-    with warnings.catch_warnings(action="ignore" if undefined else "error"):
-        assert_same(case.call(metric, *data), want, rtol=1e-12)
+    call = as_one_call({name: plain_metric(family.cases[name]) for name in answers})
+    with warnings.catch_warnings(action=warning):
+        results = call(*family.arguments(*family.first.data()))
+    assert_same_by_name(results, answers, rtol=1e-12)
 
 
 def supervised_in_scikit_learn():
