@@ -73,8 +73,12 @@ def test_the_options_of_a_family_that_may_be_undefined(family):
 
 
 def check_together(family, warning):
-    answers = {name: answer_or_refusal(case) for name, case in family.cases.items()}
-    answers = {name: answer for name, answer in answers.items() if answer is not None}
+    answers = {}
+    for name, case in family.cases.items():
+        if case.chosen.get("samplewise"):  # A result for each row cannot be one of a dict.
+            check_alone(case)
+        elif (answer := answer_or_refusal(case)) is not None:
+            answers[name] = answer
     if not answers:
         return
     call = as_one_call({name: plain_metric(family.cases[name]) for name in answers})
