@@ -31,19 +31,35 @@ class Named(NamedTuple):
     names: Names
 
     def in_order(self, option: str, *orders: Sequence[object] | None) -> np.ndarray:
-        """The values in the first of these orders that has exactly their names.
-
-        Classes are numbered from 0, but "h1" and "h0" say nothing about outputs that have no names.
-        """
+        """The values in the first of these orders that has exactly their names."""
         numbers = range(len(self.names))
-        are_numbered = option == "cost_matrix" or set(map(spelt, self.names)) == set(numbers)
+        are_numbered = option == "cost_matrix" or self.are_plain_numbers
         for order in *orders, numbers if are_numbered else None:
             if order and len(order) == len(self.names) and (places := places_of(order, self.names)):
                 values = self.values[..., places]
                 return values[places] if option == "cost_matrix" else values
         if order := next(filter(None, orders), None):
             require_unrelated(order, self.names, option)
+        elif self.has_numbers_out_of_order:
+            raise self.beside_unnamed_outputs(option)
         return self.values
+
+    @property
+    def are_plain_numbers(self) -> bool:
+        return set(map(spelt, self.names)) == set(range(len(self.names)))
+
+    @property
+    def has_numbers_out_of_order(self) -> bool:
+        """As "h1" and "h0" have. The numbers may count the outputs, or anything else."""
+        numbers = range(len(self.names))
+        is_reordered = places_of(numbers, self.names) not in (None, list(numbers))
+        return is_reordered and not self.are_plain_numbers
+
+    def beside_unnamed_outputs(self, option: str) -> ValueError:
+        return ValueError(
+            f"{option} is named {preview(self.names)}, but the outputs have no names, so their "
+            "order is unclear. Put it in the order of the outputs, and pass .to_numpy()."
+        )
 
 
 class Keyed(Named):

@@ -1,11 +1,12 @@
-"""Numbers in a JAX array, which a stream takes for positions among its classes or groups."""
+"""Batches that go by position, where a stream's names leave the positions in doubt."""
 
 from math import prod
 
 import jax
 
-from jaxmetrics.inputs.arguments import Arguments
-from jaxmetrics.inputs.host import preview
+from jaxmetrics.inputs.arguments import Arguments, has_jax
+from jaxmetrics.inputs.convert import is_one_array
+from jaxmetrics.inputs.host import Argument, preview
 from jaxmetrics.inputs.kind import ClassInputs
 from jaxmetrics.inputs.types import Names
 from jaxmetrics.streaming.settings import Settings
@@ -24,6 +25,18 @@ def require_clear_positions(settings: Settings, batch: Arguments) -> None:
     is_labels = takes_labels and batch.form is None
     if is_labels and _holds_one_number_a_sample(batch.y_pred, batch.sample_ndim):
         raise _unclear("y_pred", "classes", settings.options.classes)
+
+
+def require_clear_outputs(settings: Settings, batch: Arguments) -> None:
+    """Refuse outputs that have no names, if those of an option are numbered out of order."""
+    error = settings.options.unnamed_batch_error
+    if error and not any(map(_has_named_columns, (batch.y_true, batch.y_pred))):
+        raise ValueError(error)
+
+
+def _has_named_columns(x: object) -> bool:
+    is_on_host = x is not None and not has_jax(x)
+    return is_on_host and is_one_array(x) and bool(Argument("", x).columns)
 
 
 def _holds_one_number_a_sample(x: object, sample_ndim: int) -> bool:

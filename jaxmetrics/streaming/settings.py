@@ -63,6 +63,7 @@ class StreamOptions(NamedTuple):
     columns: Names | None
     groups: Names | None
     outputs: Names | None  # The columns, or else the names in an option that came as a frame.
+    unnamed_batch_error: str | None  # If the order of that option is unclear without names.
 
     @classmethod
     def of(cls, metrics: Metrics, **given: Option) -> "StreamOptions":
@@ -81,7 +82,7 @@ class StreamOptions(NamedTuple):
         by_label = classes or (columns if own["multilabel"] else None)
         num_classes = _agreed("num_classes", own["num_classes"], by_label and len(by_label))
         named = resolve_named(metrics)
-        outputs = columns or _output_names(named.values())
+        outputs, unclear = (columns, None) if columns else _output_names(named.values())
         names, batches = (
             tuple(sorted(named, key=str)),
             Batches(num_classes, (1,), own["multilabel"]),
@@ -105,7 +106,9 @@ class StreamOptions(NamedTuple):
         shape = _agreed("num_outputs", own["num_outputs"], columns and (len(columns),))
         batches = batches._replace(num_outputs=shape or _output_shape(frozen))
         sizes = own["threshold"], own["capacity"], own["bins"], own["n_resamples"]
-        return cls(names, tuple(frozen), batches, *sizes, classes, columns, groups, outputs)
+        return cls(
+            names, tuple(frozen), batches, *sizes, classes, columns, groups, outputs, unclear
+        )
 
     def describe(self) -> str:
         return describe(self.names, self.metrics, self._asdict() | self.batches._asdict())
@@ -233,13 +236,20 @@ def _grouped(metric: BoundMetric, groups: Names | None) -> BoundMetric:
     return metric.map_leaves(counted)
 
 
-def _output_names(metrics: Iterable[BoundMetric]) -> Names | None:
+def _output_names(metrics: Iterable[BoundMetric]) -> tuple[Names | None, str | None]:
+    """The names in the first option that has any, and the error for a batch without, if it is one.
+
+    Numbered names are sorted, as the fingerprints of stored states have them.
+    """
     options = (x for metric in metrics for leaf in metric.leaves() for x in leaf.numbers.items())
-    names = next(
-        (x.names for name, x in options if isinstance(x, Named) and name in BY_OUTPUT), None
-    )
-    places = places_of(range(len(names or ())), names)
-    return tuple(names[i] for i in places) if names and places else names
+    for name, option in options:
+        if isinstance(option, Named) and name in BY_OUTPUT:
+            numbers = range(len(option.names))
+            names = tuple(option.names[i] for i in places_of(numbers, option.names) or numbers)
+            if option.has_numbers_out_of_order:
+                return names, str(option.beside_unnamed_outputs(name))
+            return names, None
+    return None, None
 
 
 def _shape(name: str, given: int | Shape) -> Shape:

@@ -25,7 +25,7 @@ from jaxmetrics.streaming import exact, format, marks, precise, steps, storage
 from jaxmetrics.streaming.collective import axes_of
 from jaxmetrics.streaming.estimates import estimates, sampling_of
 from jaxmetrics.streaming.exact import Exact
-from jaxmetrics.streaming.positions import require_clear_positions
+from jaxmetrics.streaming.positions import require_clear_outputs, require_clear_positions
 from jaxmetrics.streaming.settings import Settings
 from jaxmetrics.streaming.steps import Leaves
 
@@ -114,6 +114,7 @@ class Stream:
             rows |= {"clusters": clusters, "sample_ndim": sample_ndim, "axis_name": axis_name}
             return Stream._nested(by_key(y_pred, partial(empty.update, **rows)))
         require_clear_positions(settings, given)
+        require_clear_outputs(settings, given)
         metrics = with_data(settings.metrics, num_relevant=num_relevant)
         ledger = steps.ledger_of(layout, self._leaves)
         on_device = ledger is not None and (is_traced(ledger) or has_jax(clusters))
@@ -523,7 +524,7 @@ def _flatten(state: Stream) -> tuple[Sequence[PyTree], Settings]:
 
 def _unflatten(settings: Settings, children: Sequence[PyTree]) -> Stream:
     count = settings.layout.structure.num_leaves  # type: ignore[union-attr]
-    return Stream(settings, children[:count], *children[count:])
+    return Stream(settings, tuple(children[:count]), *children[count:])
 
 
 jax.tree_util.register_pytree_node(Stream, _flatten, _unflatten)

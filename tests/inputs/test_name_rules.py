@@ -14,6 +14,7 @@ import sklearn.metrics as sk
 import jaxmetrics as jm
 from jaxmetrics.inputs.arguments import Schema
 from jaxmetrics.streaming import marks
+from tests import ways
 from tests.ways import close
 
 PROBA = np.array([[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.2, 0.2, 0.6], [0.5, 0.3, 0.2]])
@@ -104,9 +105,18 @@ def test_columns_against_another_tables(true_names, names, error):
         assert jm.mean_absolute_error(truth, guess) == error
 
 
-def test_an_options_numbered_names_do_not_reorder_unnamed_outputs():
+@pytest.mark.parametrize(
+    "way", [ways.direct, pytest.param(ways.streamed, marks=pytest.mark.thorough)]
+)
+def test_an_options_numbered_names_do_not_reorder_unnamed_outputs(way):
+    def error(truth, weights):
+        return way(partial(jm.mean_absolute_error, multioutput=weights), truth, [[0, 0]])
+
     weights = pd.Series({"h1": 1.0, "h0": 0.0})
-    assert jm.mean_absolute_error([[1, 10]], [[0, 0]], multioutput=weights) == 1
+    with pytest.raises(ValueError, match="to_numpy"):
+        error([[1, 10]], weights)
+    assert error([[1, 10]], weights.to_numpy()) == 1
+    assert error(pd.DataFrame({"h0": [10], "h1": [1]}), weights) == 1
 
 
 @pytest.mark.thorough
