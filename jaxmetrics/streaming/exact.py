@@ -28,10 +28,10 @@ NOT_STORABLE = (
 
 
 class ExactColumn(NamedTuple):
-    """The first `count` rows are in use. Each value is two uint32, which JAX never rounds."""
+    """The first `used` rows are in use. Each value is two uint32, which JAX never rounds."""
 
     bits: Vector
-    count: Vector
+    used: Vector
 
 
 Exact = tuple[ExactColumn, ...]  # One for each of a layout's `keys`.
@@ -56,7 +56,7 @@ def extended(layout: Layout, exact: Exact | None, keys: Keys) -> Exact | None:
 
 
 def emptied(exact: Exact) -> Exact:
-    return tuple(column._replace(count=column.count * 0) for column in exact)
+    return tuple(column._replace(used=column.used * 0) for column in exact)
 
 
 def _values(column: ExactColumn) -> np.ndarray:
@@ -67,7 +67,7 @@ def keys_of(layout: Layout, exact: Exact, entry: tuple[int, ...] = ()) -> Keys:
     """The rows in use, of one state or of one `entry` in a stack of them."""
     keys = {}
     for place, column in zip(layout.keys, exact, strict=True):
-        count = np.asarray(jax.device_get(column.count))[entry]
+        count = np.asarray(jax.device_get(column.used))[entry]
         keys[place] = _values(column)[entry][:count]
     return keys
 
@@ -108,7 +108,7 @@ def marks_of(layout: Layout, keys: Keys) -> np.ndarray:
 def covers_all_rows(layout: Layout, leaves: Sequence[PyTree], exact: Exact) -> bool:
     statistics = jax.tree.unflatten(layout.structure, leaves).statistics
     used = [statistics[statistic].used for statistic, _ in layout.keys]
-    counts = [column.count for column in exact]
+    counts = [column.used for column in exact]
     return np.array_equal(*jax.device_get((used, counts)))
 
 

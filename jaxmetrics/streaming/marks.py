@@ -7,6 +7,7 @@ truth and of the prediction. It is 0 until a batch has such names, and `CLASH` o
 
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +15,8 @@ from jax import Array
 
 from jaxmetrics.inputs.arguments import Schema
 from jaxmetrics.inputs.names import bare
-from jaxmetrics.inputs.types import Vector
+
+AnyArray = Any  # NumPy's or JAX's. A function here gives back the kind that it is given.
 
 # Kept values were rounded to float32; that made false ties; a sum was too small for float32.
 ROUNDED, HARMED, UNDERFLOWED = 2 * np.eye(3, dtype=np.int32)
@@ -39,7 +41,7 @@ def of_names(schemas: Sequence[Schema]) -> np.ndarray | None:
     return np.array(hashes, np.int32) << 2
 
 
-def hashes_in(seen: Vector) -> Vector:
+def hashes_in(seen: AnyArray) -> AnyArray:
     return (seen >> 2) & CLASH
 
 
@@ -50,25 +52,25 @@ def joined(a: Array, b: Array) -> Array:
     return ((a | b) & FLAGS) | (jnp.where(agree, jnp.maximum(x, y), CLASH) << 2)
 
 
-def has(seen: Vector, flag: np.ndarray) -> Vector:
+def has(seen: AnyArray, flag: np.ndarray) -> AnyArray:
     return ((seen & _for_stack(flag, seen)) != 0).any(-1)
 
 
-def with_flag(seen: Vector, flag: np.ndarray, condition: Vector) -> Vector:
+def with_flag(seen: AnyArray, flag: np.ndarray, condition: AnyArray) -> AnyArray:
     """The marks, with the flag set in each state for which the condition holds."""
     factor = condition.astype(np.int32)[..., None]
     return seen | (_for_stack(flag, seen) * _for_stack(factor, seen))
 
 
-def without(seen: Vector, flag: np.ndarray) -> Vector:
+def without(seen: AnyArray, flag: np.ndarray) -> AnyArray:
     return seen & ~_for_stack(flag, seen)
 
 
-def _for_stack(x: Vector, seen: Vector) -> Vector:
+def _for_stack(x: AnyArray, seen: AnyArray) -> AnyArray:
     return x.reshape((1,) * (seen.ndim - x.ndim) + x.shape)
 
 
-def stored(seen: Vector) -> Vector:
+def stored(seen: AnyArray) -> AnyArray:
     return without(seen, DECAYED | HAS_OWN_ROWS | HAS_COPIED_ROWS)
 
 

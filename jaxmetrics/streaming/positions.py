@@ -5,7 +5,6 @@ from math import prod
 import jax
 
 from jaxmetrics.inputs.arguments import Arguments, has_jax
-from jaxmetrics.inputs.convert import is_one_array
 from jaxmetrics.inputs.host import Argument, preview
 from jaxmetrics.inputs.kind import ClassInputs
 from jaxmetrics.inputs.types import Names
@@ -35,8 +34,9 @@ def require_clear_outputs(settings: Settings, batch: Arguments) -> None:
 
 
 def _has_named_columns(x: object) -> bool:
-    is_on_host = x is not None and not has_jax(x)
-    return is_on_host and is_one_array(x) and bool(Argument("", x).columns)
+    if x is None or isinstance(x, tuple | dict) or has_jax(x):
+        return False
+    return bool(Argument("", x).columns)
 
 
 def _holds_one_number_a_sample(x: object, sample_ndim: int) -> bool:

@@ -213,8 +213,8 @@ def _forget_oldest() -> None:
 
 def _could_be_positions(labels: Names | None) -> bool:
     """Whether some label is also the position of another, as 1 is among 1, 2 and 3."""
-    at_position = dict(enumerate(labels or ()))
-    return any(at_position.get(label, label) != label for label in labels or () if label == label)  # type: ignore[call-overload]
+    at_position: dict[object, object] = dict(enumerate(labels or ()))
+    return any(x in at_position and at_position[x] != x for x in labels or ())
 
 
 def _agreed(name: str, given: Option, counted: Option) -> Option:
