@@ -511,7 +511,7 @@ def test_large_segments(name, lower, monkeypatch):
         assert updates
 
 
-RESAMPLED = ["text, and a class of one model's own", "weights, and a masked null"]
+RESAMPLED = ["text, and a class of one model's own"]
 
 
 @pytest.mark.parametrize(

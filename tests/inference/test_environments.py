@@ -133,5 +133,5 @@ WAYS = [
 def test_intervals_under_strict_promotion(fn, way):
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         (value, low, high, *_), want = way(fn)
-    assert value == pytest.approx(want, rel=1e-4)
+    assert float(value) == pytest.approx(float(want), rel=1e-4)
     assert low < value < high
