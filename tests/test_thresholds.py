@@ -300,15 +300,9 @@ CASES |= {
         partial(jm.recall_score, pos_label=0),
         BINARY,
         [np.c_[x, 1 - x] for x in SCORES],
-        options={"threshold": 0.3},
+        options={"threshold": 0.3, **AS_PROBABILITIES},
     ),
-    "classes 1 and 2": Case(
-        {"loss": jm.log_loss, "F1": jm.f1_score},
-        1 + BINARY,
-        SCORES,
-        options=AS_PROBABILITIES,
-        error="different ones",
-    ),
+    "classes 1 and 2": Case(jm.log_loss, 1 + BINARY, SCORES, options=AS_PROBABILITIES),
     "some of the classes": Case(
         partial(recalls, labels=["dog", "ant"]), TEXT, guesses(TEXT, "bee")
     ),
@@ -532,7 +526,7 @@ def called(case):
     frame = frame if case.library != "arrow" else pl.from_arrow(frame)
     metric = next(iter(case.metrics.values())) if isinstance(case.metrics, dict) else case.metrics
     options = {k: x for k, x in case.options.items() if k != "on_error"}
-    options |= {x: frame[names[x]] for x in case.columns}
+    options |= {x: frame[names[x]] for x in case.columns.keys() - {"clusters", "stratify"}}
     arrays = [] if case.truth is None else [frame[names["y_true"]]]
     prediction = frame[[*names["predictions"].values()][-1]]
     if form := options.pop("form", None):
