@@ -97,9 +97,13 @@ class Gatherer:
     def _segments(self, chunk: Chunk) -> tuple[np.ndarray, dict[Segment, np.ndarray]]:
         mask = host_mask(self.columns.argument(chunk.frame, "where"))
         present = np.ones(chunk.size, bool)
-        if mask is not None:
+        if mask is not None and not (mask.size > chunk.size and self._counts_empty_lists()):
             present &= mask.reshape(chunk.size, -1).any(1)
         return present, segments_of(self.columns.by(chunk.frame), present, Arguments(None, None))[1]
+
+    def _counts_empty_lists(self) -> bool:
+        leaves = leaves_of(self.request.metrics_of(None))
+        return any(leaf.numbers.get("num_relevant", 0) > 0 for leaf in leaves)
 
     def _notice_classes(self, chunk: Chunk, present: np.ndarray) -> bool:
         """Whether there are new ones."""

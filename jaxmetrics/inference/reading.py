@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxmetrics.core.call import Call
 from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.core.subnormals import has_subnormals
 from jaxmetrics.inference.matrix import Matrix
 from jaxmetrics.inference.stacks import STACK_FROM, Stack, likeness, predictions_in, type_of
 from jaxmetrics.inputs.arguments import Arguments, Format
@@ -31,9 +32,10 @@ class Stacker:
         self._read, self.shared, self.is_many = read, shared, is_many
         kinds = [x.inputs(Format(shared.form)) for x in leaves] if is_many else []
         # Labels may be left as they came too, but the greatest sizes the counts.
-        self.counts_labels = shared.form is None and any(
+        self.reads_all = shared.form is None and any(
             x.needs_num_classes or x.has_own_labels for x in kinds
         )
+        self.has_unit = any(x.has_unit for x in kinds)
         self.found: dict[Hashable, Stack] = {}
         self.unchanged: dict[Hashable, Stack] = {}  # By the shape and type that the user gave.
 
@@ -49,12 +51,14 @@ class Stacker:
         stack = self.found.setdefault(likeness(call), Stack([], call, [[] for _ in own]))
         _append(stack, name, own)
         is_unchanged = _is_bare(prediction) and all(_is_same(x, prediction) for x in own)
-        if is_unchanged and not self.counts_labels:
+        if is_unchanged and not self.reads_all:
             self.unchanged[type_of(prediction)] = stack
 
     def add_unread(self, name: str, prediction: PyTree) -> bool:
         """Whether it could be added without being read."""
         if not _is_bare(prediction) or (stack := self.unchanged.get(type_of(prediction))) is None:
+            return False
+        if self._is_widened(prediction):
             return False
         _append(stack, name, [prediction.reshape(x[0].shape) for x in stack.predictions or ()])
         return True
@@ -70,7 +74,14 @@ class Stacker:
         (stack,) = self.found.values()
         if not (self.unchanged or len(stack.names) == len(matrix)):
             return None
+        if self._is_widened(matrix.array):
+            self.unchanged.clear()
+            self.reads_all = True
+            return None
         return Stack([*matrix], stack.call, [matrix.array] * len(stack.call.arrays))
+
+    def _is_widened(self, array: PyTree) -> bool:
+        return self.has_unit and has_subnormals(array)
 
 
 def _is_bare(x: PyTree) -> bool:

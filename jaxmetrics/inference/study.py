@@ -24,6 +24,7 @@ from jaxmetrics.inputs.axes import require_layout
 from jaxmetrics.inputs.convert import host_mask
 from jaxmetrics.inputs.groups import as_one_column
 from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.language import Transcripts
 from jaxmetrics.inputs.shapes import per_row
 from jaxmetrics.inputs.types import Form, MetricFunction, Metrics, Names, Number
 from jaxmetrics.inputs.warn import warn
@@ -191,6 +192,8 @@ def _converted_once(data: Arguments, leaves: list[BoundMetric], has_foreign: boo
         data = data._replace(where=host_mask(data.where, None, data.y_true))
     if has_foreign and not any(leaf.num_groups for leaf in leaves):
         data = data._replace(groups=None)
+    if leaves and all(isinstance(leaf.definition.inputs, Transcripts) for leaf in leaves):
+        return data  # Its sentences may be lists of any lengths, which the reader takes.
     is_one = leaves and leaves[0].definition.inputs.truth_parts(data.y_true) is None
     if is_one and data.y_true is not None and not has_jax(data.y_true, data.where):
         return data._replace(y_true=Argument("y_true", data.y_true, data.where))
@@ -217,6 +220,8 @@ def _ids(
             if column.categories and isinstance(column.categories[0], tuple):
                 clusters = column.values  # Groups of several columns.
     size = call.samples[0] if call and call.samples else length_of(prediction)
+    if call and (present := call.present()) is not None:
+        data = data._replace(where=present)
     return Ids.of(data, size, clusters, stratify)
 
 

@@ -48,8 +48,9 @@ def sampling_of(ledger: Ledger | None, clusters: PyTree, given: Arguments, call:
         require_aligned(given.data | {"clusters": clusters})
         # Only ids that can be null are worth a wait for the mask.
         are_integers = isinstance(clusters, Array | np.ndarray) and clusters.dtype.kind in "iub"
-        needs_mask = not (are_integers or is_traced(given.where))
-        mask = host_mask(fetched(given.where)) if needs_mask else None
+        where = given.where if (present := call.present()) is None else present
+        needs_mask = not (are_integers or is_traced(where))
+        mask = host_mask(fetched(where)) if needs_mask else None
         clusters = _numbers(clusters, call.samples, mask, call.on_host)
     return Sampling(ledger, clusters, call.rows_each)
 
