@@ -30,6 +30,7 @@ from jaxmetrics.inputs.empty_lists import are_empty, may_hold_empty_lists
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument
 from jaxmetrics.inputs.kind import Batches, Inputs
 from jaxmetrics.inputs.language import Transcripts
+from jaxmetrics.inputs.linear import map_rows
 from jaxmetrics.inputs.reader import Use, read
 from jaxmetrics.inputs.signals import Features
 from jaxmetrics.inputs.types import Form, Shape
@@ -77,7 +78,7 @@ class Call(NamedTuple):
         return own.reshape(-1, *x.shape[1:])
 
     def take(self, entries: np.ndarray) -> "Call":
-        arrays = jax.tree.map(lambda x: self.part(x, entries), self.arrays)
+        arrays = map_rows(lambda x: self.part(x, entries), self.arrays)
         return self._replace(arrays=arrays, samples=(len(entries), *self.samples[1:]))
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 from math import prod
 
-import jax
 import numpy as np
 
 from jaxmetrics.inputs.arguments import Arrays, first_array
+from jaxmetrics.inputs.linear import map_rows
 
 ALIGNMENT = 64  # XLA reads a buffer aligned like this in place.
 SMALL_CELLS = 2**12
@@ -73,7 +73,7 @@ def pad_rows(
             if x is None
             else padded(x, size)
             if type(x) is np.ndarray
-            else jax.tree.map(partial(padded, length=size), x)
+            else map_rows(partial(padded, length=size), x)
             for x in (y_true, y_pred, weight, where, groups)
         ]
         length = np.int32(shape[0]) if where is None and not exact else None

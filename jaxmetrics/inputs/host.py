@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxmetrics.inputs.containers import take_apart
 from jaxmetrics.inputs.faults import FILL_IN, Fault
+from jaxmetrics.inputs.linear import is_linear
 from jaxmetrics.inputs.parts import Parts, are_rounded, as_numbers, if_any
 from jaxmetrics.inputs.types import Label, Shape
 
@@ -28,7 +29,7 @@ class Argument:
         self.title = None if title == "" else title  # That of a series, or of a lone column.
         self.shape: Shape = values.shape
         self.ndim: int = values.ndim
-        self.on_host = isinstance(values, np.ndarray)
+        self.on_host = isinstance(values, np.ndarray) or (is_linear(values) and values.on_host)
         self.is_text = categories is not None and as_numbers(categories) is None
         self.order = categories if ordered else None  # From the least category up.
         self.present = None if where is None or not self.on_host else aligned(where, self.shape)

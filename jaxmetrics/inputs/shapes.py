@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxmetrics.inputs.arguments import Arrays, Format, first_array
 from jaxmetrics.inputs.kind import Inputs, ShapeMismatch, Shapes
+from jaxmetrics.inputs.linear import is_linear
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.arithmetic import AnyArray
 from jaxmetrics.statistics.base import PyTree
@@ -87,7 +88,7 @@ def flatten(inputs: Inputs, arrays: Arrays, shapes: Shapes, join: bool = True) -
     """Give all arrays the same sample axes, and `join` those. Masks and weights may go by cell."""
     y_true, y_pred, weight, where, groups, length, format = arrays
     samples, rows = shapes.samples, (prod(shapes.samples),) if join else shapes.samples
-    parts, structure = jax.tree.flatten((y_true, y_pred))
+    parts, structure = jax.tree.flatten((y_true, y_pred), is_linear)
     tails = [shapes.truth] * (len(parts) - len(shapes.predictions)) + [*shapes.predictions]
     parts = [x if x.ndim else _broadcast(x, parts[0].shape) for x in parts]
     flat = [x.reshape(*rows, *tail) for x, tail in zip(parts, tails, strict=True)]
