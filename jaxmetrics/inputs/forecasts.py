@@ -22,22 +22,22 @@ from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.rows import Rows
 
 _WORDS = {
-    "mean": "mean mu loc location",
+    "mean": "mean means mu loc location",
     "low": "lo low lower lb",
     "high": "hi high upper ub",
-    "scale": "scale std stddev stdev sd sigma deviation se stderr",
-    "variance": "var variance sigmasq sigma_sq sigma_squared",
+    "scale": "scale scales std stds stddev stdev sd sigma sigmas deviation se stderr mean_se",
+    "variance": "var vars variance variances sigmasq sigma_sq sigma_squared sigma²",
     "unusable": "log ln logvar logstd logsigma logscale precision inv inverse sq squared sigma_2",
 }
 _NUMBER = r"[0-9]*\.?[0-9]+"
-_MARKED = rf"(q|p|quantile|percentile)[ _=]?{_NUMBER}%?|{_NUMBER}%"
+_MARKED = rf"(q|p|quantile|percentile)[ _=-]?{_NUMBER}%?|{_NUMBER}%"
 
 
 def _levels_in(names: Names) -> list[float] | None:
-    """The numbers in which the names end, as fractions, unless they count the columns."""
-    ends = [x for name in names if (x := re.search(rf"({_NUMBER})(%?)$", str(name)))]
+    """The last number of each name, as a fraction, unless they repeat or count the columns."""
+    ends = [x for name in names if (x := re.search(rf"({_NUMBER})(%?)\D*$", str(name)))]
     numbers = [float(x[1]) for x in ends]
-    if len(ends) < len(names) or is_numbering(numbers) or is_numbering(numbers, 1):
+    if len(set(numbers)) < len(names) or is_numbering(numbers) or is_numbering(numbers, 1):
         return None
     unit = 100 if max(numbers) > 1 or any(x[2] for x in ends) else 1
     return [round(x / unit, 4) for x in numbers] if max(numbers) <= 100 else None
@@ -45,8 +45,8 @@ def _levels_in(names: Names) -> list[float] | None:
 
 def _are_quantiles(names: Names) -> bool:
     """Whether the names say nothing else, as 0.1, "q10" and "10%" do, but not a lone "p2"."""
-    before = r"(?!\w\d$)" if len(names) == 1 else r"(.*[\W_])?"
-    return all(re.fullmatch(rf"(?i){before}({_MARKED})|[01]?\.\d+", str(x)) for x in names)
+    level = rf"(?!\w\d$)({_MARKED})" if len(names) == 1 else rf"(.*[\W_])?({_MARKED})([\W_]\D*)?"
+    return all(re.fullmatch(rf"(?i){level}|[01]?\.\d+", str(x)) for x in names)
 
 
 def _at_levels(names: Names, alphas: Sequence[float], option: str) -> Arrangement | None:

@@ -174,9 +174,11 @@ def _shares_a_name(wanted: Sequence[object], names: Names) -> bool:
 
 
 def _has_a_word_elsewhere(wanted: Sequence[object], names: Names) -> bool:
-    """Whether a wanted name is a word in a column's name, and that column has another place."""
-    place = {x: i for i, x in enumerate(map(spelt, wanted)) if isinstance(x, str) and len(x) > 1}
-    mentioned = ({place[x] for x in words_of(name) if x in place} for name in names)
+    """Whether a wanted name is one or all of the words of a column that has another place."""
+    texts = ((i, x) for i, x in enumerate(map(spelt, wanted)) if isinstance(x, str) and len(x) > 1)
+    place = {"_".join(words_of(x)): i for i, x in texts}
+    phrases = ([*words, "_".join(words)] for words in map(words_of, names))
+    mentioned = ({place[x] for x in each if x in place} for each in phrases)
     return any(places and i not in places for i, places in enumerate(mentioned))
 
 

@@ -14,8 +14,8 @@ from jaxmetrics.inputs.types import Label, Names, Shape
 
 # The words that may stand around a class in a name. Only the first kind make a number a class.
 _OF_CLASS = {"p", "pr", "prob", "probs", "proba", "probability", "logit", "logits", "class"}
-_AROUND = _OF_CLASS | {"score", "pred", "predict", "predicted", "prediction", "is", "of", "y"}
-_DEFAULT_TITLES = "0", "1", "column_0", "column_1"  # Those of a binary model's unnamed columns.
+_OF_SCORE = {"score", "pred", "predict", "predicted", "prediction"}
+_AROUND = _OF_CLASS | _OF_SCORE | {"is", "of", "y", "label"}
 
 
 def column_class(
@@ -122,11 +122,10 @@ def _class_called(
     known = [*positives, *classes] if positives else [0, *classes]
     by_spelling = {spelt(x): x for x in known} | {x: x for x in known if x == title}
     label = next((by_spelling[x] for x in spellings_in(title) if x in by_spelling), None)
-    is_text = isinstance(label, str | bytes)
-    is_exactly_text = is_text and title == label
-    if label is None or (str(title) in _DEFAULT_TITLES and not is_exactly_text):
+    if label is None or (str(title) == "0" and label != "0"):  # That is a default name.
         return None
-    if is_text and (type(spelt(label)) is not int or (is_exactly_text and title != "0")):
+    is_number = type(spelt(label)) is int and (title != label or title == "0")
+    if isinstance(label, str | bytes) and not is_number:
         return label
     if spelt(title) != spelt(label) and _OF_CLASS.isdisjoint(words_of(title)):
         return None  # As in "pred_0", the number counts models.
@@ -136,7 +135,7 @@ def _class_called(
     if is_boolean:
         return None
     raise ValueError(
-        f"{scores.name} is called {title!r}, whose number may count classes, folds or models. If "
+        f"{scores.name} is called '{title}', whose number may count classes, folds or models. If "
         f"it is for the class {expected!r}, pass .to_numpy() or rename it. If it is for another, "
         "pass as the truth a boolean for each row that says whether it is of that class."
     )

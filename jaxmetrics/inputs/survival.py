@@ -16,7 +16,8 @@ from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.rows import Rows
 
 _WORDS = {
-    "time": "time futime duration tenure days weeks months years event_time time_to_event",
+    "time": "time futime duration tenure days weeks months years event_time time_to_event "
+    "observed_time failure_time time_to_failure death_time time_to_death",
     "event": "event status observed uncensored dead death died failure",
     "censored": "censored",
     "unclear": "cens censor censoring alive survived",  # Data sets code these both ways.
