@@ -11,11 +11,12 @@ from jaxmetrics.inputs.forecasts import Members, Quantiles
 from jaxmetrics.inputs.host import preview
 from jaxmetrics.inputs.kind import Inputs
 from jaxmetrics.inputs.names import words_of
-from jaxmetrics.inputs.signals import Images, Signals
+from jaxmetrics.inputs.signals import Images, Pixels, Signals
 from jaxmetrics.inputs.types import Names
 
 _TIME = "time times t timestamp timestep step steps date datetime ds period"
 _CALENDAR = f"{_TIME} year quarter month week day hour minute"
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _CHANNELS = "channel channels chan ch c band bands color colour rgb"
 _PIXELS = "height width h w x y lat lon latitude longitude"
 # For a kind of input: the names of an axis that must be the last one.
@@ -46,11 +47,13 @@ def _name_of(dimension: object, index: Any) -> object:
 
 def require_layout(kinds: Sequence[Inputs], given: Arguments) -> None:
     """Refuse named axes of images, sound or forecasts that are not where the metric takes them."""
-    for kind in (x for x in kinds if isinstance(x, tuple(_LAST_AXES))):
+    for kind in (x for x in kinds if isinstance(x, (*_LAST_AXES, Pixels))):
         for argument, value in (kind.true_name, given.y_true), (kind.pred_name, given.y_pred):
             for array in arrays_in(value):
                 names = [_name_of(*axis) for axis in labelled_axes(array)]
-                if names:
+                if isinstance(kind, Pixels):
+                    _require_whole_images(kind, argument, names[: given.sample_ndim + 1])
+                elif names:
                     _require_last(kind, argument, names + [None] * (array.ndim - len(names)))
                 if isinstance(kind, Images):
                     _require_samples_first(argument, names, given.sample_ndim)
@@ -65,6 +68,16 @@ def _require_last(kind: Inputs, argument: str, names: list[object]) -> None:
             f"{argument} has the axes {preview(names)}, but this metric takes "
             f"{[*misplaced, 'time'][0]!r} last. Move it there, as with .transpose(), or pass "
             ".to_numpy() if the positions are right."
+        )
+
+
+def _require_whole_images(kind: Pixels, argument: str, names: list[object]) -> None:
+    """`names` are those of the sample axes and the next, so two of pixels cut an image up."""
+    if kind.average == "samples" and sum(_is_called(x, _PIXELS) for x in names) > 1:
+        raise ValueError(
+            f"{argument} starts with the axes {preview(names)}, so each sample is only part of an "
+            "image. Put the images' own axes first, and set sample_ndim to their number, which is "
+            "0 for a single image."
         )
 
 
@@ -89,6 +102,12 @@ def require_one_past(name: str, past: object, columns: Names | None, in_panel: b
     if has_time_later and not is_time[0]:
         raise ValueError(f"{name} needs time on axis 0, but has it on a later one. Transpose it.")
     index = axes[0][1] if axes else None
+    if index is not None and not is_time[0] and _holds_names(index):
+        raise ValueError(
+            f"The index of {name} holds names, such as {index[0]!r}, where time should be. Use "
+            "grouped, with a dict from each group to its own past, or pass .to_numpy() if it is "
+            "one series in time order."
+        )
     if index is None or (index.nlevels == 1 and index.is_monotonic_increasing and index.is_unique):
         return
     levels = [index.get_level_values(i) for i in range(index.nlevels)]
@@ -108,6 +127,14 @@ def require_one_past(name: str, past: object, columns: Names | None, in_panel: b
             f"The index of {name} is not in ascending order, as time is. Sort it, as with "
             ".sort_index(), or pass .to_numpy() if the rows are in time order."
         )
+
+
+def _holds_names(index: Any) -> bool:
+    """Whether each row has a text of its own, unlike "1/2/2024", "Q1 2024", "week 1" or "March"."""
+    if len(index) < 2 or not isinstance(label := index[0], str):
+        return False
+    is_time = _is_called(label, _CALENDAR) or _is_called(label[:3], _MONTHS)
+    return not is_time and not re.search(r"^\d|\d{4}", label) and index.is_unique
 
 
 def _holds_times(level: Any) -> bool:

@@ -22,8 +22,8 @@ from jaxmetrics.statistics.rows import Rows
 # 12 bits for 8.
 FLOAT_SLACK, INTEGER_SLACK = 16, 2
 MOST_COLOURS = 4
-# Mono, stereo, quadraphonic, 5.1 and 7.1. Time is over ten times as long.
-CHANNELS, STEPS_FOR_A_CHANNEL = (1, 2, 4, 6, 8), 10
+# Mono, stereo, 2.1, quadraphonic, 5.1 and 7.1. Time is over ten times as long.
+CHANNELS, STEPS_FOR_A_CHANNEL = (1, 2, 3, 4, 6, 8), 10
 
 
 class Ranged(Vectors):

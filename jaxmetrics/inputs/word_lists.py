@@ -10,7 +10,7 @@ from jaxmetrics.inputs.alignment import require_aligned
 from jaxmetrics.inputs.arguments import Arguments
 from jaxmetrics.inputs.containers import take_apart
 from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.parts import Parts
+from jaxmetrics.inputs.parts import Parts, if_any
 from jaxmetrics.statistics.base import PyTree
 
 NO_WORD = 128 - 2**31  # What fills up a table of ids. Even float32 holds it.
@@ -54,6 +54,8 @@ def _lists_in(parts: Parts, sample_ndim: int) -> np.ndarray | None:
     if not tail and any(isinstance(x, tuple) for x in categories):
         return _listed(parts.as_objects())
     is_table_of_words = len(tail) == 1 and tail[0] > 1 and any(map(_is_word, categories))
+    if parts.columns and parts.values.dtype.kind == "f":  # In pandas a null is NaN.
+        parts = parts._replace(missing=if_any(np.isnan(parts.values)))
     has_gaps = len(tail) == 1 and not categories and parts.missing is not None
     if not (is_table_of_words or has_gaps or tail == (0,)):
         return None
