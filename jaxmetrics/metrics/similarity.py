@@ -167,7 +167,8 @@ def _signal_and_noise(
 def _ratios(y_true: Array, y_pred: Array, cells: Cells, scale_invariant: bool) -> Array:
     """The mean over each row's channels. An estimate with no signal in it scores −inf."""
     signal, noise = map(_decibels, _signal_and_noise(y_true, y_pred, cells, scale_invariant))
-    each = jnp.where(signal == -jnp.inf, -jnp.inf, signal - noise).reshape(len(y_true), -1)
+    each = jnp.where(noise == -jnp.inf, jnp.inf, signal - noise)  # With no gradient from `signal`.
+    each = jnp.where(signal == -jnp.inf, -jnp.inf, each).reshape(len(y_true), -1)
     if cells.mask is None:
         return each.mean(1)
     return weighted_mean(each, cells.number(y_true.shape).reshape(each.shape) > 0, 0)
