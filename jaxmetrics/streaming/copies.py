@@ -44,12 +44,16 @@ def _has_only_shared_rows(state: State) -> Array:
     return _has_rows(state) & ~marks.has(state.seen, HAS_OWN_ROWS)
 
 
+def _is_mapped(state: State) -> Array:
+    """Whether it may differ between devices or lanes."""
+    if get_abstract_mesh().manual_axes:
+        return jnp.array(True)
+    return _is_batched(lax.stop_gradient(jax.tree.leaves(state)))
+
+
 def before_own_rows(state: State, increment: State) -> State:
     """The state, marked for a batch that may differ between devices or lanes."""
-    if get_abstract_mesh().manual_axes:
-        is_mapped = jnp.array(True)
-    else:
-        is_mapped = _is_batched(lax.stop_gradient(jax.tree.leaves(increment)))
+    is_mapped = _is_mapped(increment)
     is_shared_by_type = bool(varying_axes(increment) - varying_axes(state))
     is_copied = _has_rows(state) if is_shared_by_type else _has_only_shared_rows(state)
     seen = marks.with_flag(state.seen, HAS_OWN_ROWS, is_mapped)
@@ -61,6 +65,12 @@ def merged(a: State, b: State, result: State) -> State:
     has_own = marks.has(result.seen, HAS_OWN_ROWS)
     is_copied = has_own & (_has_only_shared_rows(a) | _has_only_shared_rows(b))
     return result._replace(seen=marks.with_flag(result.seen, HAS_COPIED_ROWS, is_copied))
+
+
+def shared_unless_mapped(state: State) -> State:
+    """The devices' states, once merged outside the map, are one that all may start from again."""
+    shared = marks.without(state.seen, HAS_OWN_ROWS | HAS_COPIED_ROWS)
+    return state._replace(seen=jnp.where(_is_mapped(state), state.seen, shared))
 
 
 def before_reducing(state: State, axis: Hashable) -> State:

@@ -20,7 +20,7 @@ AnyArray = Any  # NumPy's or JAX's. A function here gives back the kind that it 
 
 # Kept values were rounded to float32; that made false ties; a sum was too small for float32.
 ROUNDED, HARMED, UNDERFLOWED = 2 * np.eye(3, dtype=np.int32)
-# These are not stored. The state was decayed; for the other two, see `copies.py`.
+# The state was decayed; for the other two, see `copies.py`. Only the last is stored.
 DECAYED, HAS_OWN_ROWS, HAS_COPIED_ROWS = -(2**31) * np.eye(3, dtype=np.int32)
 WEIGHTED = np.array([1, 0, 0], np.int32)  # The first of `format.SEEN`.
 CLASH = 2**29 - 1
@@ -71,7 +71,7 @@ def _for_stack(x: AnyArray, seen: AnyArray) -> AnyArray:
 
 
 def stored(seen: AnyArray) -> AnyArray:
-    return without(seen, DECAYED | HAS_OWN_ROWS | HAS_COPIED_ROWS)
+    return without(seen, DECAYED | HAS_OWN_ROWS)
 
 
 def require_no_clash(a: np.ndarray, b: np.ndarray) -> None:

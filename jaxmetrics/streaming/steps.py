@@ -141,7 +141,8 @@ def merge(layout: Layout, metrics: Metrics, a: Leaves, b: Leaves) -> Leaves:
         _checked(layout, x if stacking(x) else tuple(lax.broadcast(y, shape) for y in x))
         for x in varying_like((a, b), ())
     )
-    return _flat(_over(shape, partial(_merged, Planned(layout, metrics)))(*states))
+    merged = _over(shape, partial(_merged, Planned(layout, metrics)))(*states)
+    return _flat(merged if shape else copies.shared_unless_mapped(merged))
 
 
 def decay(layout: Layout, metrics: Metrics, leaves: Leaves, factor: Array) -> Leaves:

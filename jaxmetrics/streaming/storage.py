@@ -88,7 +88,7 @@ def save(settings: Settings, leaves: Sequence[PyTree], is_named: bool) -> dict[s
     state = state._replace(seen=stored_marks(state.seen))
     stack, xp = state.seen.shape[:-1], state.seen.__array_namespace__()
     marks = xp.concatenate([x.reshape(*stack, -1) for x in state[:3]], axis=-1)
-    version = 1 if xp is np and (state.seen < 2).all() else 2
+    version = 1 if xp is np and not (state.seen >> 1).any() else 2
     order = np.argsort(np.concatenate([x.ravel() for x in _places(settings)]))
     stored = header(repr(settings), version) | {"marks": marks[..., order]}
     for name, x in format.entries(state).items():
