@@ -5,7 +5,7 @@ from functools import partial
 
 from jaxmetrics.core.call import prepare
 from jaxmetrics.core.define import Transformed
-from jaxmetrics.core.estimate import Estimate
+from jaxmetrics.core.estimate import Estimate, typed_key
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.runner import on_host
 from jaxmetrics.inference.estimates import Estimates
@@ -54,7 +54,8 @@ class Streams:
         if (options := _stream_options(leaves_of(metrics), examples)) is None:
             return None
         if (resampling := self.request.resampling) is not None:
-            options |= {"key": resampling.key, "n_resamples": resampling.n_resamples}
+            options["key"] = typed_key(resampling.key, for_host=True)
+            options["n_resamples"] = resampling.n_resamples
         try:
             empty = on_host(partial(stream, Transformed("evaluate", metrics, stream), **options))  # type: ignore[arg-type]
             is_faulty = self._updated(empty, examples, clusters)._has_fault()
