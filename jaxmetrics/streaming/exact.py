@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxmetrics.core.precision import harms_order, varies_too_little
@@ -53,6 +54,20 @@ def extended(layout: Layout, exact: Exact | None, keys: Keys) -> Exact | None:
         np.concatenate([old_rows, new_rows], out=values[:count])
         columns.append(ExactColumn(values[..., None].view(np.uint32), np.array(count, np.int32)))
     return tuple(columns)
+
+
+def joined(a: Exact, b: Exact) -> Exact:
+    """Traced: the rows of `b` after those of `a`, for two states or two stacks of one shape."""
+    if a[0].used.ndim:
+        return jax.vmap(joined)(a, b)
+    return tuple(map(_joined_column, a, b))
+
+
+def _joined_column(a: ExactColumn, b: ExactColumn) -> ExactColumn:
+    capacity = len(a.bits)
+    places = a.used + jnp.arange(capacity, dtype=np.int32)
+    bits = jnp.asarray(a.bits).at[places].set(b.bits, mode="drop")
+    return ExactColumn(bits, jnp.minimum(a.used + b.used, capacity))
 
 
 def emptied(exact: Exact) -> Exact:

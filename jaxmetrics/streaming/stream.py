@@ -17,7 +17,7 @@ from jaxmetrics.core.intervals import LEVEL, METHOD, Method
 from jaxmetrics.core.options import ChoiceOption, NumberOption, fraction, read_sample_ndim
 from jaxmetrics.core.outcome import Answer, spoil, with_nan_for_counts
 from jaxmetrics.core.padding import SMALL_CELLS, pad_rows
-from jaxmetrics.core.runner import can_widen, has_float64, is_on_one_cpu, run
+from jaxmetrics.core.runner import has_float64, is_on_one_cpu, run
 from jaxmetrics.inputs.arguments import Arguments, Schema, has_jax, is_traced
 from jaxmetrics.inputs.types import ArrayLike, Number, Prediction, Results, Vector
 from jaxmetrics.statistics.base import Function, PyTree
@@ -372,8 +372,12 @@ class Stream:
         layout = self._settings.layout
         if other._exact is not None and self._takes_exact_rows and other._takes_exact_rows:
             return exact.extended(layout, self._exact, exact.keys_of(layout, other._exact))
-        is_broadcast = len(steps.stacking(other._leaves)) > len(steps.stacking(self._leaves))
-        return None if is_broadcast else self._exact
+        stack = steps.stacking(self._leaves)
+        if steps.stacking(other._leaves) != stack:
+            return self._exact if stack else None
+        if self._exact is None or other._exact is None:
+            return self._exact
+        return run(exact.joined, (), self._exact, other._exact)
 
     def _leaves_to_finish(self, in_float64: bool) -> Sequence[PyTree]:
         """With the exact kept rows if they can be used, and else with the marks that they show."""
@@ -483,11 +487,13 @@ class Stream:
             raise TypeError("host=True needs a concrete state. Return the state from jit first.")
 
     def _finish(self, step: Function) -> PyTree:
-        leaves = self._leaves_to_finish(self._exact is not None and can_widen(self._leaves))
+        """Exact rows are float64, so they are scored on the host's CPU, wherever the state is."""
+        leaves = self._leaves_to_finish(has_float64())
+        if self._exact is not None and any(x.dtype == np.float64 for x in leaves):
+            seen, *others = jax.device_get(leaves)
+            return self._run(step, [seen | marks.ROUNDED, *others], wide=True)
         on_cpu = (self._settings.layout.capacity or 0) > SMALL_CELLS and is_on_one_cpu(*leaves)
-        if self._exact is None or all(x.dtype.itemsize < 8 for x in leaves):
-            return self._run(step, leaves, on_cpu=on_cpu)
-        return self._run(step, [leaves[0] | marks.ROUNDED, *leaves[1:]], on_cpu=on_cpu, wide=True)
+        return self._run(step, leaves, on_cpu=on_cpu)
 
     def _finish_on_host(self, step: Function, *static: Hashable) -> PyTree:
         self._require_concrete()
