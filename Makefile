@@ -58,5 +58,5 @@ $(VENV)/cuda: $(VENV)/with-test
 		jax-cuda12-plugin==$$jaxlib nvidia-cuda-nvcc-cu12 nvidia-cuda-runtime-cu12
 
 $(VENV)/with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[$*]' $(if $(EXTRA),'$(EXTRA)')
+	$(BIN)/pip install --quiet --no-compile --editable '.[$*]' $(if $(EXTRA),'$(EXTRA)')
 	touch $@

@@ -359,11 +359,11 @@ def is_representative(case):
     return is_typical(case) or str(case) in OTHER_KINDS
 
 
-def each(cases, quick=is_typical, sampled=False):
+def each(cases, quick=is_typical, sampled=False, in_ci=is_representative):
     """Parametrize a test by `case`.
 
-    `sampled` is for slow tests of code that all metrics share. CI then runs the representative
-    cases, and any that the test has added to the usual ones. `make test-all` runs them all.
+    `sampled` is for slow tests of code that all metrics share. CI then runs the cases that
+    are `in_ci`, and any that the test has added to the usual ones. `make test-all` runs them all.
     """
     import pytest
 
@@ -372,7 +372,7 @@ def each(cases, quick=is_typical, sampled=False):
     def marks(case):
         if quick(case):
             return []
-        if sampled and str(case) in usual and not is_representative(case):
+        if sampled and str(case) in usual and not in_ci(case):
             return [pytest.mark.thorough, pytest.mark.exhaustive]
         return [pytest.mark.thorough]
 

@@ -31,6 +31,7 @@ from tests.matrix import (
     each,
     each_family,
     is_representative,
+    is_typical,
     mask,
     naming_the_case,
     poisoned,
@@ -130,7 +131,7 @@ def with_integer_weights(call, case):
     return got, call.expected(*(x.repeat(times, axis=0) for x in data))
 
 
-@each(CASES, sampled=True)
+@each(CASES, quick=is_one_of_few, sampled=True)
 def test_masks_weights_and_bad_rows(case):
     check_masks_and_weights(case, case, assert_same)
     if case.name not in NOT_COPIES:
@@ -190,7 +191,7 @@ def check_gradients(call, cases):
             assert along == pytest.approx(finite_difference(name, slope), rel=1e-5, abs=1e-6)
 
 
-@each(WITH_A_SLOPE, quick=is_one_of_few, sampled=True)
+@each(WITH_A_SLOPE, quick=is_one_of_few, sampled=True, in_ci=is_typical)
 def test_gradients_match_finite_differences(case):
     check_gradients(lambda *args, **rows: {str(case): case(*args, **rows)}, {str(case): case})
 

@@ -11,6 +11,15 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+def examples():
+    """Those that spend their time on training models are left to `make test-all`."""
+    slow = "benchmark_models", "choose_a_model", "smooth_fine_tuning", "imbalanced_losses"
+    return [
+        pytest.param(path, marks=[pytest.mark.exhaustive] if path.stem in slow else [])
+        for path in sorted(ROOT.glob("examples/*.py"))
+    ]
+
+
 def code_of(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
 
@@ -31,7 +40,7 @@ def _this_checkout(monkeypatch):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda x: x.name)
+@pytest.mark.parametrize("script", examples(), ids=lambda x: x.name)
 def test_example(script):
     assert subprocess.run([sys.executable, script], check=True, stdout=subprocess.PIPE).stdout
 

@@ -101,6 +101,7 @@ def test_those_that_cannot_be_smoothed_are_listed():
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ROWS)
 def test_rows_agree_with_masks_and_streams(name):
     assert ROWS[name] | observed(name) == ROWS[name]

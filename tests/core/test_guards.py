@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxmetrics as jm
-from tests.matrix import CASES, ROWS, assert_same, each, mask, poisoned
+from tests.matrix import CASES, ROWS, assert_same, each, is_typical, mask, poisoned
 
 Y, P = np.arange(12) % 2, np.linspace(0.1, 0.9, 12)
 DEVICE_Y, DEVICE_P = jax.device_put((Y, P))
@@ -24,6 +24,7 @@ def guarded(call):
     CASES,
     quick=lambda case: str(case) in ("f1_score-multiclass", "roc_auc_score-binary"),
     sampled=True,
+    in_ci=is_typical,
 )
 def test_a_metric_passes_the_guards(case):
     (y_true, y_pred), where = case.data(), mask()

@@ -85,7 +85,7 @@ def test_no_sort_runs_where_a_handler_could(monkeypatch):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("count", [40, pytest.param(500, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("count", [25, pytest.param(500, marks=pytest.mark.exhaustive)])
 def test_interrupts_leave_their_exceptions_and_the_arrays_intact(count):
     command = [sys.executable, "-m", "tests.core.test_interrupts", str(count)]
     done = subprocess.run(

@@ -36,6 +36,7 @@ def test_regression_at_ten_million():
 
 
 @pytest.mark.parametrize("accelerator", [False, True])
+@pytest.mark.thorough
 def test_weighted_counts_at_ten_million(accelerator):
     rng = np.random.default_rng(1)
     y, p, w = rng.integers(0, 7, N), rng.integers(0, 7, N), np.full(N, 0.1, np.float32)

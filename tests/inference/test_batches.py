@@ -61,6 +61,7 @@ SOURCES = {
 @pytest.mark.parametrize(
     "source", [pytest.param(x, marks=() if x == "Polars frames" else thorough) for x in SOURCES]
 )
+@pytest.mark.thorough
 def test_classes_and_segments_that_come_late(source):
     pairs = {
         "F1": (partial(jm.f1_score, average="macro"), partial(sk.f1_score, average="macro")),

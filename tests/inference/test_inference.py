@@ -104,6 +104,7 @@ def test_compare_is_paired():
     assert_allclose(ours[:3], normal[:3], atol=0.003)
 
 
+@pytest.mark.thorough
 def test_refusals():
     for cause, call in {
         "confidence_level must be": partial(mean, Y, X, confidence_level=95),
@@ -171,6 +172,7 @@ def test_holm():
     assert_allclose(verdict.holm(np.array([0.04, 0.01, 0.6, 0.03])), [0.09, 0.04, 0.6, 0.09])
 
 
+@pytest.mark.thorough
 def test_a_leaderboard_of_losses_from_probabilities(capsys):
     models = {name: J(1 / (1 + np.exp(1 - s))) for name, s in (("poor", POOR), ("good", GOOD))}
     metrics = {"loss": jm.log_loss, "accuracy": jm.accuracy_score}

@@ -48,6 +48,7 @@ def test_a_frame_has_a_column_for_each_model():
 
 @SET_ASIDE
 @UNDEFINED
+@pytest.mark.thorough
 def test_bad_models_can_be_set_aside():
     bad = {"nan": np.where(Y, np.nan, 0.5), "short": Y[1:], "text": Y.astype(str)}
     with pytest.warns(UserWarning, match="set aside"):

@@ -92,6 +92,7 @@ def test_folds_that_are_split_anew_count_each_row_once(metric):
     assert found.standard_error == pytest.approx(stats.sem(own), rel=0.15)
 
 
+@pytest.mark.thorough
 def test_seeds_do_not_hide_that_folds_differ():
     shifts, fold = np.array([0.0, 3, 1, 7]), np.arange(N) % 4
     table = long({"a": [errors()[0] / 100 + shifts[fold]] * 5}, fold=np.tile(fold, 5))

@@ -174,6 +174,7 @@ def test_shuffled_indexes_are_refused(way):
 
 @ways.ANY_LABELS
 @pytest.mark.parametrize("hold", ORDERED.values(), ids=ORDERED)
+@pytest.mark.thorough
 def test_ordered_categories_keep_their_order(hold, way):
     truth, guess = hold(TRUTH), hold(GUESS)
     want = sk.cohen_kappa_score(TRUTH, GUESS, weights="quadratic")

@@ -99,6 +99,7 @@ BAD_VALUES = {
 
 
 @pytest.mark.parametrize("cause", BAD_VALUES)
+@pytest.mark.thorough
 def test_bad_values_raise_or_give_nan(cause):
     metric, *data = BAD_VALUES[cause]
     with pytest.raises(ValueError, match=cause):

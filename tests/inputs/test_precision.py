@@ -74,6 +74,7 @@ def test_bounds_allow_for_rounding():
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_a_million_ordinary_scores_are_not_refused():
     rng = np.random.default_rng(0)
     y = rng.integers(0, 2, 10**6)
@@ -107,6 +108,7 @@ def test_float64_beside_jax_arrays():
 @pytest.mark.parametrize("form", ["y_proba", "logits"])
 @pytest.mark.parametrize("positive", [1, "ill"])
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_a_threshold_gives_its_own_point_back(form, positive):
     flags, p = np.array([0, 0, 1, 1]), np.array([0.02, 0.0999, 0.1, 0.9])
     y = flags if positive == 1 else np.where(flags, "ill", "well")
@@ -230,6 +232,7 @@ def test_integers_are_subtracted_before_they_are_rounded(hold, offset, way):
     ],
     ids=lambda fn: fn.__name__,
 )
+@pytest.mark.exhaustive
 def test_an_integer_offset_changes_nothing(metric):
     offset = 17 * 10**8
     want = metric(STEPS * 1.0, STEPS + ERRORS * 1.0)
@@ -307,6 +310,7 @@ def test_a_probability_at_the_threshold_reaches_it_in_any_precision():
     "n_bins", [10, *(pytest.param(x, marks=pytest.mark.thorough) for x in (3, 15))]
 )
 @pytest.mark.optimised
+@pytest.mark.thorough
 def test_quantile_bins_are_scikit_learns_at_every_length(n_bins):
     rng, options = np.random.default_rng(0), {"n_bins": n_bins, "strategy": "quantile"}
     for n in [*range(2, 200), 91, 171, 181, 91, 171, 181]:
@@ -319,6 +323,7 @@ def test_quantile_bins_are_scikit_learns_at_every_length(n_bins):
 
 
 @pytest.mark.optimised
+@pytest.mark.thorough
 def test_quantile_bins_of_jax_arrays_are_the_same():
     rng, options = np.random.default_rng(1), {"n_bins": 10, "strategy": "quantile"}
     for n in 91, 171, 181:

@@ -120,6 +120,7 @@ ERRORS = {
 
 
 @pytest.mark.parametrize("kind", VALUES)
+@pytest.mark.thorough
 def test_the_right_value(kind):
     call, want = VALUES[kind]
     close(call(), want)

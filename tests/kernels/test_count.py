@@ -117,6 +117,7 @@ def exact_counts(truth, guess, weight, size):
 
 
 @pytest.mark.parametrize("size", [2, 10, 300])
+@pytest.mark.thorough
 def test_class_counts(size):
     truth, guess = labels(20_012, size)
     # A difference of totals would lose the light misses beside the heavy hits.

@@ -54,6 +54,7 @@ def slow_sweep(positive, score, weight=None, present=None):
         pytest.param(5000, "f8", marks=pytest.mark.thorough),
     ],
 )
+@pytest.mark.thorough
 def test_sweep_and_argsort(n, dtype):
     rng = np.random.default_rng(1)
     positive, present = rng.random(n) < 0.3, np.append(True, rng.random(n - 1) < 0.7)
@@ -74,6 +75,7 @@ def test_sweep_and_argsort(n, dtype):
             assert_array_equal(np.asarray(order)[: len(want)], want)
 
 
+@pytest.mark.thorough
 def test_the_narrow_digits_of_a_long_sort():
     rng = np.random.default_rng(2)
     positive, score = rng.random(2**22 + 5) < 0.5, rng.standard_normal(2**22 + 5, np.float32)
@@ -95,6 +97,7 @@ def test_sweep_composes(weighted):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.thorough
 def test_the_scalar_loops_stay_native(dtype):
     """A loop over the rows that XLA runs step by step is a hundred times slower, or worse."""
 
@@ -169,6 +172,7 @@ def test_selection_composes():
     )
 
 
+@pytest.mark.thorough
 def test_draws_are_multinomial_within_their_ranges():
     start, size = np.repeat([0, 10, 0], [10, 90, 5]), np.repeat([10, 90, 0], [10, 90, 5])
     keys = jax.random.split(jax.random.key(0), 4000)

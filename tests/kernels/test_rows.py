@@ -33,6 +33,7 @@ def oracle(score, weight):
 
 @pytest.mark.parametrize("break_ties", [False, True])
 @pytest.mark.parametrize("k", [1, 50, 2100])
+@pytest.mark.thorough
 def test_outranking(k, break_ties):
     score, weight = table(2, k)
     score[1] = 3

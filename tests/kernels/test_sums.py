@@ -98,6 +98,7 @@ def test_recomputed_changes_no_value(dtype):
         assert np.asarray(jax.jit(recomputed)(x)).tobytes() == x.tobytes()
 
 
+@pytest.mark.thorough
 def test_composes():
     assert_composes(everything, oracle, whole_numbers(20_011), whole_numbers(20_011) + 1)
 

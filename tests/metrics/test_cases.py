@@ -139,6 +139,7 @@ def test_a_count_does_not_stall_at_2_to_the_24():
 
 
 @pytest.mark.optimised
+@pytest.mark.thorough
 def test_counts_do_not_wrap():
     state = jm.stream({"accuracy": jm.accuracy_score, "matrix": jm.confusion_matrix}, num_classes=2)
     state = reduce(

@@ -54,6 +54,7 @@ def test_it_can_be_cheapest_never_to_raise_the_alarm():
 
 @pytest.mark.thorough
 @pytest.mark.optimised
+@pytest.mark.exhaustive
 def test_a_long_cost_curve_is_the_lower_envelope():
     rng = np.random.default_rng(0)
     y = rng.random(200_000) < 0.4
@@ -100,6 +101,7 @@ def test_dominance(curve, weighted):
 @pytest.mark.parametrize("curve", ["pr", "roc"])
 @pytest.mark.thorough
 @pytest.mark.optimised
+@pytest.mark.exhaustive
 def test_dominance_sees_one_swap_in_a_million_and_no_rounding(curve):
     y, a = jnp.arange(10**6) % 2, jnp.arange(10**6)
     b = a.at[J([500_000, 500_001])].set(J([500_001, 500_000]))

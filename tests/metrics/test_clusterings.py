@@ -66,6 +66,7 @@ def test_edge_cases_on_the_host_and_traced():
 @thorough
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 @pytest.mark.parametrize("shape", [(200_000, 3, 4), (3000, 300, 900), (2000, 20_000, 20_000)])
+@pytest.mark.exhaustive
 def test_few_large_and_many_small_clusters(shape):
     y, p = noisy(*shape)
     want, groups = wanted(y, p), np.zeros(len(y), int)

@@ -20,7 +20,7 @@ def test_only_results_that_cannot_be_ranked_have_no_direction():
     }
 
 
-@each(x for x in CASES if METRICS[x.name].higher_is_better is not None)
+@each([x for x in CASES if METRICS[x.name].higher_is_better is not None], sampled=True)
 def test_a_good_prediction_beats_a_bad_one(case):
     y_true, good = case.data(rows=240)
     bad = np.random.default_rng(5).permutation(good)  # The same values, for the wrong rows.

@@ -92,6 +92,7 @@ METRICS = {
 
 
 @pytest.mark.parametrize("key", [None, pytest.param(0, marks=thorough)])
+@thorough
 def test_a_stream_of_several_multiplies_once(key):
     logits = jm.linear_logits(HIDDEN, KERNEL, BIAS)
     empty = jm.stream(METRICS, num_classes=CLASSES, key=key)

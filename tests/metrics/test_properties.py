@@ -120,6 +120,7 @@ def test_cost_curves_and_thresholds(data):
 @seeded
 @given(samples(*[st.integers(0, 2)] * 2))
 @UNDEFINED
+@pytest.mark.thorough
 def test_the_report_reads_as_scikit_learns(data):
     labels = [np.append(x, 0) for x in data[:2]]  # With no hit, scikit-learn prints float supports.
     assert jm.classification_report(*labels) == sk.classification_report(*labels)

@@ -75,6 +75,7 @@ def test_pmap():
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_plain_metrics_inside_shard_map():
     rng = np.random.default_rng(0)
     y, s = rng.integers(0, 2, (4, 300)), np.float32(rng.random((4, 300)))

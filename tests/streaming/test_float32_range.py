@@ -43,7 +43,7 @@ def test_only_tiny_values_give_no_result_unless_a_remedy_is_taken(name):
 @pytest.mark.thorough
 def test_one_batch_of_tiny_weights_stops_no_loop():
     state = jm.stream(jm.accuracy_score).update([0, 1], [0, 0], sample_weight=[1e-60, 1e-60])
-    with pytest.raises(ValueError, match="too small"):
+    with pytest.raises(ValueError, match="sample_weight is so small"):
         state.compute(host=True)
     assert state.update([0, 1], [0, 0], sample_weight=[3.0, 1.0]).compute(host=True) == 0.75
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxmetrics as jm
-from tests.matrix import CASES, assert_same, each, mask
+from tests.matrix import CASES, assert_same, each, is_typical, mask
 from tests.ways import UNDEFINED
 
 J = jnp.asarray
@@ -86,8 +86,9 @@ def test_decay_is_a_weight():
 @UNDEFINED
 @each(
     [x for x in CASES if not re.search("curve$|thresholds|report|delong", x.name)],
-    quick=lambda x: str(x) == "roc_auc_score-binary",
+    quick=lambda case: False,
     sampled=True,
+    in_ci=is_typical,
 )
 def test_every_metric_has_the_error_of_its_bootstrap(case):
     data, rows = (
@@ -102,6 +103,7 @@ def test_every_metric_has_the_error_of_its_bootstrap(case):
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_groups_bins_and_stacks():
     auc, groups = jm.grouped(jm.roc_auc_score), np.take(["a", "b"], np.arange(400) % 2)
     want = jm.bootstrap(auc, Y, Y + X, groups=groups, key=0)
@@ -181,6 +183,7 @@ def test_in_flax_and_in_a_stream_of_streams():
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("split", ["batches", "axis_name", "all_reduce", "resume"])
+@pytest.mark.exhaustive
 def test_coverage_is_that_of_bootstrap(split):
     """Accuracies of 0.9 on 48 rows, in 400 trials. The standard error of a share is then 1.1%."""
     right, mesh = (

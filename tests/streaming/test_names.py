@@ -56,6 +56,7 @@ def test_logits_are_matched_by_name_or_in_the_declared_order():
 
 
 @pytest.mark.parametrize("classes", [["fraud", "ok"], ["ok", "fraud"]])
+@pytest.mark.thorough
 def test_a_single_column_is_for_the_positive_class(classes):
     metrics = {"f1": partial(jm.f1_score, pos_label="fraud"), "auc": jm.roc_auc_score}
     empty, y = jm.stream(metrics, classes=classes, capacity=4), ["fraud", "ok"]

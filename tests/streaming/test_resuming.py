@@ -18,7 +18,8 @@ from tests.ways import UNDEFINED
 ARCHIVE = Path(__file__).parents[1] / "stored" / "resumable-1.npz"
 RUN_ARCHIVE = ARCHIVE.with_name("runs-1.npz")
 MARKED_ARCHIVE = ARCHIVE.with_name("marked-2.npz")
-QUICK = "groups", "stack", "custom", "nested", "lambda", "remembered columns", "rounded rows"
+EXHAUSTIVE = [pytest.mark.thorough, pytest.mark.exhaustive]
+QUICK = "custom", "nested", "lambda", "remembered columns", "rounded rows"
 
 
 def each(names):
@@ -84,7 +85,7 @@ def test_an_empty_state_is_a_template_for_a_stored_one(name):
 
 
 @each(RUNS)
-@pytest.mark.parametrize("hold", [np.asarray, jax.numpy.asarray])
+@pytest.mark.parametrize("hold", [np.asarray, pytest.param(jax.numpy.asarray, marks=EXHAUSTIVE)])
 def test_a_stored_run_resumes(name, hold):
     run, data = RUNS[name], entries_of("data", RUN_ARCHIVE)
     state = run.empty().from_state_dict(entries_of(name, RUN_ARCHIVE))

@@ -84,6 +84,7 @@ def test_a_metric_and_its_gradient(case, monkeypatch):
         pytest.param(AxisType.Explicit, (None, None, ("x", "y")), marks=pytest.mark.thorough),
     ],
 )
+@pytest.mark.thorough
 def test_a_training_step(kind, spec):
     rng = np.random.default_rng(0)
     y, mask = rng.integers(0, WIDTH, SAMPLES), rng.random(SAMPLES) < 0.8

@@ -67,7 +67,7 @@ def test_no_stored_state_is_left_unopened():
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("processes", [1, 2], ids=["four devices", "two processes"])
+@pytest.mark.parametrize("processes", [1, pytest.param(2, marks=pytest.mark.exhaustive)])
 def test_a_killed_evaluation_resumes(tmp_path, processes):
     codes = [code for code, _ in worker.run("resumable", tmp_path, 3, processes=processes)]
     assert -signal.SIGKILL in codes and 0 not in codes

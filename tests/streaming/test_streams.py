@@ -170,6 +170,7 @@ def test_states_are_compatible_by_value():
 
 
 @pytest.mark.optimised
+@pytest.mark.thorough
 def test_float32_does_not_drift():
     rng = np.random.default_rng(1)
     y = np.float32(1e4 + rng.normal(size=(100_000, 2)))
@@ -208,6 +209,7 @@ def test_a_stream_is_differentiable():
 @pytest.mark.parametrize("form", ["logits", "y_proba"])
 @pytest.mark.parametrize("columns", [1, 2])
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_a_models_output_serves_whichever_class_is_positive(form, columns):
     y, p = np.array([0, 0, 1, 1]), np.array([0.1, 0.2, 0.8, 0.9])
     given = {"y_proba": (p, np.c_[1 - p, p]), "logits": (special.logit(p), np.log(np.c_[1 - p, p]))}
@@ -237,6 +239,7 @@ def test_metrics_with_other_positives_share_nothing():
     assert state.update([1, 2], [0.25, 0.75]).compute(host=True) == {"a": 1 / 16, "b": 9 / 16}
 
 
+@pytest.mark.thorough
 def test_logits_and_probabilities_are_not_ranked_together():
     state = jm.stream({"auc": jm.roc_auc_score, "hits": jm.accuracy_score}, capacity=4)
     state = state.update([0, 1], y_proba=[0.3, 0.9]).update([0, 1], logits=[-0.1, 0.1])
@@ -245,6 +248,7 @@ def test_logits_and_probabilities_are_not_ranked_together():
         state.compute(host=True)
 
 
+@pytest.mark.thorough
 def test_a_stack_of_streams_with_many_kept_rows():
     empty = jm.stream(jm.roc_auc_score, capacity=300)
     stack = jax.vmap(lambda z: empty.update(J([0, 1, 1]), z))(J([[1.0, 2, 3], [2, 1, 3]]))

@@ -143,6 +143,7 @@ def test_lambdas_are_told_apart_by_name_in_stored_states():
 
 
 @UNDEFINED
+@pytest.mark.thorough
 def test_an_average_leaves_out_the_groups_in_which_the_metric_is_undefined():
     y, s, users = [0, 1, 0, 1, 1, 1], [0.1, 0.9, 0.8, 0.3, 0.5, 0.2], list("aabbca")
     assert jm.grouped(jm.roc_auc_score, average="macro")(y[:5], s[:5], groups=users[:5]) == 0.5

@@ -118,6 +118,7 @@ def test_a_model_that_starts_with_equal_scores_gets_a_gradient():
         jm.average_precision_at_k,
     ],
 )
+@pytest.mark.exhaustive
 def test_the_close_scores_of_a_new_model_are_pushed_apart_the_right_way(metric):
     y, close = np.arange(40) % 4 == 0, np.random.default_rng(0).normal(size=40) / 100
     slope = jax.grad(jm.smooth(metric), 1)(y, J(close))
@@ -224,6 +225,7 @@ def test_the_gradient_of_an_order_takes_linear_memory(metric, shape):
         partial(jm.roc_auc_score, max_fpr=0.1),
     ],
 )
+@pytest.mark.exhaustive
 def test_a_cut_gives_a_useless_model_no_credit(metric, temperature):
     y, noise = np.arange(200) % 2, np.random.default_rng(0).normal(size=200)
     good, useless = (jm.smooth(metric, temperature)(y, x) for x in (noise + 2 * y, noise / 100))

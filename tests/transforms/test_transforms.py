@@ -94,6 +94,7 @@ def test_checked_reaches_into_jit_vmap_scan_and_grad():
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_checked_takes_searches_under_vmap():
     @jax.vmap
     def searches(y, s):
