@@ -109,6 +109,7 @@ def test_rows_are_let_go(monkeypatch):
 @thorough
 @pytest.mark.parametrize("clusters", [None, "user"])
 @pytest.mark.optimised
+@pytest.mark.exhaustive
 def test_intervals_and_thresholds_are_like_those_in_memory(clusters):
     metrics = {"F1": jm.f1_score, "loss": jm.log_loss}
     options = {"key": 0, "clusters": clusters, "threshold": {"old": 0.4, "new": 0.6}}

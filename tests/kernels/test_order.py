@@ -86,6 +86,7 @@ def test_the_narrow_digits_of_a_long_sort():
 @pytest.mark.thorough
 @both_branches
 @pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.exhaustive
 def test_sweep_composes(weighted):
     rng = np.random.default_rng(3)
     arrays = (

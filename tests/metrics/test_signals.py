@@ -72,6 +72,7 @@ def features(n, size=64):
 @thorough
 @pytest.mark.optimised
 @pytest.mark.parametrize("sizes", [(20, 30), (20, 400), (400, 20)])
+@pytest.mark.exhaustive
 def test_frechet_with_fewer_rows_than_features(sizes):
     x, y = map(features, sizes)
     want = oracles.frechet_distance(x, reference=y)

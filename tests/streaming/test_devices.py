@@ -30,8 +30,15 @@ def check(state):
 
 
 @pytest.mark.thorough
-@STORES
-@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+@pytest.mark.parametrize(
+    ("kind", "store"),
+    [
+        (AxisType.Auto, {"capacity": len(Y)}),
+        (AxisType.Explicit, {"bins": 4096}),
+        pytest.param(AxisType.Auto, {"bins": 4096}, marks=pytest.mark.exhaustive),
+        pytest.param(AxisType.Explicit, {"capacity": len(Y)}, marks=pytest.mark.exhaustive),
+    ],
+)
 @pytest.mark.optimised
 def test_sharded_jit(kind, store):
     state, step = jm.stream(metrics(), **store), jax.jit(jm.Stream.update)
