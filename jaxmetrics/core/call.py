@@ -1,7 +1,6 @@
 """Some metrics and their data, read once, with the options that follow from those data."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from math import inf
 from typing import NamedTuple
 
 import jax
@@ -260,7 +259,8 @@ def run_call(step: Function, static: tuple[Hashable, ...], call: Call, *more: Py
                 arrays,
                 *more,
                 host=True,
-                cells=inf if hot else cells,
+                cells=cells,
+                hot=hot,
                 name=name,
             )
         # Looking would cost a small call more than it saves.

@@ -50,6 +50,7 @@ class Place(Enum):
     CPU = auto()  # Now, for concrete arrays on one CPU. This and the host's are waited for.
     HOST = auto()  # Now, even during a trace, on the CPU and in float64.
     SMALL_HOST = auto()  # The same, for inputs so small that compiling would take all the time.
+    HOT_HOST = auto()  # Those, once it pays to optimise. NumPy's sort would not repay its thread.
 
 
 def run(
@@ -58,20 +59,23 @@ def run(
     *args: PyTree,
     host: bool = False,
     cells: float = inf,
+    hot: bool = False,
     on_cpu: bool = False,
     wide: bool = False,
     name: str | None = None,
 ) -> PyTree:
     """`step(*static, *args)`, compiled.
 
-    On the `host` it is compiled cheaply if it is for few `cells`. Otherwise it runs as any
-    JAX function does, and `on_cpu` promises that its arrays are on one CPU. If `can_widen`, it may
-    be `wide`: in float64, with results in float32 and int32.
+    On the `host` it is compiled cheaply if it is for few `cells`, unless it is `hot`. Otherwise it
+    runs as any JAX function does, and `on_cpu` promises that its arrays are on one CPU. If
+    `can_widen`, it may be `wide`: in float64, with results in float32 and int32.
     """
     leaves, structure = jax.tree.flatten(args)
     leaves = _with_new_views(leaves)
-    if host:
-        place = Place.SMALL_HOST if cells <= SMALL_CELLS else Place.HOST
+    if host and cells <= SMALL_CELLS:
+        place = Place.HOT_HOST if hot else Place.SMALL_HOST
+    elif host:
+        place = Place.HOST
     elif wide:
         place = Place.CPU if is_on_one_cpu(*leaves) else Place.DEVICE
     else:
@@ -209,7 +213,8 @@ class _Program:
         is_cpu = place is Place.CPU or (place is not Place.DEVICE and _cpu() is not None)
         cheaply = is_cpu and place is Place.SMALL_HOST
         self.traces = 0
-        self.calls_numpy = None if is_cpu and not cheaply else False  # None until `inspect`.
+        may_sort_in_numpy = is_cpu and place in (Place.CPU, Place.HOST)
+        self.calls_numpy = None if may_sort_in_numpy else False  # None until `inspect`.
 
         def traced(*leaves: PyTree) -> PyTree:
             self.traces += 1
@@ -228,7 +233,11 @@ class _Program:
             return jax.tree.map(_in_32_bits, result) if wide else result
 
         traced.__name__ = traced.__qualname__ = name or step.__name__
-        options = _cheap_options() if cheaply else _WIDE_VECTORS if place is Place.HOST else None
+        options = None
+        if cheaply:
+            options = _cheap_options()
+        elif place in (Place.HOST, Place.HOT_HOST):
+            options = _WIDE_VECTORS
         self.jitted = jax.jit(traced, compiler_options=options)
         self.used = 0
 
