@@ -39,7 +39,11 @@ def pytest_configure(config):
         os.environ["XLA_FLAGS"] = " ".join(flags)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.nodeid.startswith("jaxmetrics/metrics/"):  # Each has a quick test of its answer.
+            item.add_marker(pytest.mark.thorough)
     if chosen := config.getoption("optimiser"):
         items[:] = [x for x in items if bool(x.get_closest_marker("optimised")) == (chosen == "on")]
 

@@ -48,7 +48,8 @@ def test_example(script):
 @pytest.mark.thorough
 @pytest.mark.parametrize("page", [x for x in PAGES if code_of(x)], ids=lambda x: x.name)
 def test_code_blocks(page, tmp_path):
-    assert subprocess.run([sys.executable, "-c", code_of(page)], cwd=tmp_path).returncode == 0
+    code = f"import gc; gc.set_threshold(50_000)\n{code_of(page)}"  # For speed: see conftest.py.
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda x: x.name)

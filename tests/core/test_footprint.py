@@ -18,6 +18,7 @@ import jaxmetrics as jm
     ("dtype", "masked"),
     [(np.float64, False), pytest.param(np.float32, True, marks=pytest.mark.thorough)],
 )
+@pytest.mark.thorough
 def test_a_stream_compiles_once_for_many_lengths(dtype, masked):
     rng = np.random.default_rng(0)
     batches = [(rng.integers(0, 2, n), rng.integers(0, 64, n).astype(dtype)) for n in range(1, 201)]

@@ -26,6 +26,7 @@ def guarded(call):
     sampled=True,
     in_ci=is_typical,
 )
+@pytest.mark.thorough
 def test_a_metric_passes_the_guards(case):
     (y_true, y_pred), where = case.data(), mask()
     rows = {"sample_weight": case.weights(), "where": where}

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.optimised
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_regression_at_ten_million():
     rng = np.random.default_rng(0)
     y = 1e4 + rng.standard_normal(N, np.float32)

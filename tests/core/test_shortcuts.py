@@ -48,6 +48,7 @@ def test_moments_about_a_sampled_pivot_keep_their_digits():
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("put", [np.asarray, jnp.asarray], ids=["host", "device"])
+@pytest.mark.exhaustive
 def test_models_that_share_a_product_get_their_own_intervals(put):
     n, rng = 2**14, np.random.default_rng(0)
     y, weight = rng.random(n) < 0.3, put(rng.random(n))

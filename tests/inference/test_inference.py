@@ -31,6 +31,7 @@ def test_the_error_of_a_mean_is_the_textbook_one():
 
 @pytest.mark.thorough
 @pytest.mark.optimised
+@pytest.mark.exhaustive
 def test_both_columns_jit_and_dicts_share_their_resamples():
     metrics = {"auc": jm.roc_auc_score, "mae": jm.mean_absolute_error}
     on_host = jm.bootstrap(metrics, Y, GOOD, key=0)
@@ -143,6 +144,7 @@ MODELS = {"poor": POOR, "<b>good</b> & $x$\n": GOOD, "twin": GOOD + X / 2 - 0.25
 METRICS = {"auc": jm.roc_auc_score, "ap": jm.average_precision_score}
 
 
+@pytest.mark.thorough
 def test_leaderboard(monkeypatch):
     monkeypatch.setattr(parallel, "COUNT_BYTES", 3_000_000)
     shares = []

@@ -62,6 +62,7 @@ def test_bad_models_can_be_set_aside():
         jm.leaderboard(METRICS, 0 * Y, PROBA, key=0)
 
 
+@pytest.mark.thorough
 def test_a_resample_with_no_positives_is_left_out_unless_zero_division_says_otherwise():
     y = np.arange(200) == 0
     held = pytest.approx(1000 * (1 - (199 / 200) ** 200), abs=50)

@@ -60,6 +60,7 @@ def test_a_value_is_the_mean_over_runs(container, is_shuffled):
 
 
 @pytest.mark.parametrize("copies", [1, 4])
+@pytest.mark.thorough
 def test_repeats_of_a_row_are_no_new_rows(copies):
     models = {"a": errors(0)[0], "b": errors(1)[0] + 0.2}
     want = jm.leaderboard(MAE, np.zeros(N), models, key=0)

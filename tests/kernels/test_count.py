@@ -75,6 +75,7 @@ def test_float32_sums_are_accurate_in_every_segment(size):
 
 
 @pytest.mark.parametrize("size", [4, 40])
+@pytest.mark.thorough
 def test_extreme_values_stay_in_their_segment(size):
     values, index = rows(20_012, size)
     values[:6], index[:6] = [np.nan, np.inf, 1e38, 2e38, np.nan, np.inf], [0, 1, 2, 2, size, size]
@@ -85,6 +86,7 @@ def test_extreme_values_stay_in_their_segment(size):
 
 
 @pytest.mark.parametrize("size", [3, 40])
+@pytest.mark.thorough
 def test_derivatives(size):
     values, index = rows(20_011, size)
     factor = np.arange(1, size + 2, dtype=np.float32)

@@ -125,6 +125,7 @@ def test_keys_turn_back_into_values(dtype):
 
 @both_branches
 @pytest.mark.parametrize("n", [1, 32, 5003])
+@pytest.mark.thorough
 def test_scans(n):
     rng = np.random.default_rng(4)
 

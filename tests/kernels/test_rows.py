@@ -57,6 +57,7 @@ def test_close_scores_of_any_type(score):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("k", [3, 20])
+@pytest.mark.thorough
 def test_largest_and_its_gradient(k, dtype):
     x = np.random.default_rng(1).normal(size=(4, 20)).astype(dtype)
     x[0, :5], x[1, :18] = 7, -np.inf
@@ -81,6 +82,7 @@ def test_pairs_are_not_written_to_memory():
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_composes_and_keeps_sharded_rows():
     # This width is compared in pairs on a CPU and sorted on an accelerator.
     score, weight = table(8, 260)

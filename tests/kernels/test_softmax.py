@@ -38,6 +38,7 @@ def oracle(logits, labels):
     ("k", "dtype"),
     [(1, "float32"), (10, "float32"), (100, "float64"), (300, "float32"), (300, jnp.bfloat16)],
 )
+@pytest.mark.thorough
 def test_large_logits_tiny_losses_and_ties(k, dtype):
     logits, labels = batch(6, k)
     logits[0] += 1e4

@@ -123,6 +123,7 @@ def test_products_of_counts_do_not_overflow():
         ([1, 0], [-8192, -np.inf], 4096, [-0.5, 0]),
     ],
 )
+@pytest.mark.thorough
 def test_extreme_logits(y_true, logits, value, slope, dtype):
     got = jax.value_and_grad(lambda z: jm.cross_entropy(J(y_true), logits=z))(J(logits, dtype))
     close(got[0], value)

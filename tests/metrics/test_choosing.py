@@ -86,6 +86,7 @@ def slow_dominance(y, a, b, curve, weight):
 @pytest.mark.parametrize("curve", ["pr", "roc"])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_dominance(curve, weighted):
     rng, y = np.random.default_rng(1), np.array([0, 1, 0, 1, 1, 0, 0, 1])
     a, b = (rng.integers(0, 4, (300, 8)) + y * rng.integers(0, 3, (300, 1)) for _ in "ab")

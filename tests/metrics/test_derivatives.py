@@ -70,6 +70,7 @@ def test_losses(case):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("case", SMOOTHED, ids=str)
+@pytest.mark.exhaustive
 def test_smooth_metrics_of_counts(case):
     truth, logits = sweep(case.layout)
     smooth, tables = jm.smooth(case.metric), case.layout == "multilabel" or None

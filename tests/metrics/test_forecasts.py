@@ -116,6 +116,7 @@ def test_a_pair_of_arrays_is_one_model_in_a_report():
 
 @pytest.mark.thorough
 @pytest.mark.optimised
+@pytest.mark.exhaustive
 def test_survival_data_in_a_report():
     time, event, half = SCALE, Y > -0.5, np.arange(50) < 25
     report = jm.evaluate(jm.concordance_index, (time, event), MEAN, by=half, key=0)

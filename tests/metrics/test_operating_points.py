@@ -30,6 +30,7 @@ def test_worked_values():
         ("recall", jm.precision_at_recall, "precision"),
     ],
 )
+@pytest.mark.thorough
 def test_each_is_the_best_threshold_that_meets_its_limit_and_the_highest_of_equals(
     limit, best, gain
 ):

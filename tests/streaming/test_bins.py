@@ -60,6 +60,7 @@ def test_65536_bins_need_no_range(kind):
     assert low <= exact <= high and high - low <= 1e-3
 
 
+@pytest.mark.thorough
 def test_curves_pass_through_exact_points_and_lie_in_their_boxes():
     rng = np.random.default_rng(1)
     y = rng.random(2000) < 0.3

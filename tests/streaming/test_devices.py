@@ -102,7 +102,9 @@ def test_plain_metrics_inside_shard_map():
     assert want[0][0] == pytest.approx(sk.roc_auc_score(y[0], s[0]))
 
 
-@pytest.mark.parametrize("how", ["auto", "explicit", "shard_map"])
+@pytest.mark.parametrize(
+    "how", ["auto", pytest.param("explicit", marks=pytest.mark.exhaustive), "shard_map"]
+)
 @pytest.mark.thorough
 @pytest.mark.optimised
 def test_a_small_state_never_exchanges_the_batch(how):

@@ -88,7 +88,7 @@ def test_decay_is_a_weight():
     [x for x in CASES if not re.search("curve$|thresholds|report|delong", x.name)],
     quick=lambda case: False,
     sampled=True,
-    in_ci=is_typical,
+    in_ci=lambda case: is_typical(case) and case.name.endswith("_score"),
 )
 def test_every_metric_has_the_error_of_its_bootstrap(case):
     data, rows = (

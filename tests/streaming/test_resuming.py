@@ -158,6 +158,7 @@ def test_a_formula_that_is_given_a_name_opens_its_anonymous_state():
         jm.stream(jm.mean_absolute_error).from_state_dict(stored)
 
 
+@pytest.mark.thorough
 def test_counts_that_were_shared_at_a_threshold_of_a_half_are_told_apart():
     """Such a stream once had the entries and the fingerprint of one with no threshold."""
     former = jm.stream({"a": jm.f1_score, "b": jm.recall_score}).update([1, 1], y_proba=[0.9, 0.1])

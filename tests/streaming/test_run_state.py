@@ -56,6 +56,7 @@ def expected():
     )
 
 
+@pytest.mark.thorough
 def test_heads_of_other_shapes_are_scanned_merged_stored_and_reset():
     empty = run_state()
     first, second = (run(empty, TOKENS[i::2], LOGITS[i::2], NORMS[i::2]) for i in (0, 1))

@@ -60,6 +60,7 @@ def test_each_metric_takes_what_it_needs_in_a_scan_under_vmap(form):
         stack.update(LABELS[0], logits=LOGITS[0])
 
 
+@pytest.mark.thorough
 def test_an_update_never_waits_keeps_its_types_and_can_be_donated():
     state, labels, logits = (
         jm.stream(CLASSIFIER, num_classes=5, bins=64),

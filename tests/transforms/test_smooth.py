@@ -47,6 +47,7 @@ def untied(case):
 
 
 @each(STEPPED, quick=lambda case: str(case) in QUICK, sampled=True)
+@pytest.mark.thorough
 def test_it_tends_to_the_metric_and_has_the_gradient_of_its_values(case):
     y, keyword, z = untied(case)
     where = mask()
@@ -170,6 +171,7 @@ def test_a_long_table_is_smoothed_as_its_lists_are(metric):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("metric", [jm.f1_score, jm.roc_auc_score])
+@pytest.mark.exhaustive
 def test_under_vmap_and_shard_map_and_in_groups_and_streams(metric):
     rng, soft = np.random.default_rng(0), jm.smooth(metric, 0.5)
     y, z = np.tile([0, 1, 1, 0, 0], (4, 1)), np.float32(rng.normal(size=(4, 5)))
