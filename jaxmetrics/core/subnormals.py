@@ -12,11 +12,9 @@ from jaxmetrics.inputs.arguments import Arrays
 from jaxmetrics.inputs.kind import Inputs
 from jaxmetrics.inputs.lists import Lists
 from jaxmetrics.inputs.scores import BinaryScores
-from jaxmetrics.inputs.values import Values
 from jaxmetrics.statistics.base import PyTree
 
 BLOCK = 2**16  # So many entries stay in the cache.
-SAMPLE, ORDINARY = 64, 2.0**-60
 # For each type: its bits as unsigned and as signed integers, and those of its least normal number.
 _BITS = {
     np.dtype(np.float32): (np.uint32, np.int32, 1 << 23),
@@ -29,39 +27,21 @@ def with_subnormals_widened(arrays: Arrays, kind: Inputs) -> Arrays:
     if kind.stream and any(kind.ranked):  # It keeps float32, bit for bit.
         return arrays
     y_true, y_pred, weight, where, groups, *rest = arrays
-    is_pooled = type(kind) is Values and where is groups is None and _first_rows_count(weight)
     if kind.has_unit or isinstance(kind, Lists):
-        y_true = _widened(y_true, is_pooled)
+        y_true = _widened(y_true)
     if kind.has_unit or isinstance(kind, BinaryScores):  # Such a score may become a threshold.
-        y_pred = _widened(y_pred, is_pooled)
-    return Arrays(y_true, y_pred, _widened(weight, is_pooled), where, groups, *rest)
+        y_pred = _widened(y_pred)
+    return Arrays(y_true, y_pred, _widened(weight), where, groups, *rest)
 
 
-def _widened(x: PyTree, is_pooled: bool = False) -> PyTree:
+def _widened(x: PyTree) -> PyTree:
     if isinstance(x, tuple | dict):
         return jax.tree.map(_widened, x)
-    if not _is_narrow(x) or (is_pooled and _drowns_subnormals(x)):
-        return x
     return x.astype(np.float64) if has_subnormals(x) else x
 
 
-def _first_rows_count(weight: PyTree) -> bool:
-    if not isinstance(weight, np.ndarray):
-        return weight is None
-    return weight.ndim == 1 and bool((weight[:SAMPLE].astype(float) > ORDINARY).all())
-
-
-def _is_narrow(x: PyTree) -> bool:
-    return isinstance(x, np.ndarray) and x.dtype in _BITS
-
-
-def _drowns_subnormals(x: np.ndarray) -> bool:
-    """Whether each column has a value beside which float64 loses them too. It saves a pass."""
-    return x.size > BLOCK and bool((abs(x[:SAMPLE]).max(0) > ORDINARY).all())
-
-
 def has_subnormals(x: PyTree) -> bool:
-    if not _is_narrow(x):
+    if not isinstance(x, np.ndarray) or x.dtype not in _BITS:
         return False
     unsigned, signed, normal = _BITS[x.dtype]
     bits = x.ravel("K").view(unsigned)

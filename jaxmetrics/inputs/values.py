@@ -66,10 +66,6 @@ class OneOutput(Values):
         return super().outputs(shape)
 
 
-class RelativeValues(Values):
-    """Each row is measured by its own size, so the tiniest count as much as any."""
-
-
 class RankedValues(Values):
     docs = Values.docs._replace(
         truth="The true values or ordered categories, of shape (n,) or (n, *outputs)."

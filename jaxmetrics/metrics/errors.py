@@ -13,7 +13,7 @@ from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import EXTREME, NON_NEGATIVE, Scale
 from jaxmetrics.inputs.faults import Check, Fault
 from jaxmetrics.inputs.types import ArrayLike, Number, Scalar, Score
-from jaxmetrics.inputs.values import OneOutput, RelativeValues, Values
+from jaxmetrics.inputs.values import OneOutput, Values
 from jaxmetrics.kernels.logarithm import log_ratio
 from jaxmetrics.metrics.outputs import mean_of, over_outputs
 from jaxmetrics.statistics.arithmetic import (
@@ -263,7 +263,7 @@ def mean_absolute_percentage_error(
     return mean_of(_percentage, multioutput)
 
 
-@metric(RelativeValues(), higher_is_better=False, smooth="already", scale=NON_NEGATIVE)
+@error
 def symmetric_mean_absolute_percentage_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,

@@ -142,3 +142,12 @@ def test_a_weight_passes_its_gradient_unchanged():
 
     slopes = jax.grad(error, (0, 1))(J([0.0, 2.0]), J([1.0, 0.0]))
     close(slopes, [[0, 0], [0, 2]])
+
+
+@pytest.mark.parametrize("rows", [2**16, 2**16 + 1])
+def test_subnormal_errors_count_after_ordinary_rows_that_are_right(rows):
+    y_true = np.zeros(rows, np.float32)
+    y_true[:64] = 1
+    y_pred = np.maximum(y_true, np.float32(2.0**-140))
+    want = pytest.approx(2.0**-140 * (rows - 64) / rows, rel=1e-12, abs=0)
+    assert jm.mean_absolute_error(y_true, y_pred) == want
