@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack
 from enum import Enum, auto
 from functools import cache, lru_cache, partial
 from itertools import count
@@ -36,6 +37,12 @@ _GUARDS = (
     jax.debug_infs,
     jax.transfer_guard_host_to_device,
     jax.transfer_guard_device_to_device,
+)
+_THREAD_CONTEXTS: tuple[PyTree, ...] = (
+    jax.enable_x64,
+    jax.default_device,
+    jax.threefry_partitionable,
+    as_accelerator,
 )
 # Float64 formulas take a third less time in AVX-512, where there is that. Only an outermost jit
 # may have options, and only a host call is sure to be one.
@@ -123,13 +130,20 @@ class Pin(NamedTuple):
 
     def _for_another_thread(self, fn: Function, *args: PyTree) -> Callable[[], PyTree]:
         _require_not_forked()
-        accelerator = as_accelerator.value
+        return with_callers_contexts(partial(self._call_here, fn, *args))
 
-        def call() -> PyTree:
-            with as_accelerator(accelerator):
-                return self._call_here(fn, *args)
 
-        return call
+def with_callers_contexts(fn: Callable[[], PyTree]) -> Callable[[], PyTree]:
+    """For another thread, which would not see them, and so compute otherwise or elsewhere."""
+    settings = [(context, context.value) for context in _THREAD_CONTEXTS]
+
+    def call() -> PyTree:
+        with ExitStack() as stack:
+            for context, value in settings:
+                stack.enter_context(context(value))
+            return fn()
+
+    return call
 
 
 def _with_new_views(leaves: list[PyTree]) -> list[PyTree]:

@@ -3,7 +3,7 @@
 from _thread import start_new_thread
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from hashlib import sha1
 from queue import SimpleQueue
 from threading import Thread
@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxmetrics.kernels.dispatch import as_accelerator
+from jaxmetrics.core.runner import with_callers_contexts
 from jaxmetrics.kernels.draw import PER_WORD, Draws
 from jaxmetrics.kernels.threads import cores
 from jaxmetrics.statistics.base import Function, PyTree
@@ -23,13 +23,6 @@ MOST_LANES, FEWEST_LANES = 1024, 16
 ROWS_AT_ONCE = 2**23  # Of all threads together. Each takes about 100 bytes a row for a sort.
 THREADS_FROM = 2**23  # Rows × resamples × models.
 COLUMNS_AT_ONCE = 32
-# A new thread would not see what its caller has set, and so compute otherwise or elsewhere.
-THREAD_CONTEXTS: tuple[PyTree, ...] = (
-    jax.enable_x64,
-    jax.default_device,
-    jax.threefry_partitionable,
-    as_accelerator,
-)
 T = TypeVar("T")
 
 
@@ -63,15 +56,13 @@ def in_threads(
     if workers == 1 or len(tasks) == 1:
         yield from (fn(*task) for task in tasks)
         return
-    contexts = [(x, x.value) for x in THREAD_CONTEXTS]
     # An interrupt can leave a `Future` in disorder, but not these queues, which are written in C.
     outcomes = [SimpleQueue[T | BaseException]() for _ in tasks]
     pending = deque(zip(tasks, outcomes, strict=True))
 
+    @with_callers_contexts
     def work() -> None:
-        with ExitStack() as stack, suppress(IndexError):
-            for context, value in contexts:
-                stack.enter_context(context(value))
+        with suppress(IndexError):
             while True:
                 task, outcome = pending.popleft()
                 outcome.put(_result_or_error(fn, task))
