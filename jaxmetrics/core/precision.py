@@ -16,6 +16,8 @@ from jaxmetrics.inputs.kind import Inputs
 from jaxmetrics.statistics.base import PyTree
 
 EXACT_IN_FLOAT32 = 2**24
+# A false tie counts as half right, so it moves an AUC by about its share of all pairs.
+MOST_FALSE_PAIRS = 1e-5
 ADVICE = "Turn on jax_enable_x64 at the start of the program, or shift and rescale the values."
 
 
@@ -98,5 +100,5 @@ def harms_order(x: np.ndarray) -> bool:
         return False
     size, distinct_in_a_tie = len(ordered), np.diff(np.searchsorted(own, merged)).max()
     false_pairs = ((np.diff(merged) ** 2.0).sum() - (np.diff(own) ** 2.0).sum()) / 2
-    are_many = false_pairs > 1e-5 * size**2 / 2 and false_pairs >= min(3, size / 4)
+    are_many = false_pairs > MOST_FALSE_PAIRS * size**2 / 2 and false_pairs >= min(3, size / 4)
     return bool(are_many or distinct_in_a_tie > 8 + 4e-6 * size)

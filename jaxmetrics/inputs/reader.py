@@ -110,9 +110,8 @@ def _columns(
         names = pred.columns
     if declared is None or not names:
         return names or None
-    if (
-        truth and truth.has_default_names
-    ):  # A stored state has their hash, and not the prediction's.
+    # A stored state has the hash of the truth's names, and not of the prediction's.
+    if truth and truth.has_default_names:
         return None
     listed = declared.columns or declared.classes
     is_matched = listed and places_of(listed, names)

@@ -35,13 +35,13 @@ def _under_vmap(size: int, in_batched: PyTree, arrays: list[Array]) -> tuple[Arr
     return jnp.array(any(jax.tree.leaves(in_batched))), False
 
 
-def _has_rows(state: State) -> Array:
+def has_rows(state: State) -> Array:
     rows = state.amounts[0].rows.high
     return (rows > 0).reshape(*state.seen.shape[:-1], -1).any(-1)
 
 
 def _has_only_shared_rows(state: State) -> Array:
-    return _has_rows(state) & ~marks.has(state.seen, HAS_OWN_ROWS)
+    return has_rows(state) & ~marks.has(state.seen, HAS_OWN_ROWS)
 
 
 def _is_mapped(state: State) -> Array:
@@ -55,7 +55,7 @@ def before_own_rows(state: State, increment: State) -> State:
     """The state, marked for a batch that may differ between devices or lanes."""
     is_mapped = _is_mapped(increment)
     is_shared_by_type = bool(varying_axes(increment) - varying_axes(state))
-    is_copied = _has_rows(state) if is_shared_by_type else _has_only_shared_rows(state)
+    is_copied = has_rows(state) if is_shared_by_type else _has_only_shared_rows(state)
     seen = marks.with_flag(state.seen, HAS_OWN_ROWS, is_mapped)
     return state._replace(seen=marks.with_flag(seen, HAS_COPIED_ROWS, is_mapped & is_copied))
 

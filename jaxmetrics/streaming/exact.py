@@ -12,15 +12,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxmetrics.core.precision import harms_order, varies_too_little
+from jaxmetrics.core.precision import MOST_FALSE_PAIRS, harms_order, varies_too_little
 from jaxmetrics.inputs.types import Vector
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.streaming import marks
 from jaxmetrics.streaming.state import Layout
 
 Keys = dict[tuple[int, int], np.ndarray]  # The values to be sorted, by statistic and term.
-# A false tie counts as half right, so it moves an AUC by about its share of all pairs.
-MOST_FALSE_PAIRS = 1e-5
 NOT_STORABLE = (
     "A state dict holds float32, which cannot tell this stream's float64 values apart, so it would "
     "not give this stream's results. Turn on jax_enable_x64 at the start of the program, or save "
@@ -74,8 +72,9 @@ def emptied(exact: Exact) -> Exact:
     return tuple(column._replace(used=column.used * 0) for column in exact)
 
 
-def _values(column: ExactColumn) -> np.ndarray:
-    return np.ascontiguousarray(jax.device_get(column.bits)).view(np.float64)[..., 0]
+def from_bits(bits: Vector) -> np.ndarray:
+    """Float64 values, from a last axis of two uint32."""
+    return np.ascontiguousarray(jax.device_get(bits)).view(np.float64)[..., 0]
 
 
 def keys_of(layout: Layout, exact: Exact, entry: tuple[int, ...] = ()) -> Keys:
@@ -83,7 +82,7 @@ def keys_of(layout: Layout, exact: Exact, entry: tuple[int, ...] = ()) -> Keys:
     keys = {}
     for place, column in zip(layout.keys, exact, strict=True):
         count = np.asarray(jax.device_get(column.used))[entry]
-        keys[place] = _values(column)[entry][:count]
+        keys[place] = from_bits(column.bits)[entry][:count]
     return keys
 
 
@@ -133,7 +132,7 @@ def with_exact_keys(layout: Layout, leaves: Sequence[PyTree], exact: Exact) -> l
     statistics = list(state.statistics)
     for (statistic, term), column in zip(layout.keys, exact, strict=True):
         terms = list(statistics[statistic].terms)
-        terms[term] = _values(column)
+        terms[term] = from_bits(column.bits)
         statistics[statistic] = statistics[statistic]._replace(terms=tuple(terms))
     seen = jax.device_get(state.seen) & ~(marks.ROUNDED | marks.HARMED)
     return jax.tree.leaves(state._replace(seen=seen, statistics=tuple(statistics)))

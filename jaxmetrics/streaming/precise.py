@@ -16,7 +16,7 @@ from jaxmetrics.inputs.values import Numbers
 from jaxmetrics.statistics.base import PyTree, Terms, narrowed
 from jaxmetrics.statistics.sums import Maximum
 from jaxmetrics.streaming import marks, underflow
-from jaxmetrics.streaming.exact import Keys
+from jaxmetrics.streaming.exact import Keys, from_bits
 from jaxmetrics.streaming.format import State
 from jaxmetrics.streaming.resampled import Sampling
 from jaxmetrics.streaming.state import Layout, Planned
@@ -54,10 +54,7 @@ def increment_of(layout: Layout, call: Call, sampling: Sampling | None) -> tuple
         raise ValueError(TOO_LARGE)
     if rounds_an_integer:
         raise ValueError(ROUNDS_AN_INTEGER)
-    keys = {
-        place: np.ascontiguousarray(x).view(np.float64)[..., 0][present]
-        for place, (x, present) in jax.device_get(bits).items()
-    }
+    keys = {place: from_bits(x)[present] for place, (x, present) in jax.device_get(bits).items()}
     return increment, keys
 
 

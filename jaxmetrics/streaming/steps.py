@@ -50,7 +50,7 @@ def reset(layout: Layout, metrics: Metrics, leaves: Leaves) -> Leaves:
 def as_member(layout: Layout, metrics: Metrics, leaves: Leaves) -> Leaves:
     """What each entry of a dict starts from. Earlier rows would belong to none of them."""
     state = _checked(layout, leaves)
-    has_rows = (state.amounts[0].rows.high > 0).any()
+    has_rows = copies.has_rows(state).any()
     return _flat(
         state._replace(faults=jnp.where(has_rows, jnp.int32(Fault.HAS_ROWS), state.faults))
     )

@@ -125,7 +125,9 @@ class Stream:
             if ledger is None and clusters is None
             else sampling_of(ledger, clusters, given, call)
         )
-        static, own = (layout, axes_of(axis_name)), marks.of_names(call.schemas)
+        axes = axes_of(axis_name)
+        static = layout, axes
+        own = marks.of_names(call.schemas)
         if own is not None:
             self._require_same_names(own)
         if not precise.is_too_precise(call):
@@ -136,7 +138,7 @@ class Stream:
             return Stream(settings, leaves, self._exact)
         increment, keys = precise.increment_of(layout, call, sampling)
         exact_rows = self._exact
-        if self._takes_exact_rows and not static[1]:
+        if self._takes_exact_rows and not axes:
             exact_rows = exact.extended(layout, exact_rows, keys)
             keys = exact.keys_to_check(layout, exact_rows, keys)
         own = exact.marks_of(layout, keys) | (0 if own is None else own)
@@ -379,12 +381,12 @@ class Stream:
             return self._exact
         return run(exact.joined, (), self._exact, other._exact)
 
-    def _leaves_to_finish(self, in_float64: bool) -> Sequence[PyTree]:
+    def _leaves_to_finish(self) -> Sequence[PyTree]:
         """With the exact kept rows if they can be used, and else with the marks that they show."""
         layout = self._settings.layout
         if self._exact is None or not self._is_concrete:
             return self._leaves
-        if in_float64 and exact.covers_all_rows(layout, self._leaves, self._exact):
+        if has_float64() and exact.covers_all_rows(layout, self._leaves, self._exact):
             return exact.with_exact_keys(layout, self._leaves, self._exact)
         return exact.with_marks(layout, self._leaves, self._exact)
 
@@ -488,7 +490,7 @@ class Stream:
 
     def _finish(self, step: Function) -> PyTree:
         """Exact rows are float64, so they are scored on the host's CPU, wherever the state is."""
-        leaves = self._leaves_to_finish(has_float64())
+        leaves = self._leaves_to_finish()
         if self._exact is not None and any(x.dtype == np.float64 for x in leaves):
             seen, *others = jax.device_get(leaves)
             return self._run(step, [seen | marks.ROUNDED, *others], wide=True)
@@ -497,7 +499,7 @@ class Stream:
 
     def _finish_on_host(self, step: Function, *static: Hashable) -> PyTree:
         self._require_concrete()
-        leaves = [np.array(x) for x in jax.device_get(self._leaves_to_finish(has_float64()))]
+        leaves = [np.array(x) for x in jax.device_get(self._leaves_to_finish())]
         return self._run(step, leaves, static=static, host=True, cells=sum(x.size for x in leaves))
 
     def _on_host(self, answers: list[Answer], on_error: OnError = "raise") -> Results:

@@ -18,31 +18,9 @@ import sklearn.metrics as sk
 
 import jaxmetrics as jm
 from jaxmetrics.kernels import vector_sort
+from tests.interrupts import Preempted, interrupt
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="It needs Unix signals.")
-
-
-class Preempted(Exception):
-    pass
-
-
-def interrupt(call, error, delay):
-    """Make calls until a timer's handler raises `error`, and give what comes out.
-
-    Python drops an exception that falls into a garbage collection, so the timer repeats.
-    """
-
-    def handler(*_):
-        raise error
-
-    signal.signal(signal.SIGALRM, handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, delay, 0.5)
-        while True:
-            call()
-    except BaseException as caught:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        return caught
 
 
 def interrupt_aucs(rows, convert, count):

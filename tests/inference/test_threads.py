@@ -19,6 +19,7 @@ import sklearn.metrics as sk
 import jaxmetrics as jm
 from jaxmetrics.inference import parallel, scoring
 from jaxmetrics.inference.parallel import in_threads
+from tests.interrupts import Preempted, interrupt
 
 TASKS = [(i,) for i in range(6)]
 
@@ -44,30 +45,6 @@ def test_the_threads_have_their_callers_device_and_precision():
         assert set(in_threads(settings, TASKS, 2)) == {(False, device, True)}
 
 
-class Preempted(Exception):
-    pass
-
-
-def interrupt(call, error, delay):
-    """Make calls until a timer's handler raises `error`, and give what comes out.
-
-    Python drops an exception that falls into a garbage collection, so the timer repeats.
-    """
-
-    def handler(*_):
-        raise error
-
-    signal.signal(signal.SIGALRM, handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, delay, 0.5)
-        while True:
-            call()
-    except BaseException as caught:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        # jax.tree.map trips over its own variable if an exception falls into its `try`.
-        return caught.__context__ if isinstance(caught, UnboundLocalError) else caught
-
-
 def interrupt_reports(count):
     parallel.THREADS_FROM = scoring.THREADS_FROM = 0
     parallel.cores = scoring.cores = lambda: 2
@@ -84,6 +61,9 @@ def interrupt_reports(count):
         for kind in (KeyboardInterrupt, Preempted, TimeoutError) * count:
             error = kind("from the handler")
             caught = interrupt(call, error, rng.uniform(0.05, 1) * seconds)
+            # jax.tree.map trips over its own variable if an exception falls into its `try`.
+            if isinstance(caught, UnboundLocalError):
+                caught = caught.__context__
             assert caught is error, repr(caught)
     want = [sk.roc_auc_score(y_true, x) for x in scores]
     assert [x.value for x in report().entries] == pytest.approx(want)
