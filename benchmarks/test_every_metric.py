@@ -29,7 +29,7 @@ def inputs(name, n):
     """The options and the arguments, for float32 data in the metric's simplest layout."""
     if name == "auc":
         return {}, [np.float32(np.arange(n)), np.sqrt(np.arange(n), dtype=np.float32)]
-    layouts = layouts_of(Case(name, "").definition.inputs)
+    layouts = layouts_of(Case(name, "").definition.kind)
     case = Case(name, layouts[name in ("top_k_accuracy_score", "dcg_score", "ndcg_score")])
     truth, guess = case.data(rows=1000, ties=name == "metric_at_thresholds")
     rng = np.random.default_rng(0)

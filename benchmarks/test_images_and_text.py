@@ -17,7 +17,7 @@ from benchmarks.conftest import duel
 from benchmarks.inputs import for_jax
 from tests.matrix import METRICS, Case
 
-CLUSTERING = [x for x in METRICS if Case(x, "").definition.inputs.has_own_labels]
+CLUSTERING = [x for x in METRICS if Case(x, "").definition.kind.has_own_labels]
 
 
 @pytest.mark.parametrize("kind", ["JAX", "NumPy"])

@@ -119,7 +119,7 @@ class Case:
             given["average"] = "macro"
         if self.layout == "multiclass" and "multi_class" in defaults:
             given["multi_class"] = "ovr"
-        if self.layout == "multilabel" and isinstance(self.definition.inputs, logits.Targets):
+        if self.layout == "multilabel" and isinstance(self.definition.kind, logits.Targets):
             given["multilabel"] = True
         if "output_dict" in defaults:
             given["output_dict"] = True
@@ -160,7 +160,7 @@ class Case:
 
     def data(self, seed=0, rows=ROWS, ties=True):
         """Float64 arrays whose values float32 holds exactly. Every class occurs."""
-        rng, inputs = np.random.default_rng(seed), self.definition.inputs
+        rng, inputs = np.random.default_rng(seed), self.definition.kind
         step = 2.0**-4 if ties else 2.0**-18
         if self.layout in OWN_LAYOUTS.values():
             return _own_data(self.layout, rng, rows, step)
@@ -251,7 +251,7 @@ def _variants(name):
         "beta": [0.0, 2.0],
         "pos_label": [0],
         "labels": [[3, 1]]
-        if isinstance(definition.inputs, labels.Labels) and "cost" not in name
+        if isinstance(definition.kind, labels.Labels) and "cost" not in name
         else [],
         "max_fpr": [0.3],
         "delta": [0.25],
@@ -267,7 +267,7 @@ def _variants(name):
     }
     if "force_finite" in definition.defaults:
         numbers["multioutput"].append("variance_weighted")
-    for layout in layouts_of(definition.inputs):
+    for layout in layouts_of(definition.kind):
         plain = Case(name, layout)
         yield plain
         for option, rule in definition.rules.items():
@@ -296,7 +296,7 @@ def _applies(option, name, layout):
 
 
 def _usual_layout(name, layouts):
-    if isinstance(REGISTRY[METRICS[name]].definition.inputs, lists.Lists) and "dcg" in name:
+    if isinstance(REGISTRY[METRICS[name]].definition.kind, lists.Lists) and "dcg" in name:
         return "multilabel"
     return ([x for x in layouts if x != "multilabel"] or layouts)[-1 if "roc" not in name else 0]
 
@@ -306,7 +306,7 @@ VARIANTS = [case for name in METRICS for case in _variants(name)]
 CASES = [
     Case(name, _usual_layout(name, own))
     for name, fn in METRICS.items()
-    if (own := layouts_of(REGISTRY[fn].definition.inputs))
+    if (own := layouts_of(REGISTRY[fn].definition.kind))
 ] + [
     Case("f1_score", "binary"),
     Case("f1_score", "multilabel", {"average": "samples"}),

@@ -231,7 +231,7 @@ def representative_statistics():
 
 def test_each_file_of_inputs_has_a_representative():
     def files(cases):
-        return {type(case.definition.inputs).__module__ for case in cases}
+        return {type(case.definition.kind).__module__ for case in cases}
 
     assert files(filter(is_representative, CASES)) == files(CASES)
 

@@ -41,7 +41,7 @@ def declared(name):
 
 def masks_cells(name):
     for layout in {"multilabel", "multioutput", "images", "signals", "attempts"} & set(
-        layouts_of(Case(name, "").definition.inputs)
+        layouts_of(Case(name, "").definition.kind)
     ):
         case = Case(name, layout)
         y_true, y_pred = case.data()
@@ -56,7 +56,7 @@ def stream_needs(name):
         metric = partial(ALL[name], q=0.5) if name.endswith("quantile") else ALL[name]
         data, sizes = [np.ones(3)], {}
     else:
-        layouts = layouts_of(Case(name, "").definition.inputs)
+        layouts = layouts_of(Case(name, "").definition.kind)
         case = Case(name, ([x for x in layouts if x != "multilabel"] or layouts)[-1])
         metric, data = partial(ALL[name], **case.options), case.data()
         sizes = {"num_outputs": 3} if case.layout == "multioutput" else {}

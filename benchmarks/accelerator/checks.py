@@ -53,7 +53,7 @@ def all_checks(small, accelerator):
             checks[str(case)] = partial(plain, case, n)
             if is_typical(case):
                 checks[f"stream of {case}"] = partial(stream, case, n)
-            if isinstance(case.definition.inputs, Lists) and case.layout == "multilabel":
+            if isinstance(case.definition.kind, Lists) and case.layout == "multilabel":
                 checks[f"{case}, long lists"] = partial(long_lists, case, n)
         checks[f"{case}, weighted and masked"] = partial(masked, case, n)
     return {title: partial(_run, check, accelerator) for title, check in checks.items()}
@@ -62,7 +62,7 @@ def all_checks(small, accelerator):
 def _one_of_each_kind():
     """The typical cases, and one for each other kind of input. All would take two minutes."""
     typical = list(filter(is_typical, CASES))
-    by_kind = {type(x.definition.inputs): x for x in [*reversed(CASES), *typical]}
+    by_kind = {type(x.definition.kind): x for x in [*reversed(CASES), *typical]}
     return [x for x in CASES if x in typical or x in by_kind.values()]
 
 

@@ -13,7 +13,7 @@ from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.arguments import Arrays, Precision, first_array
 from jaxmetrics.inputs.empty_lists import may_hold_empty_lists, with_stand_ins
-from jaxmetrics.inputs.kind import Batches, ClassInputs, Clean, Inputs, width_of
+from jaxmetrics.inputs.kind import Batches, ClassKind, Clean, InputKind, width_of
 from jaxmetrics.inputs.linear import in_full
 from jaxmetrics.inputs.lists import Lists
 from jaxmetrics.inputs.masks import apply_masks
@@ -49,7 +49,7 @@ class Batch(NamedTuple):
     """One metric's reading of some rows, and its plan for them."""
 
     metric: BoundMetric
-    inputs: Inputs
+    kind: InputKind
     plan: Plan
     clean: Clean
     rows: Rows
@@ -75,7 +75,7 @@ class Batch(NamedTuple):
 
     def key(self, statistic: Statistic) -> Hashable:
         """Equal for the metrics that can share one summary of the statistic."""
-        return self.metric.source, self.inputs.sharing_key(), self.metric.num_groups, statistic
+        return self.metric.source, self.kind.sharing_key(), self.metric.num_groups, statistic
 
     def row_faults(self) -> Array:
         """Each row's greatest fault, in absent rows too."""
@@ -105,15 +105,13 @@ def read_batch(metric: BoundMetric, arrays: Arrays, stream: Batches | None = Non
     definition, (form, sample_ndim, *_) = metric.definition, arrays.format
     if metric.numbers and stream is None:  # A stream has done this, once for all that it reads.
         metric = in_floats(metric)
-    inputs = metric.inputs(arrays.format, stream)
+    kind = metric.kind(arrays.format, stream)
     arrays = arrays._replace(
-        y_true=in_full(arrays.y_true) if inputs.true_name else None,
+        y_true=in_full(arrays.y_true) if kind.true_name else None,
         y_pred=in_full(arrays.y_pred),
         groups=arrays.groups if metric.num_groups else None,
     )
-    for name, value in zip(
-        (inputs.true_name, inputs.pred_name, "sample_weight"), arrays, strict=False
-    ):
+    for name, value in zip((kind.true_name, kind.pred_name, "sample_weight"), arrays, strict=False):
         for x in jax.tree.leaves(value):
             if jnp.issubdtype(x.dtype, jnp.complexfloating):
                 raise TypeError(f"{name} must hold real numbers, not {x.dtype}.")
@@ -123,27 +121,27 @@ def read_batch(metric: BoundMetric, arrays: Arrays, stream: Batches | None = Non
                 where=jnp.arange(len(arrays.y_pred)) < arrays.length, length=None
             )
         arrays = flatten(
-            inputs, arrays, check_shapes(inputs, arrays.y_true, arrays.y_pred, sample_ndim)
+            kind, arrays, check_shapes(kind, arrays.y_true, arrays.y_pred, sample_ndim)
         )
-    if isinstance(inputs, Lists) and may_hold_empty_lists(arrays, ()):
+    if isinstance(kind, Lists) and may_hold_empty_lists(arrays, ()):
         arrays = with_stand_ins(arrays)
     # A traced option would get a NaN gradient from an absent row that is left as it is.
-    is_wide = isinstance(inputs, ClassInputs) and metric.numbers.keys() <= {
+    is_wide = isinstance(kind, ClassKind) and metric.numbers.keys() <= {
         "threshold",
         "token_bytes",
     }
     masked = apply_masks(arrays, metric.num_groups, keep_prediction=is_wide)
-    clean = inputs.read(masked.y_true, masked.y_pred, masked.rows)
+    clean = kind.read(masked.y_true, masked.y_pred, masked.rows)
     options = metric.options
     if "num_classes" in options:
         width = form and width_of(first_array(arrays.y_pred).shape[1:])
-        options["num_classes"] = getattr(inputs, "num_classes", None) or width
+        options["num_classes"] = getattr(kind, "num_classes", None) or width
     arguments = clean[:2][-len(definition.arguments) :]
     plan = definition.planner(**dict(zip(definition.arguments, arguments, strict=True)), **options)
     checks = [*masked.checks, *clean.checks, *(plan.domain(*clean[:2]) if plan.domain else ())]
     return Batch(
         metric,
-        inputs,
+        kind,
         plan,
         clean._replace(checks=checks),
         masked.rows,

@@ -27,7 +27,7 @@ from jaxmetrics.inputs.arguments import (
 )
 from jaxmetrics.inputs.empty_lists import are_empty, may_hold_empty_lists
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument
-from jaxmetrics.inputs.kind import Batches, Inputs
+from jaxmetrics.inputs.kind import Batches, InputKind
 from jaxmetrics.inputs.language import Transcripts
 from jaxmetrics.inputs.linear import map_rows
 from jaxmetrics.inputs.reader import Use, read
@@ -93,7 +93,7 @@ def one_prediction(y_pred: PyTree, logits: PyTree, y_proba: PyTree) -> tuple[PyT
 def is_dict_of_arrays(metrics: Iterable[PyTree], x: object) -> bool:
     """Whether each of its entries is to have results of its own, as in a dict of losses."""
     return isinstance(x, Mapping) and all(
-        isinstance(y, BoundMetric) and all(z.definition.inputs.maps_dicts for z in y.leaves())
+        isinstance(y, BoundMetric) and all(z.definition.kind.maps_dicts for z in y.leaves())
         for y in metrics
     )
 
@@ -139,7 +139,7 @@ def prepare(
     leaves = [leaf for own in by_metric for leaf in own]
     _require_arguments(leaves, given)
     kinds = [
-        leaf.inputs(Format(given.form), x)
+        leaf.kind(Format(given.form), x)
         for leaf, x in zip(leaves, streams or [None] * len(leaves), strict=True)
     ]
     on_device = on_device or any(leaf.numbers and has_jax(leaf.numbers) for leaf in leaves)
@@ -201,7 +201,7 @@ def _with_rows_of_empty_lists(given: Arguments, call: Call) -> Arguments | None:
 
 
 def read_call(
-    kinds: Sequence[Inputs],
+    kinds: Sequence[InputKind],
     given: Arguments,
     declared: Schema | None = None,
     on_device: bool = False,
@@ -265,7 +265,7 @@ def run_call(step: Function, static: tuple[Hashable, ...], call: Call, *more: Py
             )
         # Looking would cost a small call more than it saves.
         is_long = bool(shape) and isinstance(shape[0], int) and shape[0] > SMALL_CELLS
-        may_need_float64 = bool(metrics) and isinstance(metrics[0].definition.inputs, Features)
+        may_need_float64 = bool(metrics) and isinstance(metrics[0].definition.kind, Features)
         on_cpu = (is_long or may_need_float64) and is_on_one_cpu(
             *jax.tree.leaves((metrics, arrays))
         )

@@ -127,7 +127,7 @@ def _in_input_precision(call: Call, value: PyTree) -> PyTree:
     if isinstance(value, dict):
         has_arrays = set(map(type, value.values())) != {float}
         return {k: _in_input_precision(call, x) for k, x in value.items()} if has_arrays else value
-    keeps = type(value) is np.ndarray and call.metrics[0].definition.inputs.keeps_precision
+    keeps = type(value) is np.ndarray and call.metrics[0].definition.kind.keeps_precision
     if keeps and all(x.dtype == np.float32 for x in jax.tree.leaves(call.arrays[0][:2])):
         return value.astype(np.float32)
     return value

@@ -13,7 +13,7 @@ from jaxmetrics.core.metric import REGISTRY, BoundMetric, Composite, Metric, Opt
 from jaxmetrics.core.options import Option
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import ANY, Scale
-from jaxmetrics.inputs.kind import Inputs
+from jaxmetrics.inputs.kind import InputKind
 from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Prediction
 from jaxmetrics.statistics.base import Function, PyTree
 
@@ -26,7 +26,7 @@ class Decorator(Protocol):
 
 
 def metric(
-    inputs: Inputs,
+    kind: InputKind,
     *,
     higher_is_better: bool | None,
     smooth: str | None,
@@ -37,7 +37,7 @@ def metric(
 ) -> Decorator:
     """Define a metric by its planner, whose signature and docstring become the metric's.
 
-    The planner runs while tracing. It gets the arguments as `inputs` leaves them, of which it may
+    The planner runs while tracing. It gets the arguments as `kind` leaves them, of which it may
     use the shapes, and the options, checked. Weights and masks never reach it. `smooth` is "counts"
     or "order" for a metric that moves in steps, "already" for one with a useful gradient, and None
     for one that cannot be smoothed. `scale` gives the result's range, for its intervals.
@@ -45,7 +45,7 @@ def metric(
 
     def define(planner: Callable[P, Plan[R]]) -> Callable[P, R]:
         own = name or planner.__name__
-        definition = Metric(own, planner, inputs, higher_is_better, present, by_row, smooth, scale)
+        definition = Metric(own, planner, kind, higher_is_better, present, by_row, smooth, scale)
 
         def public(*args: Option, **kwargs: Option) -> PyTree:
             data, options = bind(definition, own, args, kwargs)

@@ -144,14 +144,14 @@ def complete(
 
 
 def _of_metric(metric: Metric) -> dict[str, str]:
-    docs, known = metric.inputs.docs, dict[str, str]()
+    docs, known = metric.kind.docs, dict[str, str]()
     known.update(zip(metric.arguments[::-1], (docs.prediction, docs.truth), strict=False))
     if docs.cells:
         known["where"] = (
             f"{ARGUMENTS['where']} A mask in the shape of a whole table leaves out single "
             f"{docs.cells}."
         )
-    for family in type(metric.inputs).__mro__[::-1]:
+    for family in type(metric.kind).__mro__[::-1]:
         known |= FAMILY_ARGUMENTS.get(family.__name__, {})
     return known
 

@@ -100,14 +100,14 @@ def finish(
 ) -> Outcome:
     """A leaf's outcome, group by group."""
     history = history or History(
-        batch.inputs.form == "logits", jnp.result_type(float), batch.precision == "rounded"
+        batch.kind.form == "logits", jnp.result_type(float), batch.precision == "rounded"
     )
     grouped, names = (
         batch.metric.num_groups is not None,
-        (batch.inputs.true_name, batch.inputs.pred_name),
+        (batch.kind.true_name, batch.kind.pred_name),
     )
     general = [*problems, *(_broken_options(batch.metric) if batch.metric.numbers else ())]
-    if batch.clean.negatives or batch.inputs.stream:
+    if batch.clean.negatives or batch.kind.stream:
         general.append(fail_if(tally.negatives[0] > ~tally.negatives[1], _about_negatives(batch)))
 
     def of_group(
@@ -124,7 +124,7 @@ def finish(
         if is_float(weight):
             # Rows that have faded would make the others seem light.
             count = jnp.where(history.is_decayed, 1, real(rows))
-            has_unit = batch.inputs.has_unit
+            has_unit = batch.kind.has_unit
             notes = weight_failures(summaries, weight, count, history.dtype, has_unit) + notes
         errors = (note.applies.any() for note in notes if note.message.is_error)
         invalid = reduce(jnp.logical_or, errors, fault > 0)
@@ -137,7 +137,7 @@ def finish(
 
 def _about_negatives(batch: Batch) -> str:
     """The error if the numbers in `Tally.negatives` are not all the same."""
-    if isinstance(batch.inputs, Pixels):
+    if isinstance(batch.kind, Pixels):
         return TWO_SIZES
     defaults = batch.metric.definition.defaults
     if defaults.get("average") == "binary":

@@ -25,7 +25,7 @@ from jaxmetrics.core.outcome import Outcome
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import ANY, Scale
 from jaxmetrics.inputs.arguments import Format
-from jaxmetrics.inputs.kind import Batches, Inputs
+from jaxmetrics.inputs.kind import Batches, InputKind
 from jaxmetrics.inputs.panel import Panel
 from jaxmetrics.inputs.types import MetricFunction
 from jaxmetrics.inputs.values import Anything
@@ -63,7 +63,7 @@ class Metric:
         self,
         name: str,
         planner: Callable[..., Plan],
-        inputs: Inputs,
+        kind: InputKind,
         higher_is_better: bool | None,
         present: Function | None = None,
         by_row: Callable[[Options], bool] | None = None,
@@ -84,18 +84,18 @@ class Metric:
         self.offered = frozenset(self.defaults)
         self.required = tuple(k for k, x in self.defaults.items() if x is inspect.Parameter.empty)
         self.rules = {k: rule_of(own[k].annotation) for k in self.defaults}
-        self.input_options = frozenset(k for k in self.defaults if hasattr(inputs, k))
-        self.inputs = inputs.given(
+        self.kind_options = frozenset(k for k in self.defaults if hasattr(kind, k))
+        self.kind = kind.but_with(
             true_name=first * (len(self.arguments) > 1),
             offered=self.offered,
-            **{k: self.defaults[k] for k in self.input_options.difference(self.required)},
+            **{k: self.defaults[k] for k in self.kind_options.difference(self.required)},
         )
         self.plain = BoundMetric(self)
 
     @property
     def is_formula(self) -> bool:
         """Whether a user made it, with `mean_metric`."""
-        return isinstance(self.inputs, Anything)
+        return isinstance(self.kind, Anything)
 
     def __repr__(self) -> str:
         return self.name
@@ -287,46 +287,46 @@ class BoundMetric:
                 f"rows, so it cannot be {purpose}."
             )
 
-    def inputs(self, format: Format, stream: Batches | None = None) -> Inputs:
+    def kind(self, format: Format, stream: Batches | None = None) -> InputKind:
         """This leaf's kind of input, with what its options and the call say about the arrays."""
         metric: Metric = self.metric  # type: ignore[assignment]
-        numbers = [x for x in self.numbers.items() if x[0] in metric.input_options]
-        kind = _shared_inputs(metric, self.choices, self.num_groups, format, stream)
+        numbers = [x for x in self.numbers.items() if x[0] in metric.kind_options]
+        kind = _shared_kind(metric, self.choices, self.num_groups, format, stream)
         if not numbers:
             return kind
-        return kind.given(
+        return kind.but_with(
             is_shared=False,
             **{name: x.values if isinstance(x, Named) else x for name, x in numbers},
         )
 
 
-def _shared_inputs(metric: Metric, choices: Choices, *call: Option) -> Inputs:
+def _shared_kind(metric: Metric, choices: Choices, *call: Option) -> InputKind:
     """The same object for the same call, so that `check_shapes` remembers what it found.
 
     Large options are not kept.
     """
     if not choices:
-        return _kept_inputs("", metric, (), *call)
-    for_inputs = tuple([x for x in choices if x[0] in metric.input_options])
-    spelling = repr(for_inputs)
-    if len(spelling) > LONGEST_KEPT or any(type(x) is Digest for _, x in for_inputs):
-        return _inputs(metric, for_inputs, *call).given(is_shared=False)
-    return _kept_inputs(spelling, metric, for_inputs, *call)
+        return _kept_kind("", metric, (), *call)
+    for_kind = tuple([x for x in choices if x[0] in metric.kind_options])
+    spelling = repr(for_kind)
+    if len(spelling) > LONGEST_KEPT or any(type(x) is Digest for _, x in for_kind):
+        return _kind_for_call(metric, for_kind, *call).but_with(is_shared=False)
+    return _kept_kind(spelling, metric, for_kind, *call)
 
 
 @lru_cache(maxsize=256)
-def _kept_inputs(spelling: str, *call: Option) -> Inputs:
+def _kept_kind(spelling: str, *call: Option) -> InputKind:
     """The `spelling` of the options tells apart those that are equal, such as 0 and False."""
-    return _inputs(*call)
+    return _kind_for_call(*call)
 
 
-def _inputs(
+def _kind_for_call(
     metric: Metric,
     choices: Choices,
     num_groups: int | None,
     format: Format,
     stream: Batches | None,
-) -> Inputs:
+) -> InputKind:
     known: dict[str, object] = undigested(choices)
     known["chooses_positive"] = "pos_label" in known or "labels" in known
     if stream is not None:
@@ -334,7 +334,7 @@ def _inputs(
             known[name] = getattr(stream, name) if known.get(name) is None else known[name]
     form, _, known["column_class"], known["numbered"], known["cut_class"], _ = format
     name = form or metric.arguments[-1]
-    return metric.inputs.given(
+    return metric.kind.but_with(
         form=form, pred_name=name, stream=stream, num_groups=num_groups, **known
     )
 

@@ -90,7 +90,7 @@ def _shapes_to_cut(batch: Batch, data: Arrays) -> Shapes | None:
     ndim, has_factors = data.format.sample_ndim, any(map(is_linear, data[:2]))
     if ndim is None or not (has_factors or (ndim > 1 and devices_of(*jax.tree.leaves(data)) > 1)):
         return None
-    shapes = check_shapes(batch.inputs, in_full(data.y_true), in_full(data.y_pred), ndim)
+    shapes = check_shapes(batch.kind, in_full(data.y_true), in_full(data.y_pred), ndim)
     sizes = prod(shapes.samples), prod(shapes.predictions[0])
     if any(map(jax.export.is_symbolic_dim, sizes)) or not sizes[0] or sizes[1] <= FEW:
         return None
@@ -114,7 +114,7 @@ def _one_pass(batches: list[Batch], arrays: Sequence[Arrays], shapes: list[Shape
     tiling, data = Tiling.of(samples, jax.tree.leaves(arrays), width), []
     for batch, shape in zip(batches, shapes, strict=True):
         x = arrays[batch.metric.source]._replace(**{k: in_full(x) for k, x in factors.items()})
-        x = flatten(batch.inputs, x, shape, join=False)._replace(**without)
+        x = flatten(batch.kind, x, shape, join=False)._replace(**without)
         needs_mask = x.where is None and tiling.is_padded
         data.append(x._replace(where=jnp.ones(samples, bool)) if needs_mask else x)
     hidden = {name: _blanked(x.hidden, data[0].where) for name, x in factors.items()}
@@ -141,7 +141,7 @@ def _blanked(hidden: Array, where: Array | None) -> Array:
 
 def _of_piece(whole: Batch, piece: Arrays, has_factors: bool) -> tuple[_Found, dict[int, Array]]:
     """With the sums of its means, whose gradients are cheapest if taken piece by piece."""
-    batch = read_batch(whole.metric, piece, whole.inputs.stream)
+    batch = read_batch(whole.metric, piece, whole.kind.stream)
     cells = first_array(piece.y_pred).size - 1 if has_factors else FEW * batch.rows.size
     kept, summaries, sums = {}, {}, {}
     for i, statistic in enumerate(_statistics(whole)):

@@ -12,7 +12,7 @@ import numpy as np
 from jaxmetrics.core.subnormals import has_subnormals
 from jaxmetrics.inputs.arguments import ROW_ARGUMENTS, Arrays
 from jaxmetrics.inputs.host import aligned
-from jaxmetrics.inputs.kind import Inputs
+from jaxmetrics.inputs.kind import InputKind
 from jaxmetrics.statistics.base import PyTree
 
 EXACT_IN_FLOAT32 = 2**24
@@ -21,7 +21,9 @@ MOST_FALSE_PAIRS = 1e-5
 ADVICE = "Turn on jax_enable_x64 at the start of the program, or shift and rescale the values."
 
 
-def for_device(sources: Sequence[Arrays], kinds: Sequence[Inputs], may_widen: bool) -> list[Arrays]:
+def for_device(
+    sources: Sequence[Arrays], kinds: Sequence[InputKind], may_widen: bool
+) -> list[Arrays]:
     """With copies of the host arrays, because XLA reads an array after the call has returned."""
     narrow = [jax.tree.map(_narrowed, x) for x in sources]
     pairs = zip(*(jax.tree.leaves([x[:2] for x in own]) for own in (sources, narrow)), strict=True)
@@ -44,7 +46,7 @@ def _narrowed(x: PyTree) -> PyTree:
         return x.astype(jax.dtypes.canonicalize_dtype(x.dtype))
 
 
-def _require_harmless(arrays: Arrays, kind: Inputs, is_rounded: bool) -> None:
+def _require_harmless(arrays: Arrays, kind: InputKind, is_rounded: bool) -> None:
     names, ranked = (kind.true_name, kind.pred_name, *ROW_ARGUMENTS), (*kind.ranked, *[False] * 3)
     for i in range(0 if is_rounded else 2, len(names)):
         for x in jax.tree.leaves(arrays[i]):

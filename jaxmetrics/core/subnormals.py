@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxmetrics.inputs.arguments import Arrays
-from jaxmetrics.inputs.kind import Inputs
+from jaxmetrics.inputs.kind import InputKind
 from jaxmetrics.inputs.lists import Lists
 from jaxmetrics.inputs.scores import BinaryScores
 from jaxmetrics.statistics.base import PyTree
@@ -22,7 +22,7 @@ _BITS = {
 }
 
 
-def with_subnormals_widened(arrays: Arrays, kind: Inputs) -> Arrays:
+def with_subnormals_widened(arrays: Arrays, kind: InputKind) -> Arrays:
     """Only where their values count. A sort goes by bits, and so tells them apart as they are."""
     if kind.stream and any(kind.ranked):  # It keeps float32, bit for bit.
         return arrays

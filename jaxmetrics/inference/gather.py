@@ -24,7 +24,7 @@ from jaxmetrics.inputs.arguments import Arguments, Format, Schema
 from jaxmetrics.inputs.convert import host_mask
 from jaxmetrics.inputs.groups import as_one_column, number_groups
 from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import ClassInputs, squeezed
+from jaxmetrics.inputs.kind import ClassKind, squeezed
 from jaxmetrics.inputs.sources import Chunk, Columns, Selection, chunk_rows, selected
 from jaxmetrics.inputs.types import Label
 from jaxmetrics.statistics.base import PyTree
@@ -52,8 +52,8 @@ class Gatherer:
 
     def _labelled(self) -> Iterator[Selection]:
         """The columns that may hold classes or groups, which name the entries of a result."""
-        kinds = [x.inputs(Format(self.like.form)) for x in leaves_of(self.request.metrics_of(None))]
-        of_classes = [x for x in kinds if isinstance(x, ClassInputs)]
+        kinds = [x.kind(Format(self.like.form)) for x in leaves_of(self.request.metrics_of(None))]
+        of_classes = [x for x in kinds if isinstance(x, ClassKind)]
         if of_classes and "y_true" in self.columns.arguments:
             yield self.columns.arguments["y_true"]
         if not all(x.takes_scores for x in of_classes):

@@ -119,7 +119,7 @@ def _models(metrics: Resolved, y_true: PyTree, predictions: PyTree) -> Mapping[s
 def _has_a_model_a_column(metrics: Resolved, y_true: PyTree, predictions: PyTree) -> bool:
     if (columns := columns_of(predictions)) is None:
         return False
-    kinds = [leaf.inputs(Format()) for leaf in leaves_of(metrics)]
+    kinds = [leaf.kind(Format()) for leaf in leaves_of(metrics)]
     if takes_table := {x.prediction_is_table for x in kinds} - {None}:
         return takes_table == {False}
     takes_truth = any(x.true_name for x in kinds) or any(

@@ -30,7 +30,7 @@ class Stacker:
         is_many: bool,
     ) -> None:
         self._read, self.shared, self.is_many = read, shared, is_many
-        kinds = [x.inputs(Format(shared.form)) for x in leaves] if is_many else []
+        kinds = [x.kind(Format(shared.form)) for x in leaves] if is_many else []
         # Labels may be left as they came too, but the greatest sizes the counts.
         self.reads_all = shared.form is None and any(
             x.needs_num_classes or x.has_own_labels for x in kinds

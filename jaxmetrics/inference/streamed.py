@@ -15,7 +15,7 @@ from jaxmetrics.inference.study import leaves_of
 from jaxmetrics.inputs.arguments import Arguments, Format, Schema
 from jaxmetrics.inputs.convert import host_mask
 from jaxmetrics.inputs.host import Argument, preview, union
-from jaxmetrics.inputs.kind import ClassInputs, Inputs, squeezed, width_of
+from jaxmetrics.inputs.kind import ClassKind, InputKind, squeezed, width_of
 from jaxmetrics.inputs.types import Label, Shape
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.streaming.nested import stream
@@ -86,7 +86,7 @@ class Streams:
 
 def _stream_options(leaves: list[BoundMetric], examples: Arguments) -> dict[str, PyTree] | None:
     """Those that describe rows like these, or None if the rows must be kept."""
-    kinds = [x.inputs(Format(examples.form)) for x in leaves]
+    kinds = [x.kind(Format(examples.form)) for x in leaves]
     mask = host_mask(examples.where, None, examples.y_true, examples.y_pred)
     prediction = Argument("y_pred", examples.y_pred, mask)
     truth = prediction if examples.y_true is None else Argument("y_true", examples.y_true, mask)
@@ -95,7 +95,7 @@ def _stream_options(leaves: list[BoundMetric], examples: Arguments) -> dict[str,
     if any(_needs_all_rows(x, width) for x in kinds):
         return None
     schemas = prepare(leaves, examples).schemas
-    of_classes = [(x, y) for x, y in zip(kinds, schemas, strict=True) if isinstance(x, ClassInputs)]
+    of_classes = [(x, y) for x, y in zip(kinds, schemas, strict=True) if isinstance(x, ClassKind)]
     names = next((x.columns for x in schemas if x.columns and outputs == (len(x.columns),)), None)
     if not of_classes:
         if names:
@@ -113,15 +113,15 @@ def _stream_options(leaves: list[BoundMetric], examples: Arguments) -> dict[str,
     return options
 
 
-def _needs_all_rows(kind: Inputs, width: Shape) -> bool:
+def _needs_all_rows(kind: InputKind, width: Shape) -> bool:
     """Whether a stream would take a block, or the classes of all segments, for a segment's own."""
     is_one_list = kind.groups_are_lists and not width
-    ranks_classes = isinstance(kind, ClassInputs) and kind.uses_class_order
+    ranks_classes = isinstance(kind, ClassKind) and kind.uses_class_order
     return is_one_list or ranks_classes or kind.has_own_labels
 
 
 def _classes(
-    readings: list[tuple[ClassInputs, Schema]], truth: Argument, prediction: Argument, width: Shape
+    readings: list[tuple[ClassKind, Schema]], truth: Argument, prediction: Argument, width: Shape
 ) -> list[Label] | None:
     """The classes so far, unless a later one could change what they stand for."""
     of_scores = [schema for kind, schema in readings if kind.takes_scores or squeezed(width)]

@@ -144,7 +144,7 @@ class Study(NamedTuple):
         for fn in (foreign := _foreign(metrics)):
             fn.require_no_form(data.form, leaves)
         # The reader will get the truth without its axes' names.
-        require_layout([x.inputs(Format(data.form)) for x in leaves], data)
+        require_layout([x.kind(Format(data.form)) for x in leaves], data)
         shared = _converted_once(data, leaves, bool(foreign))
         read = partial(prepare, own, on_device=bool(on_device), may_widen=not is_traced(on_device))
         matrix = predictions if isinstance(predictions, Matrix) else None
@@ -176,7 +176,7 @@ def _require_rows(call: Call) -> None:
     for leaf in (y for x in call.metrics for y in x.leaves()):
         arrays = call.arrays[leaf.source]
         shape, ndim = first_array(arrays.y_pred).shape, arrays.format.sample_ndim
-        if ndim and shape and not leaf.inputs(arrays.format).sample_axes(shape, shape, ndim):
+        if ndim and shape and not leaf.kind(arrays.format).sample_axes(shape, shape, ndim):
             raise ValueError(
                 f"{leaf.name} takes a vector for a single sample, so there are no rows to split or "
                 "resample. Pass several, with the samples on axis 0."
@@ -192,9 +192,9 @@ def _converted_once(data: Arguments, leaves: list[BoundMetric], has_foreign: boo
         data = data._replace(where=host_mask(data.where, None, data.y_true))
     if has_foreign and not any(leaf.num_groups for leaf in leaves):
         data = data._replace(groups=None)
-    if leaves and all(isinstance(leaf.definition.inputs, Transcripts) for leaf in leaves):
+    if leaves and all(isinstance(leaf.definition.kind, Transcripts) for leaf in leaves):
         return data  # Its sentences may be lists of any lengths, which the reader takes.
-    is_one = leaves and leaves[0].definition.inputs.truth_parts(data.y_true) is None
+    is_one = leaves and leaves[0].definition.kind.truth_parts(data.y_true) is None
     if is_one and data.y_true is not None and not has_jax(data.y_true, data.where):
         return data._replace(y_true=Argument("y_true", data.y_true, data.where))
     return data
@@ -212,7 +212,7 @@ def _ids(
     is_panel = data.groups is not None and any(has_panel(x) and not x.num_groups for x in metrics)
     if clusters is None and is_panel and call and call.samples:
         clusters = _series(call)
-    are_lists = any(y.definition.inputs.groups_are_lists for x in metrics for y in x.leaves())
+    are_lists = any(y.definition.kind.groups_are_lists for x in metrics for y in x.leaves())
     if clusters is None and are_lists and call and first_array(call.arrays[0].y_pred).ndim == 1:
         clusters = data.groups
         if clusters is not None and not has_jax(clusters):

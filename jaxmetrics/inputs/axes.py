@@ -9,7 +9,7 @@ from jaxmetrics.inputs.arguments import Arguments, arrays_in
 from jaxmetrics.inputs.containers import labelled_axes
 from jaxmetrics.inputs.forecasts import Members, Quantiles
 from jaxmetrics.inputs.host import preview
-from jaxmetrics.inputs.kind import Inputs
+from jaxmetrics.inputs.kind import InputKind
 from jaxmetrics.inputs.names import words_of
 from jaxmetrics.inputs.signals import Images, Pixels, Signals
 from jaxmetrics.inputs.types import Names
@@ -20,7 +20,7 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _CHANNELS = "channel channels chan ch c band bands color colour rgb"
 _PIXELS = "height width h w x y lat lon latitude longitude"
 # For a kind of input: the names of an axis that must be the last one.
-_LAST_AXES: dict[type[Inputs], str] = {
+_LAST_AXES: dict[type[InputKind], str] = {
     Images: _CHANNELS,
     Signals: _TIME,
     Members: "member members ensemble realization realisation",
@@ -45,7 +45,7 @@ def _name_of(dimension: object, index: Any) -> object:
     return "time" if index.dtype.kind in "mM" else index.name
 
 
-def require_layout(kinds: Sequence[Inputs], given: Arguments) -> None:
+def require_layout(kinds: Sequence[InputKind], given: Arguments) -> None:
     """Refuse named axes of images, sound or forecasts that are not where the metric takes them."""
     for kind in (x for x in kinds if isinstance(x, (*_LAST_AXES, Pixels))):
         for argument, value in (kind.true_name, given.y_true), (kind.pred_name, given.y_pred):
@@ -59,7 +59,7 @@ def require_layout(kinds: Sequence[Inputs], given: Arguments) -> None:
                     _require_samples_first(argument, names, given.sample_ndim)
 
 
-def _require_last(kind: Inputs, argument: str, names: list[object]) -> None:
+def _require_last(kind: InputKind, argument: str, names: list[object]) -> None:
     words = next(x for family, x in _LAST_AXES.items() if isinstance(kind, family))
     misplaced = [x for x in names[:-1] if _is_called(x, words)]
     ends_in_channels = isinstance(kind, Signals) and _is_called(names[-1], _CHANNELS)

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxmetrics.inputs.arguments import Arguments, Schema, first_array, is_traced
 from jaxmetrics.inputs.host import Argument, preview, union
-from jaxmetrics.inputs.kind import ClassInputs, Found, Inputs, Shapes, width_of
+from jaxmetrics.inputs.kind import ClassKind, Found, InputKind, Shapes, width_of
 from jaxmetrics.inputs.names import (
     classes_named,
     is_numbering,
@@ -21,15 +21,15 @@ from jaxmetrics.inputs.types import MAX_CLASSES, Label, Names
 
 
 def find(
-    kind: Inputs,
-    inputs: Sequence[Inputs],
+    kind: InputKind,
+    inputs: Sequence[InputKind],
     held: Arguments,
     shapes: Shapes,
     declared: Schema | None,
     on_host: bool,
 ) -> Found | None:
     """The classes, unless this kind takes no labels, or takes them as the numbers that they are."""
-    if not isinstance(kind, ClassInputs) or held.y_true is None:
+    if not isinstance(kind, ClassKind) or held.y_true is None:
         return None
     truths, pred = jax.tree.leaves(held.y_true), first_array(held.y_pred)
     listed = declared and declared.classes
@@ -38,7 +38,7 @@ def find(
         return None
     arrays, tail = truths + [pred] * (labelled == 2), shapes.predictions[0]
     width = None if labelled == 2 else width_of(tail)
-    kinds = [x for x in inputs if isinstance(x, ClassInputs)]
+    kinds = [x for x in inputs if isinstance(x, ClassKind)]
     if listed:
         coded = is_declared(truths[0], listed), labelled == 2 and is_declared(pred, listed)
         return Found(listed, listed, None, width, bool(tail), coded=coded)
@@ -56,7 +56,7 @@ def find(
     return Found(found, known, order, width, bool(tail), _are_named(found, pred), (True, False))
 
 
-def _of_labels(kind: ClassInputs, arrays: Sequence[Argument]) -> list[Label]:
+def _of_labels(kind: ClassKind, arrays: Sequence[Argument]) -> list[Label]:
     seen = union(*(x.classes for x in arrays))
     if seen and isinstance(seen[0], str | bytes) and kind.compares_spelling:
         truth = arrays[0]
@@ -106,7 +106,7 @@ def _are_positions(
     return not any(np.any((y < 0) | (y >= limit)) for y in (x.kept(x.numbers()) for x in arrays))
 
 
-def _require_numbers(kind: ClassInputs, arrays: Sequence[Argument], in_stream: bool) -> None:
+def _require_numbers(kind: ClassKind, arrays: Sequence[Argument], in_stream: bool) -> None:
     """Text and categories must mean no more than the numbers that they hold."""
     for x in arrays:
         is_ordered = x.order and x.has_own_order and kind.uses_class_order
@@ -123,7 +123,7 @@ def _require_numbers(kind: ClassInputs, arrays: Sequence[Argument], in_stream: b
 
 
 def of_columns(
-    kinds: Sequence[ClassInputs], truth: Argument, scores: Argument, width: int
+    kinds: Sequence[ClassKind], truth: Argument, scores: Argument, width: int
 ) -> tuple[Sequence[Label | None], Sequence[Label]]:
     """The sorted classes of a model's columns, and those of them that occur or are named."""
     seen = truth.classes
@@ -152,7 +152,7 @@ def of_columns(
     return classes, seen
 
 
-def _by_position(kinds: Sequence[ClassInputs], scores: Argument) -> Sequence[Label]:
+def _by_position(kinds: Sequence[ClassKind], scores: Argument) -> Sequence[Label]:
     """The classes of named columns, where the labels are numbers that stay as they are."""
     width, named = scores.shape[-1], numbers_named(scores.columns)
     if listed := next((x.labels for x in kinds if len(x.labels or ()) == width), None):
@@ -186,12 +186,12 @@ def _declared_order(arrays: Sequence[Argument]) -> Names | None:
     return longest
 
 
-def in_numbers(inputs: Inputs, found: Found) -> tuple[dict[str, object], Names]:
+def in_numbers(inputs: InputKind, found: Found) -> tuple[dict[str, object], Names]:
     """A metric's options with the classes' numbers for labels, and the classes that it scores.
 
     A label that is not among the classes gets a number past them.
     """
-    assert isinstance(inputs, ClassInputs)
+    assert isinstance(inputs, ClassKind)
     options = inputs.settled(found)
     listed, positive = options.get("labels"), options.get("pos_label")
     if listed is not None or positive is not None:
@@ -203,9 +203,9 @@ def in_numbers(inputs: Inputs, found: Found) -> tuple[dict[str, object], Names]:
     return {k: x for k, x in options.items() if k in inputs.offered}, tuple(listed or found.classes)
 
 
-def as_declared(kind: Inputs, classes: Names) -> dict[str, object]:
+def as_declared(kind: InputKind, classes: Names) -> dict[str, object]:
     """The options that name labels, with positions among a stream's classes in their place."""
-    if not isinstance(kind, ClassInputs):
+    if not isinstance(kind, ClassKind):
         return {}
     if kind.labels and (strays := [x for x in kind.labels if x not in classes]):
         raise ValueError(f"labels holds {preview(strays)}, not among classes={preview(classes)}.")
@@ -215,7 +215,7 @@ def as_declared(kind: Inputs, classes: Names) -> dict[str, object]:
         return {"labels": tuple(map(classes.index, kind.labels))} if kind.labels else {}
     width = len(classes) if kind.takes_scores else None
     found = Found(classes, classes, classes, width, len(classes) > 2, has_names=True)
-    options = in_numbers(kind.given(labels=None) if width else kind, found)[0]
+    options = in_numbers(kind.but_with(labels=None) if width else kind, found)[0]
     if kind.pos_label is None:  # The second class is the positive one anyway.
         options.pop("pos_label", None)
     elif "pos_label" not in options and kind.named_positive not in (None, 1):

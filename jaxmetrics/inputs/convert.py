@@ -13,7 +13,7 @@ from jaxmetrics.inputs.containers import PLAIN, names_of_parts
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.groups import as_one_column
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument, preview
-from jaxmetrics.inputs.kind import Arrangement, Inputs
+from jaxmetrics.inputs.kind import Arrangement, InputKind
 from jaxmetrics.inputs.linear import LinearLogits, is_linear
 from jaxmetrics.inputs.names import in_order_of
 from jaxmetrics.inputs.types import Names
@@ -21,7 +21,7 @@ from jaxmetrics.statistics.base import PyTree
 
 
 def converted(
-    kinds: Sequence[Inputs], given: Arguments, declared: Schema | None
+    kinds: Sequence[InputKind], given: Arguments, declared: Schema | None
 ) -> tuple[Arguments, bool]:
     """With `Argument`s and a mask of booleans, and whether any of them is a JAX array."""
     y_true, y_pred, weight, where, groups, form, sample_ndim = given
@@ -101,7 +101,7 @@ def host_mask(where: object, order: Names | None = None, *like: object) -> np.nd
     return numbers.astype(bool)
 
 
-def _arranged(kinds: Sequence[Inputs], pred: Argument, truth: Argument | None) -> Argument:
+def _arranged(kinds: Sequence[InputKind], pred: Argument, truth: Argument | None) -> Argument:
     """A forecast whose columns are named for its parts, such as "scale" and "mean"."""
     names = pred.columns or (pred.title,)
     if truth and (truth.columns or truth.title == pred.title is not None):
@@ -115,7 +115,7 @@ def _arranged(kinds: Sequence[Inputs], pred: Argument, truth: Argument | None) -
     return Argument(pred.name, np.stack([table[..., 0], _root(table[..., 1])], axis=-1))
 
 
-def _arrangement(kinds: Sequence[Inputs], names: Names) -> Arrangement | None:
+def _arrangement(kinds: Sequence[InputKind], names: Names) -> Arrangement | None:
     found = {x.arrangement(names) for x in kinds} - {None} if any(x != "" for x in names) else set()
     if len(found) > 1:
         raise ValueError("The metrics take the prediction's columns in different orders.")

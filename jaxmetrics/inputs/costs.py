@@ -12,7 +12,7 @@ from jaxmetrics.inputs.host import preview
 from jaxmetrics.inputs.kind import (
     ArgumentDocs,
     Arrangement,
-    ClassInputs,
+    ClassKind,
     Clean,
     Found,
     ShapeMismatch,
@@ -37,7 +37,7 @@ def matrix_size(shape: Shape | None, expected: int | None = None) -> int:
     return size
 
 
-class Costed(ClassInputs):
+class Costed(ClassKind):
     cost_matrix: PyTree = None
 
     def size(self, expected: int | None = None) -> int:
@@ -68,7 +68,7 @@ class CostedLabels(Costed, SingleLabels):
     def read_decided(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
         listed, checks = self.labels, list[Check]()
         size = self.size(len(listed or ()) or self.num_classes)
-        plain = self.given(num_classes=size, labels=None, numbered=False)
+        plain = self.but_with(num_classes=size, labels=None, numbered=False)
         if listed is None:
             return Labels.read_decided(plain, y_true, y_pred, rows)
 
@@ -79,7 +79,7 @@ class CostedLabels(Costed, SingleLabels):
 
         # Columns of scores are in sorted order, so that order serves until a class is chosen.
         if self.column_class in listed:
-            plain = plain.given(column_class=sorted(listed).index(self.column_class))
+            plain = plain.but_with(column_class=sorted(listed).index(self.column_class))
         y_true = placed(y_true, Fault.TRUE_NOT_LABEL) if y_true.ndim == 1 else y_true
         y_pred = y_pred if self.form else placed(y_pred, Fault.PRED_NOT_LABEL)
         clean = Labels.read_decided(plain, y_true, y_pred, rows)
@@ -98,7 +98,7 @@ class CostedLabels(Costed, SingleLabels):
                 f"cost_matrix is for {size} classes, but the labels are "
                 f"{preview(found.classes)}. Name the classes of its rows with labels=."
             )
-        return Labels.settled(self.given(labels=listed), found)
+        return Labels.settled(self.but_with(labels=listed), found)
 
 
 class Beliefs(Costed):

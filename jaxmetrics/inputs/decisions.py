@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.faults import Check, Checked, Fault
-from jaxmetrics.inputs.kind import ClassInputs
+from jaxmetrics.inputs.kind import ClassKind
 from jaxmetrics.inputs.logits import Head
 from jaxmetrics.inputs.types import Label, Number
 from jaxmetrics.kernels.softmax import top_class
@@ -32,7 +32,7 @@ class Cut(NamedTuple):
         return repr(self.probability)
 
 
-class Decided(ClassInputs):
+class Decided(ClassKind):
     """For metrics of predicted labels, which may have to be decided from a model's output."""
 
     smooth_form = "logits"

@@ -8,7 +8,7 @@ import numpy as np
 from jaxmetrics.inputs.arguments import Schema, fetched
 from jaxmetrics.inputs.containers import columns_of
 from jaxmetrics.inputs.host import Argument, preview
-from jaxmetrics.inputs.kind import GROUPS_FROM_DATA, Inputs
+from jaxmetrics.inputs.kind import GROUPS_FROM_DATA, InputKind
 from jaxmetrics.inputs.parts import Parts
 from jaxmetrics.inputs.types import Names
 
@@ -46,7 +46,7 @@ def _columns_in(groups: object) -> list[object]:
 
 
 def groups_of(
-    kinds: Sequence[Inputs], ids: Argument, declared: Schema | None
+    kinds: Sequence[InputKind], ids: Argument, declared: Schema | None
 ) -> tuple[Names, np.ndarray] | None:
     """None if they are the groups' own numbers, for a metric that was told how many there are."""
     if not ids.on_host:

@@ -75,7 +75,7 @@ class ArgumentDocs(NamedTuple):
     cells: str = ""  # What a mask of the prediction's shape leaves out, if one is allowed.
 
 
-class Inputs:
+class InputKind:
     """A subclass declares the options that it reads as attributes, which a call then sets."""
 
     docs: ClassVar[ArgumentDocs]
@@ -103,11 +103,11 @@ class Inputs:
     num_groups: int | None = None
     stream: Batches | None = None
 
-    def given(self, **known: object) -> Self:
+    def but_with(self, **attributes: object) -> Self:
         """A copy with these attributes."""
-        inputs = object.__new__(type(self))
-        inputs.__dict__ = self.__dict__ | known
-        return inputs
+        kind = object.__new__(type(self))
+        kind.__dict__ = self.__dict__ | attributes
+        return kind
 
     @property
     def needs_num_classes(self) -> bool:
@@ -161,7 +161,7 @@ class Inputs:
         return None
 
 
-class ClassInputs(Inputs):
+class ClassKind(InputKind):
     """For metrics of classes, whose labels the reader numbers."""
 
     has_unit = False

@@ -202,7 +202,7 @@ class Labels(Decided):
         return self.is_binary or (named and not self.counts_by_class)
 
     def _for_positive(self) -> "Labels":
-        return self.given(labels=None)
+        return self.but_with(labels=None)
 
     def _against_column(self, y_true: Array, second: Array, columns: int, rows: Rows) -> Clean:
         labels, whole = as_labels(y_true, Fault.TRUE_NOT_LABEL)
@@ -236,7 +236,7 @@ class SingleLabels(Labels):
     def settled(self, found: Found) -> dict[str, Any]:
         if found.order is None or not self.uses_class_order:
             return super().settled(found)
-        return self.given(labels=found.order, num_classes=None).settled(found) | {
+        return self.but_with(labels=found.order, num_classes=None).settled(found) | {
             "num_classes": None
         }
 
@@ -256,7 +256,7 @@ class BinaryLabels(SingleLabels):
 
     def _for_positive(self) -> Labels:
         listed = self.labels and tuple(sorted(self.labels))
-        return self.given(labels=listed, pos_label=self.named_positive)
+        return self.but_with(labels=listed, pos_label=self.named_positive)
 
     def settled(self, found: Found) -> dict[str, Any]:
         if self.form:

@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxmetrics.inputs.arguments import Schema
 from jaxmetrics.inputs.faults import Check, Fault, as_indicator, as_labels
 from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import ArgumentDocs, Clean, Inputs, ShapeMismatch
+from jaxmetrics.inputs.kind import ArgumentDocs, Clean, InputKind, ShapeMismatch
 from jaxmetrics.inputs.logits import Targets
 from jaxmetrics.inputs.shapes import alike
 from jaxmetrics.inputs.types import ArrayLike, Shape
@@ -36,7 +36,7 @@ class Tokens(Targets):
         return (), np.shape(self.token_bytes)
 
 
-class Transcripts(Inputs):
+class Transcripts(InputKind):
     """Gives each row's number of true words, and of edits. Text is reduced to those on the host."""
 
     docs = ArgumentDocs(
@@ -130,7 +130,7 @@ def _sentences(x: Argument) -> tuple[list[str], np.ndarray]:
     return x.distinct[0], np.atleast_1d(x.distinct[1])
 
 
-class Attempts(Inputs):
+class Attempts(InputKind):
     """One boolean table, with a row for each problem and a column for each sample."""
 
     docs = ArgumentDocs(

@@ -10,7 +10,7 @@ from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.faults import Check, Fault, as_labels, within
 from jaxmetrics.inputs.kind import (
     ArgumentDocs,
-    ClassInputs,
+    ClassKind,
     Clean,
     Found,
     ShapeMismatch,
@@ -62,7 +62,7 @@ def read_head(x: Array, softmax: bool, is_probability: bool) -> tuple[Head, list
     return Head(x.reshape(x.shape[0], -1), softmax, is_probability), checks
 
 
-class Targets(ClassInputs):
+class Targets(ClassKind):
     """Gives the truth as int32 labels or as a float table, and the prediction as a `Head`."""
 
     docs = ArgumentDocs(

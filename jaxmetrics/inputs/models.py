@@ -7,7 +7,7 @@ from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.containers import take_apart
 from jaxmetrics.inputs.faults import Fault, as_labels
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument
-from jaxmetrics.inputs.kind import ClassInputs, Clean, ShapeMismatch, Shapes, squeezed
+from jaxmetrics.inputs.kind import ClassKind, Clean, ShapeMismatch, Shapes, squeezed
 from jaxmetrics.inputs.names import in_order_of
 from jaxmetrics.inputs.scores import BinaryAucScores
 from jaxmetrics.inputs.shapes import alike
@@ -35,7 +35,7 @@ class TwoScores(BinaryAucScores):
         return a._replace(y_pred=scores, checks=[*a.checks, *b.checks, *faults.rankable(scores)])
 
 
-class Refits(ClassInputs):
+class Refits(ClassKind):
     """Takes the truth with and without noise, and numbers or labels with a last axis of models."""
 
     docs = Values.docs

@@ -10,7 +10,7 @@ from jaxmetrics.inputs.arguments import Schema
 from jaxmetrics.inputs.classes import is_declared
 from jaxmetrics.inputs.faults import Check, Fault, as_labels, within
 from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import ArgumentDocs, Clean, Inputs, ShapeMismatch, squeezed
+from jaxmetrics.inputs.kind import ArgumentDocs, Clean, InputKind, ShapeMismatch, squeezed
 from jaxmetrics.inputs.types import Names, Shape
 from jaxmetrics.statistics.rows import Rows
 
@@ -24,7 +24,7 @@ class Labelling:
     size: int | None = field(metadata={"static": True})
 
 
-class Partitions(Inputs):
+class Partitions(InputKind):
     """Gives two `Labelling`s. Where they have sizes, a label of −1 has become 0."""
 
     docs = ArgumentDocs(

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxmetrics.inputs.faults import Check, Fault
 from jaxmetrics.inputs.host import preview, union
-from jaxmetrics.inputs.kind import ClassInputs
+from jaxmetrics.inputs.kind import ClassKind
 from jaxmetrics.inputs.types import Label
 from jaxmetrics.statistics.rows import Rows
 
@@ -27,32 +27,32 @@ class Default(Enum):
 
 
 def positive_class(
-    inputs: ClassInputs, default: Default, seen: Sequence[Label] | None = None
+    kind: ClassKind, default: Default, seen: Sequence[Label] | None = None
 ) -> Label | None:
     """The positive label, given the sorted labels `seen`, which only the host knows.
 
     None means the greater label, which must then be found in the JAX arrays. A stream cannot offer
     that, because a batch may show only one of the two.
     """
-    named = next((x for x in (inputs.pos_label, inputs.column_class) if x is not None), None)
+    named = next((x for x in (kind.pos_label, kind.column_class) if x is not None), None)
     if named is not None:
         require_same_text(seen or (), named)
         if seen is not None and len(union(seen)) > 1 and named not in seen:
             raise ValueError(f"pos_label={named!r} is not among the labels {preview(seen)}.")
         return named
-    if inputs.labels is not None:
-        return max(inputs.labels)
+    if kind.labels is not None:
+        return max(kind.labels)
     if seen is None:
-        return 1 if default is Default.NEITHER or inputs.stream else None
+        return 1 if default is Default.NEITHER or kind.stream else None
     if set(seen) <= {0, 1} or set(seen) <= {-1, 1}:
         return 1
     is_text = isinstance(seen[0], str | bytes)
     if default is Default.GREATER or (default is Default.GREATER_NUMBER and not is_text):
         return seen[-1]
     advice = "Pass booleans in its place, which are True for the positive class."
-    if "pos_label" in inputs.offered:
+    if "pos_label" in kind.offered:
         advice = "Say which is positive with pos_label=."
-    raise ValueError(f"{inputs.true_name} holds {preview(seen)}. {advice}")
+    raise ValueError(f"{kind.true_name} holds {preview(seen)}. {advice}")
 
 
 def require_same_text(seen: Sequence[Label], named: Label | None) -> None:
@@ -93,12 +93,12 @@ class Positives(NamedTuple):
 
 
 def find_positives(
-    arrays: Sequence[Array], rows: Rows, inputs: ClassInputs, default: Default
+    arrays: Sequence[Array], rows: Rows, kind: ClassKind, default: Default
 ) -> Positives:
     """Which entries of some int32 arrays hold the `positive_class`."""
-    positive, is_named = positive_class(inputs, default), (inputs.pos_label, inputs.column_class)
-    if inputs.labels is not None:
-        strays = [position_in(x, inputs.labels) == len(inputs.labels) for x in arrays]
+    positive, is_named = positive_class(kind, default), (kind.pos_label, kind.column_class)
+    if kind.labels is not None:
+        strays = [position_in(x, kind.labels) == len(kind.labels) for x in arrays]
         checks = [Check(Fault.TRUE_OUT_OF_RANGE, x) for x in strays]
     elif is_named == (None, None):
         checks = [Check(Fault.TRUE_NOT_BINARY, (x < -1) | (x > 1)) for x in arrays]
@@ -106,7 +106,7 @@ def find_positives(
         checks = []
     if positive is not None:
         label = device_label("pos_label", positive)
-        negatives = [(x, x != label) for x in arrays if inputs.labels is None]
+        negatives = [(x, x != label) for x in arrays if kind.labels is None]
         return Positives([x == label for x in arrays], checks, negatives)
     lows, highs = zip(*map(rows.extremes, arrays), strict=True)
     low, high = reduce(jnp.minimum, lows), reduce(jnp.maximum, highs)
@@ -117,23 +117,23 @@ def find_positives(
     return Positives([x == jnp.where(low < high, high, 1) for x in arrays], checks, [])
 
 
-def is_for_positive(labels: Array, columns: int, inputs: ClassInputs) -> tuple[bool, list[Check]]:
+def is_for_positive(labels: Array, columns: int, kind: ClassKind) -> tuple[bool, list[Check]]:
     """Whether a binary model's last column is for the positive class, and the check on that.
 
     Two columns are in the sorted order of the labels. JAX arrays show that order only row by row,
     so a positive label of 0 or less is taken to be the lesser, and any other the greater.
     """
-    positive = positive_class(inputs, Default.GREATER)
+    positive = positive_class(kind, Default.GREATER)
     unclear = Fault.TRUE_UNCLEAR_COLUMN
-    if columns == 2 and inputs.labels is not None:
-        return positive == max(inputs.labels), []
+    if columns == 2 and kind.labels is not None:
+        return positive == max(kind.labels), []
     if columns == 2 and positive is not None:
         label = device_label("pos_label", positive)
         return label > 0, [Check(unclear, labels > label if label > 0 else labels < label)]
-    if columns == 2 or inputs.form is None:
+    if columns == 2 or kind.form is None:
         return True, []
-    if positive == (1 if inputs.column_class is None else inputs.column_class):
+    if positive == (1 if kind.column_class is None else kind.column_class):
         return True, []
-    if inputs.pos_label is not None:
+    if kind.pos_label is not None:
         return False, [Check(unclear, (labels < 0) | (labels > 1))]
-    return True, [] if inputs.labels else [Check(unclear, (labels < -1) | (labels > 1))]
+    return True, [] if kind.labels else [Check(unclear, (labels < -1) | (labels > 1))]

@@ -11,7 +11,7 @@ from jaxmetrics.inputs.arguments import Arguments, Arrays, Format, Schema, first
 from jaxmetrics.inputs.convert import converted
 from jaxmetrics.inputs.groups import groups_of
 from jaxmetrics.inputs.host import Argument, preview
-from jaxmetrics.inputs.kind import Found, Inputs, Shapes
+from jaxmetrics.inputs.kind import Found, InputKind, Shapes
 from jaxmetrics.inputs.names import in_order_of, places_of
 from jaxmetrics.inputs.shapes import check_shapes, flatten
 from jaxmetrics.inputs.single_column import column_class, cut_class
@@ -37,7 +37,7 @@ class Reading(NamedTuple):
 
 
 def read(
-    kinds: Sequence[Inputs], given: Arguments, declared: Schema | None, on_device: bool
+    kinds: Sequence[InputKind], given: Arguments, declared: Schema | None, on_device: bool
 ) -> Reading:
     """The arguments as each of these kinds of input takes them.
 
@@ -57,7 +57,7 @@ def read(
     on_host = not (on_device or has_device)
     truth, pred = first_array(held.y_true), first_array(held.y_pred)
     if (column := column_class(kinds, held, declared, on_host)) is not None:
-        kinds = [x.given(column_class=column) for x in kinds]
+        kinds = [x.but_with(column_class=column) for x in kinds]
     orders = tuple(x.order if x and x.order and x.has_own_order else None for x in (truth, pred))
     schema = Schema(None, (truth and truth.columns) or pred.columns, None, orders)
     if held.groups is not None and (by_group := groups_of(kinds, held.groups, declared)):
@@ -69,7 +69,7 @@ def read(
         own = held
         if recoded := kind.recoded(held.y_true, held.y_pred, declared):
             pair = map(Argument, (kind.true_name, kind.pred_name), recoded)
-            own, kind = Arguments(*pair, *held[2:]), kind.given(numbered=True, is_shared=False)  # type: ignore[call-arg, arg-type]
+            own, kind = Arguments(*pair, *held[2:]), kind.but_with(numbered=True, is_shared=False)  # type: ignore[call-arg, arg-type]
         shapes = check_shapes(kind, own.y_true, own.y_pred, ndim)
         found = classes.find(kind, kinds, held, shapes, declared, on_host)
         is_own = found is not None and declared is None and found.coded[0]
@@ -98,7 +98,7 @@ def read(
 
 
 def _columns(
-    kind: Inputs,
+    kind: InputKind,
     truth: Argument | None,
     pred: Argument,
     found: Found | None,
@@ -134,7 +134,7 @@ def _is_one_list(arrays: Arrays, shapes: Shapes) -> bool:
     return arrays.format.sample_ndim == 1 and own == {shapes.truth} != {()}
 
 
-def _encoded(kind: Inputs, held: Arguments, found: Found | None, format: Format) -> Arrays:
+def _encoded(kind: InputKind, held: Arguments, found: Found | None, format: Format) -> Arrays:
     """With numbers for labels, and a column of scores for each class in turn."""
     code_of = {x: i for i, x in enumerate(found.classes)} if found else {}
 

@@ -16,7 +16,7 @@ from jaxmetrics.inputs.faults import Check, Checked, Fault, as_indicator, as_lab
 from jaxmetrics.inputs.host import preview, union
 from jaxmetrics.inputs.kind import (
     ArgumentDocs,
-    ClassInputs,
+    ClassKind,
     Clean,
     Found,
     ShapeMismatch,
@@ -57,7 +57,7 @@ def values_of(scores: Array | Logits) -> Array:
     return scores.values if isinstance(scores, Logits) else scores
 
 
-class Scores(ClassInputs):
+class Scores(ClassKind):
     """Gives the truth as a boolean vector, int32 column numbers, or a boolean table."""
 
     family: ClassVar[str]  # Equal for the classes whose `prediction` is the same.
@@ -202,12 +202,12 @@ class Scores(ClassInputs):
         return positive_class(self, default, known)
 
 
-def _columns(y_true: Array, width: int, inputs: Scores) -> Checked:
+def _columns(y_true: Array, width: int, kind: Scores) -> Checked:
     labels, checks = as_labels(y_true, Fault.TRUE_NOT_LABEL)
-    listed = sorted(inputs.labels or range(width))
+    listed = sorted(kind.labels or range(width))
     if len(listed) != width:
         raise ValueError(
-            f"{inputs.pred_name} has scores for {width} classes, but labels has {len(listed)}."
+            f"{kind.pred_name} has scores for {width} classes, but labels has {len(listed)}."
         )
     places = position_in(labels, listed)
     return jnp.minimum(places, width - 1), [

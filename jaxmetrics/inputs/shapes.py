@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxmetrics.inputs.arguments import Arrays, Format, first_array
-from jaxmetrics.inputs.kind import Inputs, ShapeMismatch, Shapes
+from jaxmetrics.inputs.kind import InputKind, ShapeMismatch, Shapes
 from jaxmetrics.inputs.linear import is_linear
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.arithmetic import AnyArray
@@ -17,32 +17,36 @@ from jaxmetrics.statistics.base import PyTree
 MAX_ROWS = 2**30
 
 
-def check_shapes(inputs: Inputs, y_true: PyTree, y_pred: PyTree, sample_ndim: int) -> Shapes:
+def check_shapes(kind: InputKind, y_true: PyTree, y_pred: PyTree, sample_ndim: int) -> Shapes:
     """Only the shapes of the truth and the prediction are looked at."""
     if isinstance(y_true, tuple) and not alike(*(own := [x.shape for x in y_true])):
         raise ValueError(f"The parts of y_true have shapes {own}: they must be equal.")
     preds = tuple([x.shape for x in jax.tree.leaves(y_pred)])
-    truth = first_array(y_true).shape if inputs.true_name else preds[0]
+    truth = first_array(y_true).shape if kind.true_name else preds[0]
     names = tuple(sorted(y_pred)) if isinstance(y_pred, dict) else ()
-    check = _checked if inputs.is_shared else _checked.__wrapped__
-    return check(inputs, truth, preds, sample_ndim, names)
+    check = _checked if kind.is_shared else _checked.__wrapped__
+    return check(kind, truth, preds, sample_ndim, names)
 
 
 @lru_cache(maxsize=256)
 def _checked(
-    inputs: Inputs, truth: Shape, given: tuple[Shape, ...], sample_ndim: int, names: tuple[str, ...]
+    kind: InputKind,
+    truth: Shape,
+    given: tuple[Shape, ...],
+    sample_ndim: int,
+    names: tuple[str, ...],
 ) -> Shapes:
     preds = list(given)
     if len(preds) > 1:  # A single number may stand for a whole array, such as a constant scale.
-        preds, inputs = [shape or truth for shape in preds], inputs.given(num_arrays=len(preds))
-    ndim = inputs.sample_axes(truth, preds[0], sample_ndim)
+        preds, kind = [shape or truth for shape in preds], kind.but_with(num_arrays=len(preds))
+    ndim = kind.sample_axes(truth, preds[0], sample_ndim)
     try:
-        shapes = _split(inputs, truth, preds, ndim)
+        shapes = _split(kind, truth, preds, ndim)
     except ShapeMismatch as error:
-        true = inputs.true_name and f"{inputs.true_name} has shape {truth} and "
+        true = kind.true_name and f"{kind.true_name} has shape {truth} and "
         shown = dict(zip(names, given, strict=False)) or (given if given[1:] else given[0])
-        pred = f"{inputs.pred_name} has shape {shown}"
-        raise ValueError(f"{true}{pred}: {error}.{_advice(inputs, truth, preds, ndim)}") from None
+        pred = f"{kind.pred_name} has shape {shown}"
+        raise ValueError(f"{true}{pred}: {error}.{_advice(kind, truth, preds, ndim)}") from None
     size = prod(shapes.samples)
     if isinstance(size, int) and size > MAX_ROWS:
         raise ValueError(f"One call takes at most {MAX_ROWS:,} rows, not {size:,}. Use a stream.")
@@ -54,7 +58,7 @@ def alike(a: Shape, b: Shape) -> bool:
     return a in (b, (*b, 1)) or b == (*a, 1)
 
 
-def _split(inputs: Inputs, truth: Shape, preds: list[Shape], ndim: int) -> Shapes:
+def _split(kind: InputKind, truth: Shape, preds: list[Shape], ndim: int) -> Shapes:
     tails = []
     for pred in preds:
         if min(len(truth), len(pred)) < ndim:
@@ -63,28 +67,28 @@ def _split(inputs: Inputs, truth: Shape, preds: list[Shape], ndim: int) -> Shape
             raise ShapeMismatch("they must have the same number of samples")
         if 0 in pred[ndim:]:
             raise ShapeMismatch("there are no outputs or classes")
-        tails.append(inputs.tails(truth[ndim:], pred[ndim:]))
+        tails.append(kind.tails(truth[ndim:], pred[ndim:]))
     return Shapes(truth[:ndim], tails[0][0], tuple(pred for _, pred in tails))
 
 
-def _advice(inputs: Inputs, truth: Shape, preds: list[Shape], ndim: int) -> str:
+def _advice(kind: InputKind, truth: Shape, preds: list[Shape], ndim: int) -> str:
     """Say how the shapes would fit: with the classes last, or at another `sample_ndim`."""
     pred, count = preds[0], len(truth)
     if len(pred) == count + 1 > 2 and pred[:-1] != truth == (pred[0], *pred[2:]):
         return (
             " The classes seem to be on axis 1. Move them to the last axis, as with "
-            f"jnp.moveaxis({inputs.pred_name}, 1, -1), and pass sample_ndim={count}."
+            f"jnp.moveaxis({kind.pred_name}, 1, -1), and pass sample_ndim={count}."
         )
     for more in range(ndim + 1, len(truth) + 1):
         try:
-            _split(inputs, truth, preds, more)
+            _split(kind, truth, preds, more)
         except (ShapeMismatch, ValueError):
             continue
         return f" If the first {more} axes hold samples, such as tokens, pass sample_ndim={more}."
     return ""
 
 
-def flatten(inputs: Inputs, arrays: Arrays, shapes: Shapes, join: bool = True) -> Arrays:
+def flatten(kind: InputKind, arrays: Arrays, shapes: Shapes, join: bool = True) -> Arrays:
     """Give all arrays the same sample axes, and `join` those. Masks and weights may go by cell."""
     y_true, y_pred, weight, where, groups, length, format = arrays
     samples, rows = shapes.samples, (prod(shapes.samples),) if join else shapes.samples
@@ -94,7 +98,7 @@ def flatten(inputs: Inputs, arrays: Arrays, shapes: Shapes, join: bool = True) -
     flat = [x.reshape(*rows, *tail) for x, tail in zip(parts, tails, strict=True)]
     y_true, y_pred = jax.tree.unflatten(structure, flat)
     if (
-        inputs.masks_members
+        kind.masks_members
         and where is not None
         and where.ndim == parts[-1].ndim
         and where.shape[-1] > 1
@@ -107,7 +111,7 @@ def flatten(inputs: Inputs, arrays: Arrays, shapes: Shapes, join: bool = True) -
         if x.ndim == format.sample_ndim and x.ndim < len(samples):
             x = x.reshape(x.shape + (1,) * (len(samples) - x.ndim))
         if may_go_by_cell and x.shape[len(samples) :] not in ((), (1,)):
-            cells = inputs.cell_shape(shapes.truth, shapes.predictions[0])
+            cells = kind.cell_shape(shapes.truth, shapes.predictions[0])
             return _per_cell(name, x, samples, cells).reshape(*rows, *cells or ())
         return per_row(name, x, samples).reshape(rows)
 
@@ -115,7 +119,7 @@ def flatten(inputs: Inputs, arrays: Arrays, shapes: Shapes, join: bool = True) -
         raise TypeError(
             f"In JAX arrays and streams, groups must hold integers, not {groups.dtype}."
         )
-    if groups is not None and groups.ndim and inputs.stream and not samples:
+    if groups is not None and groups.ndim and kind.stream and not samples:
         raise ValueError(
             "A stream takes two vectors for one whole list. For a long table with groups, give "
             "grouped an average= and the stream a capacity=."

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.faults import Check, Fault
-from jaxmetrics.inputs.kind import ArgumentDocs, Clean, Inputs, ShapeMismatch
+from jaxmetrics.inputs.kind import ArgumentDocs, Clean, InputKind, ShapeMismatch
 from jaxmetrics.inputs.types import ArrayLike, Number, Shape
 from jaxmetrics.inputs.values import Vectors
 from jaxmetrics.kernels.sums import least
@@ -168,7 +168,7 @@ class Gaussian(NamedTuple):
     covariance: ArrayLike
 
 
-class Features(Inputs):
+class Features(InputKind):
     """One array, whose rows are compared as a whole with a `reference`."""
 
     docs = ArgumentDocs("", "A vector for each sample, of shape (n, size).")

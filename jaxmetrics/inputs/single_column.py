@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxmetrics.inputs.arguments import Arguments, Schema, first_array
 from jaxmetrics.inputs.host import Argument, preview, union
-from jaxmetrics.inputs.kind import ClassInputs, Inputs, squeezed
+from jaxmetrics.inputs.kind import ClassKind, InputKind, squeezed
 from jaxmetrics.inputs.names import lengths_of_run, pieces_of, places_of, spelt, words_of
 from jaxmetrics.inputs.types import Label, Names, Shape
 
@@ -19,13 +19,13 @@ _AROUND = _OF_CLASS | _OF_SCORE | {"is", "of", "y", "label"}
 
 
 def column_class(
-    inputs: Sequence[Inputs], given: Arguments, declared: Schema | None, on_host: bool
+    inputs: Sequence[InputKind], given: Arguments, declared: Schema | None, on_host: bool
 ) -> Label | None:
     """The class of a single column, if it is not left to each metric.
 
     This is also where `labels` must agree with the order of unnamed columns.
     """
-    kinds = [x for x in inputs if isinstance(x, ClassInputs) and x.takes_scores]
+    kinds = [x for x in inputs if isinstance(x, ClassKind) and x.takes_scores]
     if not kinds:
         return None
     truth = first_array(given.y_true)
@@ -74,22 +74,22 @@ def _classes_in(truth: object) -> list[Label] | None:
     return None if is_soft else truth.classes
 
 
-def cut_class(inputs: Sequence[Inputs], pred_tail: Shape) -> Label | None:
+def cut_class(inputs: Sequence[InputKind], pred_tail: Shape) -> Label | None:
     """Metrics that share two columns and a threshold cut the one that some call positive."""
     if pred_tail != (2,) or all(getattr(x, "threshold", None) is None for x in inputs):
         return None
-    named = {x.named_positive for x in inputs if isinstance(x, ClassInputs)} - {None}
+    named = {x.named_positive for x in inputs if isinstance(x, ClassKind)} - {None}
     return named.pop() if len(named) == 1 else None
 
 
-def _with_labels(kind: ClassInputs, classes: Names) -> ClassInputs:
+def _with_labels(kind: ClassKind, classes: Names) -> ClassKind:
     """A stream's metrics hold positions among its classes."""
     positive = kind.pos_label if kind.named_positive is None else classes[int(kind.named_positive)]
     labels = kind.labels and tuple(classes[int(x)] for x in kind.labels)
-    return kind.given(pos_label=positive, labels=labels)
+    return kind.but_with(pos_label=positive, labels=labels)
 
 
-def _require_sorted(kinds: Sequence[ClassInputs], scores: object, width: int) -> None:
+def _require_sorted(kinds: Sequence[ClassKind], scores: object, width: int) -> None:
     for kind in kinds:
         if (
             (listed := kind.labels)
@@ -142,7 +142,7 @@ def _class_called(
 
 
 def _of_output(
-    kinds: Sequence[ClassInputs], positives: Sequence[Label], seen: Sequence[Label] | None
+    kinds: Sequence[ClassKind], positives: Sequence[Label], seen: Sequence[Label] | None
 ) -> Label | None:
     """The class of an unnamed column of `logits=` or `y_proba=`, which the metrics share."""
     argument = kinds[0].pred_name

@@ -9,7 +9,7 @@ from jaxmetrics.inputs.arguments import arrays_in
 from jaxmetrics.inputs.containers import columns_of, names_of_parts
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument, preview
-from jaxmetrics.inputs.kind import ArgumentDocs, Clean, Inputs, ShapeMismatch, squeezed
+from jaxmetrics.inputs.kind import ArgumentDocs, Clean, InputKind, ShapeMismatch, squeezed
 from jaxmetrics.inputs.roles import Roles
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.base import PyTree
@@ -25,7 +25,7 @@ _WORDS = {
 }
 
 
-class Survival(Inputs):
+class Survival(InputKind):
     """Gives the truth as a tuple of each row's time and whether its event was observed."""
 
     docs = ArgumentDocs(

@@ -5,14 +5,14 @@ from jax import Array
 
 from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.faults import Check, Fault, as_labels
-from jaxmetrics.inputs.kind import ArgumentDocs, Clean, Inputs, ShapeMismatch, squeezed
+from jaxmetrics.inputs.kind import ArgumentDocs, Clean, InputKind, ShapeMismatch, squeezed
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.arithmetic import difference, is_float, is_wide, real, real_unless_wide
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.rows import Rows
 
 
-class Values(Inputs):
+class Values(InputKind):
     """Two arrays of one shape, with at least one axis of outputs.
 
     They are floats, or integers that a float could round: terms subtract those with `difference`.
@@ -98,7 +98,7 @@ class Embeddings(Vectors):
         return super().tails(truth, pred)
 
 
-class Numbers(Inputs):
+class Numbers(InputKind):
     """One array of any shape, in which every entry is a row."""
 
     docs = ArgumentDocs(
@@ -118,7 +118,7 @@ class Numbers(Inputs):
         return Clean(None, real_unless_wide(y_pred), faults.finite(y_pred, Fault.PRED_NOT_FINITE))
 
 
-class Anything(Inputs):
+class Anything(InputKind):
     """Numbers of any shapes. Integer truth stays so beside a prediction of another shape."""
 
     docs = ArgumentDocs(

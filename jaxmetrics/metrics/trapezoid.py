@@ -16,7 +16,7 @@ from jaxmetrics.inputs.values import OneOutput
 from jaxmetrics.kernels.sums import leading, sum_each, sum_rows
 from jaxmetrics.statistics.arithmetic import difference, real
 
-POINTS = OneOutput().given(true_name="x", pred_name="y")
+POINTS = OneOutput().but_with(true_name="x", pred_name="y")
 
 
 def trapezoids(x: Array, y: Array) -> Array:

@@ -14,7 +14,7 @@ A state dict has these entries, and no name from elsewhere in the code enters it
 
 Metrics are in the order of their names, and one that is made of others stands for those. Each adds
 its statistics in the order of `NEEDS`, less those that an earlier one shares with it, as
-`Inputs.sharing_key` and the statistics' equality decide. Adaptive bins are found by `bin_key`,
+`InputKind.sharing_key` and the statistics' equality decide. Adaptive bins are found by `bin_key`,
 whose values `BIN_KEYS` pins. A stream of streams puts `stream_i_` before the entries of its i-th.
 """
 

@@ -6,7 +6,7 @@ import jax
 
 from jaxmetrics.inputs.arguments import Arguments, has_jax
 from jaxmetrics.inputs.host import Argument, preview
-from jaxmetrics.inputs.kind import ClassInputs
+from jaxmetrics.inputs.kind import ClassKind
 from jaxmetrics.inputs.types import Names
 from jaxmetrics.streaming.settings import Settings
 
@@ -19,8 +19,8 @@ def require_clear_positions(settings: Settings, batch: Arguments) -> None:
         return
     if _holds_one_number_a_sample(batch.y_true, batch.sample_ndim):
         raise _unclear("y_true", "classes", settings.options.classes)
-    kinds = [leaf.definition.inputs for leaf in settings.leaves]
-    takes_labels = any(isinstance(x, ClassInputs) and not x.takes_scores for x in kinds)
+    kinds = [leaf.definition.kind for leaf in settings.leaves]
+    takes_labels = any(isinstance(x, ClassKind) and not x.takes_scores for x in kinds)
     is_labels = takes_labels and batch.form is None
     if is_labels and _holds_one_number_a_sample(batch.y_pred, batch.sample_ndim):
         raise _unclear("y_pred", "classes", settings.options.classes)

@@ -73,17 +73,17 @@ def _increment(
     extremes = []
     for i, (statistic, owner) in enumerate(planned.held):
         summary = statistics[i]
-        inputs = planned.examples[owner].inputs
+        kind = planned.examples[owner].kind
         if isinstance(summary, Terms):
             present = summary.rows.whole().hide(jnp.ones(summary.rows.size, bool), False)
             for j, x in enumerate(summary.values[: statistic.term.keys]):  # type: ignore[attr-defined]
                 keys[i, j] = lax.bitcast_convert_type(x, jnp.uint32), present  # All 64 bits.
             continue
         sums.append(summary)
-        if inputs.has_unit:
+        if kind.has_unit:
             sums_with_units.append(summary)
             statistics[i] = underflow.rounded_up(summary)
-        if isinstance(statistic, Maximum) and isinstance(inputs, Numbers):
+        if isinstance(statistic, Maximum) and isinstance(kind, Numbers):
             extremes.append(summary)
     increment = wide._replace(
         seen=marks.with_flag(wide.seen, marks.UNDERFLOWED, underflow.occurs_in(sums_with_units)),

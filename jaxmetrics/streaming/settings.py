@@ -91,7 +91,7 @@ class StreamOptions(NamedTuple):
         def settled(leaf: BoundMetric) -> BoundMetric:
             leaf = leaf.in_order(leaf.options.get("labels"), by_label, outputs)
             return (
-                leaf.setting(as_declared(leaf.inputs(Format(), batches), by_label))
+                leaf.setting(as_declared(leaf.kind(Format(), batches), by_label))
                 if by_label
                 else leaf
             )

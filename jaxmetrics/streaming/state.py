@@ -127,11 +127,11 @@ class Planned:
         leaf, batches = self.leaves[member], self.layout.batches[member]
         with naming(prefix_of(self.layout.members[member])):
             format = Format(
-                leaf.definition.inputs.smooth_form if "temperature" in leaf.options else None
+                leaf.definition.kind.smooth_form if "temperature" in leaf.options else None
             )
-            inputs = leaf.inputs(format, batches)
-            tails = inputs.example()
-            cells = inputs.cell_shape(*tails) if by_column and any(tails) else None
+            kind = leaf.kind(format, batches)
+            tails = kind.example()
+            cells = kind.cell_shape(*tails) if by_column and any(tails) else None
             where = None if cells is None else jnp.ones((1, *cells), bool)
             truth, pred = (jnp.zeros((1, *tail), float) for tail in tails)
             arrays = Arrays(truth, pred, None, where, jnp.zeros(1, jnp.int32), None, format)
@@ -162,7 +162,7 @@ class Planned:
         if bins and bounded:
             shape = () if ordered.pooled else column_shape(batch.terms(ordered).values)
             return Binned(ordered, num_groups, bins, shape)
-        if batch.inputs.has_own_labels:
+        if batch.kind.has_own_labels:
             raise ValueError(
                 f"{prefix_of(self.layout.members[member])}{batch.metric.name} needs num_classes= "
                 "for a table of counts, or for any labels capacity=, the most rows to keep."
@@ -251,7 +251,7 @@ class Planned:
     def decay(self, state: State, factor: Array) -> State:
         statistics = []
         for batch in self.examples:
-            if batch.inputs.counts_rows:
+            if batch.kind.counts_rows:
                 raise ValueError(f"{batch.metric.name} cannot decay: it counts whole rows.")
         for (statistic, owner), old in zip(self.held, state.statistics, strict=True):
             with naming(
@@ -318,9 +318,9 @@ class Planned:
             if any(held[i].sorts_rows for _, i in uses):
                 problems.append(fail_if(harmed, FALSE_TIES))
             sums = [state.statistics[i] for _, i in uses if not held[i].sorts_rows]
-            is_tiny = underflow.shows_in((state.amounts, sums if batch.inputs.has_unit else ()))
+            is_tiny = underflow.shows_in((state.amounts, sums if batch.kind.has_unit else ()))
             problems.append(fail_if(has_underflowed & is_tiny, underflow.MESSAGE))
-            if not batch.inputs.mixes_forms:
+            if not batch.kind.mixes_forms:
                 problems.append(fail_if(seen["logits"] & seen["y_proba"], MIXED_SCALES))
             own = {
                 name: held[i].take(summaries[i], reading_of(batch.plan.needs[name]))

@@ -81,7 +81,7 @@ def _smoothed(metric: Metric) -> Metric:
     smoothed = Metric(
         f"smooth_{metric.name}",
         planner,
-        metric.inputs,
+        metric.kind,
         metric.higher_is_better,
         smooth="already",
         scale=metric.scale,

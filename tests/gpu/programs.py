@@ -36,7 +36,7 @@ def update(state, *names):
 
 def shapes_for(case, rows):
     made = [jnp.asarray(x) for x in case.data()]
-    if isinstance(case.definition.inputs, Lists) and made[0].ndim == 2 and rows == N:
+    if isinstance(case.definition.kind, Lists) and made[0].ndim == 2 and rows == N:
         return [jax.ShapeDtypeStruct((1000, 1000), x.dtype) for x in made]
     return [jax.ShapeDtypeStruct((rows, *x.shape[1:]), x.dtype) for x in made]
 

@@ -28,7 +28,7 @@ OTHERS = [
     for x in PLAIN
     if x not in BY_OUTPUT + BY_LABEL
     and x.name not in BY_ROW.split()
-    and not isinstance(x.definition.inputs, lists.Lists)
+    and not isinstance(x.definition.kind, lists.Lists)
 ]
 ONE_OF_EACH = [
     Case("mean_absolute_error", "multioutput"),

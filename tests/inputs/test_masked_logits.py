@@ -16,7 +16,7 @@ from tests.ways import close
 
 
 def ranks_its_scores(case):
-    inputs = case.definition.inputs
+    inputs = case.definition.kind
     needs_probabilities = case.layout == "multiclass" and case.name == "roc_auc_score"
     return inputs.ranked[1] and not isinstance(inputs, Lists) and not needs_probabilities
 
@@ -26,7 +26,7 @@ def ranks_its_scores(case):
 def test_minus_infinity_ranks_below_everything(case):
     y_true, y_score = case.data()
     masked, lowest = np.random.default_rng(3).random(y_score.shape) < 0.2, -1024.0
-    if case.definition.smooth == "already" and isinstance(case.definition.inputs, Scores):
+    if case.definition.smooth == "already" and isinstance(case.definition.kind, Scores):
         masked &= y_true == 0  # A margin loss is infinite for a masked positive.
     want = case.expected(y_true, np.where(masked, lowest, y_score))
     for hold in (np.asarray, jnp.asarray) if is_typical(case) else (np.asarray,):

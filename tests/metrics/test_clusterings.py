@@ -17,7 +17,7 @@ from tests.matrix import METRICS, Case, assert_same
 from tests.ways import close
 
 J, thorough, rng = jnp.asarray, pytest.mark.thorough, np.random.default_rng(0)
-ALL = {k: x for k, x in METRICS.items() if isinstance(Case(k, "").definition.inputs, Partitions)}
+ALL = {k: x for k, x in METRICS.items() if isinstance(Case(k, "").definition.kind, Partitions)}
 TOGETHER = jm.grouped(ALL, num_groups=1)
 EDGES = [
     ([1], [2]),

@@ -15,7 +15,7 @@ from tests.matrix import CASES, assert_same, each
 J = jnp.asarray
 
 
-@each([x for x in CASES if isinstance(x.definition.inputs, labels.Labels)])
+@each([x for x in CASES if isinstance(x.definition.kind, labels.Labels)])
 def test_every_metric_of_labels_takes_logits(case):
     y, guess = case.data()
     z = np.eye(case.classes)[guess] if case.layout == "multiclass" else guess - 0.5

@@ -51,7 +51,7 @@ def test_extreme_weights_are_no_fault_by_themselves():
         close(error(J(STEPS[::-1])), 2)
 
 
-OF_VALUES = [x for x in matrix.CASES if isinstance(x.definition.inputs, Values)]
+OF_VALUES = [x for x in matrix.CASES if isinstance(x.definition.kind, Values)]
 SUMS = ["mean_absolute_error", "sum_squared_error", "d2_pinball_score", "concordance_corrcoef"]
 
 

@@ -64,7 +64,7 @@ def test_a_metric_and_its_gradient(case, monkeypatch):
     data = case.data(rows=np.prod(SAMPLES), ties=False)
     y, guess = (jnp.asarray(x).reshape(*SAMPLES, *x.shape[1:]) for x in data)
     fn = partial(case, sample_ndim=2)
-    if isinstance(case.definition.inputs, labels.Labels) and case.layout == "multiclass":
+    if isinstance(case.definition.kind, labels.Labels) and case.layout == "multiclass":
         guess = jax.nn.one_hot(guess, WIDTH)
         fn = lambda y, z: case.metric(y, logits=z, sample_ndim=2)  # noqa: E731
     elif case.definition.smooth == "already":

@@ -34,10 +34,10 @@ def untied(case):
     y, guess = case.data(ties=False)
     if case.definition.smooth == "order":
         return y, case.definition.arguments[1], guess
-    if not isinstance(case.definition.inputs, labels.Labels | labels.Sequences):
+    if not isinstance(case.definition.kind, labels.Labels | labels.Sequences):
         return y, "y_proba", guess
     if (
-        isinstance(case.definition.inputs, labels.Sequences)
+        isinstance(case.definition.kind, labels.Sequences)
         or case.layout == "multiclass"
         or case.chosen.get("pos_label") == 0
     ):
