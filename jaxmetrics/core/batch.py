@@ -17,8 +17,8 @@ from jaxmetrics.inputs.kind import Batches, ClassKind, Clean, InputKind, width_o
 from jaxmetrics.inputs.linear import in_full
 from jaxmetrics.inputs.lists import Lists
 from jaxmetrics.inputs.masks import apply_masks
-from jaxmetrics.inputs.positives import INT_MIN
 from jaxmetrics.inputs.shapes import check_shapes, flatten
+from jaxmetrics.inputs.types import INT_MIN
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import PyTree, Statistic, Terms
 from jaxmetrics.statistics.rows import Rows

@@ -16,21 +16,14 @@ from jaxmetrics.core.precision import for_device
 from jaxmetrics.core.runner import HOT_CELLS, can_widen, has_float64, is_hot, is_on_one_cpu, run
 from jaxmetrics.core.series import SeriesOption
 from jaxmetrics.core.subnormals import with_subnormals_widened
-from jaxmetrics.inputs.arguments import (
-    Arguments,
-    Arrays,
-    Format,
-    Schema,
-    first_array,
-    has_jax,
-    is_traced,
-)
+from jaxmetrics.inputs.arguments import Arguments, Arrays, Format, first_array, has_jax, is_traced
 from jaxmetrics.inputs.empty_lists import are_empty, may_hold_empty_lists
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument
 from jaxmetrics.inputs.kind import Batches, InputKind
 from jaxmetrics.inputs.language import Transcripts
 from jaxmetrics.inputs.linear import map_rows
-from jaxmetrics.inputs.reader import Use, read
+from jaxmetrics.inputs.reader import Reading, read
+from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.signals import Features
 from jaxmetrics.inputs.types import Form, Shape
 from jaxmetrics.inputs.word_lists import without_word_lists
@@ -144,17 +137,18 @@ def prepare(
     ]
     on_device = on_device or any(leaf.numbers and has_jax(leaf.numbers) for leaf in leaves)
     may_widen = may_widen and not (on_device and is_traced(leaves))
-    call, uses = read_call(kinds, given, declared, on_device, may_widen)
+    call, reading = read_call(kinds, given, declared, on_device, may_widen)
     arrays, on_host = call.arrays, call.on_host
     num_groups = None
     if given.groups is not None and declared is None:
         num_groups = count_groups(
-            leaves, next(x for x in arrays if x.groups is not None), uses[0].schema
+            leaves, next(x for x in arrays if x.groups is not None), reading.schemas[0]
         )
 
-    for i, (leaf, kind, (source, options, schema)) in enumerate(
-        zip(leaves, kinds, uses, strict=True)
+    for i, (leaf, kind, source, schema) in enumerate(
+        zip(leaves, kinds, reading.sources, reading.schemas, strict=True)
     ):
+        options = dict(schema.positions.options)
         if not on_host and given.form is None and kind.needs_num_classes and not options:
             options = count_classes(arrays[source])
         if kind.has_own_labels and declared is None and not leaf.options["num_classes"]:
@@ -174,7 +168,7 @@ def prepare(
             leaves[i] = leaf.setting(options, source)
     schemas, settled, start = [], [], 0
     for metric, own in zip(metrics, by_metric, strict=True):
-        schemas.append(uses[start].schema)
+        schemas.append(reading.schemas[start])
         metric = metric.with_leaves(iter(leaves[start:])) if metric.parts else leaves[start]
         settled.append(
             metric if num_groups is None else with_groups(metric, num_groups, schemas[-1])
@@ -206,20 +200,21 @@ def read_call(
     declared: Schema | None = None,
     on_device: bool = False,
     may_widen: bool = True,
-) -> tuple[Call, list[Use]]:
+) -> tuple[Call, Reading]:
     """A call that has no metrics yet, with its arrays in the types in which it will run."""
     if all(isinstance(kind, Transcripts) for kind in kinds):
         given = without_word_lists(given)
-    arrays, uses, on_host, samples = read(kinds, given, declared, on_device)
+    reading = read(kinds, given, declared, on_device)
+    arrays, sources, _, on_host, samples = reading
     has_numpy = on_host or not all(isinstance(x, jax.Array) for x in jax.tree.leaves(arrays))
     if has_numpy:
-        for use, kind in zip(uses, kinds, strict=True):
-            arrays[use.source] = with_subnormals_widened(arrays[use.source], kind)
+        for source, kind in zip(sources, kinds, strict=True):
+            arrays[source] = with_subnormals_widened(arrays[source], kind)
     if has_numpy and not (on_host and has_float64()):
-        readers = {use.source: kind for use, kind in zip(uses, kinds, strict=True)}
+        readers = dict(zip(sources, kinds, strict=True))
         may_widen = may_widen and not on_host and can_widen(arrays) and not checking.value
         arrays = for_device(arrays, [readers[i] for i in range(len(arrays))], may_widen)
-    return Call((), arrays, on_host, all(x.may_pad for x in kinds), samples, ()), uses
+    return Call((), arrays, on_host, all(x.may_pad for x in kinds), samples, ()), reading
 
 
 def _require_arguments(leaves: Sequence[BoundMetric], given: Arguments) -> None:

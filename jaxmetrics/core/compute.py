@@ -22,8 +22,9 @@ from jaxmetrics.core.outcome import Answer, to_host
 from jaxmetrics.core.pieces import read_batches
 from jaxmetrics.core.plan import statistic_of
 from jaxmetrics.core.runner import unguarded
-from jaxmetrics.inputs.arguments import ROW_ARGUMENTS, Arguments, Arrays, Schema, first_array
+from jaxmetrics.inputs.arguments import ROW_ARGUMENTS, Arguments, Arrays, first_array
 from jaxmetrics.inputs.faults import Fault
+from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.rows import SeparateRows
@@ -109,7 +110,7 @@ def present(
 ) -> PyTree:
     """One metric's finished arrays as its result. Groups on that axis give a dict, if named."""
     if schema.groups is not None and metric.num_groups is not None:
-        value, one = jax.device_get(value) if on_host else value, Schema(schema.classes)
+        value, one = jax.device_get(value) if on_host else value, Schema(classes=schema.classes)
         if type(value) is np.ndarray and value.ndim == 1 and not metric.definition.present:
             return dict(zip(schema.groups, value.tolist(), strict=False))  # They may be many.
         entries = (partial(unguarded, itemgetter((slice(None),) * axis + (i,))) for i in count())

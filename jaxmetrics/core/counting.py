@@ -12,9 +12,10 @@ from jax import Array
 from jaxmetrics.core.metric import BoundMetric, Combination
 from jaxmetrics.core.padding import SMALL_CELLS
 from jaxmetrics.core.runner import run
-from jaxmetrics.inputs.arguments import Arrays, Schema, first_array, is_traced
+from jaxmetrics.inputs.arguments import Arrays, first_array, is_traced
 from jaxmetrics.inputs.faults import Fault, as_labels
 from jaxmetrics.inputs.kind import GROUPS_FROM_DATA, squeezed
+from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.shapes import per_row
 from jaxmetrics.inputs.types import MAX_CLASSES, Shape
 from jaxmetrics.statistics.base import PyTree

@@ -13,7 +13,7 @@ import numpy as np
 from jaxmetrics.inputs.containers import labelled_axes
 from jaxmetrics.inputs.decisions import Cut
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument, are_default, preview
-from jaxmetrics.inputs.names import places_of, require_unrelated, spelt
+from jaxmetrics.inputs.schema.names import places_of, require_unrelated, spelt
 from jaxmetrics.inputs.types import MAX_CLASSES, ArrayLike, Form, Label, Names, Number
 
 Option = Any  # The value of an option, whose type its rule decides.

@@ -47,7 +47,10 @@ def _narrowed(x: PyTree) -> PyTree:
 
 
 def _require_harmless(arrays: Arrays, kind: InputKind, is_rounded: bool) -> None:
-    names, ranked = (kind.true_name, kind.pred_name, *ROW_ARGUMENTS), (*kind.ranked, *[False] * 3)
+    names, ranked = (
+        (kind.true_name, kind.pred_name, *ROW_ARGUMENTS),
+        (kind.ranks_truth, kind.ranks_prediction, False, False, False),
+    )
     for i in range(0 if is_rounded else 2, len(names)):
         for x in jax.tree.leaves(arrays[i]):
             if isinstance(x, np.ndarray) and x.dtype.itemsize == 8:
@@ -60,7 +63,7 @@ def _require_harmless(arrays: Arrays, kind: InputKind, is_rounded: bool) -> None
         with np.errstate(all="ignore"):
             gap = a - 1.0 * b
             lost = np.nansum(abs(_narrowed(a) - 1.0 * _narrowed(b).astype(float) - gap))
-        if is_rounded and not any(kind.ranked) and lost > 1e-4 * np.nansum(abs(gap)):
+        if is_rounded and not kind.ranks_prediction and lost > 1e-4 * np.nansum(abs(gap)):
             raise ValueError(f"In the float32 of this trace the errors would be rounded. {ADVICE}")
 
 

@@ -12,10 +12,10 @@ from jaxmetrics.core.metric import BoundMetric, Options
 from jaxmetrics.core.options import Named, NumberOption, Option
 from jaxmetrics.core.padding import SMALL_CELLS, padded, size_class
 from jaxmetrics.core.runner import run
-from jaxmetrics.inputs.arguments import Schema
 from jaxmetrics.inputs.axes import require_one_past
 from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.panel import Panel
+from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Names
 from jaxmetrics.statistics.base import Function, PyTree
 

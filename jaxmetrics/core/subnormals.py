@@ -24,7 +24,7 @@ _BITS = {
 
 def with_subnormals_widened(arrays: Arrays, kind: InputKind) -> Arrays:
     """Only where their values count. A sort goes by bits, and so tells them apart as they are."""
-    if kind.stream and any(kind.ranked):  # It keeps float32, bit for bit.
+    if kind.stream and kind.ranks_prediction:  # It keeps float32, bit for bit.
         return arrays
     y_true, y_pred, weight, where, groups, *rest = arrays
     if kind.has_unit or isinstance(kind, Lists):

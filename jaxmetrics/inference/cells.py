@@ -13,7 +13,7 @@ from jaxmetrics.inference.parts import ABSENT, parts_of
 from jaxmetrics.inference.scores import Scores, raise_for_faults
 from jaxmetrics.inference.standings import Standing, standings
 from jaxmetrics.inference.study import Resolved
-from jaxmetrics.inputs.arguments import Schema
+from jaxmetrics.inputs.schema.schema import Schema
 
 Cells = dict[tuple[Segment, str, Part], dict[str, Estimate]]  # Each has a number for each model.
 

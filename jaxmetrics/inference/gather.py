@@ -20,11 +20,12 @@ from jaxmetrics.inference.scoring import Reporter
 from jaxmetrics.inference.segments import MAX_SEGMENTS, TOO_MANY, all_rows, segments_of
 from jaxmetrics.inference.streamed import Streams
 from jaxmetrics.inference.study import Skipped, leaves_of
-from jaxmetrics.inputs.arguments import Arguments, Format, Schema
+from jaxmetrics.inputs.arguments import Arguments, Format
 from jaxmetrics.inputs.convert import host_mask
-from jaxmetrics.inputs.groups import as_one_column, number_groups
 from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.kind import ClassKind, squeezed
+from jaxmetrics.inputs.schema.groups import as_one_column, number_groups
+from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.sources import Chunk, Columns, Selection, chunk_rows, selected
 from jaxmetrics.inputs.types import Label
 from jaxmetrics.statistics.base import PyTree

@@ -8,9 +8,9 @@ import numpy as np
 from jaxmetrics.inference.parallel import in_threads
 from jaxmetrics.inference.report import OVERALL
 from jaxmetrics.inputs.containers import take_apart, without_views
-from jaxmetrics.inputs.groups import number_groups
 from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.single_column import spellings_in
+from jaxmetrics.inputs.schema.groups import number_groups
+from jaxmetrics.inputs.schema.single_column import spellings_in
 from jaxmetrics.inputs.sources import select
 from jaxmetrics.kernels.threads import cores
 from jaxmetrics.statistics.base import PyTree

@@ -10,7 +10,7 @@ from jaxmetrics.core.estimate import Estimate
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.inference.entries import Part
 from jaxmetrics.inference.foreign import Foreign
-from jaxmetrics.inputs.arguments import Schema
+from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Names
 
 ABSENT = Estimate.alone(

@@ -14,8 +14,9 @@ from jaxmetrics.inference.report import Segment
 from jaxmetrics.inference.scoring import Reporter
 from jaxmetrics.inference.standings import named
 from jaxmetrics.inference.study import OnError, Resolved, Skipped, Study, leaves_of, resolved
-from jaxmetrics.inputs.arguments import Arguments, Schema
+from jaxmetrics.inputs.arguments import Arguments
 from jaxmetrics.inputs.host import preview
+from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Form, Metrics
 from jaxmetrics.statistics.base import PyTree
 

@@ -8,8 +8,8 @@ from jaxmetrics.inference.entries import COLUMNS, OVERALL, By, Categories, Segme
 from jaxmetrics.inputs.alignment import require_aligned
 from jaxmetrics.inputs.arguments import Arguments
 from jaxmetrics.inputs.containers import columns_of, title_of
-from jaxmetrics.inputs.groups import number_groups
 from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.schema.groups import number_groups
 from jaxmetrics.statistics.base import PyTree
 
 MAX_SEGMENTS = 10**5

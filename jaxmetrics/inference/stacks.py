@@ -33,7 +33,7 @@ def likeness(call: Call) -> Hashable:
     return (
         jax.tree.structure(call[:2]),
         call.samples,
-        repr(call.schemas),  # As keys, the classes 0 and False would be equal.
+        *(schema.key() for schema in call.schemas),
         *map(type_of, predictions_in(call.arrays)),
         *(id(x) if isinstance(x, jax.Array) else _contents(np.asarray(x)) for x in shared),
     )

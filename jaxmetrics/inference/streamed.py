@@ -12,10 +12,11 @@ from jaxmetrics.inference.estimates import Estimates
 from jaxmetrics.inference.report import Segment
 from jaxmetrics.inference.scores import Request
 from jaxmetrics.inference.study import leaves_of
-from jaxmetrics.inputs.arguments import Arguments, Format, Schema
+from jaxmetrics.inputs.arguments import Arguments, Format
 from jaxmetrics.inputs.convert import host_mask
 from jaxmetrics.inputs.host import Argument, preview, union
 from jaxmetrics.inputs.kind import ClassKind, InputKind, squeezed, width_of
+from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Label, Shape
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.streaming.nested import stream

@@ -22,9 +22,9 @@ from jaxmetrics.inputs.alignment import require_aligned
 from jaxmetrics.inputs.arguments import Arguments, Format, first_array, has_jax, is_traced
 from jaxmetrics.inputs.axes import require_layout
 from jaxmetrics.inputs.convert import host_mask
-from jaxmetrics.inputs.groups import as_one_column
 from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.language import Transcripts
+from jaxmetrics.inputs.schema.groups import as_one_column
 from jaxmetrics.inputs.shapes import per_row
 from jaxmetrics.inputs.types import Form, MetricFunction, Metrics, Names, Number
 from jaxmetrics.inputs.warn import warn

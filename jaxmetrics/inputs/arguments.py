@@ -1,4 +1,4 @@
-"""A call's data as the user gave them, as clean arrays, and what those arrays' numbers mean."""
+"""A call's data as the user gave them, and as clean arrays."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 
-from jaxmetrics.inputs.types import Form, Label, Names
+from jaxmetrics.inputs.types import Form, Label
 from jaxmetrics.statistics.base import PyTree
 
 ROW_ARGUMENTS = "sample_weight", "where", "groups"
@@ -15,7 +15,7 @@ Precision = Literal["widened", "rounded"] | None
 
 
 class Arguments(NamedTuple):
-    """In whatever containers they came, or once they are converted, each an `Argument`."""
+    """A call's data, in whatever containers they came."""
 
     y_true: PyTree
     y_pred: PyTree
@@ -30,6 +30,13 @@ class Arguments(NamedTuple):
         """Those that hold an entry for each row, and were given."""
         names = "y_true", "y_pred", *ROW_ARGUMENTS
         return {name: x for name, x in zip(names, self, strict=False) if x is not None}
+
+    @property
+    def are_all_jax_arrays(self) -> bool:
+        for value in (self.y_pred, self.y_true, self.sample_weight, self.where, self.groups):
+            if value is not None and not isinstance(value, jax.Array):
+                return False
+        return True
 
 
 @jax.tree_util.register_static
@@ -54,15 +61,6 @@ class Arrays(NamedTuple):
     groups: PyTree = None
     length: PyTree = None
     format: Format = Format()
-
-
-class Schema(NamedTuple):
-    """What the numbers stand for. None means that nothing is known but the numbers."""
-
-    classes: Names | None = None
-    columns: Names | None = None
-    groups: Names | None = None
-    orders: tuple[Names | None, ...] = ()  # The categories that each argument is ranked by.
 
 
 def arrays_in(value: object) -> list[PyTree]:

@@ -10,7 +10,7 @@ from jaxmetrics.inputs.containers import labelled_axes
 from jaxmetrics.inputs.forecasts import Members, Quantiles
 from jaxmetrics.inputs.host import preview
 from jaxmetrics.inputs.kind import InputKind
-from jaxmetrics.inputs.names import words_of
+from jaxmetrics.inputs.schema.names import words_of
 from jaxmetrics.inputs.signals import Images, Pixels, Signals
 from jaxmetrics.inputs.types import Names
 

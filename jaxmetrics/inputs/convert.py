@@ -7,132 +7,258 @@ import jax
 import numpy as np
 
 from jaxmetrics.inputs.alignment import require_aligned
-from jaxmetrics.inputs.arguments import Arguments, Schema, first_array, is_one_array, is_traced
+from jaxmetrics.inputs.arguments import Arguments, is_one_array, is_traced
 from jaxmetrics.inputs.axes import require_layout
 from jaxmetrics.inputs.containers import PLAIN, names_of_parts
 from jaxmetrics.inputs.faults import Fault
-from jaxmetrics.inputs.groups import as_one_column
-from jaxmetrics.inputs.host import ANY_ENTRY, Argument, preview
+from jaxmetrics.inputs.host import ANY_ENTRY, Argument, Converted, preview
 from jaxmetrics.inputs.kind import Arrangement, InputKind
 from jaxmetrics.inputs.linear import LinearLogits, is_linear
-from jaxmetrics.inputs.names import in_order_of
-from jaxmetrics.inputs.types import Names
+from jaxmetrics.inputs.schema.groups import as_one_column
+from jaxmetrics.inputs.schema.names import in_order_of
+from jaxmetrics.inputs.schema.schema import Schema
+from jaxmetrics.inputs.types import Names, Vector
 from jaxmetrics.statistics.base import PyTree
 
 
-def converted(
-    kinds: Sequence[InputKind], given: Arguments, declared: Schema | None
-) -> tuple[Arguments, bool]:
-    """With `Argument`s and a mask of booleans, and whether any of them is a JAX array."""
-    y_true, y_pred, weight, where, groups, form, sample_ndim = given
-    kind = next((x for x in kinds if x.true_name), kinds[0])
-    if not PLAIN.issuperset(map(type, given)) or type(y_true) is tuple or type(y_pred) is tuple:
-        require_aligned(given.data)
-        require_layout(kinds, given)
-    arguments, columns, present = [], dict[int, Names](), None
-    if listed := declared and (declared.columns or declared.classes):
-        columns[sample_ndim + 1] = listed
-    if isinstance(where, jax.Array):  # Only what can hold nulls or text is worth a wait.
-        is_plain = all(
-            isinstance(x, jax.Array | LinearLogits | None) or _is_numeric(x)
-            for x in (y_true, y_pred)
-        )
-        present = ANY_ENTRY if is_plain or is_traced(where) else jax.device_get(where) != 0
-    elif where is not None:
-        where = present = host_mask(where, listed, y_true, y_pred)
+def convert(kinds: Sequence[InputKind], arguments: Arguments, declared: Schema | None) -> Converted:
+    """Take each container apart, and give all data frames one order of columns."""
+    if _may_have_labelled_axes(arguments):
+        require_aligned(arguments.data)
+        require_layout(kinds, arguments)
+    converter = _Converter(kinds, arguments, declared)
+    y_true = converter.truth(arguments.y_true)
+    y_pred = converter.prediction(arguments.y_pred)
+    weight = converter.argument("sample_weight", arguments.sample_weight)
+    groups = converter.groups(arguments.groups, arguments.sample_ndim)
+    converter.require_default_names_in_order()
+    return Converted(
+        y_true=y_true,
+        y_pred=y_pred,
+        sample_weight=weight,
+        where=converter.where,
+        groups=groups,
+        form=arguments.form,
+        sample_ndim=arguments.sample_ndim,
+        truths=converter.truths,
+        predictions=converter.predictions,
+        has_jax=converter.has_jax,
+    )
 
-    def convert(name: str, x: object) -> PyTree:
-        if x is None:
+
+def _may_have_labelled_axes(arguments: Arguments) -> bool:
+    if type(arguments.y_true) is tuple or type(arguments.y_pred) is tuple:
+        return True
+    return not PLAIN.issuperset(map(type, arguments))
+
+
+class _Converter:
+    """Converts one call's arguments in turn. The first frame gives the order of the columns."""
+
+    def __init__(
+        self, kinds: Sequence[InputKind], arguments: Arguments, declared: Schema | None
+    ) -> None:
+        self._kinds = kinds
+        self._kind = _kind_with_truth(kinds)  # It gives the arguments their names.
+        self._converted: list[Argument] = []
+        self._columns_by_ndim: dict[int, Names] = {}
+        self.truths: list[Argument] = []
+        self.predictions: list[Argument] = []
+
+        declared_columns = None if declared is None else declared.columns or declared.classes
+        if declared_columns:
+            self._columns_by_ndim[arguments.sample_ndim + 1] = declared_columns
+        self.where: Vector | None = arguments.where
+        self._present: np.ndarray | None = None
+        if isinstance(self.where, jax.Array):
+            self._present = _fetched_mask(self.where, arguments)
+        elif self.where is not None:
+            self.where = host_mask(self.where, declared_columns, arguments.y_true, arguments.y_pred)
+            self._present = self.where
+
+    @property
+    def has_jax(self) -> bool:
+        for argument in self._converted:
+            if not argument.on_host:
+                return True
+        return isinstance(self.where, jax.Array)
+
+    def argument(self, name: str, value: object) -> Argument | None:
+        return None if value is None else self._in_shared_order(name, value)
+
+    def _in_shared_order(self, name: str, value: object) -> Argument:
+        argument = value if isinstance(value, Argument) else Argument(name, value, self._present)
+        self._converted.append(argument)
+        if not argument.columns:
+            return argument
+        order = self._columns_by_ndim.setdefault(argument.ndim, argument.columns)
+        return in_order_of(order, argument)
+
+    def truth(self, y_true: PyTree) -> Argument | tuple[Argument, ...] | None:
+        name = self._kind.true_name
+        parts = self._kind.truth_parts(y_true)
+        if parts is not None:
+            self.truths = [self._in_shared_order(name, part) for part in parts]
+            return tuple(self.truths)
+        if y_true is None:
             return None
-        arguments.append(own := x if isinstance(x, Argument) else Argument(name, x, present))
-        return in_order_of(columns.setdefault(own.ndim, own.columns), own) if own.columns else own
+        self.truths = [self._in_shared_order(name, y_true)]
+        return self.truths[0]
 
-    parts, as_truth = kind.truth_parts(y_true), partial(convert, kind.true_name)
-    y_true = as_truth(y_true) if parts is None else tuple(map(as_truth, parts))
-    truth = first_array(y_true)
-    if any(x.takes_tree for x in kinds) and _holds_several_arrays(y_pred, truth):
-        several = tuple(y_pred) if isinstance(y_pred, list) else y_pred
-        y_pred = jax.tree.map(partial(convert, kind.pred_name), several, is_leaf=is_one_array)
-        if isinstance(several, tuple) and (order := _arrangement(kinds, names_of_parts(several))):
-            *first, last = (y_pred[i] for i in order.places)
-            y_pred = *first, Argument(last.name, _root(last.numbers())) if order[1] else last
-    elif (y_pred := convert(kind.pred_name, y_pred)).columns or y_pred.title is not None:
-        y_pred = _arranged(kinds, y_pred, truth)
-    weight = convert("sample_weight", weight)
-    if groups is not None:
-        shape = first_array(y_pred).shape
-        axes = kind.sample_axes(truth.shape if truth else shape, shape, sample_ndim)
-        arguments.append(groups := as_one_column(groups, axes, present))
-    for frame in arguments:
-        if frame.has_default_names:
-            _require_no_other_order(frame, columns.get(frame.ndim, ()))
-    has_device = isinstance(where, jax.Array) or not all(x.on_host for x in arguments)
-    return Arguments(y_true, y_pred, weight, where, groups, form, sample_ndim), has_device
+    def prediction(self, y_pred: PyTree) -> PyTree:
+        """One `Argument`, or for kinds that take several arrays, a tuple or a dict of them."""
+        truth = self.truths[0] if self.truths else None
+        if any(kind.takes_tree for kind in self._kinds) and _holds_several_arrays(y_pred, truth):
+            several = self._several_arrays(y_pred)
+            self.predictions = jax.tree.leaves(several)
+            return several
+        prediction = self._in_shared_order(self._kind.pred_name, y_pred)
+        if prediction.columns or prediction.title is not None:
+            prediction = _with_columns_arranged(self._kinds, prediction, truth)
+        self.predictions = [prediction]
+        return prediction
+
+    def _several_arrays(self, y_pred: PyTree) -> PyTree:
+        if isinstance(y_pred, list):
+            y_pred = tuple(y_pred)
+        convert_part = partial(self._in_shared_order, self._kind.pred_name)
+        parts = jax.tree.map(convert_part, y_pred, is_leaf=is_one_array)
+        if not isinstance(y_pred, tuple):
+            return parts
+        arrangement = _arrangement(self._kinds, names_of_parts(y_pred))
+        if arrangement is None:
+            return parts
+        arranged = [parts[place] for place in arrangement.places]
+        if arrangement.has_variance:
+            variance = arranged[-1]
+            arranged[-1] = Argument(variance.name, _signed_root(variance.numbers()))
+        return tuple(arranged)
+
+    def groups(self, groups: object, sample_ndim: int) -> Argument | None:
+        if groups is None:
+            return None
+        prediction_shape = self.predictions[0].shape
+        truth_shape = self.truths[0].shape if self.truths else prediction_shape
+        sample_axes = self._kind.sample_axes(truth_shape, prediction_shape, sample_ndim)
+        column = as_one_column(groups, sample_axes, self._present)
+        self._converted.append(column)
+        return column
+
+    def require_default_names_in_order(self) -> None:
+        """Default names are none, but beside the same ones shuffled they may be meant."""
+        for frame in self._converted:
+            if not frame.has_default_names:
+                continue
+            order = self._columns_by_ndim.get(frame.ndim, ())
+            default_names = list(map(str, frame.parts.columns or ()))
+            other_names = list(map(str, order))
+            is_in_order = other_names in (default_names, sorted(default_names))
+            if set(other_names) == set(default_names) and not is_in_order:
+                raise ValueError(
+                    f"The columns of {frame.name} have default names, and go by position, but "
+                    f"beside them are the same names as {preview(order)}. Name the columns, or put "
+                    "them in one order."
+                )
 
 
-def _require_no_other_order(frame: Argument, order: Names) -> None:
-    """Default names are none, but beside the same ones in a shuffled order they may be meant."""
-    default = list(map(str, frame.parts.columns or ()))
-    others = list(map(str, order))
-    if set(others) == set(default) and others not in (default, sorted(default)):
-        raise ValueError(
-            f"The columns of {frame.name} have default names, and go by position, but beside them "
-            f"are the same names as {preview(order)}. Name the columns, or put them in one order."
-        )
+def _kind_with_truth(kinds: Sequence[InputKind]) -> InputKind:
+    for kind in kinds:
+        if kind.true_name:
+            return kind
+    return kinds[0]
 
 
-def _is_numeric(x: object) -> bool:
-    return type(x) is np.ndarray and x.dtype.kind in "biuf"
+def _fetched_mask(where: jax.Array, arguments: Arguments) -> np.ndarray:
+    """Only arguments that can hold nulls or text are worth the wait for a mask on a device."""
+    are_plain_numbers = _holds_only_numbers(arguments.y_true) and _holds_only_numbers(
+        arguments.y_pred
+    )
+    if are_plain_numbers or is_traced(where):
+        return ANY_ENTRY
+    return jax.device_get(where) != 0
 
 
-def host_mask(where: object, order: Names | None = None, *like: object) -> np.ndarray | None:
-    """A copy as booleans, if it is on the host. Named columns come in `order`, or in `like`'s."""
+def _holds_only_numbers(value: object) -> bool:
+    if type(value) is np.ndarray:
+        return value.dtype.kind in "biuf"
+    return isinstance(value, jax.Array | LinearLogits | None)
+
+
+def host_mask(where: object, order: Names | None = None, *beside: object) -> np.ndarray | None:
+    """A copy of the mask as booleans, if it is on the host.
+
+    Its named columns come in the given `order`, or else in that of the first frame `beside` it.
+    """
     if where is None or isinstance(where, jax.Array):
         return None
-    if (mask := Argument("where", where, ANY_ENTRY)).columns:
-        frames = (
-            x if isinstance(x, Argument) else Argument("", x, ANY_ENTRY)
-            for x in like
-            if type(x) not in PLAIN
-        )
-        mask = in_order_of(order or next((x.columns for x in frames if x.columns), None), mask)
-    if (numbers := mask.numbers()).dtype != bool and ((numbers != 0) & (numbers != 1)).any():
+    mask = Argument("where", where, ANY_ENTRY)
+    if mask.columns:
+        mask = in_order_of(order or _first_column_names(beside), mask)
+    numbers = mask.numbers()
+    if numbers.dtype != bool and ((numbers != 0) & (numbers != 1)).any():
         raise ValueError(Fault.BAD_MASK.message("", ""))
     return numbers.astype(bool)
 
 
-def _arranged(kinds: Sequence[InputKind], pred: Argument, truth: Argument | None) -> Argument:
-    """A forecast whose columns are named for its parts, such as "scale" and "mean"."""
-    names = pred.columns or (pred.title,)
-    if truth and (truth.columns or truth.title == pred.title is not None):
-        return pred
-    if (order := _arrangement(kinds, names)) is None or len(names) == 1:
-        return pred
-    pred = pred.with_columns(order.places)
-    if not order.has_variance:
-        return pred
-    table = pred.numbers()
-    return Argument(pred.name, np.stack([table[..., 0], _root(table[..., 1])], axis=-1))
+def _first_column_names(values: Sequence[object]) -> Names | None:
+    for value in values:
+        if type(value) in PLAIN:
+            continue
+        frame = value if isinstance(value, Argument) else Argument("", value, ANY_ENTRY)
+        if frame.columns:
+            return frame.columns
+    return None
+
+
+def _with_columns_arranged(
+    kinds: Sequence[InputKind], prediction: Argument, truth: Argument | None
+) -> Argument:
+    """For a forecast whose columns are named for its parts, such as "scale" and "mean"."""
+    if truth is not None:
+        shares_its_title = truth.title is not None and truth.title == prediction.title
+        if truth.columns or shares_its_title:  # The names are those of the outputs.
+            return prediction
+    names = prediction.columns or (prediction.title,)
+    arrangement = _arrangement(kinds, names)
+    if arrangement is None or len(names) == 1:
+        return prediction
+    prediction = prediction.with_columns(arrangement.places)
+    if not arrangement.has_variance:
+        return prediction
+    table = prediction.numbers()
+    with_scale = np.stack([table[..., 0], _signed_root(table[..., 1])], axis=-1)
+    return Argument(prediction.name, with_scale)
 
 
 def _arrangement(kinds: Sequence[InputKind], names: Names) -> Arrangement | None:
-    found = {x.arrangement(names) for x in kinds} - {None} if any(x != "" for x in names) else set()
-    if len(found) > 1:
+    if all(name == "" for name in names):
+        return None
+    arrangements = {kind.arrangement(names) for kind in kinds} - {None}
+    if len(arrangements) > 1:
         raise ValueError("The metrics take the prediction's columns in different orders.")
-    return found.pop() if found else None
+    return arrangements.pop() if arrangements else None
 
 
-def _root(variance: PyTree) -> PyTree:
+def _signed_root(variance: np.ndarray) -> np.ndarray:
     """A negative variance gives a negative scale, which is refused as such."""
-    return abs(variance) ** 0.5 * (1 - 2 * (variance < 0))
+    sign = 1 - 2 * (variance < 0)
+    return abs(variance) ** 0.5 * sign
 
 
-def _holds_several_arrays(y_pred: object, y_true: PyTree) -> bool:
+def _holds_several_arrays(y_pred: object, truth: Argument | None) -> bool:
     """A sequence of arrays is one array of rows if it has their number, unless each has too."""
-    if not isinstance(y_pred, list | tuple) or hasattr(y_pred, "_fields"):
+    is_plain_sequence = isinstance(y_pred, list | tuple) and not hasattr(y_pred, "_fields")
+    if not is_plain_sequence:
         return not jax.tree_util.all_leaves([y_pred], is_linear)
-    rows = 1 if y_true is None else (y_true.shape or (1,))[0]
+    assert isinstance(y_pred, list | tuple)
     if is_one_array(tuple(y_pred)):
         return False
-    lengths = {len(x) for x in y_pred if hasattr(x, "__len__") and getattr(x, "ndim", None) != 0}
-    return len(y_pred) != rows or (isinstance(y_pred, tuple) and lengths <= {rows})
+    num_rows = truth.shape[0] if truth is not None and truth.shape else 1
+    if len(y_pred) != num_rows:
+        return True
+    lengths = {len(part) for part in y_pred if _has_length(part)}
+    return isinstance(y_pred, tuple) and lengths <= {num_rows}
+
+
+def _has_length(value: object) -> bool:
+    return hasattr(value, "__len__") and getattr(value, "ndim", None) != 0

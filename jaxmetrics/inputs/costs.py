@@ -1,7 +1,5 @@
 """The inputs of metrics that take a cost matrix, whose size says how many classes there are."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,17 +12,18 @@ from jaxmetrics.inputs.kind import (
     Arrangement,
     ClassKind,
     Clean,
-    Found,
     ShapeMismatch,
     squeezed,
     width_of,
 )
 from jaxmetrics.inputs.labels import Labels, SingleLabels
 from jaxmetrics.inputs.logits import read_head
-from jaxmetrics.inputs.names import places_of
-from jaxmetrics.inputs.positives import position_in
-from jaxmetrics.inputs.types import Names, Shape
+from jaxmetrics.inputs.schema.names import places_of
+from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering
+from jaxmetrics.inputs.two_classes import position_in
+from jaxmetrics.inputs.types import Listed, Names, Shape
 from jaxmetrics.statistics.base import PyTree, identity_of
+from jaxmetrics.statistics.expected import Chances
 from jaxmetrics.statistics.rows import Rows
 
 
@@ -59,46 +58,61 @@ class CostedLabels(Costed, SingleLabels):
     def sharing_key(self) -> object:
         return CostedLabels, self.labels, *map(identity_of, (self.temperature, self.threshold))
 
-    def by_label(self, chances: Array, columns: int) -> Array:
-        if self.labels is None:
-            return super().by_label(chances, columns)
-        turned = columns == 1 and self.column_class == min(self.labels)
-        return (chances[:, ::-1] if turned else chances)[:, np.argsort(np.argsort(self.labels))]
-
-    def read_decided(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
-        listed, checks = self.labels, list[Check]()
+    def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
+        listed = self.labels
         size = self.size(len(listed or ()) or self.num_classes)
-        plain = self.but_with(num_classes=size, labels=None, numbered=False)
+        numbered = self.but_with(num_classes=size, labels=None, numbered=False)
         if listed is None:
-            return Labels.read_decided(plain, y_true, y_pred, rows)
-
-        def placed(x: Array, fault: Fault) -> Array:
-            labels, whole = as_labels(x, fault)
-            checks.extend(whole)
-            return position_in(labels, sorted(listed))
+            return Labels.read(numbered, y_true, y_pred, rows)
 
         # Columns of scores are in sorted order, so that order serves until a class is chosen.
+        in_sorted_order = sorted(listed)
         if self.column_class in listed:
-            plain = plain.but_with(column_class=sorted(listed).index(self.column_class))
-        y_true = placed(y_true, Fault.TRUE_NOT_LABEL) if y_true.ndim == 1 else y_true
-        y_pred = y_pred if self.form else placed(y_pred, Fault.PRED_NOT_LABEL)
-        clean = Labels.read_decided(plain, y_true, y_pred, rows)
-        place = jnp.asarray(np.argsort(listed), jnp.int32)
-        return Clean(place[clean.y_true], place[clean.y_pred], [*checks, *clean.checks])
+            numbered = numbered.but_with(column_class=in_sorted_order.index(self.column_class))
+        checks: list[Check] = []
+        if y_true.ndim == 1:
+            labels, checks = as_labels(y_true, Fault.TRUE_NOT_LABEL)
+            y_true = position_in(labels, in_sorted_order)
+        if not self.form:
+            labels, guess_checks = as_labels(y_pred, Fault.PRED_NOT_LABEL)
+            y_pred = position_in(labels, in_sorted_order)
+            checks += guess_checks
+        clean = Labels.read(numbered, y_true, y_pred, rows).with_checks(checks)
+        return _in_listed_order(clean, np.argsort(listed))
 
-    def settled(self, found: Found) -> dict[str, Any]:
-        size, listed, known = self.size(), self.labels, found.known
-        if listed is None and found.order:  # The matrix may be for the categories that occur.
-            orders = found.order, tuple(x for x in found.order if x in known)
-            listed = next((x for x in orders if len(x) == size), None)
-        if listed is None and not self.form and not any(isinstance(x, str | bytes) for x in known):
-            listed = tuple(range(size))
-        if listed is None and len(found.classes) not in (0, size):
+    def options_for(self, numbering: Numbering) -> ClassOptions:
+        size = self.size()
+        listed = self.labels or self._classes_of_matrix(numbering, size)
+        if listed is None and len(numbering.classes) not in (0, size):
             raise ValueError(
                 f"cost_matrix is for {size} classes, but the labels are "
-                f"{preview(found.classes)}. Name the classes of its rows with labels=."
+                f"{preview(numbering.classes)}. Name the classes of its rows with labels=."
             )
-        return Labels.settled(self.but_with(labels=listed), found)
+        return Labels.options_for(self.but_with(labels=listed), numbering)
+
+    def _classes_of_matrix(self, numbering: Numbering, size: int) -> Listed:
+        """Without `labels`: ordered categories, or those that occur, or the numbers from 0."""
+        if numbering.order:
+            occurring = tuple(label for label in numbering.order if label in numbering.known)
+            for order in (numbering.order, occurring):
+                if len(order) == size:
+                    return order
+        has_text = any(isinstance(label, str | bytes) for label in numbering.known)
+        if self.form or has_text:
+            return None
+        return tuple(range(size))
+
+
+def _in_listed_order(clean: Clean, listed_places: np.ndarray) -> Clean:
+    """From classes that are numbered in sorted order. `listed_places` has each one's new number."""
+    places = jnp.asarray(listed_places, jnp.int32)
+    prediction = clean.y_pred
+    if isinstance(prediction, Chances):
+        probabilities = prediction.probabilities[:, np.argsort(listed_places)]
+        prediction = Chances(probabilities, places[prediction.labels])
+    else:
+        prediction = places[prediction]
+    return Clean(places[clean.y_true], prediction, clean.checks)
 
 
 class Beliefs(Costed):

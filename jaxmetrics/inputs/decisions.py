@@ -11,9 +11,11 @@ from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.faults import Check, Checked, Fault
 from jaxmetrics.inputs.kind import ClassKind
 from jaxmetrics.inputs.logits import Head
-from jaxmetrics.inputs.types import Label, Number
+from jaxmetrics.inputs.schema.positive import BinaryColumn, is_lesser
+from jaxmetrics.inputs.two_classes import one_of_two_columns, turned_round
+from jaxmetrics.inputs.types import Number
 from jaxmetrics.kernels.softmax import top_class
-from jaxmetrics.statistics.arithmetic import difference, is_float, real
+from jaxmetrics.statistics.arithmetic import is_float, real
 
 
 class Cut(NamedTuple):
@@ -37,12 +39,15 @@ class Decided(ClassKind):
 
     smooth_form = "logits"
     threshold: Cut | Number | None = None
-    cut_class: Label | None = None  # Which of two columns the threshold is for, if not the second.
     temperature: Number | None = None  # That of a smooth metric.
 
     @property
     def takes_scores(self) -> bool:
         return self.form is not None
+
+    @property
+    def threshold_option(self) -> object:
+        return self.threshold
 
     def orders_columns(self, width: int) -> bool:
         """Classes that are numbered from 0 are their columns' numbers, in whatever order."""
@@ -72,52 +77,72 @@ class Decided(ClassKind):
         p = real(self.threshold)
         return Cut(p, jnp.log(p) - jnp.log1p(-jnp.minimum(p, 1)))
 
-    @property
-    def cuts_first_column(self) -> bool:
-        positive = self.cut_class if self.named_positive is None else self.named_positive
-        return self.threshold is not None and _is_lesser(positive)
+    def decide_class(self, scores: Array, column: BinaryColumn) -> Checked:
+        """Each row's class, from a single score or from a column for each class.
 
-    def decide(self, scores: Array, softmax: bool) -> Checked:
-        """Labels from logits or probabilities: the first greatest, or those that pass the cut."""
-        from_logits = self.form == "logits"
-        checks = faults.logits(scores, softmax) if from_logits else faults.probabilities(scores)
-        if softmax and (self.threshold is None or (self._is_even and scores.shape[1] != 2)):
-            best, usable = top_class(scores)
-            return best, [Check(Fault.BAD_LOGITS, ~usable)] if from_logits else checks
-        if softmax and scores.shape[1] != 2:
+        Of two classes, it gives whether the row is of the one that `column` wants.
+        """
+        if scores.ndim == 1:
+            decisions, checks = self.decide_each(scores)
+            return turned_round(decisions, column, "decisions"), checks
+        are_logits = self.form == "logits"
+        checks = faults.logits(scores, softmax=True) if are_logits else faults.probabilities(scores)
+        is_binary = scores.shape[1] == 2
+        if is_binary and self.threshold is not None:
+            decisions = self._passes_cut(one_of_two_columns(scores, column, are_logits))
+            return turned_round(decisions, column, "decisions"), checks
+        if not self._is_even:
             raise ValueError(
                 "threshold= applies to binary and multilabel data, not to several classes."
             )
-        turned = softmax and self.cuts_first_column
-        if softmax:
-            other, own = scores.T[::-1] if turned else scores.T
-            scores = difference(own, other) if from_logits else own
-        probability, logit = map(real, self.cut)
-        cut = logit if from_logits else probability
-        if not from_logits and is_float(scores):  # In no type is 0.3 below a threshold of 0.3.
-            cut = real(cut.astype(scores.dtype))
-        if self.threshold is None and not _is_lesser(self.column_class):
-            return real(scores) > cut, checks
-        return ((real(scores) >= cut) & (probability <= 1)) != turned, checks
+        best, is_usable = top_class(scores)
+        if are_logits:
+            checks = [Check(Fault.BAD_LOGITS, ~is_usable)]
+        if column.is_turned:
+            return turned_round(best.astype(bool), column, "decisions"), checks
+        return best, checks
 
-    def chances(self, y_true: Array, scores: Array) -> Array:
-        """Each class's probability at the temperature, or in a multilabel table each label's.
+    def decide_each(self, scores: Array) -> Checked:
+        """Whether each entry passes the cut, for scores that are independent of each other."""
+        if self.form == "logits":
+            return self._passes_cut(scores), faults.logits(scores, softmax=False)
+        return self._passes_cut(scores), faults.probabilities(scores)
+
+    def _passes_cut(self, scores: Array) -> Array:
+        probability = real(self.cut.probability)
+        if self.form == "logits":
+            threshold = real(self.cut.logit)
+        elif is_float(scores):  # In no type is 0.3 below a threshold of 0.3.
+            threshold = real(probability.astype(scores.dtype))
+        else:
+            threshold = probability
+        # Without a threshold, a tie goes to the first class.
+        if self.threshold is None and not is_lesser(self.column_class):
+            return real(scores) > threshold
+        return (real(scores) >= threshold) & (probability <= 1)
+
+    def class_chances(self, scores: Array, column: BinaryColumn) -> Array:
+        """The smooth form of `decide_class`: each class's probability at the temperature.
 
         The logits are shifted by the threshold, so that a low temperature gives the same decisions.
+        Of two classes, the one that `column` wants comes second.
         """
-        independent = scores.ndim == 1 or (y_true.ndim == 2 and bool(self.multilabel))
-        z = real(Head(scores, not independent, self.form == "y_proba").logits)
-        if not independent and z.shape[1] != 2:
-            return jax.nn.softmax(self._cooled(z - lax.stop_gradient(z.max(1, keepdims=True))))
-        cut = real(self.cut.logit) * (-1 if self.cuts_first_column and not independent else 1)
-        lead = self._cooled((z if independent else z[:, 1] - z[:, 0]) - cut)
-        return jax.nn.sigmoid(lead if lead.ndim == 2 else jnp.stack([-lead, lead], axis=1))
+        has_columns = scores.ndim == 2
+        logits = real(Head(scores, has_columns, self.form == "y_proba").logits)
+        if has_columns and logits.shape[1] != 2:
+            greatest = lax.stop_gradient(logits.max(1, keepdims=True))
+            return jax.nn.softmax(self._cooled(logits - greatest))
+        if has_columns:
+            logits = one_of_two_columns(logits, column, are_logits=True)
+        lead = turned_round(self._cooled(logits - real(self.cut.logit)), column, "logits")
+        return jax.nn.sigmoid(jnp.stack([-lead, lead], axis=1))
+
+    def label_chances(self, scores: Array) -> Array:
+        """The smooth form of `decide_each`."""
+        logits = real(Head(scores, False, self.form == "y_proba").logits)
+        return jax.nn.sigmoid(self._cooled(logits - real(self.cut.logit)))
 
     def _cooled(self, z: Array) -> Array:
         """Divided by the temperature, in which an infinite logit has no gradient."""
         finite = jnp.isfinite(z)
         return jnp.where(finite, jnp.where(finite, z, 0) / real(self.temperature), z)
-
-
-def _is_lesser(label: Label | None) -> bool:
-    return isinstance(label, int) and label <= 0

@@ -13,8 +13,8 @@ from jaxmetrics.inputs.arguments import is_traced
 from jaxmetrics.inputs.faults import Check, Fault
 from jaxmetrics.inputs.host import preview
 from jaxmetrics.inputs.kind import Arrangement, Clean, ShapeMismatch, squeezed
-from jaxmetrics.inputs.names import is_numbering
-from jaxmetrics.inputs.roles import Roles
+from jaxmetrics.inputs.schema.names import is_numbering
+from jaxmetrics.inputs.schema.roles import Roles
 from jaxmetrics.inputs.types import Names, Shape
 from jaxmetrics.inputs.values import Values
 from jaxmetrics.statistics.arithmetic import difference, real, real_unless_wide

@@ -4,7 +4,13 @@ import numpy as np
 
 from jaxmetrics.inputs.containers import columns_of, untitled
 from jaxmetrics.inputs.host import Argument, are_default
-from jaxmetrics.inputs.names import numbers_named, places_of, require_unrelated, spelt, words_of
+from jaxmetrics.inputs.schema.names import (
+    numbers_named,
+    places_of,
+    require_unrelated,
+    spelt,
+    words_of,
+)
 from jaxmetrics.statistics.base import PyTree
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from jaxmetrics.inputs.containers import take_apart
 from jaxmetrics.inputs.faults import FILL_IN, Fault
 from jaxmetrics.inputs.linear import is_linear
 from jaxmetrics.inputs.parts import Parts, are_rounded, as_numbers, if_any
-from jaxmetrics.inputs.types import Label, Shape
+from jaxmetrics.inputs.types import Form, Label, Names, Shape, Vector
+from jaxmetrics.statistics.base import PyTree
 
 TABLE_LIMIT = 2**20  # Integer labels within this range of each other are looked up, not sorted.
 ANY_ENTRY = np.ones((), bool)  # In place of a mask that cannot be looked at.
@@ -158,6 +159,52 @@ class Argument:
         found, codes = self.distinct
         table = [code_of[label] for label in found]
         return codes if table == list(range(len(table))) else np.array(table, np.int32).take(codes)
+
+
+class Converted(NamedTuple):
+    """A call's data, each an `Argument`. The mask is booleans, unless it is a JAX array."""
+
+    y_true: Argument | tuple[Argument, ...] | None
+    y_pred: PyTree  # One `Argument`, or a tuple or a dict of them.
+    sample_weight: Argument | None
+    where: Vector | None
+    groups: Argument | None
+    form: Form
+    sample_ndim: int
+    truths: list[Argument]  # The arrays of `y_true`.
+    predictions: list[Argument]  # The arrays of `y_pred`.
+    has_jax: bool
+
+    @property
+    def truth(self) -> Argument | None:
+        """The truth, or its first array."""
+        return self.truths[0] if self.truths else None
+
+    @property
+    def prediction(self) -> Argument:
+        """The prediction, or its first array."""
+        return self.predictions[0]
+
+    @property
+    def prediction_tail(self) -> Shape:
+        """The prediction's axes after those of the samples."""
+        return self.prediction.shape[self.sample_ndim :]
+
+    @property
+    def prediction_columns(self) -> Names | None:
+        return self.prediction.columns
+
+    @property
+    def titled_predictions(self) -> list[Argument]:
+        return [prediction for prediction in self.predictions if prediction.title is not None]
+
+    @property
+    def has_names(self) -> bool:
+        """Whether the truth or the prediction has named columns or ordered categories."""
+        for argument in (*self.truths, *self.predictions):
+            if argument.columns or argument.order:
+                return True
+        return False
 
 
 def are_default(names: Sequence[object]) -> bool:

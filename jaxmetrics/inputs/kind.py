@@ -1,13 +1,14 @@
 """A kind of input: the rules that a family of metrics has for its two arguments."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from enum import Enum, auto
+from typing import ClassVar, NamedTuple, Self
 
 from jax import Array
 
-from jaxmetrics.inputs.arguments import Schema
 from jaxmetrics.inputs.faults import Check
-from jaxmetrics.inputs.host import Argument, preview
+from jaxmetrics.inputs.host import preview
+from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering, Schema
 from jaxmetrics.inputs.types import Form, Label, Listed, Names, Shape
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.rows import Rows
@@ -33,16 +34,12 @@ class Shapes(NamedTuple):
     predictions: tuple[Shape, ...]  # One for each array of the prediction.
 
 
-class Found(NamedTuple):
-    """The classes of a call's labels, or those that a stream was given."""
+class Labelled(Enum):
+    """Which of a metric's two arguments hold class labels that the reader may number."""
 
-    classes: Sequence[Label | None]  # The label that each number stands for.
-    known: Sequence[Label]  # Those of them that occur in the data, or that the user has named.
-    order: Names | None = None  # That of ordered categories, if some metric asks for it.
-    width: int | None = None  # How many classes the prediction is for, if it holds scores.
-    has_columns: bool = False  # Whether it has a column for each, and not a single one for two.
-    has_names: bool = False  # Whether those columns are named for the classes.
-    coded: tuple[bool, bool] = True, True  # Whether each argument's labels become those numbers.
+    NEITHER = auto()
+    TRUTH = auto()  # The prediction then holds scores.
+    BOTH = auto()
 
 
 class Arrangement(NamedTuple):
@@ -64,6 +61,9 @@ class Clean(NamedTuple):
     checks: Sequence[Check] = ()
     negatives: Sequence[tuple[Array, Array]] = ()
 
+    def with_checks(self, checks: Sequence[Check]) -> "Clean":
+        return self._replace(checks=[*self.checks, *checks])
+
 
 class ShapeMismatch(Exception):
     """An objection to the axes after the samples. The caller adds the shapes to it."""
@@ -81,7 +81,8 @@ class InputKind:
     docs: ClassVar[ArgumentDocs]
     takes_tree: ClassVar[bool] = False  # Whether the prediction may be a tuple or dict of arrays.
     smooth_form: ClassVar[Form] = None  # A form that its metrics take once they are smooth.
-    ranked: ClassVar[tuple[bool, bool]] = False, False  # Whether only each argument's order counts.
+    ranks_truth: ClassVar[bool] = False  # Whether only the order of the truth's values counts.
+    ranks_prediction: ClassVar[bool] = False  # The same for the prediction.
     may_pad: ClassVar[bool] = True
     mixes_forms: ClassVar[bool] = True  # Whether a stream may take both logits and probabilities.
     groups_are_lists: ClassVar[bool] = False  # Whether a group of single rows is one sample.
@@ -119,7 +120,7 @@ class InputKind:
         return None
 
     def recoded(
-        self, y_true: Argument, y_pred: Argument, declared: Schema | None
+        self, y_true: PyTree, y_pred: PyTree, declared: Schema | None
     ) -> tuple[PyTree, PyTree] | None:
         """Numbers in place of arguments that only this kind can read, such as sentences."""
         return None
@@ -162,7 +163,11 @@ class InputKind:
 
 
 class ClassKind(InputKind):
-    """For metrics of classes, whose labels the reader numbers."""
+    """For metrics of classes, whose labels the reader numbers.
+
+    While the schema is resolved, the options hold the user's own labels. In `read` they hold the
+    classes' numbers.
+    """
 
     has_unit = False
 
@@ -171,6 +176,7 @@ class ClassKind(InputKind):
     num_classes: int | None = None
     multilabel: bool | None = None
     column_class: Label | None = None  # What a single column of logits or y_proba is for.
+    cut_class: Label | None = None  # Which of two columns a threshold is for, if not the second.
 
     compares_spelling = True  # Whether labels that differ only in case are taken for a slip.
     chooses_positive = False  # Whether the user gave `pos_label` or `labels`.
@@ -194,19 +200,30 @@ class ClassKind(InputKind):
         """The class that the metric's options, or their defaults, make the positive one."""
         return self.pos_label
 
-    def labelled(self, shapes: Shapes, has_names: bool) -> int:
-        """How many of the two arguments hold labels. If it is 1, the prediction holds scores."""
-        return 0
+    @property
+    def two_labels(self) -> Listed:
+        """The only two labels that binary data may hold, if the metric lists them."""
+        return self.labels
 
-    def settled(self, found: Found) -> dict[str, Any]:
+    @property
+    def threshold_option(self) -> object:
+        """The threshold of a metric that decides labels, or None."""
+        return None
+
+    def labelled(self, shapes: Shapes, has_names: bool) -> Labelled:
+        """Which arguments to number, given whether any text or column in the call names a class."""
+        return Labelled.NEITHER
+
+    def options_for(self, numbering: Numbering) -> ClassOptions:
         """The options that follow from the classes, or an error if they do not suit the metric."""
         return {}
 
-    def require_all_columns(self, found: Found) -> None:
-        if len(found.classes) != found.width or None in found.classes:
+    def require_all_columns(self, numbering: Numbering) -> None:
+        if len(numbering.classes) != numbering.score_width or None in numbering.classes:
             raise ValueError(
-                f"{self.pred_name} is for {found.width} classes, but {self.true_name} holds "
-                f"{preview(found.known)}. Number the classes from 0, or name a frame's columns."
+                f"{self.pred_name} is for {numbering.score_width} classes, but {self.true_name} "
+                f"holds {preview(numbering.known)}. Number the classes from 0, or name a frame's "
+                "columns."
             )
 
     def is_multilabel(self) -> bool:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from functools import partial
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -15,20 +16,22 @@ from jaxmetrics.inputs.host import preview, union
 from jaxmetrics.inputs.kind import (
     ArgumentDocs,
     Clean,
-    Found,
+    Labelled,
     ShapeMismatch,
     Shapes,
     squeezed,
     width_of,
 )
-from jaxmetrics.inputs.positives import (
+from jaxmetrics.inputs.schema.positive import (
+    BinaryColumn,
     Default,
-    find_positives,
-    is_for_positive,
+    column_to_cut,
     positive_class,
-    require_same_text,
+    positive_number,
 )
-from jaxmetrics.inputs.types import Label, Shape
+from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering
+from jaxmetrics.inputs.two_classes import positive_rows, unclear_labels
+from jaxmetrics.inputs.types import Label, Listed, Shape
 from jaxmetrics.kernels.softmax import top_class
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import identity_of
@@ -51,6 +54,11 @@ class Labels(Decided):
     @property
     def named_positive(self) -> Label | None:
         return self.pos_label if self.is_binary or self.pos_label != 1 else None
+
+    @property
+    def two_labels(self) -> Listed:
+        """Here `labels` chooses the classes to score, and a binary metric ignores it."""
+        return None
 
     @property
     def is_binary(self) -> bool:
@@ -92,127 +100,152 @@ class Labels(Decided):
         numbers = map(identity_of, (self.temperature, self.threshold))
         return Labels, self.num_classes, positive, *numbers
 
-    def labelled(self, shapes: Shapes, has_names: bool) -> int:
-        is_numbered = self.num_classes and not (self.form or has_names or self.uses_class_order)
-        return 0 if shapes.truth or is_numbered else 1 if self.form else 2
-
-    def settled(self, found: Found) -> dict[str, Any]:
+    def labelled(self, shapes: Shapes, has_names: bool) -> Labelled:
+        if shapes.truth:
+            return Labelled.NEITHER
         if self.form:
-            return self._for_columns(found)
+            return Labelled.TRUTH
+        are_numbered_already = self.num_classes and not (has_names or self.uses_class_order)
+        return Labelled.NEITHER if are_numbered_already else Labelled.BOTH
+
+    def options_for(self, numbering: Numbering) -> ClassOptions:
+        if self.form:
+            return self._options_for_scores(numbering)
         if self.labels is not None:
-            union(found.known, self.labels)  # Text and numbers do not mix.
-        if len(found.classes) > (self.num_classes or math.inf):
+            union(numbering.known, self.labels)  # Text and numbers do not mix.
+        if len(numbering.classes) > (self.num_classes or math.inf):
             raise ValueError(Fault.TRUE_OUT_OF_RANGE.message(self.true_name, ""))
         if self.is_binary:
-            return {"pos_label": self._positive(found.known), "labels": None}
+            self._require_two_classes(numbering.known)
+            default = Default.GREATER if len(numbering.known) == 2 else Default.ONE
+            return {"pos_label": positive_class(self, default, numbering.known), "labels": None}
         if self.needs_num_classes:
-            return {"num_classes": max(len(found.classes), 1)}
+            return {"num_classes": max(len(numbering.classes), 1)}
         return {"labels": self.labels}
 
-    def _positive(self, seen: Sequence[Label]) -> Label | None:
+    def _require_two_classes(self, seen: Sequence[Label]) -> None:
         if len(seen) > 2:
-            advice = " Choose average='micro', 'macro', 'weighted' or None."
+            message = f"This takes binary labels, but they are multiclass: {preview(seen)}."
+            if "average" in self.offered:
+                message += " Choose average='micro', 'macro', 'weighted' or None."
+            raise ValueError(message)
+        if self.two_labels is not None and not set(seen) <= set(self.two_labels):
             raise ValueError(
-                f"This takes binary labels, but they are multiclass: {preview(seen)}."
-                + advice * ("average" in self.offered)
+                f"The data hold {preview(seen)}, but labels is {list(self.two_labels)}."
             )
-        binary = self._for_positive()
-        require_same_text(seen, binary.pos_label)
-        if binary.labels is not None and not set(seen) <= set(binary.labels):
-            raise ValueError(f"The data hold {preview(seen)}, but labels is {list(binary.labels)}.")
-        return positive_class(binary, Default.GREATER, seen if len(seen) == 2 else ())
 
-    def _for_columns(self, found: Found) -> dict[str, Any]:
-        self.require_all_columns(found)
+    def _options_for_scores(self, numbering: Numbering) -> ClassOptions:
+        self.require_all_columns(numbering)
         positive = self.pos_label if self.is_binary else None
-        named = {"labels": self.labels or (), "pos_label": (positive, self.column_class)}
-        for option, labels in named.items():
-            for label in set(labels).difference([None], found.classes):
-                raise ValueError(
-                    f"{option} holds {label!r}, which is not among {preview(found.classes)}."
-                )
+        _require_among_classes("labels", self.labels or (), numbering.classes)
+        _require_among_classes("pos_label", (positive, self.column_class), numbering.classes)
         return {"labels": self.labels, "pos_label": positive}
 
     def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
         self.require_form()
-        clean = self.read_decided(y_true, y_pred, rows)
-        if self.temperature is None:
-            return clean
-        chances = self.chances(y_true, y_pred)
-        if clean.y_pred.ndim == 1:
-            return clean._replace(y_pred=Chances(self.by_label(chances, y_pred.ndim), clean.y_pred))
-        if y_true.ndim == 2 and self.multilabel:
-            return clean._replace(y_pred=chances)
-        direct, _ = is_for_positive(jnp.zeros(1, jnp.int32), y_pred.ndim, self._for_positive())
-        return clean._replace(y_pred=chances[:, 1:] if direct else chances[:, :1])
+        if not self.form:
+            if y_true.ndim == 2:
+                return self._read_tables(y_true, y_pred)
+            return self._read_vectors(y_true, y_pred, rows)
 
-    def by_label(self, chances: Array, columns: int) -> Array:
-        """A model's probabilities, in the order of the labels that `read_decided` gives."""
-        return chances[:, ::-1] if columns == 1 and self.column_class == 0 else chances
-
-    def read_decided(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
-        """With one label for each row or cell, even if the prediction is a model's output."""
+        self.require_classes(width_of(y_pred.shape[1:]))
+        if y_true.ndim == 2 and self.is_multilabel():
+            return self._read_multilabel_scores(y_true, y_pred)
         checks: list[Check] = []
-        size = self.num_classes
-        if self.form:
-            self.require_classes(size := width_of(y_pred.shape[1:]))
-            if y_true.ndim == 2 and not self.is_multilabel():
-                y_true, checks = most_likely(y_true)
-            columns = y_pred.ndim
-            y_pred, more = self.decide(y_pred, y_true.ndim < y_pred.ndim)
-            checks += more
-            if y_true.ndim == 1 and self._has_a_positive(columns):
-                if size != 2:
-                    advice = " Choose an average=." if "average" in self.offered else ""
-                    raise ValueError(f"A binary metric cannot score {size} classes.{advice}")
-                clean = self._against_column(y_true, y_pred.astype(bool), columns, rows)
-                return clean._replace(checks=[*checks, *clean.checks])
-            if columns == 1 and self.column_class == 0:
-                y_pred = ~y_pred
         if y_true.ndim == 2:
-            if self.is_binary:
-                raise ValueError(
-                    "average='binary' does not apply to multilabel data. Choose 'micro', 'macro', "
-                    "'weighted', 'samples' or None. If both axes hold samples, pass sample_ndim=2."
-                )
-            self.require_classes(y_true.shape[1])
-            y_true, bad_truth = as_indicator(y_true, Fault.TRUE_NOT_INDICATOR)
-            y_pred, bad_guess = as_indicator(y_pred, Fault.PRED_NOT_INDICATOR)
-            return Clean(y_true, y_pred, checks + bad_truth + bad_guess)
+            y_true, checks = most_likely(y_true)
+        if self._wants_positive(y_pred):
+            clean = self._read_scores_of_positive(y_true, y_pred, rows)
+        else:
+            clean = self._read_scores_by_class(y_true, y_pred)
+        return clean.with_checks(checks)
 
-        truth, bad_truth = as_labels(y_true, Fault.TRUE_NOT_LABEL)
-        guess, bad_guess = as_labels(y_pred, Fault.PRED_NOT_LABEL)
-        checks += bad_truth + bad_guess
-        if size is not None and not self.numbered:
-            truth, bad_truth = within(truth, size, Fault.TRUE_OUT_OF_RANGE)
-            guess, bad_guess = (
-                (guess, []) if self.form else within(guess, size, Fault.PRED_OUT_OF_RANGE)
+    def _read_tables(self, y_true: Array, y_pred: Array) -> Clean:
+        if self.is_binary:
+            raise ValueError(
+                "average='binary' does not apply to multilabel data. Choose 'micro', 'macro', "
+                "'weighted', 'samples' or None. If both axes hold samples, pass sample_ndim=2."
             )
-            checks += bad_truth + bad_guess
+        self.require_classes(y_true.shape[1])
+        truth, truth_checks = as_indicator(y_true, Fault.TRUE_NOT_INDICATOR)
+        guess, guess_checks = as_indicator(y_pred, Fault.PRED_NOT_INDICATOR)
+        return Clean(truth, guess, truth_checks + guess_checks)
+
+    def _read_vectors(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
+        size = self.num_classes
+        truth, checks = self._labels(y_true, size, Fault.TRUE_NOT_LABEL, Fault.TRUE_OUT_OF_RANGE)
+        guess, guess_checks = self._labels(
+            y_pred, size, Fault.PRED_NOT_LABEL, Fault.PRED_OUT_OF_RANGE
+        )
+        checks += guess_checks
         if not self.is_binary:
             return Clean(truth, guess, checks)
-        (truth, guess), more, negatives = find_positives(
-            (truth, guess), rows, self._for_positive(), Default.GREATER
-        )
-        return Clean(truth[:, None], guess[:, None], checks + more, negatives)
+        positives = positive_rows((truth, guess), rows, positive_number(self, Default.GREATER))
+        is_true, is_guessed = positives.flags
+        checks += positives.checks
+        return Clean(is_true[:, None], is_guessed[:, None], checks, positives.negatives)
 
-    def _has_a_positive(self, columns: int) -> bool:
+    def _labels(self, x: Array, size: int | None, not_whole: Fault, outside: Fault) -> Checked:
+        """As int32, and safe to index with if the number of classes is known."""
+        labels, checks = as_labels(x, not_whole)
+        if size is None or self.numbered:
+            return labels, checks
+        labels, range_checks = within(labels, size, outside)
+        return labels, checks + range_checks
+
+    def _read_multilabel_scores(self, y_true: Array, scores: Array) -> Clean:
+        decisions, checks = self.decide_each(scores)
+        clean = self._read_tables(y_true, decisions).with_checks(checks)
+        if self.temperature is None:
+            return clean
+        return clean._replace(y_pred=self.label_chances(scores))
+
+    def _wants_positive(self, scores: Array) -> bool:
         """Whether a model's output is read as positive or not, which serves any two labels."""
-        named = columns == 1 and self.column_class not in (None, 0)
-        return self.is_binary or (named and not self.counts_by_class)
+        is_for_named_class = scores.ndim == 1 and self.column_class not in (None, 0)
+        return self.is_binary or (is_for_named_class and not self.counts_by_class)
 
-    def _for_positive(self) -> "Labels":
-        return self.but_with(labels=None)
+    def _read_scores_by_class(self, y_true: Array, scores: Array) -> Clean:
+        column = column_to_cut(self, scores.shape[1:] == (2,), wants_positive=False)
+        guess, guess_checks = self.decide_class(scores, column)
+        size = width_of(scores.shape[1:])
+        truth, checks = self._labels(y_true, size, Fault.TRUE_NOT_LABEL, Fault.TRUE_OUT_OF_RANGE)
+        return Clean(truth, self._as_prediction(guess, scores, column), checks + guess_checks)
 
-    def _against_column(self, y_true: Array, second: Array, columns: int, rows: Rows) -> Clean:
-        labels, whole = as_labels(y_true, Fault.TRUE_NOT_LABEL)
-        binary = self._for_positive()
-        (truth,), checks, negatives = find_positives([labels], rows, binary, Default.NEITHER)
-        direct, clear = is_for_positive(labels, columns, binary)
-        both = (
-            x[:, None] if self.is_binary else x.astype(jnp.int32) for x in (truth, second == direct)
-        )
-        return Clean(next(both), next(both), whole + checks + clear, negatives)
+    def _as_prediction(self, guess: Array, scores: Array, column: BinaryColumn) -> Array | Chances:
+        labels = guess.astype(jnp.int32)
+        if self.temperature is None:
+            return labels
+        return Chances(self.class_chances(scores, column), labels)
+
+    def _read_scores_of_positive(self, y_true: Array, scores: Array, rows: Rows) -> Clean:
+        size = width_of(scores.shape[1:])
+        if size != 2:
+            self.decide_class(scores, BinaryColumn())  # A threshold's error says more.
+            advice = " Choose an average=." if "average" in self.offered else ""
+            raise ValueError(f"A binary metric cannot score {size} classes.{advice}")
+        labels, checks = as_labels(y_true, Fault.TRUE_NOT_LABEL)
+        positives = positive_rows([labels], rows, positive_number(self, Default.REFUSE))
+        (is_true,) = positives.flags
+        column = column_to_cut(self, scores.ndim == 2, wants_positive=True)
+        guess, guess_checks = self.decide_class(scores, column)
+        checks += guess_checks + positives.checks + unclear_labels(labels, column)
+        if not self.is_binary:
+            prediction = self._as_prediction(guess, scores, column)
+            return Clean(is_true.astype(jnp.int32), prediction, checks, positives.negatives)
+        if self.temperature is None:
+            table = guess.astype(bool)[:, None]
+        else:
+            table = self.class_chances(scores, column)[:, 1:]
+        return Clean(is_true[:, None], table, checks, positives.negatives)
+
+
+def _require_among_classes(
+    option: str, labels: Sequence[Label | None], classes: Sequence[Label | None]
+) -> None:
+    strays = set(labels).difference([None], classes)
+    if strays:
+        raise ValueError(f"{option} holds {strays.pop()!r}, which is not among {preview(classes)}.")
 
 
 class Matches(Labels):
@@ -233,12 +266,11 @@ class SingleLabels(Labels):
     def uses_class_order(self) -> bool:
         return self.weights is not None and self.labels is None
 
-    def settled(self, found: Found) -> dict[str, Any]:
-        if found.order is None or not self.uses_class_order:
-            return super().settled(found)
-        return self.but_with(labels=found.order, num_classes=None).settled(found) | {
-            "num_classes": None
-        }
+    def options_for(self, numbering: Numbering) -> ClassOptions:
+        if numbering.order is None or not self.uses_class_order:
+            return super().options_for(numbering)
+        in_order = self.but_with(labels=numbering.order, num_classes=None)
+        return {**in_order.options_for(numbering), "num_classes": None}
 
 
 class BinaryLabels(SingleLabels):
@@ -254,15 +286,18 @@ class BinaryLabels(SingleLabels):
             )
         return None if self.labels is None else self.labels[1]
 
-    def _for_positive(self) -> Labels:
-        listed = self.labels and tuple(sorted(self.labels))
-        return self.but_with(labels=listed, pos_label=self.named_positive)
+    @property
+    def two_labels(self) -> Listed:
+        return None if self.named_positive is None else tuple(sorted(self.labels or ()))
 
-    def settled(self, found: Found) -> dict[str, Any]:
+    def options_for(self, numbering: Numbering) -> ClassOptions:
+        options = super().options_for(numbering)
         if self.form:
-            return super().settled(found)
-        positive = super().settled(found)["pos_label"]
-        return {"labels": (next((x for x in found.classes if x != positive), None), positive)}
+            return options
+        positive = options["pos_label"]
+        negatives = [label for label in numbering.classes if label != positive]
+        negative = negatives[0] if negatives else None
+        return {"labels": (negative, positive)}  # type: ignore[typeddict-item]
 
     def example(self) -> tuple[Shape, Shape]:
         return (), ()
@@ -301,24 +336,29 @@ class Sequences(Decided):
     def sharing_key(self) -> object:
         return Sequences, identity_of(self.temperature)
 
-    def labelled(self, shapes: Shapes, has_names: bool) -> int:
-        return 0 if self.form else 2
+    def labelled(self, shapes: Shapes, has_names: bool) -> Labelled:
+        return Labelled.NEITHER if self.form else Labelled.BOTH
 
     def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
         self.require_form()
         truth, checks = as_labels(y_true, Fault.TRUE_NOT_LABEL)
         if not self.form:
-            guess, more = as_labels(y_pred, Fault.PRED_NOT_LABEL)
-            return Clean(truth, guess, checks + more)
-        guess, more = jax.vmap(lambda z: self.decide(z, True))(y_pred)
-        checks += [Check(x.fault, x.bad.any(tuple(range(2, x.bad.ndim)))) for x in more]
-        truth, in_range = within(truth, y_pred.shape[-1], Fault.TRUE_OUT_OF_RANGE)
+            guess, guess_checks = as_labels(y_pred, Fault.PRED_NOT_LABEL)
+            return Clean(truth, guess, checks + guess_checks)
+        vocabulary = y_pred.shape[-1]
+        column = column_to_cut(self, vocabulary == 2, wants_positive=False)
+        guess, score_checks = jax.vmap(partial(self.decide_class, column=column))(y_pred)
+        for check in score_checks:
+            by_token = check.bad.any(tuple(range(2, check.bad.ndim)))
+            checks.append(Check(check.fault, by_token))
+        truth, range_checks = within(truth, vocabulary, Fault.TRUE_OUT_OF_RANGE)
+        checks += range_checks
         if self.temperature is None:
-            return Clean(truth, guess, checks + in_range)
+            return Clean(truth, guess, checks)
         # As a table of labels that are all true, each predicted with its true token's probability.
-        chances = jax.vmap(self.chances)(truth, y_pred)
-        own = jnp.take_along_axis(chances, truth[..., None], axis=2)[..., 0]
-        return Clean(jnp.ones(truth.shape, bool), own, checks + in_range)
+        chances = jax.vmap(partial(self.class_chances, column=column))(y_pred)
+        chance_of_truth = jnp.take_along_axis(chances, truth[..., None], axis=2)[..., 0]
+        return Clean(jnp.ones(truth.shape, bool), chance_of_truth, checks)
 
 
 def most_likely(y_true: Array) -> Checked:

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmetrics.inputs.arguments import Schema
 from jaxmetrics.inputs.faults import Check, Fault, as_indicator, as_labels
 from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.kind import ArgumentDocs, Clean, InputKind, ShapeMismatch
 from jaxmetrics.inputs.logits import Targets
+from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.shapes import alike
 from jaxmetrics.inputs.types import ArrayLike, Shape
 from jaxmetrics.inputs.word_lists import NO_WORD

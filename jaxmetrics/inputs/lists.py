@@ -1,6 +1,6 @@
 """Ranked lists: a row of a table is one list, and so is a pair of vectors."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -8,7 +8,8 @@ from jax import Array
 from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.faults import Check, Checked, Fault, as_labels
 from jaxmetrics.inputs.host import preview
-from jaxmetrics.inputs.kind import ArgumentDocs, Clean, Found, ShapeMismatch, Shapes, squeezed
+from jaxmetrics.inputs.kind import ArgumentDocs, Clean, Labelled, ShapeMismatch, Shapes, squeezed
+from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering
 from jaxmetrics.inputs.scores import MULTICLASS, MULTILABEL, LabelScores
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.arithmetic import is_float, real
@@ -72,13 +73,15 @@ class Lists(LabelScores):
     def sharing_key(self) -> object:
         return self.family, self.num_relevant
 
-    def labelled(self, shapes: Shapes, has_names: bool) -> int:
-        return 0 if shapes.truth == shapes.predictions[0] else 1
+    def labelled(self, shapes: Shapes, has_names: bool) -> Labelled:
+        holds_gains = shapes.truth == shapes.predictions[0]
+        return Labelled.NEITHER if holds_gains else Labelled.TRUTH
 
-    def settled(self, found: Found) -> dict[str, Any]:
-        options, seen = super().settled(found), found.known
-        is_named = found.has_names or any(isinstance(x, str | bytes) for x in seen)
-        if not is_named and not set(seen) <= set(range(found.width or 0)):
+    def options_for(self, numbering: Numbering) -> ClassOptions:
+        options = super().options_for(numbering)
+        seen = numbering.known
+        is_named = numbering.has_named_columns or any(isinstance(x, str | bytes) for x in seen)
+        if not is_named and not set(seen) <= set(range(numbering.score_width or 0)):
             raise ValueError(
                 f"y_true holds {preview(seen)}, which are not all columns of {self.pred_name}. "
                 "Number the items from 0. If some lists lack their relevant item, pass a table of "

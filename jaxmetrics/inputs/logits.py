@@ -1,6 +1,6 @@
 """What a training loss takes: logits, against integer, one-hot, soft or multilabel truth."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,13 +12,15 @@ from jaxmetrics.inputs.kind import (
     ArgumentDocs,
     ClassKind,
     Clean,
-    Found,
+    Labelled,
     ShapeMismatch,
     Shapes,
     squeezed,
     width_of,
 )
-from jaxmetrics.inputs.positives import Default, find_positives
+from jaxmetrics.inputs.schema.positive import Default, column_to_cut, positive_number
+from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering
+from jaxmetrics.inputs.two_classes import positive_rows, turned_round
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.kernels.softmax import softmax_loss
 from jaxmetrics.statistics.arithmetic import is_float, ratio, real, shifted_rows
@@ -108,12 +110,13 @@ class Targets(ClassKind):
             identity_of(self.class_weight),
         )
 
-    def labelled(self, shapes: Shapes, has_names: bool) -> int:
+    def labelled(self, shapes: Shapes, has_names: bool) -> Labelled:
         """Plain numbers are the columns' own, or beside a single column may be soft targets."""
-        return int(not shapes.truth and (has_names or self.column_class is not None))
+        names_a_class = has_names or self.column_class is not None
+        return Labelled.TRUTH if names_a_class and not shapes.truth else Labelled.NEITHER
 
-    def settled(self, found: Found) -> dict[str, Any]:
-        self.require_all_columns(found)
+    def options_for(self, numbering: Numbering) -> ClassOptions:
+        self.require_all_columns(numbering)
         return {}
 
     def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
@@ -133,7 +136,11 @@ class Targets(ClassKind):
         if truth.ndim == 1:
             return clean._replace(y_pred=head._replace(weight=weights[truth]))
         # A soft target is a mixture of rows, each of which gets the weight of its class.
-        weights = weights[::-1] if not head.softmax and self.column_class == 0 else weights
+        if (
+            not head.softmax
+        ):  # The target is the share of the column's class, whose weight is second.
+            column = column_to_cut(self, has_two_columns=False, wants_positive=False)
+            weights = turned_round(weights, column, "a pair")
         shares = (truth if head.softmax else jnp.hstack([1 - truth, truth])) * weights[None]
         weight = shares.sum(1)
         truth = ratio(shares, weight[:, None], 0)[:, -truth.shape[1] :]
@@ -158,7 +165,9 @@ class Targets(ClassKind):
             y_true = shifted_rows(y_true) if softmax else y_true
         elif y_pred.ndim == 1 and self.column_class not in (None, 1):
             labels, whole = as_labels(y_true, Fault.TRUE_NOT_LABEL)
-            (y_true,), _, negatives = find_positives([labels], rows, self, Default.NEITHER)
+            positives = positive_rows([labels], rows, positive_number(self, Default.REFUSE))
+            (y_true,) = positives.flags
+            negatives = positives.negatives
             checks += whole
         elif softmax:
             checks += faults.distributions(y_true)

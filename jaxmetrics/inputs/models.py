@@ -7,8 +7,8 @@ from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.containers import take_apart
 from jaxmetrics.inputs.faults import Fault, as_labels
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument
-from jaxmetrics.inputs.kind import ClassKind, Clean, ShapeMismatch, Shapes, squeezed
-from jaxmetrics.inputs.names import in_order_of
+from jaxmetrics.inputs.kind import ClassKind, Clean, Labelled, ShapeMismatch, Shapes, squeezed
+from jaxmetrics.inputs.schema.names import in_order_of
 from jaxmetrics.inputs.scores import BinaryAucScores
 from jaxmetrics.inputs.shapes import alike
 from jaxmetrics.inputs.types import Shape
@@ -53,8 +53,8 @@ class Refits(ClassKind):
     def cell_shape(self, truth: Shape, pred: Shape) -> Shape | None:
         return truth or None
 
-    def labelled(self, shapes: Shapes, has_names: bool) -> int:
-        return 0 if self.loss == "squared" else 2
+    def labelled(self, shapes: Shapes, has_names: bool) -> Labelled:
+        return Labelled.NEITHER if self.loss == "squared" else Labelled.BOTH
 
     def read(self, y_true: PyTree, y_pred: Array, rows: Rows) -> Clean:
         if self.loss == "squared":

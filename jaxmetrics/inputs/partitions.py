@@ -6,11 +6,11 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxmetrics.inputs.arguments import Schema
-from jaxmetrics.inputs.classes import is_declared
 from jaxmetrics.inputs.faults import Check, Fault, as_labels, within
 from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.kind import ArgumentDocs, Clean, InputKind, ShapeMismatch, squeezed
+from jaxmetrics.inputs.schema.declared import holds_declared_labels
+from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Names, Shape
 from jaxmetrics.statistics.rows import Rows
 
@@ -54,7 +54,9 @@ class Partitions(InputKind):
             )
             return truth, guess
         listed = declared.classes
-        truth = _in_stream(y_true, listed if listed and is_declared(y_true, listed) else None)
+        truth = _in_stream(
+            y_true, listed if listed and holds_declared_labels(y_true, listed) else None
+        )
         is_listed = listed and y_pred.is_text and set(y_pred.classes) <= set(listed)
         return truth, _in_stream(y_pred, listed if is_listed else None)
 

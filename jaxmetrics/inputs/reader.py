@@ -1,43 +1,50 @@
-"""The one way in: from a call's arguments to clean arrays, and to what their numbers stand for."""
+"""The one way in: from a call's arguments to clean arrays, and to what their numbers stand for.
+
+`read` takes three steps:
+
+1. `convert` takes each container apart, into an array and its names.
+2. `resolve_schemas` decides what those mean: the classes, the columns and the groups.
+3. `encode` numbers the labels and puts the columns in order, as the schema says.
+"""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
-import numpy as np
 
-from jaxmetrics.inputs import classes
-from jaxmetrics.inputs.arguments import Arguments, Arrays, Format, Schema, first_array
-from jaxmetrics.inputs.convert import converted
-from jaxmetrics.inputs.groups import groups_of
-from jaxmetrics.inputs.host import Argument, preview
-from jaxmetrics.inputs.kind import Found, InputKind, Shapes
-from jaxmetrics.inputs.names import in_order_of, places_of
+from jaxmetrics.inputs.arguments import Arguments, Arrays, Format
+from jaxmetrics.inputs.convert import convert
+from jaxmetrics.inputs.encode import encode
+from jaxmetrics.inputs.host import Argument, Converted
+from jaxmetrics.inputs.kind import InputKind, Shapes
+from jaxmetrics.inputs.schema.groups import groups_of
+from jaxmetrics.inputs.schema.resolve import resolve_positions, resolve_schemas
+from jaxmetrics.inputs.schema.schema import NO_NAMES, Schema
 from jaxmetrics.inputs.shapes import check_shapes, flatten
-from jaxmetrics.inputs.single_column import column_class, cut_class
-from jaxmetrics.inputs.types import Label, Names, Shape
-from jaxmetrics.statistics.base import PyTree
-
-
-class Use(NamedTuple):
-    """How one metric takes a `Reading`."""
-
-    source: int  # Which of the arrays are its own.
-    options: dict[str, object]  # Those that follow from the classes, with numbers for labels.
-    schema: Schema
+from jaxmetrics.inputs.types import Shape
 
 
 class Reading(NamedTuple):
-    """Metrics that read the arguments in the same way share their arrays."""
+    """The data as some kinds of input take them. Kinds that take them alike share their arrays."""
 
     arrays: list[Arrays]
-    uses: list[Use]
+    sources: list[int]  # For each kind, which of the arrays are its own.
+    schemas: list[Schema]  # One for each kind.
     on_host: bool
     samples: Shape
 
 
+class _View(NamedTuple):
+    """The arguments as one kind sees them, which is as they came unless it has recoded them."""
+
+    kind: InputKind
+    arguments: Converted
+    shapes: Shapes
+    is_recoded: bool
+
+
 def read(
-    kinds: Sequence[InputKind], given: Arguments, declared: Schema | None, on_device: bool
+    kinds: Sequence[InputKind], arguments: Arguments, declared: Schema | None, on_device: bool
 ) -> Reading:
     """The arguments as each of these kinds of input takes them.
 
@@ -45,116 +52,102 @@ def read(
     The arrays are for the host, with their sample axes joined, unless some argument is a JAX array
     or `on_device` says so. They are views, in the precision in which they came.
     """
-    y_true, y_pred, weight, where, groups, form, ndim = given
-    known = declared.classes if declared else None
-    if all(x is None or isinstance(x, jax.Array) for x in (y_true, y_pred, weight, where, groups)):
-        column = _place(column_class(kinds, given, declared, False), known)
-        format = Format(form, ndim, column, False, form and cut_class(kinds, y_pred.shape[ndim:]))
-        arrays = Arrays(y_true, y_pred, weight, where, groups, None, format)
-        return Reading([arrays], [Use(0, {}, Schema())] * len(kinds), False, y_pred.shape[:ndim])
+    if arguments.are_all_jax_arrays:
+        return _read_jax_arrays(kinds, arguments, declared)
 
-    held, has_device = converted(kinds, given, declared)
-    on_host = not (on_device or has_device)
-    truth, pred = first_array(held.y_true), first_array(held.y_pred)
-    if (column := column_class(kinds, held, declared, on_host)) is not None:
-        kinds = [x.but_with(column_class=column) for x in kinds]
-    orders = tuple(x.order if x and x.order and x.has_own_order else None for x in (truth, pred))
-    schema = Schema(None, (truth and truth.columns) or pred.columns, None, orders)
-    if held.groups is not None and (by_group := groups_of(kinds, held.groups, declared)):
-        held = held._replace(groups=Argument("groups", by_group[1]))
-        schema = schema._replace(groups=by_group[0])
+    converted = convert(kinds, arguments, declared)
+    on_host = not (on_device or converted.has_jax)
+    group_labels = None
+    if converted.groups is not None:
+        numbered_groups = groups_of(kinds, converted.groups, declared)
+        if numbered_groups is not None:
+            group_labels, group_numbers = numbered_groups
+            converted = converted._replace(groups=Argument("groups", group_numbers))
+    views = [_view_of(kind, converted, declared) for kind in kinds]
+    shapes = [view.shapes for view in views]
+    schemas = resolve_schemas(kinds, converted, shapes, group_labels, declared, on_host)
 
-    readings, uses, sources = list[Arrays](), [], dict[tuple[Any, ...], int]()
-    for kind in kinds:
-        own = held
-        if recoded := kind.recoded(held.y_true, held.y_pred, declared):
-            pair = map(Argument, (kind.true_name, kind.pred_name), recoded)
-            own, kind = Arguments(*pair, *held[2:]), kind.but_with(numbered=True, is_shared=False)  # type: ignore[call-arg, arg-type]
-        shapes = check_shapes(kind, own.y_true, own.y_pred, ndim)
-        found = classes.find(kind, kinds, held, shapes, declared, on_host)
-        is_own = found is not None and declared is None and found.coded[0]
-        options, listed = classes.in_numbers(kind, found) if found and is_own else ({}, None)
-        takes = bool(kind.true_name), bool(kind.num_groups)
-        key = (
-            shapes,
-            takes,
-            kind.ranked,
-            found and (found.width, found.coded),
-            recoded and type(kind),
+    arrays: list[Arrays] = []
+    sources = []
+    source_by_key: dict[tuple[object, ...], int] = {}
+    for view, schema in zip(views, schemas, strict=True):
+        source = source_by_key.setdefault(_encoding_key(view, schema), len(arrays))
+        if source == len(arrays):
+            arrays.append(_arrays_of(view, schema, on_host))
+        sources.append(source)
+    return Reading(arrays, sources, schemas, on_host, shapes[0].samples)
+
+
+def _read_jax_arrays(
+    kinds: Sequence[InputKind], arguments: Arguments, declared: Schema | None
+) -> Reading:
+    """There is nothing to convert or to encode, and the shapes are checked in the trace."""
+    y_true, y_pred, weight, where, groups, form, sample_ndim = arguments
+    format = Format(form, sample_ndim)
+    positions = resolve_positions(kinds, form, y_pred.shape[sample_ndim:], declared)
+    if positions is not None:
+        format = format._replace(column_class=positions.column_class, cut_class=positions.cut_class)
+    arrays = Arrays(y_true, y_pred, weight, where, groups, format=format)
+    return Reading(
+        arrays=[arrays],
+        sources=[0] * len(kinds),
+        schemas=[NO_NAMES] * len(kinds),
+        on_host=False,
+        samples=y_pred.shape[:sample_ndim],
+    )
+
+
+def _view_of(kind: InputKind, arguments: Converted, declared: Schema | None) -> _View:
+    recoded = kind.recoded(arguments.y_true, arguments.y_pred, declared)
+    if recoded is not None:
+        truth, prediction = recoded
+        arguments = arguments._replace(
+            y_true=Argument(kind.true_name, truth), y_pred=Argument(kind.pred_name, prediction)
         )
-        if (source := sources.setdefault(key, len(sources))) == len(readings):
-            numbered, place, cut = found.classes if found and is_own else None, None, None
-            if form or column is not None:
-                place = _place(column, numbered or known)
-                cut = _place(cut_class(kinds, shapes.predictions[0]), numbered)
-            arrays = _encoded(
-                kind, own, found, Format(form, ndim, place, is_own or bool(recoded), cut)
-            )
-            is_flat = on_host and (shapes.samples or not _is_one_list(arrays, shapes))
-            readings.append(flatten(kind, arrays, shapes) if is_flat else arrays)
-        columns = schema.columns and _columns(kind, truth, pred, found, declared)
-        uses.append(Use(source, options, Schema(listed, columns, *schema[2:])))
-    return Reading(readings, uses, on_host, next(iter(sources))[0].samples)
+        kind = kind.but_with(numbered=True, is_shared=False)
+    shapes = check_shapes(kind, arguments.y_true, arguments.y_pred, arguments.sample_ndim)
+    return _View(kind, arguments, shapes, is_recoded=recoded is not None)
 
 
-def _columns(
-    kind: InputKind,
-    truth: Argument | None,
-    pred: Argument,
-    found: Found | None,
-    declared: Schema | None,
-) -> Names | None:
-    """The names of the outputs, or of unmatched scores. A stream gets those that it must watch."""
-    names = truth and truth.columns
-    if not (names or (kind.prediction_is_table and kind.true_name) or (found and found.has_names)):
-        names = pred.columns
-    if declared is None or not names:
-        return names or None
-    # A stored state has the hash of the truth's names, and not of the prediction's.
-    if truth and truth.has_default_names:
-        return None
-    listed = declared.columns or declared.classes
-    is_matched = listed and places_of(listed, names)
-    if declared.columns and not is_matched and truth and truth.columns:
-        raise ValueError(
-            f"The columns of {truth.name} are {preview(names)}, but the stream's are "
-            f"{preview(declared.columns)}."
-        )
-    return names if len(names) > 1 and kind.has_fixed_columns and not is_matched else None
+def _encoding_key(view: _View, schema: Schema) -> tuple[object, ...]:
+    """Equal for the kinds that get the same arrays."""
+    kind = view.kind
+    numbering = schema.numbering
+    encoding = None
+    if numbering is not None:
+        encoding = (numbering.score_width, numbering.encodes_truth, numbering.encodes_prediction)
+    return (
+        view.shapes,
+        bool(kind.true_name),
+        bool(kind.num_groups),
+        kind.ranks_truth,
+        kind.ranks_prediction,
+        encoding,
+        type(kind) if view.is_recoded else None,
+    )
 
 
-def _place(label: Label | None, classes: Sequence[Label | None] | None) -> Label | None:
-    """A label's number, if the classes are numbered. One that is none of them comes after."""
-    return label if label is None or classes is None else [*classes, label].index(label)
+def _arrays_of(view: _View, schema: Schema, on_host: bool) -> Arrays:
+    kind, arguments, shapes, is_recoded = view
+    positions = schema.positions
+    format = Format(
+        form=arguments.form,
+        sample_ndim=arguments.sample_ndim,
+        column_class=positions.column_class,
+        numbered=positions.are_in_range or is_recoded,
+        cut_class=positions.cut_class,
+    )
+    arrays = encode(kind, arguments, schema.numbering, format)
+    if not on_host or _is_one_list(arrays, shapes):
+        return arrays
+    return flatten(kind, arrays, shapes)
 
 
 def _is_one_list(arrays: Arrays, shapes: Shapes) -> bool:
-    """Vectors that a stream takes for one row stay so: it is their items that are padded."""
-    own = {x.shape for x in jax.tree.leaves(arrays)}
-    return arrays.format.sample_ndim == 1 and own == {shapes.truth} != {()}
+    """A stream reads two vectors as one ranked list, so they are not flattened into one row.
 
-
-def _encoded(kind: InputKind, held: Arguments, found: Found | None, format: Format) -> Arrays:
-    """With numbers for labels, and a column of scores for each class in turn."""
-    code_of = {x: i for i, x in enumerate(found.classes)} if found else {}
-
-    def numbers(
-        x: PyTree, ranked: bool = False, labels: bool = False, scores: bool = False
-    ) -> PyTree:
-        if not isinstance(x, Argument):
-            return x if x is None else jax.tree.map(lambda y: numbers(y, ranked, labels, scores), x)
-        if labels:
-            return x.encoded(code_of).astype(bool if len(code_of) == 2 else np.int32, copy=False)
-        x = in_order_of(found.classes, x) if scores and found and x.columns else x
-        return x.numbers(ranked)
-
-    coded, has_scores = (found.coded, found.width is not None) if found else ((False, False), False)
-    return Arrays(
-        numbers(held.y_true, kind.ranked[0], coded[0]) if kind.true_name else None,
-        numbers(held.y_pred, kind.ranked[1], coded[1], has_scores),
-        numbers(held.sample_weight),
-        held.where,
-        numbers(held.groups) if kind.num_groups else None,
-        None,
-        format,
-    )
+    It is their items that are then padded, and lists of any length share a program.
+    """
+    if shapes.samples or not shapes.truth or arrays.format.sample_ndim != 1:
+        return False
+    return all(array.shape == shapes.truth for array in jax.tree.leaves(arrays))

@@ -3,9 +3,8 @@
 Each subclass says which layouts its metrics take, and what becomes of logits.
 """
 
-from collections.abc import Sequence
 from enum import Enum
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +17,7 @@ from jaxmetrics.inputs.kind import (
     ArgumentDocs,
     ClassKind,
     Clean,
-    Found,
+    Labelled,
     ShapeMismatch,
     Shapes,
     squeezed,
@@ -26,15 +25,23 @@ from jaxmetrics.inputs.kind import (
 )
 from jaxmetrics.inputs.labels import most_likely
 from jaxmetrics.inputs.logits import Head
-from jaxmetrics.inputs.positives import (
+from jaxmetrics.inputs.schema.positive import (
+    BinaryColumn,
     Default,
-    find_positives,
-    is_for_positive,
-    position_in,
+    column_for_positive,
     positive_class,
+    positive_number,
+)
+from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering
+from jaxmetrics.inputs.two_classes import (
+    one_of_two_columns,
+    position_in,
+    positive_rows,
+    turned_round,
+    unclear_labels,
 )
 from jaxmetrics.inputs.types import Label, Shape
-from jaxmetrics.statistics.arithmetic import difference, is_wide, others, real, shifted_rows
+from jaxmetrics.statistics.arithmetic import is_wide, others, real, shifted_rows
 from jaxmetrics.statistics.rows import Rows
 
 
@@ -62,7 +69,7 @@ class Scores(ClassKind):
 
     family: ClassVar[str]  # Equal for the classes whose `prediction` is the same.
     layouts: ClassVar[tuple[Layout, ...]] = tuple(Layout)
-    default_positive: ClassVar[Default] = Default.NEITHER
+    default_positive: ClassVar[Default] = Default.REFUSE
 
     average: str | None = None
 
@@ -117,8 +124,8 @@ class Scores(ClassKind):
         positive = 1 if self.pos_label is None and self.labels is None else self.pos_label
         return self.family, self.keeps_one_column, positive, self.labels
 
-    def labelled(self, shapes: Shapes, has_names: bool) -> int:
-        return 0 if shapes.truth else 1
+    def labelled(self, shapes: Shapes, has_names: bool) -> Labelled:
+        return Labelled.NEITHER if shapes.truth else Labelled.TRUTH
 
     def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
         checks: list[Check] = []
@@ -127,8 +134,7 @@ class Scores(ClassKind):
         if y_true.ndim == 2 and self.is_one_hot():
             y_true, checks = self.read_one_hot(y_true)
         if y_true.ndim == 1 and self._is_one_score(y_pred.shape[1:]):
-            clean = self._read_binary(y_true, y_pred, rows)
-            return clean._replace(checks=[*checks, *clean.checks])
+            return self._read_binary(y_true, y_pred, rows).with_checks(checks)
         scores, bad_scores = self.prediction(y_pred, y_true.ndim == 1)
         if y_true.ndim == 2:
             y_true, bad_truth = self.read_table(y_true)
@@ -145,61 +151,86 @@ class Scores(ClassKind):
     def _is_one_score(self, tail: Shape) -> bool:
         return not tail or (tail == (2,) and self.keeps_one_column)
 
-    def _read_binary(self, y_true: Array, x: Array, rows: Rows) -> Clean:
+    def _read_binary(self, y_true: Array, scores: Array, rows: Rows) -> Clean:
         if self.labels is not None and len(self.labels) != 2:
             raise ValueError(
                 f"{self.pred_name} has scores for 2 classes, but labels has {len(self.labels)}."
             )
-        negatives: list[tuple[Array, Array]] = []
-        if y_true.dtype == bool and positive_class(self, Default.NEITHER) == 1 and not self.labels:
-            truth, direct, checks = y_true, True, []
-        else:
-            labels, whole = as_labels(y_true, Fault.TRUE_NOT_LABEL)
-            (truth,), known, negatives = find_positives([labels], rows, self, self.default_positive)
-            direct, clear = is_for_positive(labels, x.ndim, self)
-            checks = whole + known + clear
-        if x.ndim == 2 and self.form == "logits":
-            checks += faults.logits(x, softmax=True)
-            x = difference(x[:, 1], x[:, 0])
-        elif x.ndim == 2:
-            # One of two logits says nothing, so unless they were named they must be probabilities.
-            checks += [*faults.probabilities(x), *[faults.normalised(x)] * (not self.form)]
-            x, direct = x[:, int(direct)], True
-        if not direct:
-            x = -real(x) if self.form == "logits" else 1 - real(x)
-        scores, more = self.prediction(x, False)
-        return Clean(truth, scores, checks + more, () if self.takes_other_labels() else negatives)
+        positive = positive_number(self, self.default_positive)
+        if y_true.dtype == bool and positive.is_true:
+            return Clean(y_true, *self._score_of_positive(scores, BinaryColumn()))
+        labels, checks = as_labels(y_true, Fault.TRUE_NOT_LABEL)
+        positives = positive_rows([labels], rows, positive)
+        column = column_for_positive(self, has_two_columns=scores.ndim == 2)
+        score, score_checks = self._score_of_positive(scores, column)
+        checks += positives.checks + unclear_labels(labels, column) + score_checks
+        negatives = () if self.takes_other_labels() else positives.negatives
+        return Clean(positives.flags[0], score, checks, negatives)
 
-    def settled(self, found: Found) -> dict[str, Any]:
-        known, listed = found.known, self.labels
-        if listed is not None and not set(union(known, listed)) <= set(listed):
+    def _score_of_positive(
+        self, scores: Array, column: BinaryColumn
+    ) -> tuple[Array | Logits, list[Check]]:
+        are_logits = self.form == "logits"
+        checks: list[Check] = []
+        if scores.ndim == 2:
+            checks = self._check_two_columns(scores)
+            scores = one_of_two_columns(scores, column, are_logits)
+        scores = turned_round(scores, column, "logits" if are_logits else "probabilities")
+        score, score_checks = self.prediction(scores, softmax=False)
+        return score, checks + score_checks
+
+    def _check_two_columns(self, scores: Array) -> list[Check]:
+        if self.form == "logits":
+            return faults.logits(scores, softmax=True)
+        if self.form == "y_proba":
+            return faults.probabilities(scores)
+        # One of two logits says nothing, so unless they were named they must be probabilities.
+        return [*faults.probabilities(scores), faults.normalised(scores)]
+
+    def options_for(self, numbering: Numbering) -> ClassOptions:
+        seen = numbering.known
+        listed = self.labels
+        if listed is not None and not set(union(seen, listed)) <= set(listed):
             raise ValueError(
-                f"{self.true_name} holds {preview(known)}, not all among labels={list(listed)}."
+                f"{self.true_name} holds {preview(seen)}, not all among labels={list(listed)}."
             )
-        is_binary = not found.has_columns or (found.width == 2 and self.keeps_one_column)
-        if is_binary and (listed is None or len(listed) == 2):
-            if len(known) > 2 and (found.has_columns or not self.takes_other_labels()):
-                raise ValueError(
-                    f"{self.true_name} is multiclass, with labels {preview(known)}, but "
-                    f"{self.pred_name} has one score a sample, which is for binary data."
-                )
-            return {"labels": None, "pos_label": self.host_positive(known)}
-        # As in scikit-learn, a class that does not occur must be listed, where it can be.
-        classes = listed or (known if "labels" in self.offered else found.classes)
-        if known and (len(classes) != found.width or None in classes):
-            raise ValueError(
-                f"{self.pred_name} has scores for {found.width} classes, but "
-                f"{self.true_name if listed is None else 'labels'} holds {len(listed or known)}: "
-                f"{preview(listed or known)}."
-                + " List the classes of all columns in labels=."
-                * ("labels" in self.offered)
-            )
+        keeps_one_of_two = numbering.score_width == 2 and self.keeps_one_column
+        has_one_score = keeps_one_of_two or not numbering.has_column_for_each
+        if has_one_score and (listed is None or len(listed) == 2):
+            return {"labels": None, "pos_label": self._positive_class(numbering)}
+        self._require_class_for_each_column(numbering)
         return {"labels": None}
 
-    def host_positive(self, known: Sequence[Label]) -> Label | None:
+    def _positive_class(self, numbering: Numbering) -> Label | None:
+        seen = numbering.known
+        is_one_against_rest = self.takes_other_labels() and not numbering.has_column_for_each
+        if len(seen) > 2 and not is_one_against_rest:
+            raise ValueError(
+                f"{self.true_name} is multiclass, with labels {preview(seen)}, but "
+                f"{self.pred_name} has one score a sample, which is for binary data."
+            )
+        default = self.default_positive if len(seen) == 2 else self.default_for_lone_class
+        return positive_class(self, default, seen)
+
+    @property
+    def default_for_lone_class(self) -> Default:
         """One class alone does not show whether it is the greater of two."""
-        default = self.default_positive if len(known) == 2 else Default.NEITHER
-        return positive_class(self, default, known)
+        return Default.REFUSE
+
+    def _require_class_for_each_column(self, numbering: Numbering) -> None:
+        """As in scikit-learn, a class that does not occur must be listed, where it can be."""
+        seen = numbering.known
+        takes_labels = "labels" in self.offered
+        classes = self.labels or (seen if takes_labels else numbering.classes)
+        if not seen or (len(classes) == numbering.score_width and None not in classes):
+            return
+        holder = self.true_name if self.labels is None else "labels"
+        labels = self.labels or seen
+        advice = " List the classes of all columns in labels=." if takes_labels else ""
+        raise ValueError(
+            f"{self.pred_name} has scores for {numbering.score_width} classes, but {holder} holds "
+            f"{len(labels)}: {preview(labels)}.{advice}"
+        )
 
 
 def _columns(y_true: Array, width: int, kind: Scores) -> Checked:
@@ -228,7 +259,7 @@ class RankScores(Scores):
     )
     family = "rank"
     mixes_forms = False
-    ranked = False, True
+    ranks_prediction = True
 
     @property
     def keeps_one_column(self) -> bool:
@@ -257,9 +288,10 @@ class RankScores(Scores):
         z = _log_odds(shifted_rows(z)) if softmax else real(z)
         return jnp.clip(z, jnp.finfo(z.dtype).min, jnp.finfo(z.dtype).max)
 
-    def host_positive(self, known: Sequence[Label]) -> Label | None:
+    @property
+    def default_for_lone_class(self) -> Default:
         """With one class the result is undefined, whichever it is taken for."""
-        return positive_class(self, self.default_positive, known)
+        return self.default_positive
 
 
 def _log_odds(z: Array) -> Array:
@@ -327,7 +359,7 @@ class Forecasts(Probabilities):
 
     docs = Probabilities.docs._replace(truth="The true classes, of shape (n,).")
     layouts: ClassVar[tuple[Layout, ...]] = BINARY, MULTICLASS
-    default_positive = Default.NEITHER
+    default_positive = Default.REFUSE
 
 
 class BinaryForecasts(Forecasts):
@@ -387,7 +419,7 @@ class TopScores(Decisions):
     """Decisions for a term that must know a single logit for one, because it is cut at zero."""
 
     family = "top"
-    ranked = False, True
+    ranks_prediction = True
 
     def from_logits(self, z: Array, softmax: bool) -> Logits:
         return Logits(z if is_wide(z) else real(z))
@@ -404,7 +436,7 @@ class LabelScores(Decisions):
     layouts: ClassVar[tuple[Layout, ...]] = (MULTILABEL,)
     takes_scores = False
     has_fixed_columns = False
-    ranked = False, True
+    ranks_prediction = True
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
         return (truth, pred) if truth == pred == (1,) else super().tails(truth, pred)

@@ -10,7 +10,7 @@ from jaxmetrics.inputs.containers import columns_of, names_of_parts
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument, preview
 from jaxmetrics.inputs.kind import ArgumentDocs, Clean, InputKind, ShapeMismatch, squeezed
-from jaxmetrics.inputs.roles import Roles
+from jaxmetrics.inputs.schema.roles import Roles
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.rows import Rows
@@ -35,7 +35,8 @@ class Survival(InputKind):
         "Each row's risk, of shape (n,): higher for an earlier event.",
     )
     prediction_is_table = False
-    ranked = True, True
+    ranks_truth = True
+    ranks_prediction = True
 
     def truth_parts(self, y_true: PyTree) -> tuple[PyTree, ...] | None:
         if isinstance(y_true, tuple) and len(arrays_in(y_true)) == 2:

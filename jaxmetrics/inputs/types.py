@@ -39,3 +39,4 @@ Column = TypeAliasType("Column", ArrayLike | None)
 Cutoffs = TypeAliasType("Cutoffs", float | Mapping[str, float] | None)  # Perhaps by model.
 
 MAX_CLASSES = 2**26
+INT_MIN = -(2**31)  # The least int32, in which traced code holds labels.

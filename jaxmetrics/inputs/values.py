@@ -52,7 +52,7 @@ class Values(InputKind):
         return Values
 
     def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
-        check = faults.rankable if all(self.ranked) else faults.finite
+        check = faults.rankable if self.ranks_truth else faults.finite
         checks = check(y_true, Fault.TRUE_NOT_FINITE) + check(y_pred, Fault.PRED_NOT_FINITE)
         return Clean(real_unless_wide(y_true), real_unless_wide(y_pred), checks)
 
@@ -70,7 +70,8 @@ class RankedValues(Values):
     docs = Values.docs._replace(
         truth="The true values or ordered categories, of shape (n,) or (n, *outputs)."
     )
-    ranked = True, True
+    ranks_truth = True
+    ranks_prediction = True
 
 
 class Vectors(Values):

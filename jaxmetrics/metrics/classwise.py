@@ -11,7 +11,7 @@ from jaxmetrics.core.diagnostics import Note, Noted, filler_if, noted, undefined
 from jaxmetrics.core.options import LabelList, ZeroDivision
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import RATE, of_equal_classes
-from jaxmetrics.inputs.positives import position_in
+from jaxmetrics.inputs.two_classes import position_in
 from jaxmetrics.inputs.types import ArrayLike, Listed, Score
 from jaxmetrics.metrics.outputs import some_and_all
 from jaxmetrics.statistics.arithmetic import ratio, real, weighted_mean

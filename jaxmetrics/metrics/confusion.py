@@ -20,7 +20,7 @@ from jaxmetrics.core.options import (
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import COUNT, NON_NEGATIVE, RATE
 from jaxmetrics.inputs.labels import BinaryLabels, Labels, SingleLabels
-from jaxmetrics.inputs.positives import position_in
+from jaxmetrics.inputs.two_classes import position_in
 from jaxmetrics.inputs.types import ArrayLike, Label, Listed, Scalar, Vector
 from jaxmetrics.metrics.classwise import class_count, counts_by_row, counts_of, selected
 from jaxmetrics.statistics.arithmetic import ratio, real

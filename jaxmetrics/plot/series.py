@@ -13,11 +13,11 @@ from jaxmetrics.inference.entries import label_text
 from jaxmetrics.inference.segments import segments_of
 from jaxmetrics.inputs.alignment import require_aligned
 from jaxmetrics.inputs.arguments import Arguments, fetched
-from jaxmetrics.inputs.classes import of_columns
 from jaxmetrics.inputs.convert import host_mask
 from jaxmetrics.inputs.frames import by_column, holds_models
 from jaxmetrics.inputs.host import Argument, preview
-from jaxmetrics.inputs.names import in_order_of
+from jaxmetrics.inputs.schema.classes import classes_of_columns
+from jaxmetrics.inputs.schema.names import in_order_of
 from jaxmetrics.inputs.types import Form, MetricFunction
 from jaxmetrics.plot.canvas import plain
 from jaxmetrics.statistics.base import PyTree
@@ -137,7 +137,7 @@ def _columns(
         return [(name, y_true, column) for name, column in by_column(score).items()]
     if width == 2:
         return [(None, y_true, score)]
-    classes = of_columns([], truth, table, width)[1]
+    classes = classes_of_columns([], truth, table, width)[1]
     if len(classes) != width or "pos_label" in keywords.options:
         raise ValueError(
             f"The scores have {width} columns, for the classes {preview(classes)}. Pass one for "

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmetrics.inputs.arguments import Schema
-from jaxmetrics.inputs.names import bare
+from jaxmetrics.inputs.schema.names import bare
+from jaxmetrics.inputs.schema.schema import Schema
 
 AnyArray = Any  # NumPy's or JAX's. A function here gives back the kind that it is given.
 
@@ -34,7 +34,7 @@ CLASHES = (
 
 def of_names(schemas: Sequence[Schema]) -> np.ndarray | None:
     columns = next((bare(x.columns) for x in schemas if x.columns), None)
-    names = columns, *(schemas[0].orders or (None, None))
+    names = columns, *schemas[0].orders
     if not any(names):
         return None
     hashes = [zlib.crc32(repr(x).encode()) % (CLASH - 1) + 1 if x else 0 for x in names]

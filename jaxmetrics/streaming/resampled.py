@@ -17,7 +17,7 @@ from jax import Array, lax
 
 from jaxmetrics.core.batch import Batch
 from jaxmetrics.core.estimate import has_fractions, standard_promotion
-from jaxmetrics.inputs.positives import INT_MIN
+from jaxmetrics.inputs.types import INT_MIN
 from jaxmetrics.kernels.count import segment_max
 from jaxmetrics.kernels.draw import GOLDEN_RATIO, in_batches, poisson, scrambled
 from jaxmetrics.kernels.pair import Pair

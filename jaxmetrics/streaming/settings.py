@@ -22,11 +22,12 @@ from jaxmetrics.core.options import (
     StaticOption,
     require_concrete,
 )
-from jaxmetrics.inputs.arguments import Format, Schema
-from jaxmetrics.inputs.classes import as_declared
+from jaxmetrics.inputs.arguments import Format
 from jaxmetrics.inputs.decisions import Cut
 from jaxmetrics.inputs.kind import GROUPS_FROM_DATA, Batches
-from jaxmetrics.inputs.names import places_of
+from jaxmetrics.inputs.schema.declared import options_among
+from jaxmetrics.inputs.schema.names import places_of
+from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import MAX_CLASSES, Metrics, Names, Shape
 from jaxmetrics.statistics.rows import MAX_CELLS
 from jaxmetrics.streaming.format import UNWRITTEN, State, describe, entries
@@ -91,7 +92,7 @@ class StreamOptions(NamedTuple):
         def settled(leaf: BoundMetric) -> BoundMetric:
             leaf = leaf.in_order(leaf.options.get("labels"), by_label, outputs)
             return (
-                leaf.setting(as_declared(leaf.kind(Format(), batches), by_label))
+                leaf.setting(options_among(by_label, leaf.kind(Format(), batches)))
                 if by_label
                 else leaf
             )
@@ -135,7 +136,9 @@ class Settings:
         )
         self.metrics = [metric.thawed() for metric in frozen]
         self.leaves = [leaf for metric in self.metrics for leaf in metric.leaves()]
-        self.schema = Schema(options.classes, options.outputs, options.groups)
+        self.schema = Schema(
+            classes=options.classes, columns=options.outputs, groups=options.groups
+        )
         self.takes_one_array = all(len(x.definition.arguments) == 1 for x in self.leaves)
         self.has_unclear_classes = _could_be_positions(options.classes)
         self.has_unclear_groups = _could_be_positions(options.groups)

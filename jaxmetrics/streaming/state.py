@@ -29,7 +29,7 @@ from jaxmetrics.inputs.arguments import Arrays, Format, first_array
 from jaxmetrics.inputs.faults import Fault, exact_as_float
 from jaxmetrics.inputs.kind import Batches
 from jaxmetrics.inputs.linear import is_linear
-from jaxmetrics.inputs.positives import INT_MIN
+from jaxmetrics.inputs.types import INT_MIN
 from jaxmetrics.kernels.pair import Pair
 from jaxmetrics.statistics.base import PyTree, Statistic, map_pairs
 from jaxmetrics.statistics.binned import Binned

@@ -18,7 +18,8 @@ from jaxmetrics.core.options import ChoiceOption, NumberOption, fraction, read_s
 from jaxmetrics.core.outcome import Answer, spoil, with_nan_for_counts
 from jaxmetrics.core.padding import SMALL_CELLS, pad_rows
 from jaxmetrics.core.runner import has_float64, is_on_one_cpu, run
-from jaxmetrics.inputs.arguments import Arguments, Schema, has_jax, is_traced
+from jaxmetrics.inputs.arguments import Arguments, has_jax, is_traced
+from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import ArrayLike, Number, Prediction, Results, Vector
 from jaxmetrics.statistics.base import Function, PyTree
 from jaxmetrics.streaming import exact, format, marks, precise, steps, storage
@@ -437,7 +438,7 @@ class Stream:
             result = reported(name, metric, models, about, level, method, host)
             if are_paired is not True:
                 result = type(result)(*(spoil(x, ~are_paired) for x in result))
-            schema = Schema(None, None, options.groups if host else None)
+            schema = Schema(groups=options.groups if host else None)
             results[name] = type(result)(*(present(metric, schema, x, host, axis) for x in result))
         return results.get(None, results)
 
@@ -520,7 +521,9 @@ class Stream:
             if classes and (listed := metric.options.get("labels")):
                 classes = tuple(classes[i] for i in listed)
             axis = len(steps.stacking(self._leaves))
-            results[name] = present(metric, Schema(classes, None, groups), value, on_host, axis)
+            results[name] = present(
+                metric, Schema(classes=classes, groups=groups), value, on_host, axis
+            )
         return results.get(None, results)
 
 

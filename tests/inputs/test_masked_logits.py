@@ -18,7 +18,7 @@ from tests.ways import close
 def ranks_its_scores(case):
     inputs = case.definition.kind
     needs_probabilities = case.layout == "multiclass" and case.name == "roc_auc_score"
-    return inputs.ranked[1] and not isinstance(inputs, Lists) and not needs_probabilities
+    return inputs.ranks_prediction and not isinstance(inputs, Lists) and not needs_probabilities
 
 
 @each(filter(ranks_its_scores, CASES))

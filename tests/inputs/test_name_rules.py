@@ -12,7 +12,7 @@ import pytest
 import sklearn.metrics as sk
 
 import jaxmetrics as jm
-from jaxmetrics.inputs.arguments import Schema
+from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.streaming import marks
 from tests import ways
 from tests.ways import close

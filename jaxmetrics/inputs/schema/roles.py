@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from jaxmetrics.inputs.names import without_shared_words, words_of
+from jaxmetrics.inputs.schema.names import without_shared_words, words_of
 from jaxmetrics.inputs.types import Names
 
 

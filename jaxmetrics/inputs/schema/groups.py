@@ -5,11 +5,12 @@ from itertools import count, repeat
 
 import numpy as np
 
-from jaxmetrics.inputs.arguments import Schema, fetched
+from jaxmetrics.inputs.arguments import fetched
 from jaxmetrics.inputs.containers import columns_of
 from jaxmetrics.inputs.host import Argument, preview
 from jaxmetrics.inputs.kind import GROUPS_FROM_DATA, InputKind
 from jaxmetrics.inputs.parts import Parts
+from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Names
 
 
