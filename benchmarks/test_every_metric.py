@@ -15,7 +15,7 @@ import jaxmetrics as jm
 from benchmarks.conftest import Contender, duel, numbers
 from benchmarks.inputs import for_jax, power, regression
 from jaxmetrics.core.padding import SMALL_CELLS
-from jaxmetrics.core.runner import HOT_AFTER
+from jaxmetrics.core.placement import HOT_AFTER
 from tests.matrix import METRICS, Case, layouts_of
 
 # The clustering scores have a benchmark of their own.

@@ -7,9 +7,9 @@ from importlib.util import find_spec as _find_spec
 
 import jax as _jax
 
-from jaxmetrics.core.call import is_dict_of_arrays as _is_dict_of_arrays
 from jaxmetrics.core.docstrings import documented as _documented
 from jaxmetrics.core.intervals import Method
+from jaxmetrics.core.prepare import is_dict_of_arrays as _is_dict_of_arrays
 from jaxmetrics.inputs.types import ArrayLike, Metrics, Number, Results
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.streaming.nested import NestedStream as _NestedStream

@@ -15,6 +15,7 @@ import sklearn.metrics as sk
 
 import jaxmetrics as jm
 from jaxmetrics.core import runner
+from jaxmetrics.core.padding import Padding
 from jaxmetrics.inference import streamed
 
 thorough = pytest.mark.thorough
@@ -46,6 +47,7 @@ RESAMPLED_IN_TURN = {
 }
 LARGE_CALL = {
     "core.padding.SMALL_CELLS": 1,
+    "core.padding.SIZE_CLASSES": Padding(least_cells=1),
     "kernels.sort.PAIRS_UP_TO": 0,
     "kernels.vector_sort.THREADS_FROM": 0,
     "kernels.scan.UNROLL_FROM": 0,
@@ -53,7 +55,7 @@ LARGE_CALL = {
     "kernels.edits.CELLS_AT_ONCE": 1,
     "statistics.chance.PAIRS_AT_ONCE": 2,
 }
-HOT_CALL = {"core.runner.HOT_AFTER": 0}
+HOT_CALL = {"core.placement.HOT_AFTER": 0}
 
 N = 60
 ROW = np.arange(N)

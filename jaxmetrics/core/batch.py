@@ -77,13 +77,18 @@ class Batch(NamedTuple):
         """Equal for the metrics that can share one summary of the statistic."""
         return self.metric.source, self.kind.sharing_key(), self.metric.num_groups, statistic
 
+    @property
+    def whole_rows(self) -> Rows:
+        """Each row as a whole, even if masks or weights go by cell."""
+        return self.known.rows or self.rows.whole()
+
     def row_faults(self) -> Array:
         """Each row's greatest fault, in absent rows too."""
         codes = (jnp.where(c.rows, jnp.int32(c.fault), 0) for c in self.clean.checks)
         return reduce(jnp.maximum, codes, jnp.zeros(self.rows.size, jnp.int32))
 
     def tally(self, fault: Array | None = None) -> Tally:
-        rows = self.known.rows or self.rows.whole()
+        rows = self.whole_rows
         count = rows.count()
         if fault is None:
             fault = jnp.maximum(rows.max(self.row_faults()), 0) if self.clean.checks else 0 * count

@@ -12,16 +12,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from jaxmetrics.core.call import Call, by_key, is_dict_of_arrays, one_prediction, prepare, run_call
+from jaxmetrics.core.bad_rows import locating_errors
+from jaxmetrics.core.call import Call, run_call
 from jaxmetrics.core.diagnostics import announce, checking, prefix_of
 from jaxmetrics.core.finish import finish, outcomes_of
 from jaxmetrics.core.given_data import CountsOption
+from jaxmetrics.core.guards import unguarded
 from jaxmetrics.core.metric import BoundMetric, Metric, Options
 from jaxmetrics.core.options import Option, read_sample_ndim
 from jaxmetrics.core.outcome import Answer, to_host
 from jaxmetrics.core.pieces import read_batches
 from jaxmetrics.core.plan import statistic_of
-from jaxmetrics.core.runner import unguarded
+from jaxmetrics.core.prepare import by_key, is_dict_of_arrays, one_prediction, prepare
 from jaxmetrics.inputs.arguments import ROW_ARGUMENTS, Arguments, Arrays, first_array
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.schema.schema import Schema
@@ -85,8 +87,9 @@ def compute(
     if any(np.count_nonzero(np.asarray(part.codes)) for x in answers for part in x.diagnostics):
         if Fault.UNDIAGNOSED in np.asarray(answers[0].diagnostics[0].codes)[..., 0]:
             answers = run_call(_answers, (True,), call)
-        for name, answer, schema in zip(names, answers, call.schemas, strict=True):
-            announce(answer.diagnostics, prefix_of(name), schema.groups)
+        with locating_errors(call):
+            for name, answer, schema in zip(names, answers, call.schemas, strict=True):
+                announce(answer.diagnostics, prefix_of(name), schema.groups)
     each = zip(call.metrics, call.schemas, answers, strict=True)
     results = [present(metric, schema, x.value, True) for metric, schema, x in each]
     return [x if type(x) is float else _in_input_precision(call, x) for x in results]
@@ -138,9 +141,11 @@ def compute_rows(call: Call) -> PyTree:
     """Each row's term times its weight: 0 if it is masked, and NaN or an error if it is bad."""
     if not call.on_host:
         return run_call(_row_results, (), call)
+    with locating_errors(call):
+        by_row = run_call(_row_answer, (), call).on_host()
     return jax.tree.map(
         lambda x: _in_input_precision(call, x) if x.ndim else x.item(),
-        _as_samples(run_call(_row_answer, (), call).on_host(), call.samples),
+        _as_samples(by_row, call.samples),
     )
 
 

@@ -14,13 +14,26 @@ from jaxmetrics.core.padding import SMALL_CELLS
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.arguments import Arrays, first_array, is_traced
 from jaxmetrics.inputs.faults import Fault, as_labels
-from jaxmetrics.inputs.kind import GROUPS_FROM_DATA, squeezed
+from jaxmetrics.inputs.kind import GROUPS_FROM_DATA, InputKind, squeezed
+from jaxmetrics.inputs.reader import Reading
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.shapes import per_row
 from jaxmetrics.inputs.types import MAX_CLASSES, Shape
 from jaxmetrics.statistics.base import PyTree
 
 MAX_GROUPS = 2**26
+
+
+def sizes_from_labels(
+    leaf: BoundMetric, kind: InputKind, arrays: Arrays, on_host: bool, num_groups: int | None
+) -> dict[str, object]:
+    """The options that size a metric's counts, where its labels stay the numbers that they are."""
+    if kind.has_own_labels:
+        is_sized = kind.stream is not None or leaf.options["num_classes"]
+        return {} if is_sized else count_labels(arrays, num_groups or 1)
+    if not on_host and kind.form is None and kind.needs_num_classes:
+        return count_classes(arrays)
+    return {}
 
 
 def count_classes(arrays: Arrays) -> dict[str, object]:
@@ -81,8 +94,10 @@ def _traced_greatest(samples: Shape, arrays: list[Array], where: Array | None) -
     return jnp.max(sound, initial=0)
 
 
-def count_groups(leaves: Sequence[BoundMetric], arrays: Arrays, schema: Schema) -> int | None:
+def count_groups(leaves: Sequence[BoundMetric], reading: Reading) -> int | None:
     """None if the groups are integers for metrics that were told their number."""
+    arrays = next(arrays for arrays in reading.arrays if arrays.groups is not None)
+    schema = reading.schemas[0]
     counts = {leaf.num_groups for leaf in leaves} - {None}
     if schema.groups is not None:
         found = max(len(schema.groups), 1)

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxmetrics.inputs.data_error import DataError
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.host import preview
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
@@ -29,6 +30,8 @@ class Message(NamedTuple):
     is_quiet: bool = False  # Whether a direct call keeps silent about it, as scikit-learn does.
     is_filler: bool = False  # Whether the entry is there only to give an array its fixed shape.
     squares: Literal["root", "divisor"] | None = None  # See `needs_squares`.
+    fault: Fault | None = None  # If it is about a bad value in the rows.
+    argument: str | None = None  # The argument that holds that value.
 
 
 class Note(NamedTuple):
@@ -148,8 +151,9 @@ class Diagnostics:
             return
         fault, flags = codes[..., 0], codes[..., 1:] > 0
         if worst := fault.max():
-            text = Fault(worst).message(*self.names)
-            yield Message(self._subject(fault == worst, groups) + text, is_error=True)
+            code = Fault(worst)
+            text = self._subject(fault == worst, groups) + code.message(*self.names)
+            yield Message(text, is_error=True, fault=code, argument=code.argument(*self.names))
         for i, message in sorted(enumerate(self.messages), key=lambda x: not x[1].is_error):
             if flags[..., i].any():
                 yield message._replace(text=self._subject(flags[..., i], groups) + message.text)
@@ -195,7 +199,7 @@ def announce(
     found = [message for part in diagnostics for message in part.found(groups)]
     for message in found:
         if message.is_error:
-            raise ValueError(prefix + message.text)
+            raise DataError(prefix + message.text, message.argument, fault=message.fault)
     for text in dict.fromkeys(x.text for x in found if even_quiet or not x.is_quiet):
         warn(prefix + text, UndefinedMetricWarning)
 

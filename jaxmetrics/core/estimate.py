@@ -11,12 +11,12 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.core.batch import Batch, Summaries
+from jaxmetrics.core.devices import on_host as on_the_host
 from jaxmetrics.core.diagnostics import Diagnostics, announce, prefix_of
 from jaxmetrics.core.intervals import Basis, Comparison, Interval, Method, comparison, interval
 from jaxmetrics.core.metric import BoundMetric, Combination
 from jaxmetrics.core.outcome import Answer, Outcome, unpadded
 from jaxmetrics.core.plan import is_padded, statistic_of
-from jaxmetrics.core.runner import on_host as on_the_host
 from jaxmetrics.core.runner import run
 from jaxmetrics.core.scale import EXTREME, Scale, of_equal_classes
 from jaxmetrics.inputs.types import Key, Names, Number

@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxmetrics.core.options import NumberOption, Option
+from jaxmetrics.core.options import NumberOption, Option, OptionContext, Rule
 from jaxmetrics.inputs.alignment import require_aligned
 from jaxmetrics.inputs.arguments import Arguments, Arrays
 from jaxmetrics.inputs.containers import table_entries
 from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.types import Shape
+from jaxmetrics.inputs.types import Vector
 
 
 class AsGiven:
@@ -47,31 +47,44 @@ class RowOption(NumberOption):
             return super().read(name, value)
         return ByRow(value if isinstance(value, jax.Array) else AsGiven(value))
 
-    def joined(
-        self, name: str, value: Option, given: Arguments, arrays: Arrays, samples: Shape
-    ) -> Arrays:
-        """In the truth's own shape, so that the rules of shape need not know of it."""
-        value = value.values if isinstance(value, ByRow) else value
-        if isinstance(value, AsGiven):
-            require_aligned(given.data | {name: value.value})
-            value = Argument(name, value.value).numbers()
-        x = value if isinstance(value, jax.Array) else np.array(value, np.float32)
-        truth, is_flat = arrays.y_true, arrays.format.sample_ndim is None
-        if x.size == 1 and x.ndim < 2 and (not x.ndim or prod(samples) == 1):
-            x = x.reshape(())
-        elif x.shape in (samples, (*samples, 1)):
-            rows = (prod(samples),) if is_flat else samples
-            x = x.reshape(rows + (1,) * (truth.ndim - len(rows)))
-        elif x.shape != truth.shape or truth.ndim > 1:
-            raise ValueError(
-                f"{name} has shape {x.shape}, but it needs one number, or one for each row, "
-                f"{samples}. In a long table, repeat a list's number in each of its rows."
-            )
-        xp = jnp if isinstance(x, jax.Array) else np
-        return arrays._replace(y_true=(truth, xp.broadcast_to(x, truth.shape)))
+    def resolve(self, name: str, value: Option, context: OptionContext) -> tuple[None, Arrays]:
+        """It takes the truth's shape, so that the rules of shape need not know of it."""
+        numbers = _as_array(name, value, context.arguments)
+        arrays = context.arrays
+        truth = arrays.y_true
+        numbers = _along_rows_of(truth, name, numbers, context)
+        broadcast_to = jnp.broadcast_to if isinstance(numbers, jax.Array) else np.broadcast_to
+        return None, arrays._replace(y_true=(truth, broadcast_to(numbers, truth.shape)))
 
 
-class CountsOption:
+def _as_array(name: str, value: Option, arguments: Arguments) -> Vector:
+    if isinstance(value, ByRow):
+        value = value.values
+    if isinstance(value, AsGiven):
+        require_aligned(arguments.data | {name: value.value})
+        value = Argument(name, value.value).numbers()
+    return value if isinstance(value, jax.Array) else np.array(value, np.float32)
+
+
+def _along_rows_of(truth: Vector, name: str, numbers: Vector, context: OptionContext) -> Vector:
+    """The numbers, in a shape that broadcasts to the truth's."""
+    samples = context.samples
+    is_for_one_row = numbers.shape == (1,) and prod(samples) == 1
+    if not numbers.ndim or is_for_one_row:
+        return numbers.reshape(())
+    if numbers.shape in (samples, (*samples, 1)):
+        is_flat = context.arrays.format.sample_ndim is None
+        rows = (prod(samples),) if is_flat else samples
+        return numbers.reshape(rows + (1,) * (truth.ndim - len(rows)))
+    if numbers.shape != truth.shape or truth.ndim > 1:
+        raise ValueError(
+            f"{name} has shape {numbers.shape}, but it needs one number, or one for each row, "
+            f"{samples}. In a long table, repeat a list's number in each of its rows."
+        )
+    return numbers
+
+
+class CountsOption(Rule):
     """A table that stands for two arguments of labels, with a weighted row for each cell."""
 
     def read(self, name: str, value: Option) -> None:

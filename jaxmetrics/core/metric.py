@@ -163,6 +163,11 @@ class BoundMetric:
     def options(self) -> dict[str, Option]:
         return {**self.definition.defaults, **undigested(self.choices), **self.numbers}
 
+    @property
+    def offered(self) -> frozenset[str]:
+        """The options that some leaf has."""
+        return frozenset(name for leaf in self.leaves() for name in leaf.definition.offered)
+
     def leaves(self) -> list["BoundMetric"]:
         return [leaf for part in self.parts for leaf in part.leaves()] if self.parts else [self]
 
@@ -189,7 +194,7 @@ class BoundMetric:
             for name in given.keys() - rules.keys():
                 raise TypeError(self._unknown(name))
             return self.setting({name: rules[name].read(name, x) for name, x in given.items()})
-        for name in given.keys() - {k for leaf in self.leaves() for k in leaf.definition.offered}:
+        for name in given.keys() - self.offered:
             raise TypeError(self._unknown(name))
         return self.map_leaves(
             lambda leaf: leaf.with_options(

@@ -5,23 +5,55 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from numbers import Integral, Real
-from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypedDict, get_args, get_origin
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    NamedTuple,
+    TypedDict,
+    get_args,
+    get_origin,
+)
 
 import jax
 import numpy as np
 
+from jaxmetrics.inputs.arguments import Arguments, Arrays
 from jaxmetrics.inputs.containers import labelled_axes
 from jaxmetrics.inputs.decisions import Cut
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument, are_default, preview
 from jaxmetrics.inputs.schema.names import places_of, require_unrelated, spelt
-from jaxmetrics.inputs.types import MAX_CLASSES, ArrayLike, Form, Label, Names, Number
+from jaxmetrics.inputs.schema.schema import Schema
+from jaxmetrics.inputs.types import MAX_CLASSES, ArrayLike, Form, Label, Names, Number, Shape
+
+if TYPE_CHECKING:
+    from jaxmetrics.core.metric import BoundMetric
 
 Option = Any  # The value of an option, whose type its rule decides.
 
 
-class Rule(Protocol):
+class OptionContext(NamedTuple):
+    """What an option may resolve itself against, once a call's data have been read."""
+
+    metric: "BoundMetric"
+    schema: Schema
+    num_groups: int | None  # None unless the metric is grouped.
+    arguments: Arguments
+    arrays: Arrays  # The same data, as this metric reads them.
+    samples: Shape
+
+
+class Rule:
+    """How an option is checked when it is given, and resolved when the data are known."""
+
     def read(self, name: str, value: Option) -> Option:
         """The value in its one normal form, or an error that says what is allowed."""
+        raise NotImplementedError
+
+    def resolve(self, name: str, value: Option, context: OptionContext) -> tuple[Option, Arrays]:
+        """The value that the planner gets, and the metric's arrays, which the option may join."""
+        return value, context.arrays
 
 
 class Named(NamedTuple):
@@ -85,7 +117,7 @@ def require_concrete(name: str, value: Option) -> None:
 
 
 @dataclass(frozen=True)
-class ChoiceOption:
+class ChoiceOption(Rule):
     """One of a few values."""
 
     values: tuple[Hashable, ...]
@@ -100,7 +132,7 @@ class ChoiceOption:
 
 
 @dataclass(frozen=True)
-class IntegerOption:
+class IntegerOption(Rule):
     """An integer that sizes an array or chooses code."""
 
     least: int
@@ -121,7 +153,7 @@ class IntegerOption:
 
 
 @dataclass(frozen=True)
-class NumberOption:
+class NumberOption(Rule):
     """A number or an array, which may be traced, or else one of some `words`.
 
     A Python number is passed at run time too, so that a new value needs no new compilation, unless
@@ -158,6 +190,13 @@ class NumberOption:
         if name == "cost_matrix" and len(array) == len(names):
             array = array[places_of(names, _index_of(value)) or slice(None)]
         return Named(array, names)
+
+    def resolve(self, name: str, value: Option, context: OptionContext) -> tuple[Option, Arrays]:
+        """One that came as a data frame is put in the order of the classes or the outputs."""
+        if isinstance(value, Named):
+            labels = context.metric.options.get("labels")
+            value = value.in_order(name, labels, context.schema.classes, context.schema.columns)
+        return value, context.arrays
 
     def names_in(self, name: str, table: Argument, value: object) -> Names | None:
         """A frame's columns or a series' index, unless they are the default ones."""
@@ -203,7 +242,7 @@ def _index_of(given: object) -> Names | None:
 
 
 @dataclass(frozen=True)
-class StaticOption:
+class StaticOption(Rule):
     """A concrete value, which `normalise` checks and makes hashable."""
 
     normalise: Callable[[str, Option], Option]

@@ -3,14 +3,29 @@
 from collections.abc import Sequence
 from functools import partial
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxmetrics.inputs.arguments import Arrays, first_array
 from jaxmetrics.inputs.linear import map_rows
+from jaxmetrics.statistics.base import PyTree
 
 ALIGNMENT = 64  # XLA reads a buffer aligned like this in place.
 SMALL_CELLS = 2**12
+
+
+class Padding(NamedTuple):
+    """The size classes that a route allows. See `size_class`."""
+
+    least_cells: int = SMALL_CELLS
+    is_coarse: bool = False
+    is_exact: bool = False  # Whether no row may be added at all.
+    models: int = 1  # So many predictions of this size run side by side.
+
+
+SIZE_CLASSES = Padding()
+NO_PADDING = Padding(is_exact=True)
 
 
 def size_class(length: int, width: int = 1, small: int = SMALL_CELLS, coarse: bool = False) -> int:
@@ -51,31 +66,42 @@ def padded(x: np.ndarray, length: int) -> np.ndarray:
     return out
 
 
-def pad_rows(
-    sources: Sequence[Arrays],
-    small: int = SMALL_CELLS,
-    coarse: bool = False,
-    exact: bool = False,
-    models: int = 1,
-) -> tuple[list[Arrays], int]:
-    """Copies that have the rows of their size class, or if `exact` their own, and their cells.
+def padded_sizes(sources: Sequence[Arrays], padding: Padding) -> tuple[tuple[int, ...] | None, int]:
+    """The rows to pad each source to, or None if none are added, and the cells of the last."""
+    shapes = [first_array(arrays.y_pred).shape for arrays in sources]
+    width = padding.models * max([prod(shape[1:]) for shape in shapes])
+    if padding.is_exact:
+        return None, shapes[-1][0] * width
+    rows = [size_class(shape[0], width, padding.least_cells, padding.is_coarse) for shape in shapes]
+    return tuple(rows), rows[-1] * width
 
-    The cells are those of so many `models` together.
-    """
-    preds = [first_array(x.y_pred).shape for x in sources]
-    width, copies = models * max(prod(shape[1:]) for shape in preds), []
-    for (y_true, y_pred, weight, where, groups, _, format), shape in zip(
-        sources, preds, strict=True
-    ):
-        size = shape[0] if exact else size_class(shape[0], width, small, coarse)
-        arrays = [
-            x
-            if x is None
-            else padded(x, size)
-            if type(x) is np.ndarray
-            else map_rows(partial(padded, length=size), x)
-            for x in (y_true, y_pred, weight, where, groups)
-        ]
-        length = np.int32(shape[0]) if where is None and not exact else None
-        copies.append(Arrays._make([*arrays, length, format]))
-    return copies, size * width
+
+def pad_rows(sources: Sequence[Arrays], rows: Sequence[int] | None) -> list[Arrays]:
+    """Copies that have so many rows. With None they have their own."""
+    if rows is None:
+        return [_copy_of(arrays, None) for arrays in sources]
+    return [_copy_of(arrays, size) for arrays, size in zip(sources, rows, strict=True)]
+
+
+def _copy_of(arrays: Arrays, size: int | None) -> Arrays:
+    length = len(first_array(arrays.y_pred))
+    needs_length = size is not None and arrays.where is None  # A mask is padded with False.
+    if size is None:
+        size = length
+    return Arrays(
+        y_true=_padded_argument(arrays.y_true, size),
+        y_pred=_padded_argument(arrays.y_pred, size),
+        sample_weight=_padded_argument(arrays.sample_weight, size),
+        where=_padded_argument(arrays.where, size),
+        groups=_padded_argument(arrays.groups, size),
+        length=np.int32(length) if needs_length else None,
+        format=arrays.format,
+    )
+
+
+def _padded_argument(argument: PyTree, size: int) -> PyTree:
+    if argument is None:
+        return None
+    if type(argument) is np.ndarray:
+        return padded(argument, size)
+    return map_rows(partial(padded, length=size), argument)

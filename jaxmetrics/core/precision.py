@@ -5,12 +5,13 @@ cannot, so the data are rounded if that is harmless, and else refused.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jaxmetrics.core.subnormals import has_subnormals
-from jaxmetrics.inputs.arguments import ROW_ARGUMENTS, Arrays
+from jaxmetrics.inputs.arguments import ROW_ARGUMENTS, Arrays, Precision
 from jaxmetrics.inputs.host import aligned
 from jaxmetrics.inputs.kind import InputKind
 from jaxmetrics.statistics.base import PyTree
@@ -21,56 +22,100 @@ MOST_FALSE_PAIRS = 1e-5
 ADVICE = "Turn on jax_enable_x64 at the start of the program, or shift and rescale the values."
 
 
-def for_device(
-    sources: Sequence[Arrays], kinds: Sequence[InputKind], may_widen: bool
-) -> list[Arrays]:
-    """With copies of the host arrays, because XLA reads an array after the call has returned."""
-    narrow = [jax.tree.map(_narrowed, x) for x in sources]
-    pairs = zip(*(jax.tree.leaves([x[:2] for x in own]) for own in (sources, narrow)), strict=True)
-    narrowed = [(x, y) for x, y in pairs if x.dtype != y.dtype]
-    is_rounded = any(((x != y) & (x == x)).any() for x, y in narrowed)
-    if may_widen and (is_rounded or any(has_subnormals(y) for _, y in narrowed)):
-        wide = jax.tree.map(lambda x: x.copy() if isinstance(x, np.ndarray) else x, sources)
-        return [x._replace(format=x.format._replace(precision="widened")) for x in wide]
-    for arrays, kind in zip(sources, kinds, strict=True):
-        _require_harmless(arrays, kind, is_rounded)
-    if not is_rounded:
-        return narrow
-    return [x._replace(format=x.format._replace(precision="rounded")) for x in narrow]
+class Rounding(NamedTuple):
+    """What JAX's own types would do to the host's truths and predictions."""
+
+    changes_values: bool
+    makes_subnormals: bool
+
+
+def rounding_of(sources: Sequence[Arrays]) -> Rounding:
+    changes_values = False
+    makes_subnormals = False
+    for array in jax.tree.leaves([(arrays.y_true, arrays.y_pred) for arrays in sources]):
+        if not isinstance(array, np.ndarray) or _jax_type(array) == array.dtype:
+            continue
+        narrow = _narrowed(array)
+        changes_values = changes_values or _is_changed(array, narrow)
+        makes_subnormals = makes_subnormals or has_subnormals(narrow)
+    return Rounding(changes_values, makes_subnormals)
+
+
+def float32_would_round(sources: Sequence[Arrays]) -> bool:
+    """Whether a host batch holds float64, or integers that float32 cannot count up to."""
+    for array in jax.tree.leaves(sources):
+        if array.dtype == np.float64:
+            return True
+        may_be_large = array.dtype.kind in "iu" and array.dtype.itemsize >= 4 and array.size
+        if may_be_large and max(-int(array.min()), int(array.max())) > EXACT_IN_FLOAT32:
+            return True
+    return False
+
+
+def in_precision(arrays: Arrays, kind: InputKind, precision: Precision) -> Arrays:
+    """With copies of the host's arrays, because XLA reads an array after the call has returned."""
+    if precision == "widened":
+        copies = jax.tree.map(lambda x: x.copy() if isinstance(x, np.ndarray) else x, arrays)
+    else:
+        if precision == "rounded":
+            _require_harmless_rounding(arrays, kind)
+        for name in ROW_ARGUMENTS:
+            _require_narrowable(name, getattr(arrays, name), arrays.where)
+        copies = jax.tree.map(_narrowed, arrays)
+    return copies._replace(format=arrays.format._replace(precision=precision))
+
+
+def _jax_type(array: np.ndarray) -> np.dtype:
+    return jax.dtypes.canonicalize_dtype(array.dtype)
 
 
 def _narrowed(x: PyTree) -> PyTree:
     if not isinstance(x, np.ndarray):
         return x
     with np.errstate(over="ignore"):
-        return x.astype(jax.dtypes.canonicalize_dtype(x.dtype))
+        return x.astype(_jax_type(x))
 
 
-def _require_harmless(arrays: Arrays, kind: InputKind, is_rounded: bool) -> None:
-    names, ranked = (
-        (kind.true_name, kind.pred_name, *ROW_ARGUMENTS),
-        (kind.ranks_truth, kind.ranks_prediction, False, False, False),
-    )
-    for i in range(0 if is_rounded else 2, len(names)):
-        for x in jax.tree.leaves(arrays[i]):
-            if isinstance(x, np.ndarray) and x.dtype.itemsize == 8:
-                mask = aligned(arrays.where, x.shape) if type(arrays.where) is np.ndarray else None
-                in_jax_type(
-                    names[i], x if mask is None else x[mask], ranked[i], i < 2 and kind.has_unit
-                )
-    a, b = arrays[:2]
-    if kind.keeps_precision and type(a) is type(b) is np.ndarray and a.shape == b.shape:
-        with np.errstate(all="ignore"):
-            gap = a - 1.0 * b
-            lost = np.nansum(abs(_narrowed(a) - 1.0 * _narrowed(b).astype(float) - gap))
-        if is_rounded and not kind.ranks_prediction and lost > 1e-4 * np.nansum(abs(gap)):
-            raise ValueError(f"In the float32 of this trace the errors would be rounded. {ADVICE}")
+def _is_changed(array: np.ndarray, narrow: np.ndarray) -> bool:
+    is_a_number = array == array
+    return bool(((narrow != array) & is_a_number).any())
+
+
+def _require_harmless_rounding(arrays: Arrays, kind: InputKind) -> None:
+    truth = arrays.y_true
+    prediction = arrays.y_pred
+    where = arrays.where
+    _require_narrowable(kind.true_name, truth, where, kind.ranks_truth, kind.has_unit)
+    _require_narrowable(kind.pred_name, prediction, where, kind.ranks_prediction, kind.has_unit)
+    are_on_host = type(truth) is np.ndarray and type(prediction) is np.ndarray
+    takes_differences = kind.keeps_precision and not kind.ranks_prediction
+    if takes_differences and are_on_host and truth.shape == prediction.shape:
+        _require_exact_errors(truth, prediction)
+
+
+def _require_narrowable(
+    name: str, argument: PyTree, where: PyTree, ranked: bool = False, has_unit: bool = False
+) -> None:
+    for array in jax.tree.leaves(argument):
+        if isinstance(array, np.ndarray) and array.dtype.itemsize == 8:
+            mask = aligned(where, array.shape) if type(where) is np.ndarray else None
+            in_jax_type(name, array if mask is None else array[mask], ranked, has_unit)
+
+
+def _require_exact_errors(truth: np.ndarray, prediction: np.ndarray) -> None:
+    """The errors must keep four digits."""
+    with np.errstate(all="ignore"):
+        errors = truth - 1.0 * prediction
+        narrow_errors = _narrowed(truth) - _narrowed(prediction).astype(float)
+        lost = np.nansum(abs(narrow_errors - errors))
+    if lost > 1e-4 * np.nansum(abs(errors)):
+        raise ValueError(f"In the float32 of this trace the errors would be rounded. {ADVICE}")
 
 
 def in_jax_type(name: str, x: PyTree, ranked: bool = False, has_unit: bool = False) -> PyTree:
     """A copy in JAX's type, or an error if that loses what its order or its differences need."""
     narrow = _narrowed(x)
-    if narrow.dtype == x.dtype or not ((narrow != x) & (x == x)).any():
+    if narrow.dtype == x.dtype or not _is_changed(x, narrow):
         return narrow
     if x.dtype.kind in "iu":
         raise ValueError(

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxmetrics.core.metric import BoundMetric, Options
-from jaxmetrics.core.options import Named, NumberOption, Option
+from jaxmetrics.core.options import Named, NumberOption, Option, OptionContext
 from jaxmetrics.core.padding import SMALL_CELLS, padded, size_class
+from jaxmetrics.core.placement import place
 from jaxmetrics.core.runner import run
+from jaxmetrics.inputs.arguments import Arrays
 from jaxmetrics.inputs.axes import require_one_past
 from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.panel import Panel
-from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Names
 from jaxmetrics.statistics.base import Function, PyTree
 
@@ -47,23 +48,26 @@ class SeriesOption(NumberOption):
         require_one_past(name, value, table.columns, in_panel=False)
         return table.columns
 
-    def for_call(self, leaf: BoundMetric, name: str, count: int | None, schema: Schema) -> Options:
-        """The option in its place among so many groups, if it is a panel."""
-        panel = leaf.numbers[name]
-        if not isinstance(panel, Panel):
-            return {}
-        if count is None:
+    def resolve(self, name: str, value: Option, context: OptionContext) -> tuple[Option, Arrays]:
+        """A panel becomes each group's summary of its series."""
+        if not isinstance(value, Panel):
+            return super().resolve(name, value, context)
+        num_groups = context.num_groups
+        if num_groups is None:
             raise TypeError(
-                f"{name} is a dict, with a series for each group, but {leaf.name} is not grouped. "
-                'Use grouped(metric), or grouped(metric, average="macro") for the mean over the '
-                "series, and pass each row's series as groups=."
+                f"{name} is a dict, with a series for each group, but {context.metric.name} is not "
+                'grouped. Use grouped(metric), or grouped(metric, average="macro") for the mean '
+                "over the series, and pass each row's series as groups=."
             )
-        places, table = panel.places(schema.groups, count), self.summarise(panel, leaf.options)
-        if panel.columns:
-            table = Named(table, panel.columns).in_order(name, schema.columns)
-        values = np.full((1 << (count - 1).bit_length(), *table.shape[1:]), np.nan)
-        values[np.flatnonzero(places >= 0)] = table[places[places >= 0]]
-        return {name: ByGroup(values)}
+        places = value.places(context.schema.groups, num_groups)
+        by_series = self.summarise(value, context.metric.options)
+        if value.columns:
+            by_series = Named(by_series, value.columns).in_order(name, context.schema.columns)
+        room = 1 << (num_groups - 1).bit_length()
+        by_group = np.full((room, *by_series.shape[1:]), np.nan)
+        has_series = places >= 0
+        by_group[np.flatnonzero(has_series)] = by_series[places[has_series]]
+        return ByGroup(by_group), context.arrays
 
 
 def by_series(panel: Panel, step: Function, static: tuple[Hashable, ...], least: int) -> np.ndarray:
@@ -80,7 +84,7 @@ def by_series(panel: Panel, step: Function, static: tuple[Hashable, ...], least:
         size = size_class(max(len(values), least), width, small, coarse=True)
         numbers = np.arange(len(lengths) + 1, dtype=np.int32)
         arrays = padded(values, size), numbers.repeat(np.append(lengths, size - len(values)))
-        found = run(step, (*static, room), *arrays, host=True, cells=small)
+        found = run(step, (*static, room), *arrays, placement=place(on_host=True, size=small))
         return np.asarray(found)[: len(lengths)]
 
     if (step, static) not in panel.summaries:

@@ -10,8 +10,6 @@ import numpy as np
 
 from jaxmetrics.inputs.arguments import Arrays
 from jaxmetrics.inputs.kind import InputKind
-from jaxmetrics.inputs.lists import Lists
-from jaxmetrics.inputs.scores import BinaryScores
 from jaxmetrics.statistics.base import PyTree
 
 BLOCK = 2**16  # So many entries stay in the cache.
@@ -26,12 +24,12 @@ def with_subnormals_widened(arrays: Arrays, kind: InputKind) -> Arrays:
     """Only where their values count. A sort goes by bits, and so tells them apart as they are."""
     if kind.stream and kind.ranks_prediction:  # It keeps float32, bit for bit.
         return arrays
-    y_true, y_pred, weight, where, groups, *rest = arrays
-    if kind.has_unit or isinstance(kind, Lists):
-        y_true = _widened(y_true)
-    if kind.has_unit or isinstance(kind, BinaryScores):  # Such a score may become a threshold.
-        y_pred = _widened(y_pred)
-    return Arrays(y_true, y_pred, _widened(weight), where, groups, *rest)
+    y_true = _widened(arrays.y_true) if kind.uses_true_values else arrays.y_true
+    y_pred = _widened(arrays.y_pred) if kind.uses_predicted_values else arrays.y_pred
+    weight = _widened(arrays.sample_weight)
+    if y_true is arrays.y_true and y_pred is arrays.y_pred and weight is arrays.sample_weight:
+        return arrays
+    return arrays._replace(y_true=y_true, y_pred=y_pred, sample_weight=weight)
 
 
 def _widened(x: PyTree) -> PyTree:

@@ -10,9 +10,9 @@ import numpy as np
 
 from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.guards import unguarded
 from jaxmetrics.core.intervals import LEVEL, Method
-from jaxmetrics.core.runner import unguarded
-from jaxmetrics.inference.draws import Padding, Resampling
+from jaxmetrics.inference.draws import Resampling, SharedSize
 from jaxmetrics.inference.estimates import SCORING_ONCE, Progress, Reporter, reporter
 from jaxmetrics.inference.leaderboard import Leaderboard, rank
 from jaxmetrics.inference.long_table import LongTable
@@ -225,7 +225,7 @@ def _of_table(contest: Contest, table: LongTable, report: Reporter) -> Boards:
         share = partial(_share_of, report, done, len(table.names))
         with naming(subject := f"Data set {name!r}: "):
             prefix = partial("{}Model {!r}: ".format, subject)
-            data, padding = table.data_set(done), Padding(0, len(set(table.lengths)) > 2)
+            data, padding = table.data_set(done), SharedSize(0, len(set(table.lengths)) > 2)
             boards[name] = unguarded(contest.board, data, prefix, share, padding)
     return models, boards
 
@@ -251,7 +251,10 @@ def _of_dict(contest: Contest, datasets: Mapping[str, PyTree], report: Reporter)
             ({"stratify": stratify} | rows).get, ROW_ARRAYS
         )
         data = like._replace(y_true=y_true, sample_weight=weight, where=where, groups=groups)
-        share, padding = partial(_share_of, report, done, len(entries)), Padding(sizes[done], True)
+        share, padding = (
+            partial(_share_of, report, done, len(entries)),
+            SharedSize(sizes[done], True),
+        )
         with naming(subject := f"Data set {name!r}: "):
             prefix = partial("{}Model {!r}: ".format, subject)
             study = Study.of(own, data, predictions, (clusters, strata), prefix, on_error)

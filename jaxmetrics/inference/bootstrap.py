@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import jax
 
-from jaxmetrics.core.call import by_key, is_dict_of_arrays, one_prediction
 from jaxmetrics.core.compute import present
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.estimate import reported
+from jaxmetrics.core.guards import unguarded
 from jaxmetrics.core.intervals import Comparisons, Intervals, Method
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.outcome import to_host
-from jaxmetrics.core.runner import unguarded
+from jaxmetrics.core.prepare import by_key, is_dict_of_arrays, one_prediction
 from jaxmetrics.inference.draws import Resampling
 from jaxmetrics.inference.estimates import Progress, Reporter, estimate, reporter
 from jaxmetrics.inference.stacks import Stack

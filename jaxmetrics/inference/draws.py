@@ -1,24 +1,27 @@
 """The resamples on which all models are scored."""
 
-from functools import partial
+from collections.abc import Hashable
+from math import inf
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 
+from jaxmetrics.core.devices import is_on_one_cpu
 from jaxmetrics.core.diagnostics import Diagnostics
 from jaxmetrics.core.estimate import Design, Estimate, Scaled, standard_promotion, typed_key
 from jaxmetrics.core.intervals import LEVEL, METHOD, Method
 from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.core.padding import SMALL_CELLS, padded, size_class
-from jaxmetrics.core.runner import is_on_one_cpu, run
+from jaxmetrics.core.placement import AS_CALLED, place
+from jaxmetrics.core.runner import run
 from jaxmetrics.inference.parallel import Chunks
 from jaxmetrics.inference.units import Ids, Units
-from jaxmetrics.inputs.arguments import is_traced
+from jaxmetrics.inputs.arguments import Precision, is_traced
 from jaxmetrics.inputs.types import Key, Number, Vector
 from jaxmetrics.kernels.draw import Draws
-from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.statistics.base import Function, PyTree
 
 MAX_RESAMPLES = 10**7
 
@@ -42,7 +45,7 @@ class Resampling(NamedTuple):
         )
 
 
-class Padding(NamedTuple):
+class SharedSize(NamedTuple):
     """How to pad host inputs, so that several segments or data sets share one program."""
 
     least_rows: int = 0  # A power of two.
@@ -60,7 +63,7 @@ class Drawing:
         models: int,
         is_stacked: bool,
         on_host: bool,
-        padding: Padding,
+        padding: SharedSize,
     ) -> None:
         self.count, self.on_host, self.present = resampling.n_resamples, on_host, ids.present
         self.has_clusters, self.key = ids.clusters is not None, typed_key(resampling.key, on_host)
@@ -70,15 +73,29 @@ class Drawing:
         if on_host:
             size = size_class(len(ids.present), 1, self.small, padding.coarse)
             ids = jax.tree.map(lambda x: padded(x, size), ids)
-        self.units = run(Units.of, (), ids, host=on_host)
+        placement = place(on_host=True, size=inf) if on_host else AS_CALLED
+        self.units = run(Units.of, (), ids, placement=placement)
         # Under a trace, on an accelerator and across devices, all is done in one program.
-        arrays = [] if on_host else jax.tree.leaves((self.units, self.key, calls))
-        self.is_staged = not is_on_one_cpu(*arrays)
-        self.run = partial(run, host=on_host, on_cpu=not self.is_staged)
+        arrays = () if on_host else (self.units, self.key, calls)
+        self.is_staged = not is_on_one_cpu(arrays)
+        self.placement = place(on_host=on_host, others=arrays, size=inf)
         if self.has_clusters and not is_traced(self.units):
             self.units = self.units.trimmed()
         sizes = len(self.units.slot), len(self.units.size), models
         self.chunks = Chunks.of(self.count, *sizes, threads=not self.is_staged)
+
+    def run(
+        self,
+        step: Function,
+        static: tuple[Hashable, ...],
+        *args: PyTree,
+        precision: Precision = None,
+    ) -> PyTree:
+        """Run a step where the resamples are, for calls that were read in this precision."""
+        placement = self.placement
+        if precision == "widened":
+            placement = placement._replace(precision=precision)
+        return run(step, static, *args, placement=placement)
 
     def keep(self, entries: np.ndarray) -> None:
         """On the host: score data that hold only these entries, on the resamples of them all."""

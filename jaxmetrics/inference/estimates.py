@@ -10,7 +10,7 @@ from typing_extensions import TypeAliasType
 from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.core.estimate import Estimate
 from jaxmetrics.core.padding import size_class
-from jaxmetrics.inference.draws import Drawing, Padding, Resampling
+from jaxmetrics.inference.draws import Drawing, Resampling, SharedSize
 from jaxmetrics.inference.foreign import Foreign
 from jaxmetrics.inference.parallel import in_threads
 from jaxmetrics.inference.scoring import Reporter, on_resamples, without_resamples
@@ -51,7 +51,7 @@ def by_segment(
             own._replace(ids=ids),  # type: ignore[arg-type]
             resampling if ids and ids.can_resample() else None,
             lambda x: report((done + x * len(rows)) / total) if workers == 1 else None,
-            Padding(size, coarse),
+            SharedSize(size, coarse),
             lenient=True,
             threads=workers == 1,
         )
@@ -72,7 +72,7 @@ def estimate(
     study: Study,
     resampling: Resampling | None,
     report: Reporter,
-    padding: Padding | None = None,
+    padding: SharedSize | None = None,
     lenient: bool = False,
     threads: bool = True,
     entries: np.ndarray | None = None,
@@ -81,7 +81,7 @@ def estimate(
 
     If the study holds only some of the entries that its ids describe, `entries` says which.
     """
-    padding, drawing = padding or Padding(), None
+    padding, drawing = padding or SharedSize(), None
     if resampling is not None:
         arrays = [(x.call[:2], x.predictions and x.predictions[0]) for x in study.stacks]
         sizes = len(study.predictions), study.is_stacked

@@ -9,10 +9,10 @@ import numpy as np
 
 from jaxmetrics.core.diagnostics import announce, prefix_of
 from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.guards import unguarded
 from jaxmetrics.core.intervals import Interval, Method
 from jaxmetrics.core.options import require_concrete
-from jaxmetrics.core.runner import unguarded
-from jaxmetrics.inference.draws import Padding, Resampling
+from jaxmetrics.inference.draws import Resampling, SharedSize
 from jaxmetrics.inference.estimates import Estimates, Progress, Reporter, estimate, reporter
 from jaxmetrics.inference.matrix import arrays_of, by_model
 from jaxmetrics.inference.precision import Figure
@@ -245,7 +245,7 @@ def rank(
     level: float,
     higher_is_better: bool | None,
     report: Reporter,
-    padding: Padding | None = None,
+    padding: SharedSize | None = None,
 ) -> Leaderboard:
     better = ranking_directions(study.metrics, higher_is_better)
     found = sound(study, estimate(study, resampling, report, padding))

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmetrics.core.guards import unguarded
 from jaxmetrics.core.options import IntegerOption
-from jaxmetrics.core.runner import run, unguarded
+from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.containers import labelled_axes, take_apart
 from jaxmetrics.inputs.frames import by_column
 from jaxmetrics.inputs.linear import is_linear

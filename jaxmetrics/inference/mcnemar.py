@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from jaxmetrics.core.call import prepare
 from jaxmetrics.core.compute import compute_rows
 from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.intervals import LEVEL, Comparison
 from jaxmetrics.core.options import ChoiceOption, require_concrete
+from jaxmetrics.core.prepare import prepare
 from jaxmetrics.inference.study import leaves_of, resolved, shared_data
 from jaxmetrics.inputs.alignment import require_aligned
 from jaxmetrics.inputs.arguments import fetched

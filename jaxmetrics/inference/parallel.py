@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxmetrics.core.runner import with_callers_contexts
+from jaxmetrics.core.devices import with_callers_contexts
 from jaxmetrics.kernels.draw import PER_WORD, Draws
 from jaxmetrics.kernels.threads import cores
 from jaxmetrics.statistics.base import Function, PyTree

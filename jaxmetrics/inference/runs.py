@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxmetrics.core.estimate import Estimate
-from jaxmetrics.inference.draws import Padding, Resampling
+from jaxmetrics.inference.draws import Resampling, SharedSize
 from jaxmetrics.inference.estimates import Estimates, Reporter, estimate
 from jaxmetrics.inference.leaderboard import Leaderboard, board_of, ranking_directions, sound
 from jaxmetrics.inference.long_table import DataSet
@@ -31,7 +31,7 @@ class Contest(NamedTuple):
     on_error: OnError
 
     def board(
-        self, data: DataSet, prefix: Callable[[Any], str], report: Reporter, padding: Padding
+        self, data: DataSet, prefix: Callable[[Any], str], report: Reporter, padding: SharedSize
     ) -> Leaderboard:
         """`prefix` begins a message about a model."""
         better, count = ranking_directions(self.metrics, self.higher_is_better), len(data.runs)
@@ -54,7 +54,7 @@ class Contest(NamedTuple):
         return replace(board, spreads=spreads, num_runs=count) if count > 1 else board
 
     def _estimates(
-        self, data: DataSet, prefix: Callable[[Any], str], report: Reporter, padding: Padding
+        self, data: DataSet, prefix: Callable[[Any], str], report: Reporter, padding: SharedSize
     ) -> tuple[Estimates, dict[str, str]]:
         """Every fold meets the same resamples of all the rows, so a row counts once."""
 

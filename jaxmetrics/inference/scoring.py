@@ -14,9 +14,10 @@ from jaxmetrics.core.estimate import Estimate
 from jaxmetrics.core.finish import outcomes_of
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.outcome import Answer
-from jaxmetrics.core.padding import SMALL_CELLS, pad_rows
+from jaxmetrics.core.padding import SMALL_CELLS, Padding
+from jaxmetrics.core.placement import place
 from jaxmetrics.core.runner import run
-from jaxmetrics.inference.draws import Drawing, Padding, draw
+from jaxmetrics.inference.draws import Drawing, SharedSize, draw
 from jaxmetrics.inference.parallel import in_threads, shared_totals
 from jaxmetrics.inference.replicates import Scored, score, tables_by_unit
 from jaxmetrics.inference.stacks import STACK_FROM, Stack, joined, predictions_in, with_predictions
@@ -43,7 +44,7 @@ class _Batch(NamedTuple):
     prefix: str  # An error in tracing is as much the first model's as any other's.
 
 
-def _batches(study: Study, padding: Padding, alone: bool = False) -> list[_Batch]:
+def _batches(study: Study, padding: SharedSize, alone: bool = False) -> list[_Batch]:
     sizes = [1 if alone else x.batch_size(padding.least_rows) for x in study.stacks]
     return [
         _Batch(x, size, study.prefix(x.names[0]))
@@ -52,7 +53,9 @@ def _batches(study: Study, padding: Padding, alone: bool = False) -> list[_Batch
     ]
 
 
-def without_resamples(study: Study, padding: Padding, report: Reporter, threads: bool) -> ByModel:
+def without_resamples(
+    study: Study, padding: SharedSize, report: Reporter, threads: bool
+) -> ByModel:
     """On the host."""
 
     def of_batch(stack: Stack, size: int, prefix: str) -> list[Sequence[Estimate]]:
@@ -60,13 +63,21 @@ def without_resamples(study: Study, padding: Padding, report: Reporter, threads:
         with naming(prefix):
             if size == 1:
                 small = max(padding.least_rows, SMALL_CELLS)
-                padded, cells = pad_rows(call.arrays, small, padding.coarse, not call.may_pad)
-                own = run(_defined, (), call.metrics, padded, host=True, cells=cells)
+                sizes = Padding(small, padding.coarse, not call.may_pad)
+                placement = place(call.arrays, on_host=True, padding=sizes)
+                own = run(_defined, (), call.metrics, call.padded(placement), placement=placement)
                 return [[Estimate.alone(*x) for x in jax.device_get(own)]]
             arrays, tables = stack.padded(size, *padding)
             # It is compiled cheaply for as long as the smallest stack would be, model by model.
             cells = tables[0].size // STACK_FROM
-            answers = run(_all_defined, (), call.metrics, arrays, tables, host=True, cells=cells)
+            answers = run(
+                _all_defined,
+                (),
+                call.metrics,
+                arrays,
+                tables,
+                placement=place(on_host=True, size=cells),
+            )
         each = (_unstacked(x, len(stack.names)) for x in answers)
         return list(zip(*([Estimate.alone(*x) for x in y] for y in each), strict=True))
 
@@ -105,7 +116,7 @@ def _unstacked(tree: PyTree, count: int, axis: int = 0) -> Iterator[PyTree]:
     return (jax.tree.unflatten(structure, x) for x in zip(*each, strict=True))
 
 
-def on_resamples(study: Study, drawing: Drawing, padding: Padding, report: Reporter) -> ByModel:
+def on_resamples(study: Study, drawing: Drawing, padding: SharedSize, report: Reporter) -> ByModel:
     scored = (
         _at_once(study.stacks, drawing)
         if drawing.is_staged
@@ -163,7 +174,10 @@ def _at_once(stacks: Sequence[Stack], drawing: Drawing) -> list[tuple[Stack, lis
         x.predictions and [joined(y, range(len(y))) for y in x.predictions] for x in stacks
     ]
     arrays = [x.call[:2] for x in stacks], predictions, *shared
-    run = partial(drawing.run, wide=any(x.call.is_widened for x in stacks))
+    run = partial(
+        drawing.run,
+        precision="widened" if any(x.call.precision == "widened" for x in stacks) else None,
+    )
     sharding = getattr(predictions[0][0], "sharding", None) if predictions[0] else None
     if len(stacks) == 1 and isinstance(sharding, NamedSharding) and any(sharding.spec[:1]):
         # With automatic axes, whatever the user's are, so that XLA may gather the rows.
@@ -239,7 +253,7 @@ def _score_in_turn(*arguments: PyTree) -> Scored:
 
 
 def _in_parts(
-    study: Study, drawing: Drawing, padding: Padding, report: Reporter
+    study: Study, drawing: Drawing, padding: SharedSize, report: Reporter
 ) -> list[tuple[Stack, list[Scored]]]:
     """On a CPU, each batch on each chunk is a task for one of its cores."""
     numbers, with_lanes, workers, at_once = drawing.chunks
@@ -252,7 +266,8 @@ def _in_parts(
         if batch.size > 1:
             step, arrays = _score_in_turn, batch.stack.padded(batch.size, *padding)
         elif call.on_host:
-            arrays = pad_rows(call.arrays, drawing.small, padding.coarse, not call.may_pad)[:1]
+            sizes = Padding(drawing.small, padding.coarse, not call.may_pad)
+            arrays = (call.padded(place(call.arrays, on_host=True, padding=sizes)),)
         with naming(batch.prefix):
             return drawing.run(
                 step,
@@ -262,7 +277,7 @@ def _in_parts(
                 drawing.units,
                 call.rows_each,
                 *more,
-                wide=call.is_widened,
+                precision=call.precision,
             )
 
     def tasks_for(draws: Draws) -> list[tuple[PyTree, ...]]:

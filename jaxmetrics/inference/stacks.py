@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxmetrics.core.call import Call
-from jaxmetrics.core.padding import aligned_empty, pad_rows
+from jaxmetrics.core.padding import Padding, aligned_empty
+from jaxmetrics.core.placement import place
 from jaxmetrics.inputs.arguments import Arrays
 from jaxmetrics.statistics.base import PyTree
 
@@ -100,7 +101,9 @@ class Stack(NamedTuple):
         if not call.on_host:
             return call.arrays, [joined(x, places) for x in own]
         small = size * max(small, LEAST_CELLS)
-        arrays, tables = pad_rows(call.arrays, small, coarse, not call.may_pad, size)[0], []
+        sizes = Padding(small, coarse, not call.may_pad, size)
+        arrays = call.padded(place(call.arrays, on_host=True, padding=sizes))
+        tables = []
         for like, models in zip(predictions_in(arrays), own, strict=True):
             tables.append(table := aligned_empty((size, *like.shape), like.dtype))
             table[:, len(models[0]) :] = 0

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 
-from jaxmetrics.core.call import prepare
 from jaxmetrics.core.define import Transformed
+from jaxmetrics.core.devices import on_host
 from jaxmetrics.core.estimate import Estimate, typed_key
 from jaxmetrics.core.metric import BoundMetric
-from jaxmetrics.core.runner import on_host
+from jaxmetrics.core.prepare import prepare
 from jaxmetrics.inference.estimates import Estimates
 from jaxmetrics.inference.report import Segment
 from jaxmetrics.inference.scores import Request

@@ -8,10 +8,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from typing_extensions import TypeAliasType
 
-from jaxmetrics.core.call import Call, prepare
+from jaxmetrics.core.call import Call
 from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.core.metric import BoundMetric, is_metric, resolve, resolve_named
 from jaxmetrics.core.options import THRESHOLD, ChoiceOption, read_form, read_sample_ndim
+from jaxmetrics.core.prepare import prepare
 from jaxmetrics.core.series import has_panel
 from jaxmetrics.inference.foreign import Foreign, length_of, take_entries
 from jaxmetrics.inference.matrix import Matrix, arrays_of

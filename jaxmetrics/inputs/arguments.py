@@ -10,8 +10,11 @@ from jaxmetrics.inputs.types import Form, Label
 from jaxmetrics.statistics.base import PyTree
 
 ROW_ARGUMENTS = "sample_weight", "where", "groups"
-# What became of float64 beside float32: all is read in float64, or it was rounded.
-Precision = Literal["widened", "rounded"] | None
+# How a program treats float64. None: as the caller has set JAX to.
+# "float64": it computes in that, as calls on the host do.
+# "widened": the same beside JAX arrays, and its results are narrowed to their 32 bits.
+# "rounded": it has the caller's float32, which changed some of the host's values.
+Precision = Literal["float64", "widened", "rounded"] | None
 
 
 class Arguments(NamedTuple):

@@ -195,8 +195,10 @@ def host_mask(where: object, order: Names | None = None, *beside: object) -> np.
     if mask.columns:
         mask = in_order_of(order or _first_column_names(beside), mask)
     numbers = mask.numbers()
-    if numbers.dtype != bool and ((numbers != 0) & (numbers != 1)).any():
-        raise ValueError(Fault.BAD_MASK.message("", ""))
+    if numbers.dtype != bool:
+        is_neither = (numbers != 0) & (numbers != 1)
+        if is_neither.any():
+            raise mask.error_at(is_neither, Fault.BAD_MASK.message("", ""))
     return numbers.astype(bool)
 
 

@@ -65,6 +65,26 @@ class Fault(IntEnum):
         cause = _CAUSES.get(self.name) or _CAUSES[self.name[len("TRUE_") :]]
         return cause.format(subject)
 
+    def argument(self, true: str, pred: str) -> str | None:
+        """The argument that holds the bad value, given what the truth and prediction are called."""
+        if self in _OTHER_ARGUMENTS:
+            return _OTHER_ARGUMENTS[self]
+        if self.name.startswith("TRUE"):
+            return true
+        if self.name.startswith("PRED") or self is Fault.BAD_LOGITS:
+            return pred
+        return None
+
+
+_OTHER_ARGUMENTS = {
+    Fault.TRUE_BAD_COUNT: "num_relevant",
+    Fault.TRUE_TOO_MANY: "num_relevant",
+    Fault.FRACTIONAL_WEIGHT: "sample_weight",
+    Fault.BAD_WEIGHT: "sample_weight",
+    Fault.BAD_MASK: "where",
+    Fault.BAD_GROUP: "groups",
+}
+
 
 FILL_IN = (
     "If the model gave no answer there, fill in the one that would then be used. To leave such "

@@ -1,12 +1,13 @@
 """One argument, which a metric may want as numbers or, if it is on the host, as class labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxmetrics.inputs.containers import take_apart
+from jaxmetrics.inputs.data_error import DataError
 from jaxmetrics.inputs.faults import FILL_IN, Fault
 from jaxmetrics.inputs.linear import is_linear
 from jaxmetrics.inputs.parts import Parts, are_rounded, as_numbers, if_any
@@ -38,10 +39,27 @@ class Argument:
             missing = if_any(missing & self.present)
         self.missing = missing  # The nulls that are present.
         if missing is not None and isinstance(x, np.ma.MaskedArray) and where is None:
-            raise ValueError(
+            raise self.error_at(
+                missing,
                 f"{name} is a NumPy masked array, whose mask is not applied by itself, so its "
-                f"hidden entries would count as NaN. Pass where=~{name}.mask to leave them out."
+                f"hidden entries would count as NaN. Pass where=~{name}.mask to leave them out.",
             )
+
+    def error_at(self, is_bad: np.ndarray, message: str) -> DataError:
+        """The error for the first of these entries that is present."""
+        if self.present is not None:
+            is_bad = is_bad & self.present
+        places = np.argwhere(np.atleast_1d(is_bad))
+        return DataError(message, self.name, int(places[0, 0]) if len(places) else None)
+
+    def error_about(self, bad_values: Iterable[object], message: str) -> DataError:
+        """The error for the first entry that holds one of these values."""
+        bad_values = set(bad_values)
+        values, codes = self.distinct
+        is_bad = np.array([value in bad_values for value in values], bool)[codes]
+        if self.parts.missing is not None:
+            is_bad = np.where(self.parts.missing, None in bad_values, is_bad)
+        return self.error_at(is_bad, message)
 
     @property
     def is_prediction(self) -> bool:
@@ -98,7 +116,9 @@ class Argument:
             odd = next(x for i, x in enumerate(categories) if i in used and as_numbers([x]) is None)
             kind = type(odd).__name__
             advice = " Divide durations by a unit, such as a day." * ("timedelta" in kind.lower())
-            raise ValueError(f"{self.name} must hold numbers here, not {kind}.{advice}")
+            raise self.error_about(
+                [odd], f"{self.name} must hold numbers here, not {kind}.{advice}"
+            )
         return table
 
     def kept(self, x: np.ndarray) -> np.ndarray:
@@ -124,35 +144,51 @@ class Argument:
     @cached_property
     def classes(self) -> list[Label]:
         """The class labels that are present, sorted."""
-        values, is_plain = self.parts.values, self.parts.categories is None
-        if is_plain and values.dtype.kind not in "biu":
+        values = self.parts.values
+        has_categories = self.parts.categories is not None
+        if not has_categories and values.dtype.kind not in "biu":
             self._require_whole(self.kept(values).astype(float, copy=False))
         if self.missing is not None:
             advice = FILL_IN if self.is_prediction else "Leave such rows out with where=."
-            raise ValueError(f"{self.name} holds a missing label (NaN or None). {advice}")
-        found = self.distinct[0]
-        if is_plain:
-            return found
-        if others := [x for x in found if not isinstance(x, str | bytes)]:
-            if (numbers := as_numbers(others)) is None:
-                kind = next(type(x).__name__ for x in others if as_numbers([x]) is None)
-                raise ValueError(f"{self.name} must hold numbers or strings, not {kind}.")
-            self._require_whole(numbers.astype(float))
-        return union(found)
+            message = f"{self.name} holds a missing label (NaN or None). {advice}"
+            raise self.error_at(self.missing, message)
+        labels = self.distinct[0]
+        if not has_categories:
+            return labels
+        self._require_labels([label for label in labels if not isinstance(label, str | bytes)])
+        return union(labels)
+
+    def _require_labels(self, categories: Sequence[object]) -> None:
+        """Those that are no text must be whole numbers."""
+        if not categories:
+            return
+        numbers = as_numbers(categories)
+        if numbers is None:
+            odd = next(value for value in categories if as_numbers([value]) is None)
+            message = f"{self.name} must hold numbers or strings, not {type(odd).__name__}."
+            raise self.error_about([odd], message)
+        self._require_whole(numbers.astype(float))
 
     def _require_whole(self, labels: np.ndarray) -> None:
         if not np.isfinite(labels).all():
             fault = Fault.PRED_NOT_FINITE if self.is_prediction else Fault.TRUE_NOT_FINITE
-            raise ValueError(fault.message(self.name, self.name))
+            raise self.error_at(~np.isfinite(self._floats()), fault.message(self.name, self.name))
         if (labels != np.rint(labels)).any():
-            advice = (
-                " Threshold them, or pass them as logits= or y_proba=, or where there are models, "
-                "as in evaluate, say what they are with form=."
-            )
-            raise ValueError(
-                f"{self.name} must hold class labels, not continuous values such as scores."
-                + (advice if self.name == "y_pred" else "")
-            )
+            message = f"{self.name} must hold class labels, not continuous values such as scores."
+            if self.name == "y_pred":
+                message += (
+                    " Threshold them, or pass them as logits= or y_proba=, or where there are "
+                    "models, as in evaluate, say what they are with form=."
+                )
+            floats = self._floats()
+            raise self.error_at(floats != np.rint(floats), message)
+
+    def _floats(self) -> np.ndarray:
+        """Each entry as a float, and 0 for text, for finding the one that an error is about."""
+        if self.parts.categories is None:
+            return self.parts.values.astype(float)
+        table = [0 if as_numbers([value]) is None else value for value in self.parts.categories]
+        return np.array(table, float)[self.parts.values]
 
     def encoded(self, code_of: Mapping[Any, int]) -> np.ndarray:
         """Each entry's code, as int32. Absent entries get any."""

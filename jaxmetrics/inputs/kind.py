@@ -84,6 +84,7 @@ class InputKind:
     ranks_truth: ClassVar[bool] = False  # Whether only the order of the truth's values counts.
     ranks_prediction: ClassVar[bool] = False  # The same for the prediction.
     may_pad: ClassVar[bool] = True
+    favours_cpu: ClassVar[bool] = False  # Whether a CPU should run even a small call at once.
     mixes_forms: ClassVar[bool] = True  # Whether a stream may take both logits and probabilities.
     groups_are_lists: ClassVar[bool] = False  # Whether a group of single rows is one sample.
     masks_members: ClassVar[bool] = False  # Whether the prediction's own last axis may be masked.
@@ -114,6 +115,16 @@ class InputKind:
     def needs_num_classes(self) -> bool:
         """Whether labels in JAX arrays must be looked at, to size the counts."""
         return False
+
+    @property
+    def uses_true_values(self) -> bool:
+        """Whether the size of the truth's values counts, however small they are."""
+        return self.has_unit
+
+    @property
+    def uses_predicted_values(self) -> bool:
+        """The same for the prediction."""
+        return self.has_unit
 
     def truth_parts(self, y_true: PyTree) -> tuple[PyTree, ...] | None:
         """The arrays of a truth that has several, for a family that takes that."""

@@ -124,7 +124,7 @@ def _sentences(x: Argument) -> tuple[list[str], np.ndarray]:
     """The distinct ones, and which of them each row holds."""
     if x.missing is not None:
         advice = 'For no words, pass "".' if x.is_prediction else "Leave it out with where=."
-        raise ValueError(f"{x.name} holds a missing sentence (NaN or None). {advice}")
+        raise x.error_at(x.missing, f"{x.name} holds a missing sentence (NaN or None). {advice}")
     if not (x.on_host and all(isinstance(y, str) for y in x.distinct[0])):
         raise ValueError(f"{x.name} must hold only strings, if either argument holds text.")
     return x.distinct[0], np.atleast_1d(x.distinct[1])

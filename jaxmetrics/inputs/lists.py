@@ -39,6 +39,7 @@ class Lists(LabelScores):
     family = "list"
     layouts = MULTICLASS, MULTILABEL
     groups_are_lists = True
+    uses_true_values = True
     num_relevant: float | None = None  # Only a stream's settings hold it. A call's truth does.
 
     @property

@@ -32,6 +32,7 @@ class Reading(NamedTuple):
     schemas: list[Schema]  # One for each kind.
     on_host: bool
     samples: Shape
+    has_host_arrays: bool
 
 
 class _View(NamedTuple):
@@ -75,7 +76,8 @@ def read(
         if source == len(arrays):
             arrays.append(_arrays_of(view, schema, on_host))
         sources.append(source)
-    return Reading(arrays, sources, schemas, on_host, shapes[0].samples)
+    has_host_arrays = on_host or not all(isinstance(x, jax.Array) for x in jax.tree.leaves(arrays))
+    return Reading(arrays, sources, schemas, on_host, shapes[0].samples, has_host_arrays)
 
 
 def _read_jax_arrays(
@@ -94,6 +96,7 @@ def _read_jax_arrays(
         schemas=[NO_NAMES] * len(kinds),
         on_host=False,
         samples=y_pred.shape[:sample_ndim],
+        has_host_arrays=False,
     )
 
 

@@ -320,6 +320,7 @@ class BinaryScores(RankScores):
         "the highest or lowest score.",
     )
     layouts = (BINARY,)
+    uses_predicted_values = True  # A score may become a threshold.
 
 
 class BinaryAucScores(BinaryScores):

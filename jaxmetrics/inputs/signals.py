@@ -172,6 +172,7 @@ class Features(InputKind):
     """One array, whose rows are compared as a whole with a `reference`."""
 
     docs = ArgumentDocs("", "A vector for each sample, of shape (n, size).")
+    favours_cpu = True  # There its covariance is found in float64.
     reference: Array | Gaussian | None = None
 
     @property

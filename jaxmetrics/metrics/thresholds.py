@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmetrics.core.call import one_prediction
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.finish import outcomes_of
@@ -20,6 +19,7 @@ from jaxmetrics.core.options import Option, RowOptions, ScoreOptions, StaticOpti
 from jaxmetrics.core.outcome import spoil
 from jaxmetrics.core.plan import Plan, exportable, is_padded
 from jaxmetrics.core.precision import in_jax_type
+from jaxmetrics.core.prepare import one_prediction
 from jaxmetrics.inputs.arguments import Arrays, has_jax
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument
 from jaxmetrics.inputs.scores import BinaryScores

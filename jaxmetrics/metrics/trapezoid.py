@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.core.call import read_call, run_call
+from jaxmetrics.core.call import run_call
 from jaxmetrics.core.diagnostics import Diagnostics, fail_if
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.outcome import Answer, spoil
+from jaxmetrics.core.prepare import call_of, read_in_precision
 from jaxmetrics.inputs.arguments import Arguments, Arrays
 from jaxmetrics.inputs.shapes import check_shapes
 from jaxmetrics.inputs.types import ArrayLike, Scalar
@@ -61,7 +62,7 @@ def auc(x: ArrayLike, y: ArrayLike) -> Scalar:
     >>> jm.auc([0, 0.5, 1], [0, 1, 1])
     0.75
     """
-    call = read_call([POINTS], Arguments(x, y))[0]
+    call = call_of((), (), [POINTS], read_in_precision([POINTS], Arguments(x, y)))
     check_shapes(POINTS, *call.arrays[0][:2], 1)
     if isinstance(size := call.samples[0], int) and size < 2:
         raise ValueError(f"An area needs at least 2 points, not {size}.")

@@ -6,10 +6,10 @@ from numbers import Real
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxmetrics.core.call import prepare
 from jaxmetrics.core.compute import bind, compute
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.metric import resolve
+from jaxmetrics.core.prepare import prepare
 from jaxmetrics.inputs.arguments import Arguments, fetched
 from jaxmetrics.inputs.types import ArrayLike
 from jaxmetrics.metrics import confusion

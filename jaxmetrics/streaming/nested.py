@@ -8,7 +8,8 @@ import numpy as np
 from jaxmetrics.core.diagnostics import naming, prefix_of
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.estimate import typed_key
-from jaxmetrics.core.runner import run, unguarded
+from jaxmetrics.core.guards import unguarded
+from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.types import ArrayLike, Key, Metrics, Number, Results, Vector
 from jaxmetrics.kernels.varying import varying_over
 from jaxmetrics.statistics.base import PyTree

@@ -9,8 +9,8 @@ from jax import Array, lax
 
 from jaxmetrics.core.call import Call, run_call
 from jaxmetrics.core.metric import BoundMetric
-from jaxmetrics.core.precision import ADVICE, EXACT_IN_FLOAT32
-from jaxmetrics.core.runner import has_float64
+from jaxmetrics.core.placement import Placement
+from jaxmetrics.core.precision import ADVICE
 from jaxmetrics.inputs.arguments import Arrays
 from jaxmetrics.inputs.values import Numbers
 from jaxmetrics.statistics.base import PyTree, Terms, narrowed
@@ -28,25 +28,13 @@ ROUNDS_AN_INTEGER = (
 )
 
 
-def is_too_precise(call: Call) -> bool:
-    """Whether float32 would round some of the batch, and float64 is at hand."""
-
-    def rounds(x: np.ndarray) -> bool:
-        if x.dtype.kind in "iu" and x.dtype.itemsize >= 4 and x.size:
-            return max(-int(x.min()), int(x.max())) > EXACT_IN_FLOAT32
-        return x.dtype == np.float64
-
-    if not call.on_host:
-        return call.is_widened
-    is_narrow = jax.dtypes.canonicalize_dtype(float) == np.float32
-    return is_narrow and has_float64() and any(map(rounds, jax.tree.leaves(call.arrays)))
-
-
-def increment_of(layout: Layout, call: Call, sampling: Sampling | None) -> tuple[State, Keys]:
+def increment_of(
+    layout: Layout, call: Call, sampling: Sampling | None, placement: Placement
+) -> tuple[State, Keys]:
     """What the batch adds to a state of float32, and its exact keys."""
-    increment, refusals, bits = run_call(
-        _increment, (layout,), call, jax.device_get(sampling) if call.on_host else sampling
-    )
+    if call.on_host:
+        sampling = jax.device_get(sampling)
+    increment, refusals, bits = run_call(_increment, (layout,), call, sampling, placement=placement)
     if call.on_host:
         increment = jax.device_get(increment)
     is_too_large, rounds_an_integer = jax.device_get(refusals)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxmetrics.core.runner import unguarded
+from jaxmetrics.core.guards import unguarded
 from jaxmetrics.inputs.arguments import is_traced
 from jaxmetrics.inputs.types import ArrayLike, Vector
 from jaxmetrics.statistics.base import PyTree

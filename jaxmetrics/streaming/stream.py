@@ -8,16 +8,17 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxmetrics.core.call import by_key, is_dict_of_arrays, one_prediction, prepare, with_data
 from jaxmetrics.core.compute import present
+from jaxmetrics.core.devices import has_float64
 from jaxmetrics.core.diagnostics import announce, naming, prefix_of
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.estimate import Estimate, reported
 from jaxmetrics.core.intervals import LEVEL, METHOD, Method
 from jaxmetrics.core.options import ChoiceOption, NumberOption, fraction, read_sample_ndim
 from jaxmetrics.core.outcome import Answer, spoil, with_nan_for_counts
-from jaxmetrics.core.padding import SMALL_CELLS, pad_rows
-from jaxmetrics.core.runner import has_float64, is_on_one_cpu, run
+from jaxmetrics.core.placement import place
+from jaxmetrics.core.prepare import by_key, is_dict_of_arrays, one_prediction, prepare, with_data
+from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.arguments import Arguments, has_jax, is_traced
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import ArrayLike, Number, Prediction, Results, Vector
@@ -116,11 +117,18 @@ class Stream:
             return Stream._nested(by_key(y_pred, partial(empty.update, **rows)))
         require_clear_positions(settings, given)
         require_clear_outputs(settings, given)
-        metrics = with_data(settings.metrics, num_relevant=num_relevant)
+        metrics = with_data(settings.metrics, "num_relevant", num_relevant)
         ledger = steps.ledger_of(layout, self._leaves)
         on_device = ledger is not None and (is_traced(ledger) or has_jax(clusters))
         may_widen = not (on_device and is_traced((ledger, clusters)))
-        call = prepare(metrics, given, on_device, settings.schema, layout.batches, may_widen)
+        call = prepare(
+            metrics,
+            given,
+            on_device=on_device,
+            may_widen=may_widen,
+            declared=settings.schema,
+            streams=layout.batches,
+        )
         sampling = (
             None
             if ledger is None and clusters is None
@@ -131,13 +139,12 @@ class Stream:
         own = marks.of_names(call.schemas)
         if own is not None:
             self._require_same_names(own)
-        if not precise.is_too_precise(call):
-            arrays = (
-                pad_rows(call.arrays, exact=not call.may_pad)[0] if call.on_host else call.arrays
-            )
+        placement = call.place(metrics[0].name, sampling, updates_state=True)
+        if not placement.is_in_float64:
+            arrays = call.padded(placement)
             leaves = run(steps.update, static, call.metrics, self._leaves, arrays, sampling, own)
             return Stream(settings, leaves, self._exact)
-        increment, keys = precise.increment_of(layout, call, sampling)
+        increment, keys = precise.increment_of(layout, call, sampling, placement)
         exact_rows = self._exact
         if self._takes_exact_rows and not axes:
             exact_rows = exact.extended(layout, exact_rows, keys)
@@ -494,14 +501,20 @@ class Stream:
         leaves = self._leaves_to_finish()
         if self._exact is not None and any(x.dtype == np.float64 for x in leaves):
             seen, *others = jax.device_get(leaves)
-            return self._run(step, [seen | marks.ROUNDED, *others], wide=True)
-        on_cpu = (self._settings.layout.capacity or 0) > SMALL_CELLS and is_on_one_cpu(*leaves)
-        return self._run(step, leaves, on_cpu=on_cpu)
+            placement = place(precision="widened")
+            return self._run(step, [seen | marks.ROUNDED, *others], placement=placement)
+        placement = place(others=leaves, size=self._settings.layout.capacity)
+        return self._run(step, leaves, placement=placement)
 
     def _finish_on_host(self, step: Function, *static: Hashable) -> PyTree:
         self._require_concrete()
         leaves = [np.array(x) for x in jax.device_get(self._leaves_to_finish())]
-        return self._run(step, leaves, static=static, host=True, cells=sum(x.size for x in leaves))
+        return self._run(
+            step,
+            leaves,
+            static=static,
+            placement=place(on_host=True, size=sum(x.size for x in leaves)),
+        )
 
     def _on_host(self, answers: list[Answer], on_error: OnError = "raise") -> Results:
         names, groups = self._settings.options.names, self._settings.options.groups

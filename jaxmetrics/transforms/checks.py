@@ -11,7 +11,7 @@ import jax
 from jaxmetrics.core.define import pickled_name
 from jaxmetrics.core.diagnostics import checking
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.runner import unguarded
+from jaxmetrics.core.guards import unguarded
 from jaxmetrics.statistics.base import PyTree
 
 P = ParamSpec("P")

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.core.call import prepare
 from jaxmetrics.core.compute import bind, compute_rows
 from jaxmetrics.core.counting import MAX_GROUPS
 from jaxmetrics.core.define import Transformed
@@ -18,6 +17,7 @@ from jaxmetrics.core.metric import BoundMetric, Combination, resolve, resolve_na
 from jaxmetrics.core.options import ChoiceOption, IntegerOption, Option
 from jaxmetrics.core.outcome import WHOLLY, Outcome, undefined_where_nan
 from jaxmetrics.core.plan import is_padded
+from jaxmetrics.core.prepare import prepare
 from jaxmetrics.inputs.kind import GROUPS_FROM_DATA
 from jaxmetrics.inputs.types import MetricFunction, Metrics
 from jaxmetrics.statistics.arithmetic import along_rows, ratio, real

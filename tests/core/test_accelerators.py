@@ -12,7 +12,7 @@ import sklearn.metrics as sk
 from jax import lax
 
 import jaxmetrics as jm
-from jaxmetrics.core import runner
+from jaxmetrics.core import devices
 from jaxmetrics.kernels import divide
 from jaxmetrics.kernels.dispatch import as_accelerator
 from tests.matrix import assert_same
@@ -79,7 +79,7 @@ def test_a_few_long_rows_are_sorted_in_turn():
 
 
 def test_a_host_call_needs_no_cpu_backend(monkeypatch):
-    monkeypatch.setattr(runner, "_cpu", lambda: None)
+    monkeypatch.setattr(devices, "host_cpu", lambda: None)
     own = jm.mean_metric(lambda y, p: y - p)  # A new metric, which nothing has compiled yet.
     assert own([1e9 + 1.5, 3], [1e9, 1]) == 1.75
 
@@ -88,11 +88,11 @@ def test_a_host_call_needs_no_cpu_backend(monkeypatch):
 def test_a_host_call_leaves_the_default_device_alone():
     script = """
 import jax, jaxmetrics as jm
-from jaxmetrics.core import runner
+from jaxmetrics.core import devices
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_default_device", jax.devices()[1])
 jax.default_backend = lambda: "gpu"
-assert runner.on_host(jax.numpy.ones, 2).device == jax.devices()[0]
+assert devices.on_host(jax.numpy.ones, 2).device == jax.devices()[0]
 assert jm.roc_auc_score([0, 1, 1], [0.2, 0.1, 0.4]) == 0.5
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -8,7 +8,7 @@ import pytest
 import sklearn.metrics as sk
 
 import jaxmetrics as jm
-from jaxmetrics.core.runner import HOT_AFTER
+from jaxmetrics.core.placement import HOT_AFTER
 from jaxmetrics.inference.parallel import Chunks
 from tests.matrix import assert_same
 

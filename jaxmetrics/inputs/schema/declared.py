@@ -26,9 +26,11 @@ def holds_declared_labels(argument: Argument, classes: Names) -> bool:
         return False
     strays = sorted(set(argument.classes).difference(classes))
     if strays:
-        raise ValueError(
+        raise argument.error_about(
+            strays,
             f"{argument.name} holds {preview(strays)}, but the stream's classes are "
-            f"{preview(classes)}. List every class in classes=, or leave out such rows with where=."
+            f"{preview(classes)}. List every class in classes=, or leave out such rows with "
+            "where=.",
         )
     return True
 

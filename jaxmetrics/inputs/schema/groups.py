@@ -73,9 +73,10 @@ def _as_declared(ids: Argument, labels: Names | None) -> tuple[Names, np.ndarray
     place = {label: i for i, label in enumerate(labels or ())}
     if strays := [x for x in own if x not in place]:
         known = f"the stream's groups are {preview(labels)}" if labels else "the stream has numbers"
-        raise ValueError(
+        raise ids.error_about(
+            strays,
             f"groups holds {preview(strays)}, but {known}. List every group in the stream's "
-            "groups=."
+            "groups=.",
         )
     return labels or (), np.array([place[x] for x in own] or [0], np.int32)[codes]
 
