@@ -25,6 +25,7 @@ from jaxmetrics.inputs import (
     logits,
     partitions,
     scores,
+    sentences,
     signals,
     survival,
     values,
@@ -44,7 +45,7 @@ OWN_LAYOUTS = {
     signals.Signals: "signals",
     signals.Features: "features",
     language.Attempts: "attempts",
-    language.Transcripts: "transcripts",
+    sentences.Sentences: "transcripts",
     partitions.Partitions: "clusters",
     partitions.CountedPartitions: "clusters",
 }

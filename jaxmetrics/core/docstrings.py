@@ -8,6 +8,7 @@ from functools import cache
 from typing import TypeVar
 
 from jaxmetrics.core.metric import Metric
+from jaxmetrics.statistics.base import missing_step
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -144,6 +145,8 @@ def complete(
 
 
 def _of_metric(metric: Metric) -> dict[str, str]:
+    if not hasattr(metric.kind, "docs"):
+        raise missing_step(metric.kind, "docs", "describes its two arguments for the docstring")
     docs, known = metric.kind.docs, dict[str, str]()
     known.update(zip(metric.arguments[::-1], (docs.prediction, docs.truth), strict=False))
     if docs.cells:

@@ -337,7 +337,7 @@ def _kind_for_call(
     if stream is not None:
         for name in "num_classes", "multilabel":
             known[name] = getattr(stream, name) if known.get(name) is None else known[name]
-    form, _, known["column_class"], known["numbered"], known["cut_class"], _ = format
+    form, _, known["column_class"], known["is_encoded"], known["cut_class"], _ = format
     name = form or metric.arguments[-1]
     return metric.kind.but_with(
         form=form, pred_name=name, stream=stream, num_groups=num_groups, **known

@@ -26,6 +26,7 @@ from jaxmetrics.inputs.host import ANY_ENTRY, Argument, are_default, preview
 from jaxmetrics.inputs.schema.names import places_of, require_unrelated, spelt
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import MAX_CLASSES, ArrayLike, Form, Label, Names, Number, Shape
+from jaxmetrics.statistics.base import missing_step
 
 if TYPE_CHECKING:
     from jaxmetrics.core.metric import BoundMetric
@@ -49,7 +50,7 @@ class Rule:
 
     def read(self, name: str, value: Option) -> Option:
         """The value in its one normal form, or an error that says what is allowed."""
-        raise NotImplementedError
+        raise missing_step(self, "read", "checks an option's value")
 
     def resolve(self, name: str, value: Option, context: OptionContext) -> tuple[Option, Arrays]:
         """The value that the planner gets, and the metric's arrays, which the option may join."""

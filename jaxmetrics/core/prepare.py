@@ -17,11 +17,9 @@ from jaxmetrics.core.subnormals import with_subnormals_widened
 from jaxmetrics.inputs.arguments import Arguments, Format, has_jax, is_traced
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument
 from jaxmetrics.inputs.kind import Batches, InputKind
-from jaxmetrics.inputs.language import Transcripts
 from jaxmetrics.inputs.reader import Reading, read
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Form
-from jaxmetrics.inputs.word_lists import without_word_lists
 from jaxmetrics.statistics.base import Function, PyTree
 
 
@@ -83,8 +81,6 @@ def read_in_precision(
     may_widen: bool = True,
 ) -> Reading:
     """`read`, with the host's arrays in the types in which they will run."""
-    if all(isinstance(kind, Transcripts) for kind in kinds):
-        arguments = without_word_lists(arguments)
     reading = read(kinds, arguments, declared, on_device)
     if not reading.has_host_arrays:
         return reading

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from itertools import starmap
 from math import prod
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from jaxmetrics.inputs.arguments import Arrays
 from jaxmetrics.inputs.axes import require_one_past
 from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.panel import Panel
+from jaxmetrics.inputs.ragged import Ragged
 from jaxmetrics.inputs.types import Names
 from jaxmetrics.statistics.base import Function, PyTree
 
@@ -75,12 +75,14 @@ def by_series(panel: Panel, step: Function, static: tuple[Hashable, ...], least:
 
     A block is padded to at least `least` rows, by a further series. `series` numbers each row's.
     """
-    small = BLOCK_CELLS if panel.values.size > BLOCK_CELLS else SMALL_CELLS
-    width = max(prod(panel.values.shape[1:]), 1)
+    small = BLOCK_CELLS if panel.series.values.size > BLOCK_CELLS else SMALL_CELLS
+    width = max(prod(panel.series.values.shape[1:]), 1)
     rows = size_class(1, width, small)
     room = max(rows // 8, 2)
 
-    def of_block(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    def of_block(block: Ragged) -> np.ndarray:
+        values = block.values
+        lengths = block.lengths
         size = size_class(max(len(values), least), width, small, coarse=True)
         numbers = np.arange(len(lengths) + 1, dtype=np.int32)
         arrays = padded(values, size), numbers.repeat(np.append(lengths, size - len(values)))
@@ -88,7 +90,7 @@ def by_series(panel: Panel, step: Function, static: tuple[Hashable, ...], least:
         return np.asarray(found)[: len(lengths)]
 
     if (step, static) not in panel.summaries:
-        blocks = starmap(of_block, panel.blocks(rows, room - 1))
+        blocks = map(of_block, panel.blocks(rows, room - 1))
         panel.summaries[step, static] = np.concatenate(list(blocks))
     return panel.summaries[step, static]
 

@@ -22,9 +22,8 @@ from jaxmetrics.inference.units import Ids
 from jaxmetrics.inputs.alignment import require_aligned
 from jaxmetrics.inputs.arguments import Arguments, Format, first_array, has_jax, is_traced
 from jaxmetrics.inputs.axes import require_layout
-from jaxmetrics.inputs.convert import host_mask
+from jaxmetrics.inputs.convert import host_mask, takes_ragged
 from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.language import Transcripts
 from jaxmetrics.inputs.schema.groups import as_one_column
 from jaxmetrics.inputs.shapes import per_row
 from jaxmetrics.inputs.types import Form, MetricFunction, Metrics, Names, Number
@@ -193,8 +192,8 @@ def _converted_once(data: Arguments, leaves: list[BoundMetric], has_foreign: boo
         data = data._replace(where=host_mask(data.where, None, data.y_true))
     if has_foreign and not any(leaf.num_groups for leaf in leaves):
         data = data._replace(groups=None)
-    if leaves and all(isinstance(leaf.definition.kind, Transcripts) for leaf in leaves):
-        return data  # Its sentences may be lists of any lengths, which the reader takes.
+    if leaves and takes_ragged([leaf.definition.kind for leaf in leaves]):
+        return data  # Its rows may be lists of any lengths, which the reader takes.
     is_one = leaves and leaves[0].definition.kind.truth_parts(data.y_true) is None
     if is_one and data.y_true is not None and not has_jax(data.y_true, data.where):
         return data._replace(y_true=Argument("y_true", data.y_true, data.where))

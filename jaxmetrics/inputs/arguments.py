@@ -49,7 +49,7 @@ class Format(NamedTuple):
     form: Form = None
     sample_ndim: int | None = 1  # None once the shapes are checked and the sample axes joined.
     column_class: Label | None = None  # What a single column of logits or y_proba is for.
-    numbered: bool = False  # Whether the reader numbered the labels, so that none is out of range.
+    is_encoded: bool = False  # Whether the host has numbered the labels, or done the kind's work.
     cut_class: Label | None = None  # Which of two columns a threshold is for, if not the second.
     precision: Precision = None
 

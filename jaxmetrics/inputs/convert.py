@@ -14,6 +14,7 @@ from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument, Converted, preview
 from jaxmetrics.inputs.kind import Arrangement, InputKind
 from jaxmetrics.inputs.linear import LinearLogits, is_linear
+from jaxmetrics.inputs.ragged import RaggedArgument, ragged_rows
 from jaxmetrics.inputs.schema.groups import as_one_column
 from jaxmetrics.inputs.schema.names import in_order_of
 from jaxmetrics.inputs.schema.schema import Schema
@@ -27,8 +28,13 @@ def convert(kinds: Sequence[InputKind], arguments: Arguments, declared: Schema |
         require_aligned(arguments.data)
         require_layout(kinds, arguments)
     converter = _Converter(kinds, arguments, declared)
-    y_true = converter.truth(arguments.y_true)
-    y_pred = converter.prediction(arguments.y_pred)
+    y_true = arguments.y_true
+    y_pred = arguments.y_pred
+    if takes_ragged(kinds):
+        y_true = converter.if_ragged(kinds[0].true_name, y_true, arguments.sample_ndim)
+        y_pred = converter.if_ragged(kinds[0].pred_name, y_pred, arguments.sample_ndim)
+    y_true = converter.truth(y_true)
+    y_pred = converter.prediction(y_pred)
     weight = converter.argument("sample_weight", arguments.sample_weight)
     groups = converter.groups(arguments.groups, arguments.sample_ndim)
     converter.require_default_names_in_order()
@@ -44,6 +50,11 @@ def convert(kinds: Sequence[InputKind], arguments: Arguments, declared: Schema |
         predictions=converter.predictions,
         has_jax=converter.has_jax,
     )
+
+
+def takes_ragged(kinds: Sequence[InputKind]) -> bool:
+    """Rows of several lengths are an error, unless every metric of the call takes them."""
+    return kinds[0].takes_ragged and all(kind.takes_ragged for kind in kinds)
 
 
 def _may_have_labelled_axes(arguments: Arguments) -> bool:
@@ -82,6 +93,13 @@ class _Converter:
             if not argument.on_host:
                 return True
         return isinstance(self.where, jax.Array)
+
+    def if_ragged(self, name: str, value: object, sample_ndim: int) -> object:
+        """A `RaggedArgument` if the value holds a list for each row, and else the value."""
+        rows = ragged_rows(name, value, sample_ndim)
+        if rows is None:
+            return value
+        return RaggedArgument(name, rows, self._kind.split_row, self._present)
 
     def argument(self, name: str, value: object) -> Argument | None:
         return None if value is None else self._in_shared_order(name, value)

@@ -61,7 +61,7 @@ class CostedLabels(Costed, SingleLabels):
     def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
         listed = self.labels
         size = self.size(len(listed or ()) or self.num_classes)
-        numbered = self.but_with(num_classes=size, labels=None, numbered=False)
+        numbered = self.but_with(num_classes=size, labels=None, is_encoded=False)
         if listed is None:
             return Labels.read(numbered, y_true, y_pred, rows)
 

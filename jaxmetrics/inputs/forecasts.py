@@ -18,7 +18,7 @@ from jaxmetrics.inputs.schema.roles import Roles
 from jaxmetrics.inputs.types import Names, Shape
 from jaxmetrics.inputs.values import Values
 from jaxmetrics.statistics.arithmetic import difference, real, real_unless_wide
-from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.statistics.base import PyTree, missing_step
 from jaxmetrics.statistics.rows import Rows
 
 _WORDS = {
@@ -163,7 +163,7 @@ class TwoParameters(Members):
         return super().tails(truth, pred)
 
     def check(self, first: Array, second: Array) -> list[Check]:
-        raise NotImplementedError
+        raise missing_step(self, "check", "finds bad values in the two parameters")
 
     def read(self, y_true: Array, y_pred: PyTree, rows: Rows) -> Clean:
         if isinstance(y_pred, dict):

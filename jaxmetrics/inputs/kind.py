@@ -9,8 +9,8 @@ from jax import Array
 from jaxmetrics.inputs.faults import Check
 from jaxmetrics.inputs.host import preview
 from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering, Schema
-from jaxmetrics.inputs.types import Form, Label, Listed, Names, Shape
-from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.inputs.types import Form, Label, Listed, Names, Shape, Vector
+from jaxmetrics.statistics.base import PyTree, missing_step
 from jaxmetrics.statistics.rows import Rows
 
 GROUPS_FROM_DATA = -1
@@ -49,6 +49,14 @@ class Arrangement(NamedTuple):
     has_variance: bool = False  # Whether the last is the square of the scale that it takes.
 
 
+class Recoded(NamedTuple):
+    """Arrays of numbers in place of two arguments that only one kind of input can read."""
+
+    y_true: Vector
+    y_pred: Vector
+    is_final: bool = False  # Whether `read` is to be told so, by `is_encoded`.
+
+
 class Clean(NamedTuple):
     """Arguments ready for a metric's terms, and the checks on what they were made from.
 
@@ -80,6 +88,7 @@ class InputKind:
 
     docs: ClassVar[ArgumentDocs]
     takes_tree: ClassVar[bool] = False  # Whether the prediction may be a tuple or dict of arrays.
+    takes_ragged: ClassVar[bool] = False  # Whether rows may be lists of several lengths.
     smooth_form: ClassVar[Form] = None  # A form that its metrics take once they are smooth.
     ranks_truth: ClassVar[bool] = False  # Whether only the order of the truth's values counts.
     ranks_prediction: ClassVar[bool] = False  # The same for the prediction.
@@ -100,7 +109,7 @@ class InputKind:
     offered: frozenset[str] = frozenset()  # The metric's options, for advice in messages.
     is_shared: bool = True  # Whether it holds no numbers of one call, which may be traced.
     form: Form = None
-    numbered: bool = False  # Whether the reader numbered the labels, or `recoded` the arguments.
+    is_encoded: bool = False  # Whether the host has numbered the labels, or done the kind's work.
     num_arrays: int = 1  # In the prediction.
     num_groups: int | None = None
     stream: Batches | None = None
@@ -130,10 +139,16 @@ class InputKind:
         """The arrays of a truth that has several, for a family that takes that."""
         return None
 
-    def recoded(
-        self, y_true: PyTree, y_pred: PyTree, declared: Schema | None
-    ) -> tuple[PyTree, PyTree] | None:
-        """Numbers in place of arguments that only this kind can read, such as sentences."""
+    def split_row(self, row: object) -> Sequence[object] | None:
+        """If it `takes_ragged`: the items of a row that is no list. None makes the row a null."""
+        return None
+
+    def recoded(self, y_true: PyTree, y_pred: PyTree, declared: Schema | None) -> Recoded | None:
+        """On the host: arrays in place of the `Argument`s, if only this kind can read those.
+
+        If it `takes_ragged`, an argument that came as lists of several lengths is a
+        `RaggedArgument`, and this step must turn it into an array.
+        """
         return None
 
     def arrangement(self, names: Names) -> Arrangement | None:
@@ -146,7 +161,7 @@ class InputKind:
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
         """The clean form of the axes after the samples, or `ShapeMismatch`."""
-        raise NotImplementedError
+        raise missing_step(self, "tails", "says which shapes may follow the sample axes")
 
     def cell_shape(self, truth: Shape, pred: Shape) -> Shape | None:
         """From clean tails, the axes whose entries may be masked one by one, if there are any."""
@@ -154,7 +169,7 @@ class InputKind:
 
     def read(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Clean:
         """Check and convert JAX arrays that have one axis of rows."""
-        raise NotImplementedError
+        raise missing_step(self, "read", "checks and converts the arrays inside the trace")
 
     def example(self) -> tuple[Shape, Shape]:
         """The tails of the batches that a stream expects."""

@@ -188,7 +188,7 @@ class Labels(Decided):
     def _labels(self, x: Array, size: int | None, not_whole: Fault, outside: Fault) -> Checked:
         """As int32, and safe to index with if the number of classes is known."""
         labels, checks = as_labels(x, not_whole)
-        if size is None or self.numbered:
+        if size is None or self.is_encoded:
             return labels, checks
         labels, range_checks = within(labels, size, outside)
         return labels, checks + range_checks

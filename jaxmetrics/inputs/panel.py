@@ -12,11 +12,12 @@ import numpy as np
 from jaxmetrics.inputs.axes import require_one_past
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument, preview
 from jaxmetrics.inputs.parts import EXACT_IN_FLOAT64
+from jaxmetrics.inputs.ragged import Ragged
 from jaxmetrics.inputs.types import ArrayLike, Names
 
 
 class Panel:
-    """A copy of the series, end to end on axis 0 of `values`, with a column for each output.
+    """A copy of the series, as the rows of a `Ragged` that has a column for each output.
 
     `as_floats` converts a series whose integers float64 would round.
     """
@@ -36,14 +37,15 @@ class Panel:
         arrays: list[Any] = list(series.values())
         if not _are_plain_vectors(arrays):
             arrays = list(map(self._numbers, self.labels, arrays))
-        self.lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
-        self.values = self._joined(arrays)
-        greatest = (abs(f.reduce(self.values, None, initial=0)) for f in (np.fmin, np.fmax))
+        values = self._joined(arrays)
+        greatest = (abs(f.reduce(values, None, initial=0)) for f in (np.fmin, np.fmax))
         if max(greatest) >= EXACT_IN_FLOAT64:
             for label, x in zip(self.labels, arrays, strict=True):
                 if np.isinf(x).any():
                     raise ValueError(f"{name}[{label!r}] must hold numbers or NaN, not infinity.")
-            self.values = self._joined(list(map(as_floats, arrays)))
+            values = self._joined(list(map(as_floats, arrays)))
+        lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
+        self.series = Ragged(values=values, lengths=lengths)
 
     def _numbers(self, label: Hashable, given: object) -> np.ndarray:
         """A vector, or a table with its columns in the order of the first table's."""
@@ -86,13 +88,16 @@ class Panel:
             ) from None
         return values if values.ndim > 1 else values[:, None]
 
-    def blocks(self, rows: int, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The values and lengths of up to `count` series, within `rows` unless one is longer."""
-        starts, first = np.append(0, self.lengths.cumsum()), 0
-        while first < len(self.lengths):
-            fitting = int(starts.searchsorted(starts[first] + rows, "right")) - 1
-            end = max(min(fitting, first + count), first + 1)
-            yield self.values[starts[first] : starts[end]], self.lengths[first:end]
+    def blocks(self, most_rows: int, most_series: int) -> Iterator[Ragged]:
+        """The series in turn, a few at a time. A block has more rows only if it is one series."""
+        values = self.series.values
+        lengths = self.series.lengths
+        starts = np.append(self.series.starts, len(values))
+        first = 0
+        while first < len(lengths):
+            end_by_rows = int(starts.searchsorted(starts[first] + most_rows, "right")) - 1
+            end = max(min(end_by_rows, first + most_series), first + 1)
+            yield Ragged(values=values[starts[first] : starts[end]], lengths=lengths[first:end])
             first = end
 
     @cached_property

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxmetrics.inputs.faults import Check, Fault, as_labels, within
 from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import ArgumentDocs, Clean, InputKind, ShapeMismatch, squeezed
+from jaxmetrics.inputs.kind import ArgumentDocs, Clean, InputKind, Recoded, ShapeMismatch, squeezed
 from jaxmetrics.inputs.schema.declared import holds_declared_labels
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Names, Shape
@@ -42,9 +42,7 @@ class Partitions(InputKind):
             return None, None
         return self.num_classes + 1, (self.num_clusters or self.num_classes) + 1
 
-    def recoded(
-        self, y_true: Argument, y_pred: Argument, declared: Schema | None
-    ) -> tuple[np.ndarray, np.ndarray] | None:
+    def recoded(self, y_true: Argument, y_pred: Argument, declared: Schema | None) -> Recoded:
         """A call numbers the labels that it finds, and a stream those that it was told of."""
         self.tails((), ())  # Scores are refused as such, and not as bad labels.
         if declared is None:
@@ -52,13 +50,13 @@ class Partitions(InputKind):
                 x.numbers() if not x.on_host or (self.num_classes and not x.is_text) else _codes(x)
                 for x in (y_true, y_pred)
             )
-            return truth, guess
+            return Recoded(truth, guess)
         listed = declared.classes
         truth = _in_stream(
             y_true, listed if listed and holds_declared_labels(y_true, listed) else None
         )
         is_listed = listed and y_pred.is_text and set(y_pred.classes) <= set(listed)
-        return truth, _in_stream(y_pred, listed if is_listed else None)
+        return Recoded(truth, _in_stream(y_pred, listed if is_listed else None))
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
         if self.form:

@@ -17,11 +17,13 @@ from jaxmetrics.inputs.convert import convert
 from jaxmetrics.inputs.encode import encode
 from jaxmetrics.inputs.host import Argument, Converted
 from jaxmetrics.inputs.kind import InputKind, Shapes
+from jaxmetrics.inputs.ragged import RaggedArgument
 from jaxmetrics.inputs.schema.groups import groups_of
 from jaxmetrics.inputs.schema.resolve import resolve_positions, resolve_schemas
 from jaxmetrics.inputs.schema.schema import NO_NAMES, Schema
 from jaxmetrics.inputs.shapes import check_shapes, flatten
 from jaxmetrics.inputs.types import Shape
+from jaxmetrics.statistics.base import missing_step
 
 
 class Reading(NamedTuple):
@@ -103,13 +105,22 @@ def _read_jax_arrays(
 def _view_of(kind: InputKind, arguments: Converted, declared: Schema | None) -> _View:
     recoded = kind.recoded(arguments.y_true, arguments.y_pred, declared)
     if recoded is not None:
-        truth, prediction = recoded
         arguments = arguments._replace(
-            y_true=Argument(kind.true_name, truth), y_pred=Argument(kind.pred_name, prediction)
+            y_true=Argument(kind.true_name, recoded.y_true),
+            y_pred=Argument(kind.pred_name, recoded.y_pred),
         )
-        kind = kind.but_with(numbered=True, is_shared=False)
+        if recoded.is_final:
+            kind = kind.but_with(is_encoded=True, is_shared=False)
+    elif kind.takes_ragged:
+        _require_rectangular(kind, arguments)
     shapes = check_shapes(kind, arguments.y_true, arguments.y_pred, arguments.sample_ndim)
     return _View(kind, arguments, shapes, is_recoded=recoded is not None)
+
+
+def _require_rectangular(kind: InputKind, arguments: Converted) -> None:
+    if any(isinstance(x, RaggedArgument) for x in (arguments.y_true, arguments.y_pred)):
+        purpose = "turns each RaggedArgument into an array, as argument.ragged().padded(-1) does"
+        raise missing_step(kind, "recoded", purpose)
 
 
 def _encoding_key(view: _View, schema: Schema) -> tuple[object, ...]:
@@ -126,18 +137,18 @@ def _encoding_key(view: _View, schema: Schema) -> tuple[object, ...]:
         kind.ranks_truth,
         kind.ranks_prediction,
         encoding,
-        type(kind) if view.is_recoded else None,
+        (type(kind), kind.sharing_key()) if view.is_recoded else None,
     )
 
 
 def _arrays_of(view: _View, schema: Schema, on_host: bool) -> Arrays:
-    kind, arguments, shapes, is_recoded = view
+    kind, arguments, shapes, _ = view
     positions = schema.positions
     format = Format(
         form=arguments.form,
         sample_ndim=arguments.sample_ndim,
         column_class=positions.column_class,
-        numbered=positions.are_in_range or is_recoded,
+        is_encoded=positions.are_in_range or kind.is_encoded,
         cut_class=positions.cut_class,
     )
     arrays = encode(kind, arguments, schema.numbering, format)

@@ -42,6 +42,7 @@ from jaxmetrics.inputs.two_classes import (
 )
 from jaxmetrics.inputs.types import Label, Shape
 from jaxmetrics.statistics.arithmetic import is_wide, others, real, shifted_rows
+from jaxmetrics.statistics.base import missing_step
 from jaxmetrics.statistics.rows import Rows
 
 
@@ -74,7 +75,7 @@ class Scores(ClassKind):
     average: str | None = None
 
     def from_logits(self, z: Array, softmax: bool) -> Array | Logits:
-        raise NotImplementedError
+        raise missing_step(self, "from_logits", "turns logits into the scores that it takes")
 
     def check_scores(self, x: Array, softmax: bool) -> list[Check]:
         """The checks on a prediction that was passed by position."""

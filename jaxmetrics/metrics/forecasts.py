@@ -63,7 +63,7 @@ def _naive_error(
 
 
 def _naive_errors(term: Function, panel: Panel, options: Options) -> np.ndarray:
-    season = min(options["season"], max(int(panel.lengths.max()), 1))
+    season = min(options["season"], max(int(panel.series.lengths.max()), 1))
     return by_series(panel, _naive_error, (term, season), least=season + 1)
 
 

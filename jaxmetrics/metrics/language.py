@@ -7,6 +7,7 @@ from math import log
 from typing import Annotated, Unpack
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxmetrics.core.define import metric
@@ -21,9 +22,12 @@ from jaxmetrics.core.options import (
 )
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import NON_NEGATIVE, RATE
-from jaxmetrics.inputs.language import Attempts, Tokens, Transcripts
+from jaxmetrics.inputs.language import Attempts, Tokens
 from jaxmetrics.inputs.logits import Head
+from jaxmetrics.inputs.ragged import Ragged
+from jaxmetrics.inputs.sentences import Sentences
 from jaxmetrics.inputs.types import ArrayLike, Scalar
+from jaxmetrics.kernels.edits import padded_distances, ragged_distances
 from jaxmetrics.metrics.losses import CROSS_ENTROPY
 from jaxmetrics.metrics.outputs import mean_of
 from jaxmetrics.statistics.arithmetic import ratio, real
@@ -85,11 +89,23 @@ class _Ids(IntegerOption):
 PAD = _Ids(-(2**31), optional=True)
 
 
+def _edit_distances(truth: Ragged, guess: Ragged) -> np.ndarray:
+    tokens = np.concatenate([truth.values, guess.values])
+    starts = np.stack([truth.starts.ravel(), guess.starts.ravel() + len(truth.values)])
+    lengths = np.stack([truth.lengths.ravel(), guess.lengths.ravel()])
+    return ragged_distances(tokens, starts, lengths)
+
+
 def _words_and_edits(words: Array, edits: Array) -> Array:
     return real(jnp.stack([words, edits], axis=1))
 
 
-@metric(Transcripts(), higher_is_better=False, smooth=None, scale=NON_NEGATIVE)
+@metric(
+    Sentences(_edit_distances, padded_distances),
+    higher_is_better=False,
+    smooth=None,
+    scale=NON_NEGATIVE,
+)
 def word_error_rate(
     y_true: ArrayLike,
     y_pred: ArrayLike,

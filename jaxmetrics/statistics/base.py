@@ -20,6 +20,11 @@ Function = Callable[..., PyTree]
 Reading = Callable[[PyTree], PyTree]
 
 
+def missing_step(owner: object, step: str, purpose: str) -> NotImplementedError:
+    """The error for a new statistic or kind of input that lacks a step which some route needs."""
+    return NotImplementedError(f"{type(owner).__name__} lacks the step `{step}`, which {purpose}.")
+
+
 class Bound:
     """A function with its last arguments filled in. Unlike `partial`, it is equal by value."""
 
@@ -90,14 +95,14 @@ class Statistic:
 
     def summarise(self, terms: PyTree, rows: Rows) -> PyTree:
         """The summary of one batch, with a leading group axis if the rows have groups."""
-        raise NotImplementedError
+        raise missing_step(self, "summarise", "reduces the terms of one batch")
 
     def shows_nan(self, terms: PyTree, rows: Rows) -> bool:
         """Whether a term of NaN in any row that is present makes the `witness` NaN."""
         return False
 
     def witness(self, summary: PyTree) -> Array:
-        raise NotImplementedError
+        raise missing_step(self, "witness", "gives the array in which `shows_nan` promises a NaN")
 
     def take(self, summary: PyTree, reading: Reading | None) -> PyTree:
         """What a metric's finish gets of the summary."""
@@ -126,7 +131,7 @@ class Statistic:
         readings: Sequence[Reading | None],
     ) -> list[PyTree]:
         """Each reading with a first axis of resamples, given their `totals` of that table."""
-        raise NotImplementedError
+        raise missing_step(self, "resample_at_once", "reads the totals of its table `by_unit`")
 
     def empty(self, terms: PyTree, rows: Rows) -> PyTree:
         """Zeros, in the shapes of an increment. Computing that would make XLA fold constants."""
@@ -157,7 +162,7 @@ class Statistic:
         return self.merge(state, widened)
 
     def merge(self, a: PyTree, b: PyTree) -> PyTree:
-        raise NotImplementedError
+        raise missing_step(self, "merge", "joins two states, as every stream needs")
 
     def decay(self, state: PyTree, factor: Array) -> PyTree:
         """The state with all weight multiplied by `factor`."""
@@ -176,11 +181,11 @@ class Statistic:
 
     def contents(self, state: PyTree) -> Terms:
         """If it `keeps_rows`: those."""
-        raise NotImplementedError
+        raise missing_step(self, "contents", "gives back the rows that a state keeps")
 
     def beside(self, state: PyTree, rows: Rows, kept: Array, new: Array) -> Array:
         """If it `keeps_rows`: a further array of entries, with these where `add` puts the rows."""
-        raise NotImplementedError
+        raise missing_step(self, "beside", "keeps a resampling id beside each kept row")
 
     def blurred(self, state: PyTree, is_rounded: Array) -> PyTree:
         """The state for a bound, which allows for equal values that stood for distinct ones."""

@@ -153,6 +153,16 @@ class State(NamedTuple):
     resampled: Resampled | None = None
 
 
+def place_of_need(name: str) -> int:
+    """Where the statistic that a plan takes by this keyword stands among the plan's others."""
+    if name not in NEEDS:
+        raise NotImplementedError(
+            f"A plan takes a statistic as {name}=, which has no place in a stream's stored format "
+            "yet. Add that name at the end of `NEEDS` in streaming/format.py."
+        )
+    return NEEDS.index(name)
+
+
 def pairs(*numbers: Pair) -> list[Array]:
     """A pair is two floats whose sum is the number."""
     return [part for number in numbers for part in (number.high, number.low)]
@@ -176,9 +186,14 @@ def fields(state: PyTree) -> list[Array]:
             return [*pairs(*state.weights), state.least, state.greatest, state.first, state.last]
         case Pair():  # The number of rows.
             return pairs(state)
-        case tuple():  # A histogram of fixed bins: the weights, then each sum.
-            return pairs(*state)
-    return [state]  # A maximum.
+        case tuple() if all(isinstance(part, Pair) for part in state):
+            return pairs(*state)  # A histogram of fixed bins: the weights, then each sum.
+    if hasattr(state, "shape"):  # A maximum.
+        return [state]
+    raise NotImplementedError(
+        f"A state of the type {type(state).__name__} cannot be stored yet. Add a case for it to "
+        "`fields` in streaming/format.py, which fixes the order of its arrays."
+    )
 
 
 def entries(state: State) -> dict[str, Array]:

@@ -89,7 +89,7 @@ def arrange(
         uses = [
             tuple(
                 (need, found.setdefault(batch.key(planned.holding(i, need)), len(found)))
-                for need in sorted(batch.plan.needs, key=format.NEEDS.index)
+                for need in sorted(batch.plan.needs, key=format.place_of_need)
             )
             for i, batch in enumerate(planned.examples)
         ]

@@ -1,0 +1,164 @@
+"""Rows of several lengths, such as sentences of words or the boxes of each image."""
+
+from collections.abc import Callable, Sequence, Sized
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxmetrics.inputs.containers import take_apart
+from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.parts import Parts, from_objects, if_any
+
+# Gives the items of a row that is no list, as `str.split` does for a sentence. None is a null.
+RowSplitter = Callable[[object], Sequence[object] | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ragged:
+    """The items of all rows end to end, in NumPy, so that no short row is padded.
+
+    Attributes:
+        values: The items, along axis 0. An item may have axes of its own, as a box has corners.
+        lengths: The number of each row's items, in the shape of the samples.
+    """
+
+    values: np.ndarray
+    lengths: np.ndarray
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Where each row's items begin among the values."""
+        ends = self.lengths.cumsum().reshape(self.lengths.shape)
+        return ends - self.lengths
+
+    @property
+    def row_of_item(self) -> np.ndarray:
+        """For each value, its row, with the sample axes joined."""
+        return np.arange(self.lengths.size).repeat(self.lengths.ravel())
+
+    def take(self, rows: np.ndarray) -> "Ragged":
+        """These rows, which may repeat, in the shape of `rows`. The sample axes count as one."""
+        lengths = np.asarray(self.lengths.ravel()[rows])
+        new_starts = lengths.cumsum() - lengths.ravel()
+        shifts = self.starts.ravel()[rows].ravel() - new_starts
+        places = np.arange(lengths.sum()) + shifts.repeat(lengths.ravel())
+        return Ragged(values=self.values[places], lengths=lengths)
+
+    def only(self, is_kept: np.ndarray) -> "Ragged":
+        """Without the other values, so that their rows are shorter."""
+        lengths = np.bincount(self.row_of_item[is_kept], minlength=self.lengths.size)
+        return Ragged(values=self.values[is_kept], lengths=lengths.reshape(self.lengths.shape))
+
+    def padded(self, filler: float) -> np.ndarray:
+        """A table that `jit` can take, as wide as the longest row and at least 1."""
+        width = int(self.lengths.max(initial=1))
+        dtype = np.result_type(self.values, np.min_scalar_type(filler))
+        table = np.full((*self.lengths.shape, width, *self.values.shape[1:]), filler, dtype)
+        table[np.arange(width) < self.lengths[..., None]] = self.values
+        return table
+
+
+class RaggedArgument(Argument):
+    """An argument that came as a list for each row. It has the shape of the samples.
+
+    `missing` marks the rows that are null, and `items` holds the entries of all the others.
+    """
+
+    def __init__(
+        self, name: str, rows: np.ndarray, split_row: RowSplitter, where: np.ndarray | None
+    ) -> None:
+        lists = [row if _is_list(row) else split_row(row) for row in rows.ravel()]
+        is_null = np.array([row is None for row in lists], bool).reshape(rows.shape)
+        lengths = np.array([0 if row is None else len(row) for row in lists], np.int64)
+        super().__init__(name, Parts(lengths.reshape(rows.shape), if_any(is_null)), where)
+        filled = [row for row in lists if row is not None and len(row)]
+        self.items = Argument(name, _end_to_end(name, filled))
+        self.is_text = self.items.is_text
+
+    def ragged(self, values: np.ndarray | None = None) -> Ragged:
+        """Its items as numbers, or these `values` in their place."""
+        if values is None:
+            values = self.items.numbers()
+        return Ragged(values=values, lengths=self.parts.values)
+
+
+def _is_list(row: object) -> bool:
+    return isinstance(row, list | tuple) or bool(getattr(row, "shape", ()))
+
+
+def _end_to_end(name: str, rows: list[Any]) -> Parts:
+    if not rows:
+        return Parts(np.zeros(0, np.int64))
+    if all(type(row) is np.ndarray and row.dtype.kind in "biuf" for row in rows):
+        return take_apart(name, np.concatenate(rows))
+    lists = (row.tolist() if hasattr(row, "tolist") else row for row in rows)
+    items = list(chain.from_iterable(lists))
+    return from_objects(name, items, (len(items),))
+
+
+def ragged_rows(name: str, value: object, sample_ndim: int) -> np.ndarray | None:
+    """An array of objects with each sample's list, unless it is a plain array of its own."""
+    if isinstance(value, jax.Array | str | RaggedArgument | None):
+        return None
+    if sample_ndim and _starts_with_string(value):
+        return None
+    try:
+        parts = value.parts if isinstance(value, Argument) else take_apart(name, value)
+    except ValueError:  # The lists have several lengths.
+        return _as_objects(value, sample_ndim)
+    return _rows_of_table(parts, sample_ndim)
+
+
+def _starts_with_string(value: Any) -> bool:
+    is_vector = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) == 1
+    if not (is_vector and isinstance(value, Sized)):
+        return False
+    return isinstance(next(iter(value), None), str)  # type: ignore[call-overload]
+
+
+def _as_objects(value: Any, sample_ndim: int) -> np.ndarray:
+    if isinstance(value, list | tuple) and sample_ndim == 1 and not _is_column_of_lists(value):
+        return np.fromiter(value, object, len(value))
+    rows = np.asarray(value, object)
+    is_column = rows.shape[sample_ndim:] == (1,)
+    return rows[..., 0] if is_column else rows
+
+
+def _is_column_of_lists(rows: Sequence[Any]) -> bool:
+    """As in [[[1, 2]], [[3]]], where each row holds nothing but its list."""
+    return all(isinstance(row, list | tuple) and len(row) == 1 for row in rows)
+
+
+def _rows_of_table(parts: Parts, sample_ndim: int) -> np.ndarray | None:
+    """A table stands for lists if it holds words, or is filled up with nulls, or has no columns."""
+    samples = parts.values.shape[:sample_ndim]
+    tail = parts.values.shape[sample_ndim:]
+    if not tail:
+        holds_tuples = any(isinstance(category, tuple) for category in parts.categories or ())
+        return parts.as_objects() if holds_tuples else None
+    if parts.columns and parts.values.dtype.kind == "f":  # In pandas a null is NaN.
+        parts = parts._replace(missing=if_any(np.isnan(parts.values)))
+    if len(tail) > 1 or not _stands_for_lists(parts, width=tail[0]):
+        return None
+    table = parts.as_objects()
+    rows = (_without_padding(table[sample].tolist()) for sample in np.ndindex(samples))
+    return np.fromiter(rows, object).reshape(samples)
+
+
+def _stands_for_lists(table: Parts, width: int) -> bool:
+    if not width:
+        return True
+    if not table.categories:
+        return table.missing is not None
+    return width > 1 and any(isinstance(category, str) for category in table.categories)
+
+
+def _without_padding(row: list[Any]) -> list[Any] | None:
+    """Nulls at the end are padding. A row of nothing else is null itself."""
+    length = len(row)
+    while length and row[length - 1] is None:
+        length -= 1
+    return None if row and not length else row[:length]
