@@ -19,6 +19,7 @@ from jaxmetrics.inputs.kind import ClassKind, InputKind, squeezed, width_of
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Label, Shape
 from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.streaming.inspection import classes_of, estimates_of, has_fault, with_classes_of
 from jaxmetrics.streaming.nested import stream
 from jaxmetrics.streaming.stream import Stream
 
@@ -38,15 +39,15 @@ class Streams:
         old = self.empty.get(model)
         new = self._stream(model, examples, clusters)
         if old is not None and self.states:
-            before = old._settings.options.classes or ()
-            if new is None or not set(before) <= set(new._settings.options.classes or ()):
+            before = classes_of(old)
+            if new is None or not set(before) <= set(classes_of(new)):
                 raise ValueError(
                     f"Model {model!r}: The first batches were summarised for the classes "
                     f"{preview(before)}, and that summary cannot take the later ones. Pass data= "
                     "as one frame."
                 )
             for states in self.states.values():
-                states[model] = on_host(states[model]._with_classes_of, new)
+                states[model] = on_host(with_classes_of, states[model], new)
         self.empty[model] = new
 
     def _stream(self, model: str, examples: Arguments, clusters: PyTree) -> Stream | None:
@@ -59,7 +60,7 @@ class Streams:
             options["n_resamples"] = resampling.n_resamples
         try:
             empty = on_host(partial(stream, Transformed("evaluate", metrics, stream), **options))  # type: ignore[arg-type]
-            is_faulty = self._updated(empty, examples, clusters)._has_fault()
+            is_faulty = has_fault(self._updated(empty, examples, clusters))
         except (TypeError, ValueError):  # As when it has no state of constant size.
             return None
         return None if is_faulty else empty
@@ -73,13 +74,13 @@ class Streams:
     def update(self, segment: Segment, model: str, rows: Arguments, clusters: PyTree) -> None:
         states = self.states.setdefault(segment, {k: x for k, x in self.empty.items() if x})
         state = self._updated(states[model], rows, clusters)
-        if state._has_fault():
+        if has_fault(state):
             state.compute(host=True)
         states[model] = state
 
     def estimates(self, segment: Segment, models: Sequence[str]) -> Estimates:
         found: dict[str, dict[str | None, Estimate]] = {
-            name: self.states[segment][name]._estimates() for name in models
+            name: estimates_of(self.states[segment][name]) for name in models
         }
         order = self.request.metrics_of(None)
         return {name: {k: own[k] for k in order} for name, own in found.items()}
