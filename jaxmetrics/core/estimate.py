@@ -110,20 +110,10 @@ class Estimate(NamedTuple):
             diagnostics,
         )
 
-    @classmethod
-    def side_by_side(cls, numbers: Sequence["Estimate"]) -> "Estimate":
-        """On the host: the estimates of several single numbers, as that of one vector."""
-        value, defined = (
-            np.array([np.asarray(x[i], float).item() for x in numbers]) for i in (0, 1)
-        )
-        if (known := next((x for x in numbers if x.replicates is not None), None)) is None:
-            return cls(value, defined, None)
-        blank = np.full(len(known.replicates), np.nan)
-        columns = [blank if x.replicates is None else np.ravel(x.replicates) for x in numbers]
-        bases = np.array(
-            [[np.asarray(y).item() for y in (x.bases or known.bases)[0]] for x in numbers]
-        )
-        return cls(value, defined, np.array(columns, float).T, [Basis(*bases.T)])
+    @property
+    def has_fault(self) -> bool:
+        """On the host: whether the data hold a bad value, such as a NaN, which is an error."""
+        return any(np.asarray(part.codes)[..., 0].any() for part in self.diagnostics)
 
 
 def _basis(scale: Scaled, design: Design, drawn: PyTree) -> Basis:

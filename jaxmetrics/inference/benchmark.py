@@ -1,9 +1,9 @@
 """Many models on many data sets: a leaderboard for each, and a ranking over them all."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +13,15 @@ from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.guards import unguarded
 from jaxmetrics.core.intervals import LEVEL, Method
 from jaxmetrics.inference.draws import Resampling, SharedSize
-from jaxmetrics.inference.estimates import SCORING_ONCE, Progress, Reporter, reporter
-from jaxmetrics.inference.leaderboard import Leaderboard, rank
+from jaxmetrics.inference.leaderboard import BoardRules, Leaderboard
 from jaxmetrics.inference.long_table import LongTable
+from jaxmetrics.inference.metric_set import name_lone_metric, resolve_metrics
 from jaxmetrics.inference.precision import Figure
+from jaxmetrics.inference.progress import Progress, Reporter, report_step, reporter
 from jaxmetrics.inference.ranks import Ranking, ranking_of
 from jaxmetrics.inference.runs import Contest
-from jaxmetrics.inference.sizes import shared_sizes, vector_length
-from jaxmetrics.inference.standings import directions, named
-from jaxmetrics.inference.study import OnError, Study, resolved, shared_data
+from jaxmetrics.inference.sizes import scorings_per_row, shared_sizes, vector_length
+from jaxmetrics.inference.study import ModelSet, OnError, Prefix, Sampling, read_models, shared_data
 from jaxmetrics.inference.tables import Cell, Page, Tabular, cell_of
 from jaxmetrics.inference.verdict import require_few_models
 from jaxmetrics.inputs.arguments import fetched
@@ -75,7 +75,9 @@ class Benchmark(Tabular):
             for ties in [board.ties | {board.metrics[0]: board.tied_with_best}]
             for model, row in board.intervals.items()
             for metric, x in row.items()
-            for value, spread in [(_defined(board, model, metric), board._spread(model, metric))]
+            for value, spread in [
+                (_defined_value(board, model, metric), board._spread(model, metric))
+            ]
             for is_tied in [model in ties.get(metric, ()) and not math.isnan(value)]
         ]
 
@@ -181,128 +183,182 @@ def benchmark(
     >>> study.rankings["huber_loss"].mean_ranks
     {'near': 1.0, 'far': 2.0}
     """
-    level, own = (
-        float(LEVEL.read("confidence_level", confidence_level)),
-        resolved(metrics, threshold),
+    level = float(LEVEL.read("confidence_level", confidence_level))
+    rules = BoardRules(
+        metrics=name_lone_metric(resolve_metrics(metrics, threshold)),
+        resampling=None if key is None else Resampling.read(key, n_resamples, level, method),
+        level=level,
+        higher_is_better=higher_is_better,
     )
-    resampling = None if key is None else Resampling.of(key, n_resamples, level, method)
-    like = shared_data(None, None, None, None, form, sample_ndim)
-    contest = Contest(named(own), like, stratify, resampling, level, higher_is_better, on_error)
-    columns = {"y_true": y_true, "y_pred": y_pred, "model": model, "dataset": dataset, "run": run}
-    columns |= {"row": row, "sample_weight": sample_weight, "groups": groups, "clusters": clusters}
+    template = shared_data(form=form, sample_ndim=sample_ndim)
+    contest = Contest(rules=rules, template=template, stratify=stratify, on_error=on_error)
+    columns = {
+        "y_true": y_true,
+        "y_pred": y_pred,
+        "model": model,
+        "dataset": dataset,
+        "run": run,
+        "row": row,
+        "sample_weight": sample_weight,
+        "groups": groups,
+        "clusters": clusters,
+    }
     report = reporter(progress, "benchmark")
-    if (frame := as_frame(datasets)) is not None:
-        models, boards = _of_table(contest, LongTable(frame, columns), report)
-    elif not isinstance(datasets, Mapping) or not datasets:
+    frame = as_frame(datasets)
+    if frame is None:
+        models, boards = _boards_of_dict(contest, _read_dict(datasets, columns), report)
+    else:
+        models, boards = _boards_of_table(contest, LongTable(frame, columns), report)
+    return Benchmark(leaderboards=boards, rankings=_rankings(rules, models, boards))
+
+
+Boards = dict[str, Leaderboard]  # By data set.
+ROW_ARRAYS = ("sample_weight", "where", "groups", "clusters", "stratify")
+
+
+class _DictEntry(NamedTuple):
+    """One data set, as the dict of them gives it."""
+
+    y_true: PyTree
+    predictions: Mapping[str, PyTree]
+    row_arrays: dict[str, PyTree]  # Some of the `ROW_ARRAYS`.
+
+    def read(self, contest: Contest, prefix: Prefix) -> ModelSet:
+        arrays = self.row_arrays
+        data = contest.template._replace(
+            y_true=self.y_true,
+            sample_weight=arrays.get("sample_weight"),
+            where=arrays.get("where"),
+            groups=arrays.get("groups"),
+        )
+        sampling = Sampling(arrays.get("clusters"), arrays.get("stratify", contest.stratify))
+        return read_models(
+            contest.rules.metrics,
+            data,
+            self.predictions,
+            sampling,
+            prefix=prefix,
+            on_error=contest.on_error,
+        )
+
+
+def _read_dict(datasets: object, columns: Mapping[str, Column]) -> dict[str, _DictEntry]:
+    if not isinstance(datasets, Mapping) or not datasets:
         raise TypeError(
             "datasets must be a dict from each name to (y_true, predictions), or a data frame. "
             "Collect a lazy frame first."
         )
-    elif given := [name for name, x in columns.items() if x is not None]:
-        raise TypeError(f"{given[0]}= names a column of a long table, but datasets is a dict.")
-    else:
-        models, boards = _of_dict(contest, datasets, report)
-    rankings = {}
-    for metric, higher in directions(contest.metrics, higher_is_better).items():
-        if (
-            higher is not None
-            and len(models) > 1
-            and len(losses := _losses(boards, models, metric, higher)) > 1
-        ):
-            rankings[metric] = ranking_of(models, losses, level)
-    return Benchmark(boards, rankings)
+    for argument, column in columns.items():
+        if column is not None:
+            raise TypeError(f"{argument}= names a column of a long table, but datasets is a dict.")
+    return {name: _read_dict_entry(name, entry) for name, entry in datasets.items()}
 
 
-Boards = tuple[list[str], dict[str, Leaderboard]]  # The models, and a board for each data set.
-
-
-def _of_table(contest: Contest, table: LongTable, report: Reporter) -> Boards:
-    if not isinstance(contest.stratify, bool):
-        raise TypeError("stratify must be True or False.")
-    models, boards = list(table.models.labels), {}
-    require_few_models(len(models))
-    for done, name in enumerate(table.names):
-        share = partial(_share_of, report, done, len(table.names))
-        with naming(subject := f"Data set {name!r}: "):
-            prefix = partial("{}Model {!r}: ".format, subject)
-            data, padding = table.data_set(done), SharedSize(0, len(set(table.lengths)) > 2)
-            boards[name] = unguarded(contest.board, data, prefix, share, padding)
-    return models, boards
-
-
-def _of_dict(contest: Contest, datasets: Mapping[str, PyTree], report: Reporter) -> Boards:
-    own, like, stratify, resampling, level, higher_is_better, on_error = contest
-    entries = {name: _unpacked(name, entry) for name, entry in datasets.items()}
-    if resampling is None:  # Without resamples, scoring is on the host.
-        entries = {name: tuple(map(fetched, x)) for name, x in entries.items()}
-    models = list(next(iter(entries.values()))[1])
-    for name, (_, predictions, _) in entries.items():
-        if odd := set(predictions) ^ set(models):
-            raise ValueError(
-                f"Every data set needs the same models, but {name!r} differs in "
-                f"{preview(sorted(odd, key=str))}."
-            )
-    lengths = [max(map(vector_length, x.values()), default=0) for _, x, _ in entries.values()]
-    require_few_models(len(models))
-    scorings = len(models) * (resampling.n_resamples if resampling else SCORING_ONCE)
-    boards, sizes = {}, shared_sizes(lengths, scorings)
-    for done, (name, (y_true, predictions, rows)) in enumerate(entries.items()):
-        weight, where, groups, clusters, strata = map(
-            ({"stratify": stratify} | rows).get, ROW_ARRAYS
-        )
-        data = like._replace(y_true=y_true, sample_weight=weight, where=where, groups=groups)
-        share, padding = (
-            partial(_share_of, report, done, len(entries)),
-            SharedSize(sizes[done], True),
-        )
-        with naming(subject := f"Data set {name!r}: "):
-            prefix = partial("{}Model {!r}: ".format, subject)
-            study = Study.of(own, data, predictions, (clusters, strata), prefix, on_error)
-            boards[name] = unguarded(
-                rank, study, resampling, level, higher_is_better, share, padding
-            )
-    return models, boards
-
-
-ROW_ARRAYS = "sample_weight", "where", "groups", "clusters", "stratify"
-
-
-def _defined(board: Leaderboard, model: str, metric: str) -> float:
-    """The value, or NaN if it only stands in for one that is undefined in every resample."""
-    interval = board[model][metric]
-    return interval.value if interval.num_valid or not board.has_intervals else math.nan
-
-
-def _losses(
-    boards: dict[str, Leaderboard], models: list[str], metric: str, higher: bool
-) -> np.ndarray:
-    """A row for each data set on which some model has a value. A model that has none is last."""
-    table = np.array(
-        [
-            [_defined(b, x, metric) if x in b.intervals else math.nan for x in models]
-            for b in boards.values()
-        ]
-    )
-    is_empty = np.isnan(table).all(1)
-    if lacking := [name for name, empty in zip(boards, is_empty, strict=True) if empty]:
-        warn(
-            f"No model has a {metric!r} on {preview(lacking)}, which its ranking leaves out.",
-            UndefinedMetricWarning,
-        )
-    return np.where(np.isnan(table), np.inf, -table if higher else table)[~is_empty]
-
-
-def _unpacked(name: str, entry: PyTree) -> tuple[PyTree, Mapping[str, PyTree], dict[str, PyTree]]:
+def _read_dict_entry(name: str, entry: object) -> _DictEntry:
     if isinstance(entry, tuple | list) and len(entry) in (2, 3):
-        predictions, own = by_column(entry[1]), entry[2] if len(entry) == 3 else {}
-        known = isinstance(own, Mapping) and set(own) <= set(ROW_ARRAYS)
-        if isinstance(predictions, Mapping) and known:
-            return entry[0], predictions, dict(own)
+        y_true, predictions, *optional = entry
+        predictions = by_column(predictions)
+        row_arrays = optional[0] if optional else {}
+        are_row_arrays = isinstance(row_arrays, Mapping) and set(row_arrays) <= set(ROW_ARRAYS)
+        if isinstance(predictions, Mapping) and are_row_arrays:
+            return _DictEntry(y_true, predictions, dict(row_arrays))
     raise TypeError(
         f"Data set {name!r} must be (y_true, a dict of predictions), and may end with a dict of "
         f"some of {ROW_ARRAYS}."
     )
 
 
-def _share_of(report: Callable[[float], None], done: int, count: int, share: float) -> None:
-    report((done + share) / count)
+@contextmanager
+def _naming_data_set(name: str) -> Iterator[Prefix]:
+    """Make errors name the data set, and give the prefix for messages about its models."""
+    subject = f"Data set {name!r}: "
+    with naming(subject):
+        yield lambda model: f"{subject}Model {model!r}: "
+
+
+def _boards_of_table(
+    contest: Contest, table: LongTable, report: Reporter
+) -> tuple[list[str], Boards]:
+    """The models of a long table, and their leaderboard on each of its data sets."""
+    if not isinstance(contest.stratify, bool):
+        raise TypeError("stratify must be True or False.")
+    require_few_models(len(table.models.labels))
+    padding = SharedSize(coarse=len(set(table.lengths)) > 2)
+    boards = {}
+    for i, name in enumerate(table.names):
+        report_board = report_step(report, i, len(table.names))
+        with _naming_data_set(name) as prefix:
+            data = table.data_set(i)
+            boards[name] = unguarded(contest.board, data, prefix, report_board, padding)
+    return list(table.models.labels), boards
+
+
+def _boards_of_dict(
+    contest: Contest, datasets: dict[str, _DictEntry], report: Reporter
+) -> tuple[list[str], Boards]:
+    """The models in a dict of data sets, and their leaderboard on each."""
+    rules = contest.rules
+    if rules.resampling is None:  # Without resamples, scoring is on the host.
+        datasets = {name: _DictEntry._make(map(fetched, x)) for name, x in datasets.items()}
+    models = _common_models(datasets)
+    require_few_models(len(models))
+    lengths = [
+        max(map(vector_length, x.predictions.values()), default=0) for x in datasets.values()
+    ]
+    sizes = shared_sizes(lengths, scorings_per_row(len(models), rules.resampling))
+    boards = {}
+    for i, (name, entry) in enumerate(datasets.items()):
+        report_board = report_step(report, i, len(datasets))
+        padding = SharedSize(sizes[i], coarse=True)
+        with _naming_data_set(name) as prefix:
+            boards[name] = unguarded(rules.rank, entry.read(contest, prefix), report_board, padding)
+    return models, boards
+
+
+def _common_models(datasets: Mapping[str, _DictEntry]) -> list[str]:
+    models = list(next(iter(datasets.values())).predictions)
+    for name, entry in datasets.items():
+        unshared = set(entry.predictions) ^ set(models)
+        if unshared:
+            raise ValueError(
+                f"Every data set needs the same models, but {name!r} differs in "
+                f"{preview(sorted(unshared, key=str))}."
+            )
+    return models
+
+
+def _rankings(rules: BoardRules, models: list[str], boards: Boards) -> dict[str, Ranking]:
+    """A ranking by each metric that has a direction. It needs two models and two data sets."""
+    rankings = {}
+    for metric, higher_is_better in rules.directions().items():
+        if higher_is_better is None or len(models) < 2:
+            continue
+        losses = _losses(boards, models, metric, higher_is_better)
+        if len(losses) > 1:
+            rankings[metric] = ranking_of(models, losses, rules.level)
+    return rankings
+
+
+def _losses(boards: Boards, models: list[str], metric: str, higher_is_better: bool) -> np.ndarray:
+    """A row for each data set on which some model has a value. A model that has none is last."""
+    values = np.array(
+        [[_defined_value(board, model, metric) for model in models] for board in boards.values()]
+    )
+    is_empty = np.isnan(values).all(1)
+    if is_empty.any():
+        empty_names = [name for name, empty in zip(boards, is_empty, strict=True) if empty]
+        warn(
+            f"No model has a {metric!r} on {preview(empty_names)}, which its ranking leaves out.",
+            UndefinedMetricWarning,
+        )
+    losses = -values if higher_is_better else values
+    return np.where(np.isnan(values), np.inf, losses)[~is_empty]
+
+
+def _defined_value(board: Leaderboard, model: str, metric: str) -> float:
+    """The value, or NaN if the model was set aside or the value only stands in for none."""
+    if model not in board.intervals:
+        return math.nan
+    interval = board[model][metric]
+    is_stand_in = board.has_intervals and not interval.num_valid
+    return math.nan if is_stand_in else interval.value

@@ -1,6 +1,8 @@
 """Bootstrap intervals for one model, and paired tests for two."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from typing import NamedTuple
 
 import jax
 
@@ -8,63 +10,99 @@ from jaxmetrics.core.compute import present
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.estimate import reported
 from jaxmetrics.core.guards import unguarded
-from jaxmetrics.core.intervals import Comparisons, Intervals, Method
-from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.core.intervals import Comparison, Comparisons, Interval, Intervals, Method
 from jaxmetrics.core.outcome import to_host
 from jaxmetrics.core.prepare import by_key, is_dict_of_arrays, one_prediction
 from jaxmetrics.inference.draws import Resampling
-from jaxmetrics.inference.estimates import Progress, Reporter, estimate, reporter
+from jaxmetrics.inference.estimates import Estimates, estimate_models
+from jaxmetrics.inference.metric_set import (
+    NamedMetrics,
+    leaves_of,
+    library_metrics,
+    resolve_metrics,
+)
+from jaxmetrics.inference.progress import Progress, Reporter, reporter
 from jaxmetrics.inference.stacks import Stack
-from jaxmetrics.inference.study import Resolved, Study, leaves_of, resolved, shared_data
+from jaxmetrics.inference.study import ModelSet, Sampling, read_models, shared_data
 from jaxmetrics.inputs.arguments import Arguments, is_traced
 from jaxmetrics.inputs.types import ArrayLike, Form, Key, Metrics, Number, Prediction, Results
 from jaxmetrics.statistics.base import PyTree
 
 
-def _results(
-    metrics: Resolved,
-    data: Arguments,
-    predictions: dict[str, PyTree],
-    ids: tuple[PyTree, PyTree],
-    resampling: Resampling,
-    report: Reporter,
-) -> Results:
-    """Each prediction goes by the words that begin a message about it."""
-    others = resampling.level, resampling.key if is_traced(resampling.key) else None
-    study = Study.of(metrics, data, predictions, ids, prefix=str, others=others)
-    found, results = estimate(study, resampling, report), {}
-    own = [name for name, metric in metrics.items() if isinstance(metric, BoundMetric)]
-    for name in metrics:
-        estimates, about = [x[name] for x in found.values()], [(x, study.groups) for x in found]
-        result = reported(name, metrics[name], estimates, about, *resampling[2:], study.on_host)
-        if name in own:
-            results[name] = _presented(result, study.stacks, own.index(name))
-        else:
-            results[name] = to_host(result) if study.on_host else result
-    return results.get(None, results)
+class _Bootstrap(NamedTuple):
+    """What `bootstrap` and `compare` share: all of a call but its one or two predictions."""
+
+    metrics: NamedMetrics
+    data: Arguments
+    sampling: Sampling
+    resampling: Resampling
+    report: Reporter
+
+    def results(self, predictions: dict[str, PyTree]) -> Results:
+        """Each prediction is listed under the words that begin a message about it.
+
+        Predictions that are dicts of arrays give a dict of results, on the same resamples.
+        """
+        first, *others = predictions.values()
+        if not is_dict_of_arrays(self.metrics.values(), first):
+            return self._results_of_arrays(predictions)
+        if any(not isinstance(x, Mapping) or x.keys() != first.keys() for x in others):
+            raise ValueError("The two dicts of arrays must have the same keys.")
+        by_array = {key: {model: x[key] for model, x in predictions.items()} for key in first}
+        return by_key(by_array, self.results)
+
+    def _results_of_arrays(self, predictions: dict[str, PyTree]) -> Results:
+        key = self.resampling.key
+        models = read_models(
+            self.metrics,
+            self.data,
+            predictions,
+            self.sampling,
+            prefix=str,
+            other_inputs=[self.resampling.level, key if is_traced(key) else None],
+        )
+        estimates = estimate_models(models, self.resampling, self.report)
+        library_names = list(library_metrics(self.metrics))
+        results = {}
+        for name in self.metrics:
+            result = self._summarise(name, models, estimates)
+            if name in library_names:
+                result = _present_fields(result, models.stacks, library_names.index(name))
+            elif models.on_host:
+                result = to_host(result)
+            results[name] = result
+        return results.get(None, results)
+
+    def _summarise(
+        self, name: str | None, models: ModelSet, estimates: Estimates
+    ) -> Interval | Comparison:
+        """One metric's interval or comparison, after its errors and warnings."""
+        by_model = {model: by_metric[name] for model, by_metric in estimates.items()}
+        faulty = [model for model, x in by_model.items() if models.on_host and x.has_fault]
+        with models.locating_errors_in(faulty[0]) if faulty else nullcontext():
+            return reported(
+                name,
+                self.metrics[name],
+                list(by_model.values()),
+                [(prefix, models.groups) for prefix in by_model],
+                self.resampling.level,
+                self.resampling.method,
+                models.on_host,
+            )
 
 
-def _of_each(
-    metrics: Resolved, data: Arguments, predictions: dict[str, PyTree], *how: PyTree
-) -> Results:
-    """Dicts of arrays give a dict of results, on the same resamples."""
-    first, *others = predictions.values()
-    if not is_dict_of_arrays(metrics.values(), first):
-        return _results(metrics, data, predictions, *how)
-    if any(not isinstance(x, Mapping) or x.keys() != first.keys() for x in others):
-        raise ValueError("The two dicts of arrays must have the same keys.")
-    by_name = {name: {k: x[name] for k, x in predictions.items()} for name in first}
-    return by_key(by_name, lambda own: _of_each(metrics, data, own, *how))
-
-
-def _presented(result: PyTree, models: Sequence[Stack], which: int) -> PyTree:
-    first, last = models[0].call, models[-1].call
-    by_class = any(x.ndim > bool(first.metrics[which].num_groups) for x in jax.tree.leaves(result))
-    if by_class and first.schemas[which].classes != last.schemas[which].classes:
+def _present_fields(
+    result: Interval | Comparison, models: Sequence[Stack], position: int
+) -> Interval | Comparison:
+    """Give each field the form in which a direct call gives the metric at this position."""
+    first = models[0].call
+    metric = first.metrics[position]
+    schema = first.schemas[position]
+    group_axes = 1 if metric.num_groups else 0
+    is_by_class = any(array.ndim > group_axes for array in jax.tree.leaves(result))
+    if is_by_class and schema.classes != models[-1].call.schemas[position].classes:
         raise ValueError("The two models name different classes. Fix them with labels=.")
-    return type(result)(
-        *(present(first.metrics[which], first.schemas[which], x, first.on_host) for x in result)
-    )
+    return type(result)(*(present(metric, schema, field, first.on_host) for field in result))
 
 
 @documented
@@ -106,16 +144,31 @@ def bootstrap(
     >>> result.value, round(result.standard_error)
     (49.5, 3)
     """
-    own = resolved(metrics, threshold)
-    takes_one_array = all(len(x.definition.arguments) == 1 for x in leaves_of(own))
-    if y_pred is None and logits is None and y_proba is None and takes_one_array:
-        y_true, y_pred = None, y_true
+    named_metrics = resolve_metrics(metrics, threshold)
+    takes_one_array = all(len(x.definition.arguments) == 1 for x in leaves_of(named_metrics))
+    has_no_prediction = y_pred is None and logits is None and y_proba is None
+    if takes_one_array and has_no_prediction:
+        y_pred = y_true
+        y_true = None
     y_pred, named_form = one_prediction(y_pred, logits, y_proba)
     if named_form and form not in (None, named_form):
         raise ValueError(f"form={form!r} contradicts {named_form}=.")
-    data = shared_data(y_true, sample_weight, where, groups, named_form or form, sample_ndim)
-    how = Resampling.of(key, n_resamples, confidence_level, method), reporter(progress, "bootstrap")
-    return unguarded(_of_each, own, data, {"": y_pred}, (clusters, stratify), *how)
+    data = shared_data(
+        y_true,
+        sample_weight=sample_weight,
+        where=where,
+        groups=groups,
+        form=named_form or form,
+        sample_ndim=sample_ndim,
+    )
+    job = _Bootstrap(
+        metrics=named_metrics,
+        data=data,
+        sampling=Sampling(clusters, stratify),
+        resampling=Resampling.read(key, n_resamples, confidence_level, method),
+        report=reporter(progress, "bootstrap"),
+    )
+    return unguarded(job.results, {"": y_pred})
 
 
 @documented
@@ -157,7 +210,19 @@ def compare(
     >>> round(result.difference, 2), result.pvalue < 0.01
     (-3.95, True)
     """
-    data = shared_data(y_true, sample_weight, where, groups, form, sample_ndim)
-    own, models = resolved(metrics, threshold), {"Model a: ": a, "Model b: ": b}
-    how = Resampling.of(key, n_resamples, confidence_level, method), reporter(progress, "compare")
-    return unguarded(_of_each, own, data, models, (clusters, stratify), *how)
+    data = shared_data(
+        y_true,
+        sample_weight=sample_weight,
+        where=where,
+        groups=groups,
+        form=form,
+        sample_ndim=sample_ndim,
+    )
+    job = _Bootstrap(
+        metrics=resolve_metrics(metrics, threshold),
+        data=data,
+        sampling=Sampling(clusters, stratify),
+        resampling=Resampling.read(key, n_resamples, confidence_level, method),
+        report=reporter(progress, "compare"),
+    )
+    return unguarded(job.results, {"Model a: ": a, "Model b: ": b})

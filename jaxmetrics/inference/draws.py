@@ -1,22 +1,22 @@
-"""The resamples on which all models are scored."""
+"""`Resamples`: the bootstrap resamples of some rows, on which all models are scored."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 
 from jaxmetrics.core.devices import is_on_one_cpu
-from jaxmetrics.core.diagnostics import Diagnostics
 from jaxmetrics.core.estimate import Design, Estimate, Scaled, standard_promotion, typed_key
-from jaxmetrics.core.intervals import LEVEL, METHOD, Method
+from jaxmetrics.core.intervals import LEVEL, METHOD, Basis, Method
 from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.core.padding import SMALL_CELLS, padded, size_class
 from jaxmetrics.core.placement import AS_CALLED, place
 from jaxmetrics.core.runner import run
 from jaxmetrics.inference.parallel import Chunks
+from jaxmetrics.inference.replicates import Scored
 from jaxmetrics.inference.units import Ids, Units
 from jaxmetrics.inputs.arguments import Precision, is_traced
 from jaxmetrics.inputs.types import Key, Number, Vector
@@ -24,24 +24,27 @@ from jaxmetrics.kernels.draw import Draws
 from jaxmetrics.statistics.base import Function, PyTree
 
 MAX_RESAMPLES = 10**7
+CHEAP_WORK = 2**22  # So many rows × resamples take too little time to be worth a compilation.
+LEAST_PADDED_CELLS = 128
 
 
 class Resampling(NamedTuple):
+    """The user's options for resampling."""
+
     key: Key
     n_resamples: int
     level: Number
     method: Method
 
     @classmethod
-    def of(
+    def read(
         cls, key: Key, n_resamples: int, confidence_level: Number, method: Method
     ) -> "Resampling":
-        count = IntegerOption(2, MAX_RESAMPLES).read("n_resamples", n_resamples) or 0
         return cls(
-            key,
-            count,
-            LEVEL.read("confidence_level", confidence_level),
-            METHOD.read("method", method),
+            key=key,
+            n_resamples=IntegerOption(2, MAX_RESAMPLES).read("n_resamples", n_resamples) or 0,
+            level=LEVEL.read("confidence_level", confidence_level),
+            method=METHOD.read("method", method),
         )
 
 
@@ -49,40 +52,57 @@ class SharedSize(NamedTuple):
     """How to pad host inputs, so that several segments or data sets share one program."""
 
     least_rows: int = 0  # A power of two.
-    coarse: bool = False
+    coarse: bool = False  # Whether to use fewer size classes, with more padding.
 
 
-class Drawing:
-    """The units of some rows, and their resamples in chunks, on which `calls` are to be scored."""
+NO_SHARED_SIZE = SharedSize()
+
+
+class Resamples:
+    """The units of some rows, and their resamples, which are drawn a chunk at a time.
+
+    `inputs` are all the arrays that will be scored. They decide where the programs run.
+    """
 
     def __init__(
         self,
         resampling: Resampling,
         ids: Ids,
-        calls: PyTree,
-        models: int,
+        *,
+        inputs: PyTree,
+        num_models: int,
         is_stacked: bool,
         on_host: bool,
         padding: SharedSize,
     ) -> None:
-        self.count, self.on_host, self.present = resampling.n_resamples, on_host, ids.present
-        self.has_clusters, self.key = ids.clusters is not None, typed_key(resampling.key, on_host)
+        self.count = resampling.n_resamples
+        self.key = typed_key(resampling.key, on_host)
+        self.on_host = on_host
+        self.present = ids.present
+        self.has_clusters = ids.clusters is not None
+
         # Few resamples cost so little that all small inputs may share one compiled size.
-        cheap = 0 if is_stacked else min(2**22 // self.count, SMALL_CELLS)
-        self.small = max(cheap, 128, padding.least_rows)
+        cheap_cells = 0 if is_stacked else min(CHEAP_WORK // self.count, SMALL_CELLS)
+        self.least_cells = max(cheap_cells, LEAST_PADDED_CELLS, padding.least_rows)
         if on_host:
-            size = size_class(len(ids.present), 1, self.small, padding.coarse)
+            size = size_class(len(ids.present), 1, self.least_cells, padding.coarse)
             ids = jax.tree.map(lambda x: padded(x, size), ids)
         placement = place(on_host=True, size=inf) if on_host else AS_CALLED
         self.units = run(Units.of, (), ids, placement=placement)
-        # Under a trace, on an accelerator and across devices, all is done in one program.
-        arrays = () if on_host else (self.units, self.key, calls)
-        self.is_staged = not is_on_one_cpu(arrays)
-        self.placement = place(on_host=on_host, others=arrays, size=inf)
+
+        device_inputs = () if on_host else (self.units, self.key, inputs)
+        # Threads cannot share the work under a trace, on an accelerator or across devices.
+        self.needs_one_program = not is_on_one_cpu(device_inputs)
+        self.placement = place(on_host=on_host, others=device_inputs, size=inf)
         if self.has_clusters and not is_traced(self.units):
             self.units = self.units.trimmed()
-        sizes = len(self.units.slot), len(self.units.size), models
-        self.chunks = Chunks.of(self.count, *sizes, threads=not self.is_staged)
+        self.chunks = Chunks.of(
+            self.count,
+            rows=len(self.units.slot),
+            units=len(self.units.size),
+            models=num_models,
+            threads=not self.needs_one_program,
+        )
 
     def run(
         self,
@@ -98,28 +118,37 @@ class Drawing:
         return run(step, static, *args, placement=placement)
 
     def keep(self, entries: np.ndarray) -> None:
-        """On the host: score data that hold only these entries, on the resamples of them all."""
+        """On the host: prepare to score only these entries, on the resamples of them all."""
         slot = np.asarray(self.units.slot)
         self.units = self.units._replace(slot=padded(slot[entries], len(slot)))
         self.present = self.present[entries]
 
     def draw(self, numbers: Vector, with_lanes: bool) -> Draws:
+        """Draw the resamples that have these numbers."""
         return self.run(draw, (with_lanes,), self.key, numbers, self.units)
+
+    def join(self, chunks: Sequence[Scored], are_fetched: bool) -> list[Estimate]:
+        """Each metric's estimate, from what `score` gave on each chunk of resamples."""
+        estimates = []
+        for i, (answer, scales, design) in enumerate(chunks[0].first):
+            replicates = [chunk.replicates[i] for chunk in chunks]
+            estimate = self.estimate(answer.value, replicates, scales, design, are_fetched)
+            estimates.append(estimate._replace(diagnostics=answer.diagnostics))
+        return estimates
 
     def estimate(
         self,
         value: PyTree,
-        chunks: list[PyTree],
+        chunks: list[tuple[PyTree, list[Any]]],
         scales: list[Scaled],
         design: Design,
-        diagnostics: tuple[Diagnostics, ...] = (),
-        fetched: bool = False,
+        are_fetched: bool = False,
     ) -> Estimate:
-        """From the result and its supports on each chunk of resamples."""
-        arrays = value, chunks, scales, design
-        if not (self.on_host or fetched):
-            return Estimate(*self.run(_joined, (self.count,), *arrays), diagnostics)  # type: ignore[call-arg]
-        return Estimate(*_joined(self.count, *jax.tree.map(np.asarray, arrays)), diagnostics)  # type: ignore[call-arg]
+        """One metric's estimate, from its result and its supports on each chunk of resamples."""
+        arrays = (value, chunks, scales, design)
+        if self.on_host or are_fetched:
+            return Estimate(*_estimate_fields(self.count, *jax.tree.map(np.asarray, arrays)))
+        return Estimate(*self.run(_estimate_fields, (self.count,), *arrays))
 
 
 def draw(with_lanes: bool, key: Array, numbers: Array, units: Units) -> Draws:
@@ -127,12 +156,16 @@ def draw(with_lanes: bool, key: Array, numbers: Array, units: Units) -> Draws:
 
 
 @standard_promotion()
-def _joined(
+def _estimate_fields(
     n_resamples: int, value: PyTree, chunks: list[PyTree], scales: list[Scaled], design: Design
-) -> tuple[PyTree, ...]:
-    def join(*parts: Vector) -> Vector:
+) -> tuple[PyTree, PyTree, PyTree, Sequence[Basis]]:
+    """The fields of an `Estimate` that hold arrays, which are all that a program can return."""
+
+    def concatenate(*parts: Vector) -> Vector:
+        # The original sample comes first, and the last chunk may have resamples to spare.
         return parts[0].__array_namespace__().concatenate(parts)[: n_resamples + 1]
 
-    drawn, supports = jax.tree.map(join, *chunks)
-    scales = [x._replace(support=y) for x, y in zip(scales, supports, strict=True)]
-    return Estimate.of(value, drawn, scales, design)[:4]
+    results, supports = jax.tree.map(concatenate, *chunks)
+    scales = [scale._replace(support=x) for scale, x in zip(scales, supports, strict=True)]
+    estimate = Estimate.of(value, results, scales, design)
+    return estimate.value, estimate.defined, estimate.replicates, estimate.bases

@@ -10,7 +10,8 @@ from jaxmetrics.inputs.types import Label, Names
 Segment = tuple[Label | None, ...]
 Part = tuple[Label | None, ...]  # A class, an output or a group; a group and a class; or nothing.
 OVERALL = "(all)"
-COLUMNS = "metric", "value", "low", "high", "n"
+# Every report has these columns, so no column of `by` may keep one of their names.
+RESERVED_COLUMNS = ("model", "metric", "value", "low", "high", "n")
 
 
 class Categories(NamedTuple):
@@ -51,13 +52,14 @@ def labels_text(labels: Segment | Part) -> str:
 
 def headings(by: Sequence[str]) -> list[str]:
     """The names of the columns of `by`, which give way to those that every report has."""
-    taken, found = {"model", *COLUMNS, *by}, []
+    taken = {*RESERVED_COLUMNS, *by}
+    names = []
     for name in by:
-        if name in ("model", *COLUMNS):
+        if name in RESERVED_COLUMNS:
             while name in taken:
                 name = f"by_{name}"
-        found.append(name)
-    return found
+        names.append(name)
+    return names
 
 
 def tidy(

@@ -1,110 +1,155 @@
-"""The one step that scores: an `Estimate` for each segment, model and metric."""
+"""`estimate_models`: every metric of every model, on the same resamples, perhaps by segment."""
 
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import jax
 import numpy as np
-from typing_extensions import TypeAliasType
 
 from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.core.estimate import Estimate
 from jaxmetrics.core.padding import size_class
-from jaxmetrics.inference.draws import Drawing, Resampling, SharedSize
+from jaxmetrics.inference.draws import NO_SHARED_SIZE, Resamples, Resampling, SharedSize
 from jaxmetrics.inference.foreign import Foreign
 from jaxmetrics.inference.parallel import in_threads
-from jaxmetrics.inference.scoring import Reporter, on_resamples, without_resamples
-from jaxmetrics.inference.sizes import shared_sizes, vector_length
-from jaxmetrics.inference.study import Study
+from jaxmetrics.inference.progress import Reporter, report_nothing, report_step
+from jaxmetrics.inference.scoring import estimate_stacks
+from jaxmetrics.inference.sizes import scorings_per_row, shared_sizes, vector_length
+from jaxmetrics.inference.study import ModelSet
 from jaxmetrics.kernels.threads import cores
 
-Progress = TypeAliasType("Progress", bool | Callable[[float], None])
-Estimates = dict[str, dict[str | None, Estimate]]  # Of one segment, by model and then by metric.
-SCORING_ONCE = 100  # Beside its compilation, a plain call costs as much as this many resamples.
-THREADS_FROM = 2**16  # The rows of all segments and models.
+Estimates = dict[str, dict[str | None, Estimate]]  # By model, and then by metric.
+THREADS_FROM = 2**16  # Threads take a segment each from so many rows of all segments and models.
 
 
-def reporter(progress: Progress, title: str) -> Reporter:
-    def show(share: float) -> None:
-        print(f"\r{title}: {share:4.0%}", end="\n" * (share == 1), file=sys.stderr, flush=True)
-
-    return progress if callable(progress) else show if progress else lambda share: None
-
-
-def by_segment(
-    study: Study, segments: Sequence[np.ndarray], resampling: Resampling | None, report: Reporter
-) -> list[Estimates]:
-    """On the host. Each segment holds some entries of axis 0, and is resampled by itself."""
-    lengths, models = [len(rows) for rows in segments], study.predictions
-    classes = lengths if study.is_stacked else map(size_class, lengths)  # Stacks are padded less.
-    coarse, total = len(set(classes)) > 2, sum(lengths)
-    shares = coarse and all(map(vector_length, models.values()))
-    scorings = len(models) * (SCORING_ONCE if resampling is None else resampling.n_resamples)
-    sizes = shared_sizes(lengths, scorings) if shares else [0] * len(lengths)
-
-    def of_segment(rows: np.ndarray, size: int, done: int) -> Estimates:
-        own = (
-            study if len(rows) == len(study.ids.present) and not study.foreign else study.take(rows)
-        )
-        ids = None if resampling is None else jax.tree.map(lambda x: x[rows], study.ids)
-        return estimate(
-            own._replace(ids=ids),  # type: ignore[arg-type]
-            resampling if ids and ids.can_resample() else None,
-            lambda x: report((done + x * len(rows)) / total) if workers == 1 else None,
-            SharedSize(size, coarse),
-            lenient=True,
-            threads=workers == 1,
-        )
-
-    # The cores take a segment each, unless the models are the better way to share the work.
-    are_enough = len(segments) >= max(min(len(models), cores()), 2)
-    is_long = resampling is None and total * len(models) > THREADS_FROM
-    workers = cores() if are_enough and is_long and not study.foreign else 1
-    ends, found = np.cumsum([0, *lengths]).tolist(), []
-    for own in in_threads(of_segment, list(zip(segments, sizes, ends, strict=False)), workers):
-        found.append(own)
-        if workers > 1:
-            report(ends[len(found)] / total)
-    return found
-
-
-def estimate(
-    study: Study,
+def estimate_models(
+    models: ModelSet,
     resampling: Resampling | None,
     report: Reporter,
-    padding: SharedSize | None = None,
-    lenient: bool = False,
-    threads: bool = True,
+    padding: SharedSize = NO_SHARED_SIZE,
+    *,
+    is_lenient: bool = False,
+    may_use_threads: bool = True,
     entries: np.ndarray | None = None,
 ) -> Estimates:
-    """All models on the same resamples. If `lenient`, another function's error is a NaN.
+    """Draw the resamples, and score all models on them.
 
-    If the study holds only some of the entries that its ids describe, `entries` says which.
+    Args:
+        models: The models, their metrics and their data.
+        resampling: How to resample, or None for plain values.
+        report: The function that is told of the progress.
+        padding: The size that these rows share with other segments or data sets.
+        is_lenient: Whether an error in a foreign metric gives NaN and a reason, and is not raised.
+        may_use_threads: False if the caller already keeps the cores busy.
+        entries: If the data are only some of the entries that `models.ids` describes, which ones.
     """
-    padding, drawing = padding or SharedSize(), None
+    resamples = None
     if resampling is not None:
-        arrays = [(x.call[:2], x.predictions and x.predictions[0]) for x in study.stacks]
-        sizes = len(study.predictions), study.is_stacked
-        drawing = Drawing(resampling, study.ids, arrays, *sizes, study.on_host, padding)
+        resamples = _resamples_for(models, resampling, padding)
         if entries is not None:
-            drawing.keep(entries)
-    if not study.stacks:
-        own = {}
-    elif drawing is None:
-        own = without_resamples(study, padding, report, threads)
-    else:
-        own = on_resamples(study, drawing, padding, report)
+            resamples.keep(entries)
+    of_library = estimate_stacks(models, resamples, padding, report, may_use_threads)
 
-    def other(fn: Foreign, name: str) -> Estimate:
-        with naming(study.prefix(name)):
-            return fn.estimate(study.given(name), drawing, lenient)
-
-    found: Estimates = {}
-    for name in study.predictions:
-        ours = iter(own.get(name, ()))
-        found[name] = {
-            key: other(x, name) if isinstance(x, Foreign) else next(ours)
-            for key, x in study.metrics.items()
-        }
+    estimates: Estimates = {}
+    for model in models.predictions:
+        in_order = iter(of_library.get(model, ()))
+        estimates[model] = {}
+        for name, metric in models.metrics.items():
+            if isinstance(metric, Foreign):
+                with naming(models.prefix(model)):
+                    estimate = metric.estimate(models.arguments_of(model), resamples, is_lenient)
+            else:
+                estimate = next(in_order)
+            estimates[model][name] = estimate
     report(1.0)
-    return found
+    return estimates
+
+
+def _resamples_for(models: ModelSet, resampling: Resampling, padding: SharedSize) -> Resamples:
+    # One of a stack's predictions is enough to show where they lie.
+    inputs = [(x.call.metrics, x.call.arrays, (x.predictions or [])[:1]) for x in models.stacks]
+    return Resamples(
+        resampling,
+        models.ids,
+        inputs=inputs,
+        num_models=len(models.predictions),
+        is_stacked=models.is_stacked,
+        on_host=models.on_host,
+        padding=padding,
+    )
+
+
+def estimate_segments(
+    models: ModelSet,
+    segments: Sequence[np.ndarray],
+    resampling: Resampling | None,
+    report: Reporter,
+) -> list[Estimates]:
+    """On the host: `estimate_models` of each segment, which is some entries of axis 0."""
+    lengths = [len(entries) for entries in segments]
+    total = sum(lengths)
+    workers = _workers_for_segments(models, lengths, resampling)
+    paddings = _paddings(models, lengths, resampling)
+    tasks = []
+    done = 0
+    for entries, padding in zip(segments, paddings, strict=True):
+        # Workers do not report, so that the user's function is called on the user's thread.
+        report_segment = report_step(report, done, total, len(entries))
+        tasks.append((entries, padding, report_segment if workers == 1 else report_nothing))
+        done += len(entries)
+
+    estimates = []
+    estimate_one = partial(_estimate_segment, models, resampling, workers == 1)
+    for of_segment, end in zip(
+        in_threads(estimate_one, tasks, workers), np.cumsum(lengths).tolist(), strict=True
+    ):
+        estimates.append(of_segment)
+        if workers > 1:
+            report(end / total)
+    return estimates
+
+
+def _estimate_segment(
+    models: ModelSet,
+    resampling: Resampling | None,
+    may_use_threads: bool,
+    entries: np.ndarray,
+    padding: SharedSize,
+    report: Reporter,
+) -> Estimates:
+    """A segment is resampled by itself. If it is too small for that, it gets plain values."""
+    has_all_entries = len(entries) == len(models.ids.present)
+    if not has_all_entries or models.has_foreign_metrics:
+        models = models.take(entries)
+    if resampling is not None:
+        models = models._replace(ids=jax.tree.map(lambda ids: ids[entries], models.ids))
+        if not models.ids.can_resample():
+            resampling = None
+    return estimate_models(
+        models, resampling, report, padding, is_lenient=True, may_use_threads=may_use_threads
+    )
+
+
+def _workers_for_segments(
+    models: ModelSet, lengths: Sequence[int], resampling: Resampling | None
+) -> int:
+    """The cores take a segment each, unless the models or the resamples share the work better."""
+    if resampling is not None or models.has_foreign_metrics:
+        return 1
+    num_models = len(models.predictions)
+    has_enough_segments = len(lengths) >= max(min(num_models, cores()), 2)
+    has_enough_rows = sum(lengths) * num_models > THREADS_FROM
+    return cores() if has_enough_segments and has_enough_rows else 1
+
+
+def _paddings(
+    models: ModelSet, lengths: Sequence[int], resampling: Resampling | None
+) -> list[SharedSize]:
+    """How to pad each segment. Beyond two sizes, padding further costs less than compiling."""
+    # Stacks are padded less than single models are, so any two lengths may need two programs.
+    sizes = set(lengths) if models.is_stacked else set(map(size_class, lengths))
+    is_coarse = len(sizes) > 2
+    if not (is_coarse and all(map(vector_length, models.predictions.values()))):
+        return [SharedSize(coarse=is_coarse)] * len(lengths)
+    scorings = scorings_per_row(len(models.predictions), resampling)
+    return [SharedSize(size, coarse=True) for size in shared_sizes(lengths, scorings)]

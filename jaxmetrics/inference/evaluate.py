@@ -1,18 +1,23 @@
-"""Every metric of every model in every segment."""
+"""`evaluate`: every metric of every model in every segment.
+
+`score_inputs` gives the estimates, `tabulate` lays them out as single numbers, and `EntryMaker`
+adds their intervals, their ties and their differences from the baseline.
+"""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.intervals import Method
 from jaxmetrics.core.options import IntegerOption
-from jaxmetrics.inference.cells import cells_of, entries_of
+from jaxmetrics.inference.cells import EntryMaker, tabulate
 from jaxmetrics.inference.draws import Resampling
-from jaxmetrics.inference.estimates import Progress
-from jaxmetrics.inference.given import Given, scores_of
+from jaxmetrics.inference.entries import Entry
+from jaxmetrics.inference.given import ReportInputs, score_inputs
+from jaxmetrics.inference.metric_set import directions
+from jaxmetrics.inference.progress import Progress
 from jaxmetrics.inference.report import Report
-from jaxmetrics.inference.scores import Request
-from jaxmetrics.inference.standings import directions
+from jaxmetrics.inference.scores import Request, Scores
 from jaxmetrics.inference.study import OnError, shared_data
 from jaxmetrics.inputs.types import Column, Cutoffs, Form, Key, Metrics, Models
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
@@ -83,31 +88,82 @@ def evaluate(
     a     model  2  2.000
     b     model  1  8.000
     """
-    level = None if key is None else float(confidence_level)
-    resampling = (
-        None if key is None else Resampling.of(key, n_resamples, float(confidence_level), method)
-    )
-    least = IntegerOption(0, optional=True).read("min_rows", min_rows) or 0
+    resampling = None
+    if key is not None:
+        resampling = Resampling.read(key, n_resamples, float(confidence_level), method)
+    min_rows = IntegerOption(0, optional=True).read("min_rows", min_rows) or 0
     if not isinstance(baseline, Hashable):
         raise TypeError("baseline takes the name of one of the models, not its predictions.")
-    request = Request(metrics, threshold, resampling, on_error, baseline)
-    given = Given(y_true, predictions, by, clusters, stratify, sample_weight, where, groups)
-    like = shared_data(None, None, None, None, form or request.implied_form, sample_ndim)
-    scores = scores_of(request, given, like, data, model_axis, overall, progress)
-    own = request.metrics_of(None)
-    better = directions(own, higher_is_better)
-    cells = cells_of(scores, own, least)
+    request = Request(
+        metrics=metrics,
+        threshold=threshold,
+        resampling=resampling,
+        on_error=on_error,
+        baseline=baseline,
+    )
+    inputs = ReportInputs(
+        y_true=y_true,
+        predictions=predictions,
+        by=by,
+        clusters=clusters,
+        stratify=stratify,
+        sample_weight=sample_weight,
+        where=where,
+        groups=groups,
+    )
+    template = shared_data(form=form or request.implied_form, sample_ndim=sample_ndim)
+    scores = score_inputs(
+        request,
+        inputs,
+        template,
+        data=data,
+        model_axis=model_axis,
+        overall=overall,
+        progress=progress,
+    )
+    return _report_of(scores, request, min_rows, higher_is_better)
+
+
+def _report_of(
+    scores: Scores, request: Request, min_rows: int, higher_is_better: bool | None
+) -> Report:
+    metrics = request.metrics_of(None)
+    baseline = request.baseline
+    resampling = request.resampling
+    table = tabulate(scores, metrics, min_rows)
     if baseline is not None and baseline in scores.skipped:
         raise ValueError(f"The baseline cannot be set aside. {scores.skipped[baseline]}")
-    entries, joint = entries_of(cells, scores, own, better, baseline, resampling)
-    if undefined := [x for x in entries if math.isnan(x.value) and x.n >= least]:
-        x = undefined[0]
+    direction_by_metric = directions(metrics, higher_is_better)
+    maker = EntryMaker(
+        table=table,
+        sizes=scores.sizes,
+        metrics=metrics,
+        higher_is_better=direction_by_metric,
+        baseline=baseline,
+        resampling=resampling,
+    )
+    cells = maker.entries()
+    entries = tuple(entry for entry, _ in cells)
+    _warn_of_undefined(entries, min_rows)
+    return Report(
+        by=tuple(scores.by),
+        entries=entries,
+        confidence_level=None if resampling is None else float(resampling.level),
+        skipped=dict(scores.skipped),
+        baseline=baseline,
+        higher_is_better=direction_by_metric,
+        _categories=tuple(scores.by.values()),
+        _joint=() if baseline is None else tuple((x.joint_low, x.joint_high) for _, x in cells),
+    )
+
+
+def _warn_of_undefined(entries: Sequence[Entry], min_rows: int) -> None:
+    undefined = [entry for entry in entries if math.isnan(entry.value) and entry.n >= min_rows]
+    if undefined:
+        first = undefined[0]
         warn(
             f"{len(undefined)} of the report's {len(entries)} cells are undefined, and so NaN. The "
-            f"first is {x.metric!r} of {x.model!r} in {x.segment + x.part}: {x.reason}",
+            f"first is {first.metric!r} of {first.model!r} in {first.segment + first.part}: "
+            f"{first.reason}",
             UndefinedMetricWarning,
         )
-    columns, categories = tuple(scores.by), tuple(scores.by.values())
-    return Report(
-        columns, entries, level, dict(scores.skipped), baseline, better, categories, joint
-    )

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from jaxmetrics.core.estimate import Estimate, Scaled
 from jaxmetrics.core.metric import BoundMetric
-from jaxmetrics.inference.draws import Drawing
+from jaxmetrics.inference.draws import Resamples
 from jaxmetrics.inputs import containers
 from jaxmetrics.inputs.arguments import Arguments, arrays_in, fetched, is_traced
 from jaxmetrics.inputs.convert import host_mask
@@ -77,30 +77,30 @@ class Foreign:
             mask = np.ones(size) if data.where is None else host_mask(data.where)
             self._on(data, np.flatnonzero(np.reshape(mask, (size, -1)).any(1)))  # type: ignore[arg-type]
 
-    def estimate(self, data: Arguments, drawing: Drawing | None, lenient: bool) -> Estimate:
-        """If `lenient`, an error on the data themselves gives NaN, and is the reason."""
-        if lenient:
+    def estimate(self, data: Arguments, resamples: Resamples | None, is_lenient: bool) -> Estimate:
+        """If `is_lenient`, an error on the data themselves gives NaN, and is the reason."""
+        if is_lenient:
             value, reason = self._attempt(data, np.arange(length_of(data.y_pred)))
-            if reason or drawing is None:
+            if reason or resamples is None:
                 return Estimate.alone(np.float64("nan") if reason else value, reason=reason)
-        assert drawing is not None
-        if not drawing.on_host and data.where is None and not drawing.has_clusters:
-            values = self._traced(data, drawing)
-        elif is_traced((data.data, drawing.units, drawing.key)):
+        assert resamples is not None
+        if not resamples.on_host and data.where is None and not resamples.has_clusters:
+            values = self._traced(data, resamples)
+        elif is_traced((data.data, resamples.units, resamples.key)):
             raise ValueError(
                 f"With where= or clusters= resamples differ in length, so {self.name} cannot be "
                 "traced on them. Call this outside jit, or use mean_metric or derived."
             )
         else:
-            values = self._on_host(data._replace(**fetched(data.data)), drawing)
+            values = self._on_host(data._replace(**fetched(data.data)), resamples)
         design, arrays = (
-            (jax.device_get(drawing.units) if drawing.on_host else drawing.units).design,
+            (jax.device_get(resamples.units) if resamples.on_host else resamples.units).design,
             jax.tree.leaves(values),
         )
         units = design.units.astype(float)
         supports = [units * np.ones((len(x),) + (1,) * (x.ndim - 1), units.dtype) for x in arrays]
         first = jax.tree.map(lambda x: x[0], values)
-        return drawing.estimate(first, [(values, supports)], [Scaled(None)] * len(arrays), design)
+        return resamples.estimate(first, [(values, supports)], [Scaled(None)] * len(arrays), design)
 
     def _on(self, data: Arguments, rows: Vector) -> PyTree:
         """Masked rows are never among `rows`, so it gets a mask only if that goes within a row."""
@@ -124,12 +124,12 @@ class Foreign:
                 return None, str(warning.message)
         return _as_floats(value), ""
 
-    def _on_host(self, data: Arguments, drawing: Drawing) -> PyTree:
+    def _on_host(self, data: Arguments, resamples: Resamples) -> PyTree:
         """On the original sample, which comes first, its errors and warnings are the user's."""
-        entries, values = np.flatnonzero(drawing.present), list[PyTree]()
-        slots = np.asarray(drawing.units.slot)[entries]
-        for numbers in drawing.chunks.numbers:
-            for word in np.asarray(drawing.draw(numbers, with_lanes=False).words):
+        entries, values = np.flatnonzero(resamples.present), list[PyTree]()
+        slots = np.asarray(resamples.units.slot)[entries]
+        for numbers in resamples.chunks.numbers:
+            for word in np.asarray(resamples.draw(numbers, with_lanes=False).words):
                 for counts in word.view(np.uint8).reshape(-1, PER_WORD).T:
                     rows = entries.repeat(counts[slots])
                     values.append(
@@ -146,17 +146,17 @@ class Foreign:
                 "as with labels=."
             ) from None
 
-    def _traced(self, data: Arguments, drawing: Drawing) -> PyTree:
+    def _traced(self, data: Arguments, resamples: Resamples) -> PyTree:
         """JAX arrays, whose resamples must all have as many rows as the data."""
         arrays = jax.tree.map(jnp.array, data.data, is_leaf=lambda x: isinstance(x, list))
-        slot = drawing.units.slot
+        slot = resamples.units.slot
 
         def one(counts: Array, _: Array) -> PyTree:
             rows = jnp.repeat(jnp.arange(len(slot)), counts[slot], total_repeat_length=len(slot))
             return jax.tree.map(real, self._on(data._replace(**arrays), rows))
 
         values = lax.map(
-            lambda x: drawing.draw(x, False).map(one, len(slot)), drawing.chunks.numbers
+            lambda x: resamples.draw(x, False).map(one, len(slot)), resamples.chunks.numbers
         )
         return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), values)
 

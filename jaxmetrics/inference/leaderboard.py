@@ -1,9 +1,9 @@
 """Many models by many metrics, on shared resamples."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,20 @@ from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.guards import unguarded
 from jaxmetrics.core.intervals import Interval, Method
 from jaxmetrics.core.options import require_concrete
-from jaxmetrics.inference.draws import Resampling, SharedSize
-from jaxmetrics.inference.estimates import Estimates, Progress, Reporter, estimate, reporter
+from jaxmetrics.inference.draws import NO_SHARED_SIZE, Resampling, SharedSize
+from jaxmetrics.inference.estimate_table import EstimateTable
+from jaxmetrics.inference.estimates import Estimates, estimate_models
 from jaxmetrics.inference.matrix import arrays_of, by_model
+from jaxmetrics.inference.metric_set import (
+    NamedMetrics,
+    directions,
+    name_lone_metric,
+    resolve_metrics,
+)
 from jaxmetrics.inference.precision import Figure
-from jaxmetrics.inference.standings import TIED, Standing, directions, named, standings
-from jaxmetrics.inference.study import OnError, Resolved, Study, resolved, shared_data
+from jaxmetrics.inference.progress import Progress, Reporter, reporter
+from jaxmetrics.inference.standings import TIED, Standing, standings
+from jaxmetrics.inference.study import ModelSet, OnError, Prefix, Sampling, read_models, shared_data
 from jaxmetrics.inference.tables import TOP, Cell, Page, Tabular, cell_of
 from jaxmetrics.inference.verdict import require_few_models
 from jaxmetrics.inputs.frames import by_column
@@ -214,106 +222,121 @@ def leaderboard(
     * The best, or not distinguishable from it (model confidence set).
     95% intervals.
     """
-    data = shared_data(y_true, sample_weight, where, groups, form, sample_ndim)
-    own = named(resolved(metrics, threshold))
-    models = by_column(predictions) if model_axis is None else by_model(predictions, model_axis)
-    if not isinstance(models, Mapping) or not models:
+    data = shared_data(
+        y_true,
+        sample_weight=sample_weight,
+        where=where,
+        groups=groups,
+        form=form,
+        sample_ndim=sample_ndim,
+    )
+    named_metrics = name_lone_metric(resolve_metrics(metrics, threshold))
+    by_name = by_column(predictions) if model_axis is None else by_model(predictions, model_axis)
+    if not isinstance(by_name, Mapping) or not by_name:
         raise TypeError(
             "predictions must be a dict from each model's name to its prediction. For one array "
             "that holds all models, pass model_axis=."
         )
-    require_few_models(len(models))
-    require_concrete("An input of leaderboard", (data, arrays_of(models), key))
-    study = Study.of(own, data, models, (clusters, stratify), on_error=on_error)
-    resampling = Resampling.of(key, n_resamples, float(confidence_level), method)
-    board = unguarded(
-        rank,
-        study,
-        resampling,
-        float(confidence_level),
-        higher_is_better,
-        reporter(progress, "leaderboard"),
+    require_few_models(len(by_name))
+    require_concrete("An input of leaderboard", (data, arrays_of(by_name), key))
+    sampling = Sampling(clusters, stratify)
+    models = read_models(named_metrics, data, by_name, sampling, on_error=on_error)
+    level = float(confidence_level)
+    rules = BoardRules(
+        metrics=named_metrics,
+        resampling=Resampling.read(key, n_resamples, level, method),
+        level=level,
+        higher_is_better=higher_is_better,
     )
+    board = unguarded(rules.rank, models, reporter(progress, "leaderboard"))
     if np.isnan(board[board.best][board.metrics[0]].value):
         raise ValueError(f"{board.metrics[0]!r} is NaN for every model, so it cannot rank them.")
     return board
 
 
-def rank(
-    study: Study,
-    resampling: Resampling | None,
-    level: float,
-    higher_is_better: bool | None,
-    report: Reporter,
-    padding: SharedSize | None = None,
-) -> Leaderboard:
-    better = ranking_directions(study.metrics, higher_is_better)
-    found = sound(study, estimate(study, resampling, report, padding))
-    table = {
-        metric: standings(
-            metric,
-            study.metrics[metric],
-            {name: x[metric] for name, x in found.items()},
-            higher,
-            resampling,
+class BoardRules(NamedTuple):
+    """How models are ranked. A benchmark has the same rules on every data set."""
+
+    metrics: NamedMetrics
+    resampling: Resampling | None
+    level: float
+    higher_is_better: bool | None  # What the user said of the first metric.
+
+    def directions(self) -> dict[str, bool | None]:
+        """Whether higher is better, by metric. The first ranks the models, so it must say."""
+        by_metric = directions(self.metrics, self.higher_is_better)
+        first = next(iter(by_metric))
+        if by_metric[first] is None:
+            raise ValueError(
+                f"{first!r} does not say whether higher is better, so it cannot rank. Pass "
+                "higher_is_better=."
+            )
+        return by_metric
+
+    def rank(
+        self, models: ModelSet, report: Reporter, padding: SharedSize = NO_SHARED_SIZE
+    ) -> Leaderboard:
+        """Score the models, and make their leaderboard."""
+        self.directions()  # It may raise, which is better done before the work.
+        estimates = estimate_models(models, self.resampling, report, padding)
+        table = EstimateTable.of_one_segment(sound_estimates(models, estimates))
+        return self.board(table.models, self.standings_in(table), models.skipped, models.prefix)
+
+    def standings_in(self, table: EstimateTable) -> dict[str, list[Standing]]:
+        """By metric, the standing of each model in a table of one segment."""
+        return {
+            name: standings(self.metrics[name], table.across_models(0, i), higher, self.resampling)
+            for i, (name, higher) in enumerate(self.directions().items())
+        }
+
+    def board(
+        self,
+        models: Sequence[str],
+        by_metric: Mapping[str, Sequence[Standing]],
+        skipped: Mapping[str, str],
+        prefix: Prefix,
+    ) -> Leaderboard:
+        """Put the models in order. `by_metric` has a standing for each of them."""
+        _warn_of_missing_intervals(models, by_metric, prefix)
+        higher_is_better = self.directions()
+        first, *further = higher_is_better
+        values = np.array([standing.defined for standing in by_metric[first]])
+        order = np.argsort(-values if higher_is_better[first] else values, kind="stable").tolist()
+
+        def tied_by(metric: str) -> tuple[str, ...]:
+            return tuple(models[i] for i in order if by_metric[metric][i].pvalue > 1 - self.level)
+
+        def intervals_of(model: int) -> dict[str, Interval]:
+            return {metric: column[model].interval for metric, column in by_metric.items()}
+
+        return Leaderboard(
+            intervals={models[i]: intervals_of(i) for i in order},
+            pvalues={models[i]: by_metric[first][i].pvalue for i in order},
+            confidence_level=self.level,
+            skipped=dict(skipped),
+            ties={x: tied_by(x) for x in further if higher_is_better[x] is not None},
+            has_intervals=self.resampling is not None,
         )
-        for metric, higher in better.items()
-    }
-    return board_of(table, better, level, resampling is not None, study.skipped, study.prefix)
 
 
-def ranking_directions(metrics: Resolved, higher_is_better: bool | None) -> dict[str, bool | None]:
-    """Whether higher is better, by metric. The first ranks the models, so it must say."""
-    better = directions(metrics, higher_is_better)
-    if better[first := next(iter(better))] is None:
-        raise ValueError(
-            f"{first!r} does not say whether higher is better, so it cannot rank. Pass "
-            "higher_is_better=."
-        )
-    return better
-
-
-def sound(study: Study, found: Estimates) -> Estimates:
-    """Raises for bad values and warns of undefined ones, or sets such a model aside."""
+def sound_estimates(models: ModelSet, estimates: Estimates) -> Estimates:
+    """Raise for a model's bad values, or set that model aside, and warn of undefined results."""
     kept = {}
-    for name, estimates in found.items():
-        with study.skipped.on_error_in(name):
-            for metric, x in estimates.items():
-                announce(
-                    x.diagnostics,
-                    study.prefix(name) + prefix_of(metric),
-                    study.groups,
-                    even_quiet=True,
-                )
-            kept[name] = estimates
+    for model, by_metric in estimates.items():
+        with models.skipped.on_error_in(model), models.locating_errors_in(model):
+            for metric, estimate in by_metric.items():
+                prefix = models.prefix(model) + prefix_of(metric)
+                announce(estimate.diagnostics, prefix, models.groups, even_quiet=True)
+            kept[model] = by_metric
     return kept
 
 
-def board_of(
-    table: dict[str, dict[str, Standing]],
-    better: dict[str, bool | None],
-    level: float,
-    has_intervals: bool,
-    skipped: Mapping[str, str],
-    prefix: Callable[[str], str],
-) -> Leaderboard:
-    """From the standings by metric and then by model."""
-    for metric, own in table.items():
-        for lacking in [name for name, x in own.items() if x.reason][:1]:
-            warn(prefix(lacking) + prefix_of(metric) + own[lacking].reason, UndefinedMetricWarning)
-    first = next(iter(better))
-    values = np.array([x.defined for x in table[first].values()])
-    order = np.argsort(-values if better[first] else values, kind="stable")
-    names = np.fromiter(table[first], object)[order].tolist()
-    return Leaderboard(
-        {name: {metric: own[name].interval for metric, own in table.items()} for name in names},
-        {name: table[first][name].pvalue for name in names},
-        level,
-        dict(skipped),
-        {
-            metric: tuple(name for name in names if own[name].pvalue > 1 - level)
-            for metric, own in table.items()
-            if metric != first and better[metric] is not None
-        },
-        has_intervals=has_intervals,
-    )
+def _warn_of_missing_intervals(
+    models: Sequence[str], by_metric: Mapping[str, Sequence[Standing]], prefix: Prefix
+) -> None:
+    """Each metric gets at most one warning, about the first model that lacks an interval."""
+    for metric, column in by_metric.items():
+        for model, standing in zip(models, column, strict=True):
+            if standing.reason:
+                warn(prefix(model) + prefix_of(metric) + standing.reason, UndefinedMetricWarning)
+                break

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from jaxmetrics.inference.entries import (
-    COLUMNS,
     OVERALL,
     Categories,
     Entry,
@@ -25,9 +24,6 @@ from jaxmetrics.inference.tables import Cell, Page, Tabular, figures
 
 if TYPE_CHECKING:
     import pandas
-
-__all__ = ["OVERALL", "Entry", "Report", "Segment"]
-DIFFERENCES = "difference", "difference_low", "difference_high"
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,8 +122,10 @@ class Report(Tabular):
         return frame
 
     def _columns(self) -> dict[str, list[object]]:
-        fields = "metric", "part", *COLUMNS[1:], "reason", "is_best"
-        return tidy(self.by, self.entries, fields + DIFFERENCES * (self.baseline is not None))
+        fields = ["metric", "part", "value", "low", "high", "n", "reason", "is_best"]
+        if self.baseline is not None:
+            fields += ["difference", "difference_low", "difference_high"]
+        return tidy(self.by, self.entries, fields)
 
     def _note_numbers(self) -> dict[str, int]:
         return note_numbers([x.reason for x in self.entries])

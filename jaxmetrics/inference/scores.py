@@ -1,35 +1,59 @@
-"""What a report is made from: the estimates of every model in every segment."""
+"""Scoring a report's rows in memory: the `Request` that says how, and the `Scores` it gives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
-import numpy as np
-
 from jaxmetrics.core.diagnostics import announce, prefix_of
-from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.core.estimate import Estimate
 from jaxmetrics.inference.draws import Resampling
-from jaxmetrics.inference.entries import By
-from jaxmetrics.inference.estimates import Estimates, by_segment
-from jaxmetrics.inference.report import Segment
-from jaxmetrics.inference.scoring import Reporter
-from jaxmetrics.inference.standings import named
-from jaxmetrics.inference.study import OnError, Resolved, Skipped, Study, leaves_of, resolved
+from jaxmetrics.inference.entries import By, Segment
+from jaxmetrics.inference.estimates import Estimates, estimate_segments
+from jaxmetrics.inference.metric_set import (
+    NamedMetrics,
+    leaves_of,
+    name_lone_metric,
+    resolve_metrics,
+    takes_threshold,
+)
+from jaxmetrics.inference.progress import Reporter, report_step
+from jaxmetrics.inference.segments import Segments
+from jaxmetrics.inference.study import ModelSet, OnError, Sampling, Skipped, read_models
+from jaxmetrics.inference.verdict import require_few_models
 from jaxmetrics.inputs.arguments import Arguments
 from jaxmetrics.inputs.host import preview
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Form, Metrics
 from jaxmetrics.statistics.base import PyTree
 
-Segments = tuple[By, dict[Segment, np.ndarray]]  # The columns, and each one's rows.
+SchemaByMetric = dict[str | None, Schema]
+FindSegments = Callable[[ModelSet], Segments]
 
 
 class Scores(NamedTuple):
+    """Every model's estimates in every segment, before they are split into single numbers."""
+
     by: By  # The columns that make the segments.
-    sizes: dict[Segment, int]
-    found: dict[Segment, Estimates]
+    sizes: dict[Segment, int]  # The number of rows in each.
+    estimates: dict[Segment, Estimates]
     # For each model and each of the library's metrics, what the axes of its result stand for.
-    schemas: dict[str, dict[str | None, Schema]]
+    schemas: dict[str, SchemaByMetric]
     skipped: Skipped
+    # The set that each model was read in, if that holds all the user's rows in their order.
+    model_sets: dict[str, ModelSet]
+
+    def raise_for_faults(self, model: str) -> None:
+        """A bad value in any segment's rows is an error, where an undefined result is not."""
+        for by_model in self.estimates.values():
+            for metric, estimate in by_model[model].items():
+                if estimate.has_fault:
+                    self._raise(model, metric, estimate)
+
+    def _raise(self, model: str, metric: str | None, estimate: Estimate) -> None:
+        groups = self.schemas[model].get(metric, Schema()).groups
+        models = self.model_sets.get(model)
+        with nullcontext() if models is None else models.locating_errors_in(model):
+            announce(estimate.diagnostics, f"Model {model!r}: {prefix_of(metric)}", groups)
 
 
 class Request(NamedTuple):
@@ -41,81 +65,89 @@ class Request(NamedTuple):
     on_error: OnError
     baseline: str | None = None
 
-    def metrics_of(self, model: str | None) -> Resolved:
-        """With that model's threshold, if each has its own."""
-        cut = self.threshold
-        return named(resolved(self.metrics, cut.get(model) if isinstance(cut, Mapping) else cut))  # type: ignore[arg-type]
+    def metrics_of(self, model: str | None) -> NamedMetrics:
+        """The metrics with that model's threshold, if each has its own. None is for no model."""
+        if isinstance(self.threshold, Mapping):
+            threshold = self.threshold.get(model)  # type: ignore[arg-type]
+        else:
+            threshold = self.threshold
+        return name_lone_metric(resolve_metrics(self.metrics, threshold))
 
     @property
     def implied_form(self) -> Form:
-        """A threshold needs something to cut. One of 0.5 may also stand beside labels."""
-        cut = self.threshold
-        if cut is None or (type(cut) is float and cut == 0.5):
+        """A threshold needs probabilities to cut. One of 0.5 may also stand beside labels."""
+        is_default = type(self.threshold) is float and self.threshold == 0.5
+        if self.threshold is None or is_default:
             return None
-        leaves = leaves_of(resolved(self.metrics, None))
-        return "y_proba" if any("threshold" in x.definition.offered for x in leaves) else None
+        metrics = resolve_metrics(self.metrics, None)
+        return "y_proba" if any(map(takes_threshold, leaves_of(metrics))) else None
 
-    def require_thresholds(self, models: Mapping[str, PyTree]) -> None:
+    def require_valid_for(self, models: Mapping[str, PyTree]) -> None:
+        """Check the number of models, and that the thresholds and the baseline name them."""
+        if self.resampling is not None:
+            require_few_models(len(models))
         if isinstance(self.threshold, Mapping) and self.threshold.keys() != models.keys():
             raise ValueError(
                 f"threshold is given for {preview(list(self.threshold))}, but the models are "
                 f"{preview(list(models))}. Give one for each, or None for the default."
             )
+        if self.baseline is not None and self.baseline not in models:
+            raise ValueError(
+                f"baseline is {self.baseline!r}, but the models are {preview(list(models))}."
+            )
 
-    def scores(
+    def score(
         self,
         data: Arguments,
-        models: Mapping[str, PyTree],
-        ids: tuple[PyTree, PyTree],
-        segments_of: Callable[[Study], Segments],
+        predictions: Mapping[str, PyTree],
+        sampling: Sampling,
+        find_segments: FindSegments,
         report: Reporter,
     ) -> Scores:
-        """Of rows in memory. Models that are read apart still meet the same resamples."""
+        """Read the models beside the data that they share, and score them in every segment."""
         if not isinstance(self.threshold, Mapping):
-            study = Study.of(self.metrics_of(None), data, models, ids, on_error=self.on_error)
-            return self._of_study(study, segments_of, report)
-        parts, skipped = [], Skipped(self.on_error, len(models))
-        for i, (name, prediction) in enumerate(models.items()):
-            with skipped.on_error_in(name):
-                study = Study.of(self.metrics_of(name), data, {name: prediction}, ids)
-                share = lambda x, i=i: report((i + x) / len(models))  # noqa: E731
-                parts.append(self._of_study(study, segments_of, share))
-        return parts[0]._replace(
-            found={k: {m: y for x in parts for m, y in x.found[k].items()} for k in parts[0].found},
-            schemas={name: y for x in parts for name, y in x.schemas.items()},
-            skipped=skipped,
-        )
+            metrics = self.metrics_of(None)
+            models = read_models(metrics, data, predictions, sampling, on_error=self.on_error)
+            return self._score_segments(models, find_segments, report)
 
-    def _of_study(
-        self, study: Study, segments_of: Callable[[Study], Segments], report: Reporter
+        # With a threshold each, the models are read apart. They still meet the same resamples.
+        skipped = Skipped(self.on_error, len(predictions))
+        by_model = []
+        for i, (name, prediction) in enumerate(predictions.items()):
+            with skipped.on_error_in(name):
+                model = read_models(self.metrics_of(name), data, {name: prediction}, sampling)
+                report_model = report_step(report, i, len(predictions))
+                by_model.append(self._score_segments(model, find_segments, report_model))
+        return _merge_models(by_model, skipped)
+
+    def _score_segments(
+        self, models: ModelSet, find_segments: FindSegments, report: Reporter
     ) -> Scores:
-        if not study.on_host:
+        if not models.on_host:
             raise TypeError(
                 "evaluate runs on the host, so bind the metrics' options as NumPy arrays."
             )
-        names, segments = segments_of(study)
-        if not any(map(len, segments.values())):
-            raise ValueError("There are no rows: the inputs are empty, or all are masked.")
-        found = by_segment(study, list(segments.values()), self.resampling, report)
+        by, segments = find_segments(models)
         sizes = {segment: len(rows) for segment, rows in segments.items()}
+        if not any(sizes.values()):
+            raise ValueError("There are no rows: the inputs are empty, or all are masked.")
+        estimates = estimate_segments(models, list(segments.values()), self.resampling, report)
         return Scores(
-            names, sizes, dict(zip(segments, found, strict=True)), schemas_of(study), study.skipped
+            by=by,
+            sizes=sizes,
+            estimates=dict(zip(segments, estimates, strict=True)),
+            schemas=models.schemas(),
+            skipped=models.skipped,
+            model_sets=dict.fromkeys(models.predictions, models),
         )
 
 
-def schemas_of(study: Study) -> dict[str, dict[str | None, Schema]]:
-    ours = [name for name, x in study.metrics.items() if isinstance(x, BoundMetric)]
-    found: dict[str, dict[str | None, Schema]] = {name: {} for name in study.predictions}
-    for stack in study.stacks:
-        own = dict(zip(ours, stack.call.schemas, strict=True))
-        found.update(dict.fromkeys(stack.names, own))
-    return found
-
-
-def raise_for_faults(scores: Scores, model: str) -> None:
-    """A bad value in any segment's rows is an error, where an undefined result is not."""
-    for segment in scores.found.values():
-        for metric, x in segment[model].items():
-            if any(np.asarray(part.codes)[..., 0].any() for part in x.diagnostics):
-                groups = scores.schemas[model].get(metric, Schema()).groups
-                announce(x.diagnostics, f"Model {model!r}: {prefix_of(metric)}", groups)
+def _merge_models(by_model: Sequence[Scores], skipped: Skipped) -> Scores:
+    """Join the scores of different models on the same segments."""
+    merged = by_model[0]._replace(skipped=skipped)
+    for scores in by_model[1:]:
+        merged.schemas.update(scores.schemas)
+        merged.model_sets.update(scores.model_sets)
+        for segment, estimates in merged.estimates.items():
+            estimates.update(scores.estimates[segment])
+    return merged

@@ -1,304 +1,252 @@
-"""The library's metrics of every model, one at a time or in batches, on cores or on devices."""
+"""Scoring every model by the library's metrics, and how that work is spread.
 
-from collections.abc import Callable, Iterator, Sequence
+`estimate_stacks` is the one way through. A schedule splits the models into batches and the work
+into tasks, threads run the tasks, and each batch's outputs are joined into its models' estimates.
+Only the schedule varies:
+
+- `_without_resamples` has a task for each batch.
+- `_by_chunk` has a task for each batch on each chunk of resamples, for the cores of a CPU.
+- `_in_one_program` has a single task: under a trace, on an accelerator or across devices.
+"""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
-from jax import Array, lax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxmetrics.core.call import Call
 from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.core.estimate import Estimate
-from jaxmetrics.core.finish import outcomes_of
-from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.outcome import Answer
 from jaxmetrics.core.padding import SMALL_CELLS, Padding
-from jaxmetrics.core.placement import place
+from jaxmetrics.core.placement import Placement, place
 from jaxmetrics.core.runner import run
-from jaxmetrics.inference.draws import Drawing, SharedSize, draw
+from jaxmetrics.inference.draws import Resamples, SharedSize
 from jaxmetrics.inference.parallel import in_threads, shared_totals
+from jaxmetrics.inference.progress import Reporter
 from jaxmetrics.inference.replicates import Scored, score, tables_by_unit
-from jaxmetrics.inference.stacks import STACK_FROM, Stack, joined, predictions_in, with_predictions
-from jaxmetrics.inference.study import Study
-from jaxmetrics.inference.units import Units
-from jaxmetrics.inputs.arguments import Arrays
-from jaxmetrics.kernels.dispatch import by_platform
-from jaxmetrics.kernels.draw import Draws, in_batches
+from jaxmetrics.inference.stack_programs import (
+    plain_answers,
+    plain_answers_of_stack,
+    score_in_one_program,
+    score_stack_in_turn,
+)
+from jaxmetrics.inference.stacks import STACK_FROM, Stack, predictions_in
+from jaxmetrics.inference.study import ModelSet
+from jaxmetrics.kernels.draw import Draws
 from jaxmetrics.kernels.threads import cores
 from jaxmetrics.statistics.base import Function, PyTree
 
-Reporter = Callable[[float], None]
-ByModel = dict[str, Sequence[Estimate]]  # With one for each of the library's metrics.
 # From so many models and units on, one product for all models earns back its compilation.
-SHARING_MODELS, SHARING_UNITS = 4, 2**14
-THREADS_FROM = 2**18  # The cells of all models.
+SHARING_MODELS = 4
+SHARING_UNITS = 2**14
+THREADS_FROM = 2**18  # Without resamples, threads pay from so many cells of all models.
+
+# What a program gives for a batch: `Scored` on some resamples, or without any an answer a metric.
+_Output = Scored | list[Answer]
+
+
+class _Task(NamedTuple):
+    """One run of a program."""
+
+    run: Callable[[], list[_Output]]
+    batches: Sequence[int]  # The position of the batch that each of its outputs is for.
+    work: int = 1  # Its part of the schedule's `work`.
+
+
+class _Schedule(NamedTuple):
+    batches: Sequence[Stack]
+    # The tasks of one wave run side by side. A wave is made only once the one before it is done.
+    waves: Iterable[list[_Task]]
+    work: int = 1  # The total that progress is measured against.
+    workers: int = 1
+
+
+def estimate_stacks(
+    models: ModelSet,
+    resamples: Resamples | None,
+    padding: SharedSize,
+    report: Reporter,
+    may_use_threads: bool,
+) -> dict[str, Sequence[Estimate]]:
+    """For each model, an estimate for each of the library's metrics."""
+    if not models.stacks:
+        return {}
+    if resamples is None:
+        schedule = _without_resamples(models, padding, may_use_threads)
+    elif resamples.needs_one_program:
+        schedule = _in_one_program(models, resamples)
+    else:
+        schedule = _by_chunk(models, resamples, padding)
+
+    estimates: dict[str, Sequence[Estimate]] = {}
+    for batch, outputs in zip(schedule.batches, _run(schedule, report), strict=True):
+        estimates.update(zip(batch.names, _to_estimates(batch, outputs, resamples), strict=True))
+    return estimates
+
+
+def _run(schedule: _Schedule, report: Reporter) -> list[list[_Output]]:
+    """For each batch, its output on each chunk of resamples."""
+    outputs: list[list[_Output]] = [[] for _ in schedule.batches]
+    done = 0
+    for wave in schedule.waves:
+        results = in_threads(operator.call, [(task.run,) for task in wave], schedule.workers)
+        for task, result in zip(wave, results, strict=True):
+            if done:
+                report(done / schedule.work)
+            done += task.work
+            for batch, output in zip(task.batches, result, strict=True):
+                outputs[batch].append(output)
+        # The tasks hold this wave's resamples, which must go before the next wave's are drawn.
+        del wave, task
+    return outputs
+
+
+def _to_estimates(
+    batch: Stack, outputs: list[PyTree], resamples: Resamples | None
+) -> list[Sequence[Estimate]]:
+    """For each model of a batch, an estimate for each metric."""
+    if not batch.is_alone:
+        # With the models on a last axis, the host can treat them as the entries of one result.
+        outputs = jax.tree.map(lambda x: np.moveaxis(np.asarray(x), 0, -1), outputs)
+    if resamples is None:
+        (answers,) = outputs
+        by_metric = [Estimate.alone(answer.value, answer.diagnostics) for answer in answers]
+    else:
+        by_metric = resamples.join(outputs, are_fetched=not batch.is_alone)
+    if batch.is_alone:
+        return [by_metric]
+    return list(zip(*(_split_models(x, len(batch.names)) for x in by_metric), strict=True))
+
+
+def _split_models(estimate: Estimate, count: int) -> list[Estimate]:
+    """The first so many entries along a last axis of models, which a constant lacks."""
+    leaves, structure = jax.tree.flatten(estimate)
+    by_leaf = [np.moveaxis(x, -1, 0)[:count] if np.ndim(x) else [x] * count for x in leaves]
+    return [jax.tree.unflatten(structure, of_model) for of_model in zip(*by_leaf, strict=True)]
 
 
 class _Batch(NamedTuple):
-    """What one run of a program scores. A `size` of 1 is a model alone."""
+    """The models that one run of a program scores."""
 
     stack: Stack
-    size: int
+    size: int  # The number of models that the program is compiled for, which may be more.
     prefix: str  # An error in tracing is as much the first model's as any other's.
 
 
-def _batches(study: Study, padding: SharedSize, alone: bool = False) -> list[_Batch]:
-    sizes = [1 if alone else x.batch_size(padding.least_rows) for x in study.stacks]
-    return [
-        _Batch(x, size, study.prefix(x.names[0]))
-        for stack, size in zip(study.stacks, sizes, strict=True)
-        for x in stack.split(size)
+def _batches(models: ModelSet, padding: SharedSize, one_by_one: bool = False) -> list[_Batch]:
+    batches = []
+    for stack in models.stacks:
+        size = 1 if one_by_one else stack.batch_size(padding.least_rows)
+        prefix = models.prefix(stack.names[0])
+        batches += [_Batch(part, size, prefix) for part in stack.split(size)]
+    return batches
+
+
+def _place_alone(call: Call, least_cells: int, padding: SharedSize) -> Placement:
+    """The placement of one model's call on the host."""
+    size_classes = Padding(least_cells, is_coarse=padding.coarse, is_exact=not call.may_pad)
+    return place(call.arrays, on_host=True, padding=size_classes)
+
+
+def _without_resamples(models: ModelSet, padding: SharedSize, may_use_threads: bool) -> _Schedule:
+    """The schedule for plain values, which are always computed on the host."""
+    batches = _batches(models, padding)
+    tasks = [
+        _Task(partial(_plain_answers_of, batch, padding), [i], work=len(batch.stack.names))
+        for i, batch in enumerate(batches)
     ]
+    cells = sum(len(x.names) * predictions_in(x.call.arrays)[0].size for x in models.stacks)
+    return _Schedule(
+        batches=[batch.stack for batch in batches],
+        waves=[tasks],
+        work=len(models.predictions),
+        workers=cores() if may_use_threads and cells > THREADS_FROM else 1,
+    )
 
 
-def without_resamples(
-    study: Study, padding: SharedSize, report: Reporter, threads: bool
-) -> ByModel:
-    """On the host."""
-
-    def of_batch(stack: Stack, size: int, prefix: str) -> list[Sequence[Estimate]]:
-        call = stack.call
-        with naming(prefix):
-            if size == 1:
-                small = max(padding.least_rows, SMALL_CELLS)
-                sizes = Padding(small, padding.coarse, not call.may_pad)
-                placement = place(call.arrays, on_host=True, padding=sizes)
-                own = run(_defined, (), call.metrics, call.padded(placement), placement=placement)
-                return [[Estimate.alone(*x) for x in jax.device_get(own)]]
-            arrays, tables = stack.padded(size, *padding)
+def _plain_answers_of(batch: _Batch, padding: SharedSize) -> list[_Output]:
+    call = batch.stack.call
+    with naming(batch.prefix):
+        if batch.stack.is_alone:
+            placement = _place_alone(call, max(padding.least_rows, SMALL_CELLS), padding)
+            arrays = call.padded(placement)
+            answers = run(plain_answers, (), call.metrics, arrays, placement=placement)
+        else:
+            arrays, tables = batch.stack.padded(batch.size, padding)
             # It is compiled cheaply for as long as the smallest stack would be, model by model.
-            cells = tables[0].size // STACK_FROM
-            answers = run(
-                _all_defined,
-                (),
-                call.metrics,
-                arrays,
-                tables,
-                placement=place(on_host=True, size=cells),
-            )
-        each = (_unstacked(x, len(stack.names)) for x in answers)
-        return list(zip(*([Estimate.alone(*x) for x in y] for y in each), strict=True))
-
-    batches, found = _batches(study, padding), ByModel()
-    cells = sum(len(x.names) * predictions_in(x.call.arrays)[0].size for x in study.stacks)
-    workers = cores() if threads and cells > THREADS_FROM else 1
-    for batch, own in zip(batches, in_threads(of_batch, batches, workers), strict=True):
-        if found:
-            report(len(found) / len(study.predictions))
-        found.update(zip(batch.stack.names, own, strict=True))
-    return found
+            placement = place(on_host=True, size=tables[0].size // STACK_FROM)
+            step = plain_answers_of_stack
+            answers = run(step, (), call.metrics, arrays, tables, placement=placement)
+        return [jax.device_get(answers)]
 
 
-def _defined(metrics: Sequence[BoundMetric], data: Sequence[Arrays]) -> list[Answer]:
-    outcomes = outcomes_of(metrics, data, diagnose=True)
-    return [x.answer()._replace(value=x.defined()) for x in outcomes]
+def _in_one_program(models: ModelSet, resamples: Resamples) -> _Schedule:
+    stacks = models.stacks
+    task = _Task(lambda: [*score_in_one_program(stacks, resamples)], batches=range(len(stacks)))
+    return _Schedule(stacks, waves=[[task]])
 
 
-def _all_defined(
-    metrics: Sequence[BoundMetric], data: Sequence[Arrays], predictions: list[Array]
-) -> list[Answer]:
-    def one(own: list[Array]) -> list[Answer]:
-        return _defined(metrics, with_predictions(data, own))
-
-    if any(y.definition.is_formula for x in metrics for y in x.leaves()):
-        return lax.map(one, predictions)  # A user's formula need not work under `vmap`.
-    return jax.vmap(one)(predictions)
-
-
-def _unstacked(tree: PyTree, count: int, axis: int = 0) -> Iterator[PyTree]:
-    """On the host: the first so many entries along an axis of models, which a constant lacks."""
-    leaves, structure = jax.tree.flatten(tree)
-    each = (
-        np.moveaxis(np.asarray(x), axis, 0)[:count] if np.ndim(x) else [x] * count for x in leaves
-    )
-    return (jax.tree.unflatten(structure, x) for x in zip(*each, strict=True))
-
-
-def on_resamples(study: Study, drawing: Drawing, padding: SharedSize, report: Reporter) -> ByModel:
-    scored = (
-        _at_once(study.stacks, drawing)
-        if drawing.is_staged
-        else _in_parts(study, drawing, padding, report)
-    )
-    found = ByModel()
-    for stack, chunks in scored:
-        found.update(zip(stack.names, _estimates(stack, chunks, drawing), strict=True))
-    return found
-
-
-def _estimates(stack: Stack, chunks: list[Scored], drawing: Drawing) -> list[Sequence[Estimate]]:
-    """For each model. Those of a stack are joined on the host, as if they were one result."""
-    if is_stack := stack.predictions is not None:
-        chunks = jax.tree.map(lambda x: np.moveaxis(np.asarray(x), 0, -1), chunks)
-    own = [
-        drawing.estimate(
-            answer.value,
-            [x.replicates[i] for x in chunks],
-            scales,
-            design,
-            answer.diagnostics,
-            fetched=is_stack,
-        )
-        for i, (answer, scales, design) in enumerate(chunks[0].first)
-    ]
-    if not is_stack:
-        return [own]
-    each = (_unstacked(x[:-1], len(stack.names), -1) for x in own)
-    return list(zip(*([Estimate(*x) for x in y] for y in each), strict=True))
-
-
-def _score_each(
-    mapped: Function,
-    n_resamples: int,
-    metrics: Sequence[BoundMetric],
-    data: Sequence[Arrays],
-    predictions: list[Array],
-    *more: PyTree,
-) -> Scored:
-    """`score`, with a first axis of models."""
-
-    def one(place: Array) -> Scored:
-        own = with_predictions(data, [x[place] for x in predictions])
-        return score(n_resamples, metrics, own, *more)
-
-    return mapped(one, lax.iota(np.uint32, len(predictions[0])))
-
-
-def _at_once(stacks: Sequence[Stack], drawing: Drawing) -> list[tuple[Stack, list[Scored]]]:
-    """In one program: under a trace, on an accelerator or across devices."""
-    static = drawing.count, drawing.chunks.with_lanes
-    shared = drawing.units, drawing.key, drawing.chunks.numbers
-    predictions = [
-        x.predictions and [joined(y, range(len(y))) for y in x.predictions] for x in stacks
-    ]
-    arrays = [x.call[:2] for x in stacks], predictions, *shared
-    run = partial(
-        drawing.run,
-        precision="widened" if any(x.call.precision == "widened" for x in stacks) else None,
-    )
-    sharding = getattr(predictions[0][0], "sharding", None) if predictions[0] else None
-    if len(stacks) == 1 and isinstance(sharding, NamedSharding) and any(sharding.spec[:1]):
-        # With automatic axes, whatever the user's are, so that XLA may gather the rows.
-        mesh = Mesh(sharding.mesh.devices, sharding.mesh.axis_names)
-        specs = PartitionSpec(), PartitionSpec(sharding.spec[0]), *[PartitionSpec()] * 3
-        with jax.set_mesh(mesh):
-            placed = (
-                _placed(x, NamedSharding(mesh, y)) for x, y in zip(arrays, specs, strict=True)
-            )
-            scored = run(_score_by_device, (specs, *static), *placed)
-    else:
-        scored = run(_score_all, static, *arrays)
-    return [(x, [y]) for x, y in zip(stacks, scored, strict=True)]
-
-
-def _placed(tree: PyTree, sharding: NamedSharding) -> PyTree:
-    return jax.tree.map(
-        lambda x: jax.device_put(x, sharding) if isinstance(x, jax.Array) else x, tree
+def _by_chunk(models: ModelSet, resamples: Resamples, padding: SharedSize) -> _Schedule:
+    """The schedule for a CPU. A wave draws a few chunks, and scores every batch on each."""
+    chunks = resamples.chunks
+    has_many_units = len(resamples.units.size) >= SHARING_UNITS
+    batches = _batches(models, padding, one_by_one=has_many_units)
+    shares_totals = has_many_units and len(batches) >= SHARING_MODELS and chunks.with_lanes
+    scorer = _ChunkScorer(resamples, padding, batches, shares_totals)
+    starts = range(0, len(chunks.numbers), chunks.at_once)
+    return _Schedule(
+        batches=[batch.stack for batch in batches],
+        waves=(scorer.wave(chunks.numbers[i : i + chunks.at_once]) for i in starts),
+        work=len(batches) * len(chunks.numbers),
+        workers=chunks.workers,
     )
 
 
-def _score_by_device(
-    specs: tuple[PartitionSpec, ...], n_resamples: int, with_lanes: bool, *arrays: PyTree
-) -> list[Scored]:
-    """Each device draws the same resamples, and scores the models that it holds."""
+class _ChunkScorer(NamedTuple):
+    """Makes and runs the tasks of `_by_chunk`."""
 
-    def own(*arrays: PyTree) -> list[Scored]:
-        return lax.all_gather(_score_all(n_resamples, with_lanes, *arrays), specs[1][0], tiled=True)
+    resamples: Resamples
+    padding: SharedSize
+    batches: list[_Batch]
+    shares_totals: bool  # Whether the sums of all models come from `shared_totals`.
 
-    return jax.shard_map(own, in_specs=specs, out_specs=PartitionSpec(), check_vma=False)(*arrays)
-
-
-def _score_all(
-    n_resamples: int,
-    with_lanes: bool,
-    calls: PyTree,
-    predictions: list[list[Array] | None],
-    units: Units,
-    key: Array,
-    numbers: Array,
-) -> list[Scored]:
-    def of_stack(call: PyTree, own: list[Array] | None, draws: Draws) -> Scored:
-        metrics, data = call
-        if own is None:
-            return score(n_resamples, metrics, data, units, None, draws)
-        cells = numbers.shape[1] * sum(x.size for x in jax.tree.leaves(data))
-
-        def mapped(fn: Function, places: Array) -> Scored:
-            many = partial(in_batches, fn, cells=cells)
-            return by_platform(places, cpu=partial(lax.map, fn), accelerator=many)
-
-        return _score_each(mapped, n_resamples, metrics, data, own, units, None, draws)
-
-    def of_chunk(numbers: Array) -> list[Scored]:
-        draws = draw(with_lanes, key, numbers, units)
-        return [of_stack(*x, draws) for x in zip(calls, predictions, strict=True)]
-
-    def of_chunks(scored: Scored) -> Scored:
-        return Scored(
-            jax.tree.map(lambda x: x[0], scored.first),
-            jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), scored.replicates),
-        )
-
-    return [
-        of_chunks(x) if own is None else jax.vmap(of_chunks, in_axes=1)(x)
-        for x, own in zip(lax.map(of_chunk, numbers), predictions, strict=True)
-    ]
-
-
-def _score_in_turn(*arguments: PyTree) -> Scored:
-    """The resamples fill a CPU's vector lanes already."""
-    return _score_each(lax.map, *arguments)
-
-
-def _in_parts(
-    study: Study, drawing: Drawing, padding: SharedSize, report: Reporter
-) -> list[tuple[Stack, list[Scored]]]:
-    """On a CPU, each batch on each chunk is a task for one of its cores."""
-    numbers, with_lanes, workers, at_once = drawing.chunks
-    is_long = len(drawing.units.size) >= SHARING_UNITS
-    batches = _batches(study, padding, alone=is_long)
-
-    def of_batch(batch: _Batch, step: Function, static: tuple[int, ...], *more: PyTree) -> PyTree:
-        call = batch.stack.call
-        arrays: tuple[PyTree, ...] = (call.arrays,)
-        if batch.size > 1:
-            step, arrays = _score_in_turn, batch.stack.padded(batch.size, *padding)
-        elif call.on_host:
-            sizes = Padding(drawing.small, padding.coarse, not call.may_pad)
-            arrays = (call.padded(place(call.arrays, on_host=True, padding=sizes)),)
-        with naming(batch.prefix):
-            return drawing.run(
-                step,
-                static,
-                call.metrics,
-                *arrays,
-                drawing.units,
-                call.rows_each,
-                *more,
-                precision=call.precision,
-            )
-
-    def tasks_for(draws: Draws) -> list[tuple[PyTree, ...]]:
-        totals: list[PyTree] = [None] * len(batches)
-        if len(batches) >= SHARING_MODELS and is_long and with_lanes:
-            totals = shared_totals(
-                drawing.run, draws, (of_batch(x, tables_by_unit, ()) for x in batches)
-            )
+    def wave(self, chunk_numbers: np.ndarray) -> list[_Task]:
+        """Draw these chunks, and give a task for each batch on each of them."""
+        chunks = self.resamples.chunks
+        arguments = [(numbers, chunks.with_lanes) for numbers in chunk_numbers]
+        drawn = list(in_threads(self.resamples.draw, arguments, chunks.workers))
         return [
-            (x, score, (drawing.count,), draws, y) for x, y in zip(batches, totals, strict=True)
+            _Task(partial(self._score, self.batches[i], draws, totals), [i])
+            for draws in drawn
+            for i, totals in enumerate(self._totals(draws))
         ]
 
-    found: list[Scored] = []
-    for start in range(0, len(numbers), at_once):
-        wave = [(x, with_lanes) for x in numbers[start : start + at_once]]
-        tasks = [
-            task for x in list(in_threads(drawing.draw, wave, workers)) for task in tasks_for(x)
-        ]
-        for own in in_threads(of_batch, tasks, workers):
-            if found:
-                report(len(found) / (len(batches) * len(numbers)))
-            found.append(own)
-        del tasks
-    return [(x.stack, found[i :: len(batches)]) for i, x in enumerate(batches)]
+    def _totals(self, draws: Draws) -> list[np.ndarray | None]:
+        """Each batch's totals on these draws, or None where its own program is to find them."""
+        if not self.shares_totals:
+            return [None] * len(self.batches)
+        tables = (self._run_step(tables_by_unit, (), batch) for batch in self.batches)
+        return shared_totals(self.resamples.run, draws, tables)
+
+    def _score(self, batch: _Batch, draws: Draws, totals: np.ndarray | None) -> list[_Output]:
+        step = score if batch.stack.is_alone else score_stack_in_turn
+        return [self._run_step(step, (self.resamples.count,), batch, draws, totals)]
+
+    def _run_step(
+        self, step: Function, static: tuple[int, ...], batch: _Batch, *last_arguments: PyTree
+    ) -> PyTree:
+        call = batch.stack.call
+        data: Sequence[PyTree]
+        if not batch.stack.is_alone:
+            data = batch.stack.padded(batch.size, self.padding)
+        elif call.on_host:
+            data = [call.padded(_place_alone(call, self.resamples.least_cells, self.padding))]
+        else:
+            data = [call.arrays]
+        arguments = (call.metrics, *data, self.resamples.units, call.rows_each, *last_arguments)
+        with naming(batch.prefix):
+            return self.resamples.run(step, static, *arguments, precision=call.precision)

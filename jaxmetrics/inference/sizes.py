@@ -6,11 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxmetrics.core.padding import size_class
+from jaxmetrics.inference.draws import Resampling
 from jaxmetrics.inputs.arguments import arrays_in
 from jaxmetrics.statistics.base import PyTree
 
 # One compilation takes as long as scoring about this many rows, over all models and resamples.
 COMPILATION = 2**31
+SCORING_ONCE = 100  # Beside its compilation, a plain call costs as much as this many resamples.
+
+
+def scorings_per_row(num_models: int, resampling: Resampling | None) -> int:
+    return num_models * (SCORING_ONCE if resampling is None else resampling.n_resamples)
 
 
 def shared_sizes(lengths: Sequence[int], scorings: int) -> list[int]:

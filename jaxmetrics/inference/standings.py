@@ -1,7 +1,6 @@
-"""The one step that summarises a table: each model's interval, and which are tied with the best."""
+"""Where each model stands by one metric: its interval, and whether it is tied with the best."""
 
 import math
-from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import jax
@@ -12,21 +11,9 @@ from jaxmetrics.core.intervals import Interval, Spread, is_beyond_reach
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.inference.draws import Resampling
 from jaxmetrics.inference.foreign import Foreign
-from jaxmetrics.inference.study import Resolved
 from jaxmetrics.inference.verdict import confidence_set_pvalues
 
 TIED = "The best, or not distinguishable from it (model confidence set)."
-
-
-def named(metrics: Resolved) -> Resolved:
-    """A lone metric under its own name."""
-    return {x.name if name is None else name: x for name, x in metrics.items()}
-
-
-def directions(metrics: Resolved, first: bool | None) -> dict[str, bool | None]:
-    """Whether higher is better, by metric. `first` says it for the first."""
-    found = {str(name): x.higher_is_better for name, x in metrics.items()}
-    return found if first is None else found | {next(iter(found)): first}
 
 
 class Standing(NamedTuple):
@@ -39,58 +26,78 @@ class Standing(NamedTuple):
 
 
 def standings(
-    name: str,
     metric: BoundMetric | Foreign,
-    found: Mapping[str, Estimate],
-    higher: bool | None,
+    models: Estimate,
+    higher_is_better: bool | None,
     resampling: Resampling | None,
-) -> dict[str, Standing]:
-    """By model. Nothing can be told from a best that has no interval."""
-    require_numbers(name, found.values())
-    table, sign = Estimate.side_by_side(list(found.values())), 1 if higher else -1
-    values, pvalues = sign * table.defined, np.full(len(found), np.nan)
-    if table.replicates is None or resampling is None:
-        intervals = Interval(table.value, pvalues, pvalues, pvalues, np.zeros(len(found), int))
-    else:
-        intervals = summarised([table], resampling.level, resampling.method, on_host=True)
-    if higher is not None and not np.isnan(values).all():
-        if table.replicates is None or resampling is None:
-            pvalues = np.where(np.isnan(values), np.nan, values == np.nanmax(values))
-        elif len(found) > 1:
-            pvalues = _verdict(table, sign, resampling)
-        if np.isnan(pvalues[np.nanargmax(values)]):
-            pvalues = np.where(np.isnan(values), np.nan, 1.0)
-    rows = list(map(Interval._make, zip(*map(listed, intervals), strict=True)))
-    reasons = [
-        why_no_interval(metric, [jax.device_get(x)], row) if math.isnan(row.low) and x.bases else ""
-        for x, row in zip(found.values(), rows, strict=True)
-    ]
-    return dict(
-        zip(
-            found,
-            map(Standing, rows, listed(table.defined), listed(pvalues), reasons),
-            strict=True,
-        )
+) -> list[Standing]:
+    """Each model's standing, from an estimate with an entry for each model."""
+    if models.replicates is None:
+        resampling = None
+    intervals = _intervals(models, resampling)
+    pvalues = to_floats(_pvalues_of_being_best(models, higher_is_better, resampling))
+    defined = to_floats(models.defined)
+    result = []
+    for i, interval in enumerate(intervals):
+        reason = ""
+        if resampling is not None and math.isnan(interval.low):
+            reason = why_no_interval(metric, [select_models(models, i)], interval)
+        result.append(Standing(interval, defined=defined[i], pvalue=pvalues[i], reason=reason))
+    return result
+
+
+def select_models(models: Estimate, positions: int | np.ndarray) -> Estimate:
+    """The entries at these positions, of a resampled estimate with an entry for each model."""
+    return Estimate(
+        value=models.value[..., positions],
+        defined=models.defined[..., positions],
+        replicates=models.replicates[..., positions],
+        bases=jax.tree.map(lambda field: field[..., positions], models.bases),
     )
 
 
-def require_numbers(name: str, estimates: Iterable[Estimate]) -> None:
-    if any(getattr(x.value, "size", 0) != 1 for x in estimates):
-        raise ValueError(f"A table needs one number from {name!r}, not an array or several.")
+def _intervals(models: Estimate, resampling: Resampling | None) -> list[Interval]:
+    if resampling is None:
+        blank = np.full(len(models.value), np.nan)
+        num_valid = np.zeros(len(blank), int)
+        arrays = Interval(models.value, blank, blank, standard_error=blank, num_valid=num_valid)
+    else:
+        arrays = summarised([models], resampling.level, resampling.method, on_host=True)
+    return [Interval._make(fields) for fields in zip(*map(to_floats, arrays), strict=True)]
 
 
-def _verdict(table: Estimate, sign: int, resampling: Resampling) -> np.ndarray:
-    (basis,), values, replicates = table.bases, table.defined, table.replicates
+def _pvalues_of_being_best(
+    models: Estimate, higher_is_better: bool | None, resampling: Resampling | None
+) -> np.ndarray:
+    """They are NaN for a model without a value, and for all if no direction is better."""
+    sign = 1 if higher_is_better else -1
+    merits = sign * models.defined
+    is_undefined = np.isnan(merits)
+    if higher_is_better is None or is_undefined.all():
+        return np.full(len(merits), np.nan)
+    if resampling is None:
+        return np.where(is_undefined, np.nan, merits == np.nanmax(merits))
+    if len(merits) > 1:
+        pvalues = _pvalues_from_resamples(models, sign, resampling)
+        if not np.isnan(pvalues[np.nanargmax(merits)]):
+            return pvalues
+    # Nothing can be told from a best that has no interval.
+    return np.where(is_undefined, np.nan, 1.0)
+
+
+def _pvalues_from_resamples(models: Estimate, sign: int, resampling: Resampling) -> np.ndarray:
+    values = models.defined
+    replicates = models.replicates
     if resampling.method == "percentile":
         return confidence_set_pvalues(sign * values, sign * replicates)
+    (basis,) = models.bases
     with np.errstate(all="ignore"):
         is_unsound = is_beyond_reach(values, Spread.of(replicates), basis, resampling.level)
-    pvalues = confidence_set_pvalues(
-        sign * values, np.where(is_unsound, np.nan, sign * replicates), basis
-    )
+    sound_replicates = np.where(is_unsound, np.nan, sign * replicates)
+    pvalues = confidence_set_pvalues(sign * values, sound_replicates, basis)
     return np.where(is_unsound & ~np.isnan(values), 1.0, pvalues)
 
 
-def listed(x: np.ndarray) -> list[float]:
-    """With one object for every NaN, so that equal tables compare as equal."""
-    return [y if y == y else math.nan for y in x.tolist()]
+def to_floats(vector: np.ndarray) -> list[float]:
+    """Python's numbers, with one object for every NaN, so that equal tables compare as equal."""
+    return [math.nan if math.isnan(x) else x for x in vector.tolist()]

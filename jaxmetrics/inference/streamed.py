@@ -8,10 +8,10 @@ from jaxmetrics.core.devices import on_host
 from jaxmetrics.core.estimate import Estimate, typed_key
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.prepare import prepare
+from jaxmetrics.inference.entries import Segment
 from jaxmetrics.inference.estimates import Estimates
-from jaxmetrics.inference.report import Segment
+from jaxmetrics.inference.metric_set import leaves_of
 from jaxmetrics.inference.scores import Request
-from jaxmetrics.inference.study import leaves_of
 from jaxmetrics.inputs.arguments import Arguments, Format
 from jaxmetrics.inputs.convert import host_mask
 from jaxmetrics.inputs.host import Argument, preview, union

@@ -1,6 +1,6 @@
 """Which of many models cannot be told from the best, when the same rows chose the best."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -41,7 +41,7 @@ def confidence_set_pvalues(
         own = None if basis is None else Basis(*(x[usable] for x in basis))
         error = errors_of_gaps(noise, 0 * values if own is None else noise_of(own, values))
         beaten = _statistics(values, replicates, error, own)
-        order, statistics = dropped(beaten, values)
+        order, statistics = elimination_order(beaten, values)
         del beaten
         unit = np.nanmax(abs(noise)) or 1  # So that float32 holds them.
         scales = np.where(error > 0, unit / error, 0).astype(np.float32)[np.ix_(order, order)]
@@ -60,7 +60,7 @@ def confidence_set_pvalues(
             doubt = min(6 / min(own.size[order[0]], own.size[order[i]]), 1) ** 2
             share = max(share, alone, share + doubt * (min(alone * i * (i + 1) / 2, 1) - share))
         steps.append(0.0 if statistic == np.inf else share)
-    pvalues[usable[order]] = [1.0, *np.maximum.accumulate(steps[::-1])[::-1]]
+    pvalues[usable[order]] = pvalues_from_steps(steps)
     return pvalues
 
 
@@ -142,7 +142,7 @@ def _statistics(
     return _in_blocks((len(values), len(values)), of_rows)
 
 
-def dropped(beaten: np.ndarray, values: np.ndarray) -> tuple[list[int], list[float]]:
+def elimination_order(beaten: np.ndarray, values: np.ndarray) -> tuple[list[int], list[float]]:
     """The models from the last one left to the first one dropped, and the statistics of those.
 
     A model whose rival has gone is beaten by no more than before, so it is looked at again only if
@@ -160,6 +160,14 @@ def dropped(beaten: np.ndarray, values: np.ndarray) -> tuple[list[int], list[flo
         statistics.append(worst[model])
         left, is_gone[model] = left[left != model], True
     return [left[0], *order[::-1]], statistics[::-1]
+
+
+def pvalues_from_steps(steps: Sequence[float] | np.ndarray) -> list[float]:
+    """The models' p-values in `elimination_order`, from those of the steps that dropped them.
+
+    A model can be dropped only after those behind it, so it gets the greatest of their p-values.
+    """
+    return [1.0, *np.maximum.accumulate(steps[::-1])[::-1]]
 
 
 def holm(pvalues: np.ndarray) -> np.ndarray:

@@ -99,7 +99,7 @@ def test_rows_are_let_go(monkeypatch):
 
     def counting(self, chunk):
         add(self, chunk)
-        held.append(sum(x.size for own in self.held.values() for x in own))
+        held.append(sum(x.size for pieces in self.pending.values() for x in pieces))
 
     monkeypatch.setattr(gather.Gatherer, "add", counting)
     jm.evaluate(jm.log_loss, "y", "new", data=[FRAME] * 10, by="region", key=0, n_resamples=20)

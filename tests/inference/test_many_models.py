@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import jaxmetrics as jm
 from jaxmetrics.core.intervals import Interval
-from jaxmetrics.inference import reading, scoring, stacks, study
+from jaxmetrics.inference import reading, scoring, stack_programs, stacks, study
 from jaxmetrics.inference.verdict import MAX_MODELS, confidence_set_pvalues
 from tests.matrix import CASES
 from tests.ways import SET_ASIDE, UNDEFINED
@@ -237,11 +237,13 @@ def test_clusters_and_an_undefined_model(one_by_one):
     [(None, ()), (AxisType.Auto, (("a", "b"),)), (AxisType.Explicit, ("a", "b"))],
 )
 def test_a_jax_matrix_is_scored_where_it_lies(kind, spec, monkeypatch):
-    matrix, held, each = jnp.asarray(P), set(), scoring._score_each
+    matrix, held, each = jnp.asarray(P), set(), stack_programs._score_each
     if kind is not None:
         mesh = jax.make_mesh((2, 2), ("a", "b"), (kind, kind))
         matrix = jax.device_put(P, NamedSharding(mesh, PartitionSpec(*spec)))
-    monkeypatch.setattr(scoring, "_score_each", lambda *x: held.add(x[4][0].shape) or each(*x))
+    monkeypatch.setattr(
+        stack_programs, "_score_each", lambda *x: held.add(x[4][0].shape) or each(*x)
+    )
     run = partial(jm.leaderboard, jm.mean_absolute_error, Y, model_axis=0, key=0, n_resamples=50)
     found = table(run(matrix))
     assert held == {({0: 32, 1: 5, 2: 10}[len(spec)], N)}
