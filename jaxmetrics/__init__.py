@@ -36,15 +36,6 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from jaxmetrics import summary as summary
 from jaxmetrics.core.intervals import Comparison, Interval
-from jaxmetrics.inference.benchmark import Benchmark, benchmark
-from jaxmetrics.inference.bootstrap import bootstrap, compare
-from jaxmetrics.inference.delong import delong, delong_test
-from jaxmetrics.inference.evaluate import evaluate
-from jaxmetrics.inference.gate import Regressions
-from jaxmetrics.inference.leaderboard import Leaderboard, leaderboard
-from jaxmetrics.inference.mcnemar import mcnemar_test
-from jaxmetrics.inference.ranks import Ranking, rank_models
-from jaxmetrics.inference.report import Report
 from jaxmetrics.inputs.linear import linear_logits
 from jaxmetrics.inputs.warn import UndefinedMetricWarning
 from jaxmetrics.metrics.agreement import (
@@ -187,6 +178,13 @@ from jaxmetrics.metrics.similarity import (
 from jaxmetrics.metrics.surrogates import pairwise_auc_loss, soft_f1_loss
 from jaxmetrics.metrics.thresholds import metric_at_thresholds
 from jaxmetrics.metrics.trapezoid import auc
+from jaxmetrics.reports.benchmark import Benchmark, benchmark
+from jaxmetrics.reports.evaluate import evaluate
+from jaxmetrics.reports.gate import Regressions
+from jaxmetrics.reports.leaderboard import Leaderboard, leaderboard
+from jaxmetrics.reports.rank_models import Ranking, rank_models
+from jaxmetrics.reports.tidy_report import Report
+from jaxmetrics.resampling.bootstrap import bootstrap, compare
 from jaxmetrics.streaming.nested import stream
 from jaxmetrics.streaming.stream import Stream
 from jaxmetrics.transforms.checks import checked
@@ -194,6 +192,8 @@ from jaxmetrics.transforms.custom import mean_metric
 from jaxmetrics.transforms.derived import derived, zero_if_empty
 from jaxmetrics.transforms.grouping import grouped, per_sample
 from jaxmetrics.transforms.smooth import smooth
+from jaxmetrics.uncertainty.delong import delong, delong_test
+from jaxmetrics.uncertainty.mcnemar import mcnemar_test
 
 __version__ = "0.2.0"
 

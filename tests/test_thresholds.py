@@ -16,32 +16,32 @@ import sklearn.metrics as sk
 import jaxmetrics as jm
 from jaxmetrics.core import runner
 from jaxmetrics.core.padding import Padding
-from jaxmetrics.inference import streamed
+from jaxmetrics.reports import segment_streams
 
 thorough = pytest.mark.thorough
 exhaustive = pytest.mark.exhaustive
 
 # The defaults are high for these few rows. Each table has the low sides of some thresholds.
 STACKED = {
-    "inference.stacks.STACK_FROM": 2,
-    "inference.scoring.THREADS_FROM": 0,
-    "inference.estimates.THREADS_FROM": 0,
-    "inference.sizes.COMPILATION": 0,
+    "resampling.stacks.STACK_FROM": 2,
+    "resampling.schedules.THREADS_FROM": 0,
+    "resampling.estimate_models.THREADS_FROM": 0,
+    "resampling.shared_sizes.COMPILATION": 0,
     "inputs.host.TABLE_LIMIT": 0,
 }
-SEGMENT_BY_SEGMENT = {"inference.gather.AT_ONCE": 1}
-STREAMED = {"inputs.sources.CHUNK_ROWS": 12, "inference.gather.BLOCKS": 2, **SEGMENT_BY_SEGMENT}
+SEGMENT_BY_SEGMENT = {"reports.gatherer.AT_ONCE": 1}
+STREAMED = {"inputs.sources.CHUNK_ROWS": 12, "reports.gatherer.BLOCKS": 2, **SEGMENT_BY_SEGMENT}
 RESAMPLED_IN_PARTS = {
-    "inference.scoring.SHARING_MODELS": 1,
-    "inference.scoring.SHARING_UNITS": 1,
-    "inference.parallel.THREADS_FROM": 0,
-    "inference.parallel.COLUMNS_AT_ONCE": 2,
-    "inference.parallel.MOST_LANES": 8,
+    "resampling.schedules.SHARING_MODELS": 1,
+    "resampling.schedules.SHARING_UNITS": 1,
+    "resampling.parallel.THREADS_FROM": 0,
+    "resampling.parallel.COLUMNS_AT_ONCE": 2,
+    "resampling.parallel.MOST_LANES": 8,
     "kernels.draw.PRODUCT_BLOCK": 16,
 }
 RESAMPLED_IN_TURN = {
-    "inference.parallel.COUNT_BYTES": 1,
-    "inference.parallel.ROWS_AT_ONCE": 1,
+    "resampling.parallel.COUNT_BYTES": 1,
+    "resampling.parallel.ROWS_AT_ONCE": 1,
     "statistics.sums.SUMS_BY_PRODUCT": 0,
     "kernels.draw.CELLS_AT_ONCE": 1,
 }
@@ -500,8 +500,10 @@ def test_large_segments(name, lower, monkeypatch):
     want = evaluated(case)
     lower(STREAMED)
     updates = []
-    update = streamed.Streams.update
-    monkeypatch.setattr(streamed.Streams, "update", lambda *x: updates.append(1) or update(*x))
+    update = segment_streams.Streams.update
+    monkeypatch.setattr(
+        segment_streams.Streams, "update", lambda *x: updates.append(1) or update(*x)
+    )
     assert_alike(evaluated(case, in_batches=True), want, case.error)
     if case.streams and not case.error:
         assert updates

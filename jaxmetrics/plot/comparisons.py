@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.options import IntegerOption
-from jaxmetrics.inference.benchmark import Benchmark
-from jaxmetrics.inference.entries import Entry, labels_text
-from jaxmetrics.inference.leaderboard import Leaderboard, left_out
-from jaxmetrics.inference.ranks import Ranking
-from jaxmetrics.inference.report import Report
-from jaxmetrics.inference.tables import TOP
 from jaxmetrics.plot.canvas import axes, fit_figure, legend, plain
+from jaxmetrics.reports.benchmark import Benchmark
+from jaxmetrics.reports.entries import Entry, labels_text
+from jaxmetrics.reports.leaderboard import Leaderboard, left_out
+from jaxmetrics.reports.rank_models import Ranking
+from jaxmetrics.reports.tables.tabular import TOP
+from jaxmetrics.reports.tidy_report import Report
 from jaxmetrics.statistics.base import PyTree
 
 

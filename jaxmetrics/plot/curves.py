@@ -11,12 +11,12 @@ from matplotlib.axes import Axes
 
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.scale import RATE
-from jaxmetrics.inference.bootstrap import bootstrap
 from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Models
 from jaxmetrics.metrics import cost_curves, curves
 from jaxmetrics.metrics.trapezoid import auc
 from jaxmetrics.plot.canvas import axes, guide, legend, thinned
 from jaxmetrics.plot.series import Keywords, series_of
+from jaxmetrics.resampling.bootstrap import bootstrap
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.transforms.derived import derived, on_scale
 

@@ -9,8 +9,6 @@ from matplotlib.lines import Line2D
 
 from jaxmetrics.core.metric import resolve
 from jaxmetrics.core.options import read_form
-from jaxmetrics.inference.entries import label_text
-from jaxmetrics.inference.segments import segments_of
 from jaxmetrics.inputs.alignment import require_aligned
 from jaxmetrics.inputs.arguments import Arguments, fetched
 from jaxmetrics.inputs.convert import host_mask
@@ -20,6 +18,8 @@ from jaxmetrics.inputs.schema.classes import classes_of_columns
 from jaxmetrics.inputs.schema.names import in_order_of
 from jaxmetrics.inputs.types import Form, MetricFunction
 from jaxmetrics.plot.canvas import plain
+from jaxmetrics.reports.entries import label_text
+from jaxmetrics.reports.segments import segments_of
 from jaxmetrics.statistics.base import PyTree
 
 RESAMPLING = "key", "n_resamples", "confidence_level", "method", "clusters", "stratify"

@@ -9,7 +9,7 @@ import sklearn.metrics as sk
 
 import jaxmetrics as jm
 from jaxmetrics.core.placement import HOT_AFTER
-from jaxmetrics.inference.parallel import Chunks
+from jaxmetrics.resampling.parallel import Chunks
 from tests.matrix import assert_same
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import jaxmetrics as jm
-from jaxmetrics.inference import gather, streamed
+from jaxmetrics.reports import gatherer, segment_streams
 
 pytestmark = pytest.mark.thorough
 
@@ -87,14 +87,14 @@ def test_exact_scores_are_sorted_on_the_host():
 
 def test_a_key_on_a_mesh_leaves_a_reports_streams_on_the_host(monkeypatch):
     devices = set()
-    estimates = streamed.Streams.estimates
+    estimates = segment_streams.Streams.estimates
 
     def watched(streams, *args):
         devices.update(*(x.devices() for x in jax.tree.leaves(list(streams.states.values()))))
         return estimates(streams, *args)
 
-    monkeypatch.setattr(streamed.Streams, "estimates", watched)
-    monkeypatch.setattr(gather, "chunk_rows", lambda frame: 16)
+    monkeypatch.setattr(segment_streams.Streams, "estimates", watched)
+    monkeypatch.setattr(gatherer, "chunk_rows", lambda frame: 16)
     data = [pd.DataFrame({"y": np.zeros(20), "p": np.arange(20.0)})]
     with elsewhere():
         key = jax.random.key(0)

@@ -1,1 +1,0 @@
-"""How sure a result is, and whether two models differ."""

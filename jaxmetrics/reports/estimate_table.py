@@ -1,0 +1,127 @@
+"""`EstimateTable`: the single numbers that a report, a leaderboard or a benchmark is made from."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxmetrics.core.estimate import Estimate
+from jaxmetrics.core.intervals import Basis
+from jaxmetrics.reports.entries import Part, Segment
+from jaxmetrics.resampling.estimate_models import Estimates
+
+
+class Column(NamedTuple):
+    """A metric, or one entry of a metric that has a result for each class, output or group."""
+
+    metric: str
+    part: Part = ()
+
+
+Position = tuple[Segment, Hashable, Column]  # A segment, a model's name and a column.
+
+# It stands in for a model whose result lacks a part that another model's has.
+ABSENT = Estimate.alone(
+    np.float64("nan"), reason="The class is neither in the truth nor among the model's predictions."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimateTable:
+    """Estimates in float64 on the host, on the axes segment × model × column.
+
+    Metrics differ in their numbers of parts, so metric × part is one axis, of `Column`s.
+
+    Attributes:
+        segments: The labels of the first axis.
+        models: The labels of the second axis.
+        columns: The labels of the third axis.
+        value: What a direct call of the metric gives.
+        defined: The value, or NaN where it only stands in for an undefined one.
+        resamples: The value in each resample, on a further, last axis. It is NaN where undefined.
+        basis: What `method="auto"` needs to know of each value.
+        reason: Why the value is undefined, where that is known, and otherwise "".
+        is_resampled: By segment and column, whether any model has resamples there.
+    """
+
+    segments: Sequence[Segment]
+    models: Sequence[Any]
+    columns: Sequence[Column]
+    value: np.ndarray
+    defined: np.ndarray
+    resamples: np.ndarray
+    basis: Basis
+    reason: np.ndarray
+    is_resampled: np.ndarray
+
+    @classmethod
+    def collect(cls, estimates: Mapping[Position, Estimate]) -> "EstimateTable":
+        """Lay out estimates of single numbers. Each axis has its labels in the order they occur."""
+        segments, models, columns = (
+            list(dict.fromkeys(labels)) for labels in zip(*estimates, strict=True)
+        )
+        shape = (len(segments), len(models), len(columns))
+        resampled = (x.replicates for x in estimates.values() if x.replicates is not None)
+        n_resamples = len(next(resampled, ()))
+        table = cls(
+            segments=segments,
+            models=models,
+            columns=columns,
+            value=np.full(shape, np.nan),
+            defined=np.full(shape, np.nan),
+            resamples=np.full((*shape, n_resamples), np.nan),
+            basis=Basis._make(np.full((len(Basis._fields), *shape), np.nan)),
+            reason=np.full(shape, "", object),
+            is_resampled=np.zeros((len(segments), len(columns)), bool),
+        )
+        for (i, segment), (k, column) in product(enumerate(segments), enumerate(columns)):
+            table._fill(i, k, [estimates.get((segment, name, column), ABSENT) for name in models])
+        return table
+
+    @classmethod
+    def of_one_segment(cls, estimates: Estimates) -> "EstimateTable":
+        """The table of a leaderboard, in which each metric must be a single number."""
+        metrics = next(iter(estimates.values()))
+        return cls.collect(
+            {
+                ((), model, Column(str(metric))): by_metric[metric]
+                for metric in metrics
+                for model, by_metric in estimates.items()
+            }
+        )
+
+    def _fill(self, segment: int, column: int, estimates: Sequence[Estimate]) -> None:
+        """Write every model's estimate at these positions of the other two axes."""
+        if any(getattr(x.value, "size", 0) != 1 for x in estimates):
+            metric = self.columns[column].metric
+            raise ValueError(f"A table needs one number from {metric!r}, not an array or several.")
+        models = (segment, slice(None), column)
+        self.value[models] = [np.asarray(x.value).item() for x in estimates]
+        self.defined[models] = [np.asarray(x.defined).item() for x in estimates]
+        self.reason[models] = [x.reason for x in estimates]
+
+        first_resampled = next((x for x in estimates if x.replicates is not None), None)
+        if first_resampled is None:
+            return
+        self.is_resampled[segment, column] = True
+        for model, estimate in enumerate(estimates):
+            if estimate.replicates is not None:
+                self.resamples[segment, model, column] = np.ravel(estimate.replicates)
+            # A model without resamples borrows a basis, so that formulas can take all at once.
+            (basis,) = estimate.bases or first_resampled.bases
+            for field, number in zip(self.basis, basis, strict=True):
+                field[segment, model, column] = np.asarray(number).item()
+
+    def across_models(self, segment: int, column: int) -> Estimate:
+        """The estimate of a vector with an entry for each model, at these two positions."""
+        models = (segment, slice(None), column)
+        if not self.is_resampled[segment, column]:
+            return Estimate(self.value[models], self.defined[models], replicates=None)
+        return Estimate(
+            value=self.value[models],
+            defined=self.defined[models],
+            replicates=self.resamples[models].T,
+            bases=[Basis._make(field[models] for field in self.basis)],
+        )

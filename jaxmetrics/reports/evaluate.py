@@ -1,0 +1,169 @@
+"""`evaluate`: every metric of every model in every segment.
+
+`score_inputs` gives the estimates, `tabulate` lays them out as single numbers, and `EntryMaker`
+adds their intervals, their ties and their differences from the baseline.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
+
+from jaxmetrics.core.docstrings import documented
+from jaxmetrics.core.intervals import Method
+from jaxmetrics.core.options import IntegerOption
+from jaxmetrics.inputs.types import Column, Cutoffs, Form, Key, Metrics, Models
+from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
+from jaxmetrics.reports.entries import Entry
+from jaxmetrics.reports.report_cells import EntryMaker, tabulate
+from jaxmetrics.reports.report_inputs import ReportInputs, score_inputs
+from jaxmetrics.reports.request import Request, Scores
+from jaxmetrics.reports.tidy_report import Report
+from jaxmetrics.resampling.metric_set import directions
+from jaxmetrics.resampling.model_set import OnError, shared_data
+from jaxmetrics.resampling.progress import Progress
+from jaxmetrics.resampling.resamples import Resampling
+
+
+@documented
+def evaluate(
+    metrics: Metrics,
+    y_true: Column,
+    predictions: Models,
+    *,
+    data: object = None,
+    model_axis: int | None = None,
+    by: Models | None = None,
+    overall: bool = False,
+    baseline: str | None = None,
+    min_rows: int | None = None,
+    key: Key | None = None,
+    n_resamples: int = 1000,
+    confidence_level: float = 0.95,
+    method: Method = "auto",
+    clusters: Column = None,
+    stratify: Column = None,
+    form: Form = None,
+    threshold: Cutoffs = None,
+    sample_weight: Column = None,
+    where: Column = None,
+    groups: Column = None,
+    sample_ndim: int = 1,
+    higher_is_better: bool | None = None,
+    on_error: OnError = "raise",
+    progress: Progress = False,
+) -> Report:
+    """Every metric of every model in every segment of the rows, with counts and intervals.
+
+    Each segment is resampled by itself, and its models on the same resamples. A metric that is
+    undefined in a segment, such as the AUC of one class, is NaN there, and the report says why.
+    One with a result for each class, output or group, as with `average=None`, has a row for each.
+
+    Args:
+        y_true: The truth, as the metrics take it.
+        predictions: One prediction, a dict from each model's name to its prediction, or a data
+            frame with a column for each model. A frame is one prediction if the truth is a table
+            too, if its columns are named by the classes or numbered from 0, or if the metric takes
+            a forecast of several columns.
+        data: A data frame, a Polars lazy frame, an Arrow reader or any iterable of frames. The
+            arguments that are columns are then given by name: a list of names as `predictions` has
+            a model for each, and in a dict such a list is one model's table.
+        model_axis: If `predictions` is one array that holds all models, the axis along which they
+            lie. Their numbers name them. For a data frame it is 1, and the columns name them.
+        by: A label for each row, or a dict, list or data frame of several such columns. A null is
+            a segment of its own.
+        overall: Add a first segment of all rows, with the label "(all)".
+        baseline: The name of a model. Each other one gets its paired difference from it, with an
+            interval, and `Report.regressions` finds where it is worse.
+        min_rows: A segment with fewer rows is left undefined.
+        threshold: For the metrics of predicted labels, the least probability of a positive, or a
+            dict with one for each model. Without `form`, it says that the predictions are
+            probabilities.
+        key: A JAX random key or an integer seed. Without it there are no intervals.
+        higher_is_better: Which way the first metric is better, if it does not say so itself.
+
+    Returns:
+        A `Report`.
+
+    >>> jm.evaluate(jm.mean_absolute_error, [0, 0, 0], [1, 3, 8], by={"site": ["a", "a", "b"]})
+    site  model  n  mean_absolute_error
+    a     model  2  2.000
+    b     model  1  8.000
+    """
+    resampling = None
+    if key is not None:
+        resampling = Resampling.read(key, n_resamples, float(confidence_level), method)
+    min_rows = IntegerOption(0, optional=True).read("min_rows", min_rows) or 0
+    if not isinstance(baseline, Hashable):
+        raise TypeError("baseline takes the name of one of the models, not its predictions.")
+    request = Request(
+        metrics=metrics,
+        threshold=threshold,
+        resampling=resampling,
+        on_error=on_error,
+        baseline=baseline,
+    )
+    inputs = ReportInputs(
+        y_true=y_true,
+        predictions=predictions,
+        by=by,
+        clusters=clusters,
+        stratify=stratify,
+        sample_weight=sample_weight,
+        where=where,
+        groups=groups,
+    )
+    template = shared_data(form=form or request.implied_form, sample_ndim=sample_ndim)
+    scores = score_inputs(
+        request,
+        inputs,
+        template,
+        data=data,
+        model_axis=model_axis,
+        overall=overall,
+        progress=progress,
+    )
+    return _report_of(scores, request, min_rows, higher_is_better)
+
+
+def _report_of(
+    scores: Scores, request: Request, min_rows: int, higher_is_better: bool | None
+) -> Report:
+    metrics = request.metrics_of(None)
+    baseline = request.baseline
+    resampling = request.resampling
+    table = tabulate(scores, metrics, min_rows)
+    if baseline is not None and baseline in scores.skipped:
+        raise ValueError(f"The baseline cannot be set aside. {scores.skipped[baseline]}")
+    direction_by_metric = directions(metrics, higher_is_better)
+    maker = EntryMaker(
+        table=table,
+        sizes=scores.sizes,
+        metrics=metrics,
+        higher_is_better=direction_by_metric,
+        baseline=baseline,
+        resampling=resampling,
+    )
+    cells = maker.entries()
+    entries = tuple(entry for entry, _ in cells)
+    _warn_of_undefined(entries, min_rows)
+    return Report(
+        by=tuple(scores.by),
+        entries=entries,
+        confidence_level=None if resampling is None else float(resampling.level),
+        skipped=dict(scores.skipped),
+        baseline=baseline,
+        higher_is_better=direction_by_metric,
+        _categories=tuple(scores.by.values()),
+        _joint=() if baseline is None else tuple((x.joint_low, x.joint_high) for _, x in cells),
+    )
+
+
+def _warn_of_undefined(entries: Sequence[Entry], min_rows: int) -> None:
+    undefined = [entry for entry in entries if math.isnan(entry.value) and entry.n >= min_rows]
+    if undefined:
+        first = undefined[0]
+        warn(
+            f"{len(undefined)} of the report's {len(entries)} cells are undefined, and so NaN. The "
+            f"first is {first.metric!r} of {first.model!r} in {first.segment + first.part}: "
+            f"{first.reason}",
+            UndefinedMetricWarning,
+        )

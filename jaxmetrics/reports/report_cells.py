@@ -1,0 +1,152 @@
+"""From the estimates of a report to its entries: each cell's value, interval and difference."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from jaxmetrics.core.estimate import TOO_FEW, Estimate
+from jaxmetrics.inputs.schema.schema import Schema
+from jaxmetrics.reports.differences import Difference, differences, joint_level
+from jaxmetrics.reports.entries import Entry, Segment
+from jaxmetrics.reports.estimate_table import Column, EstimateTable, Position
+from jaxmetrics.reports.request import SchemaByMetric, Scores
+from jaxmetrics.reports.result_parts import parts_of
+from jaxmetrics.reports.standings import Standing, standings
+from jaxmetrics.resampling.metric_set import NamedMetrics
+from jaxmetrics.resampling.resamples import Resampling
+
+MOST_UNDEFINED_RESAMPLES = 0.05  # Beyond this share, an interval gets a remark.
+
+
+def tabulate(scores: Scores, metrics: NamedMetrics, min_rows: int) -> EstimateTable:
+    """Split each result into single numbers. A model with a bad value anywhere is left out."""
+    for model in scores.schemas:
+        with scores.skipped.on_error_in(model):
+            scores.raise_for_faults(model)
+    models = [model for model in scores.schemas if model not in scores.skipped]
+    too_small = Estimate.alone(
+        np.float64("nan"), reason=f"The segment has fewer than {min_rows:,} rows (min_rows)."
+    )
+    numbers: dict[Position, Estimate] = {}
+    for segment, (name, metric), model in product(scores.estimates, metrics.items(), models):
+        schema = scores.schemas[model].get(name, Schema())
+        result = scores.estimates[segment][model][name]
+        for part, number in parts_of(str(name), metric, result, schema).items():
+            numbers[segment, model, Column(str(name), part)] = _with_reason(number, schema)
+
+    columns = dict.fromkeys(column for _, _, column in numbers)
+    small_segments = [segment for segment, size in scores.sizes.items() if size < min_rows]
+    numbers.update(dict.fromkeys(product(small_segments, models, columns), too_small))
+    _require_same_classes(columns, metrics, [scores.schemas[model] for model in models])
+    return EstimateTable.collect(numbers)
+
+
+def _require_same_classes(
+    columns: Iterable[Column], metrics: NamedMetrics, schemas: Sequence[SchemaByMetric]
+) -> None:
+    """A derived metric's entries are known only by position, so the models' classes must agree."""
+    for name in dict.fromkeys(column.metric for column in columns if column.part):
+        is_derived = bool(getattr(metrics[name], "parts", ()))
+        if is_derived and len({by_metric[name].classes for by_metric in schemas}) > 1:
+            raise ValueError(
+                f"The models have different classes, so the entries of {name!r} cannot be paired. "
+                "Fix the classes with labels=."
+            )
+
+
+def _with_reason(number: Estimate, schema: Schema) -> Estimate:
+    """If a single number is undefined, fill in why."""
+    if not math.isnan(np.asarray(number.defined).item()):
+        return number
+    reason = number.reason or _reason_in_diagnostics(number, schema)
+    # A report shows no stand-in, so the reason must not name one.
+    return number._replace(reason=re.sub(r"taken to be \S*\w", "undefined", reason))
+
+
+def _reason_in_diagnostics(number: Estimate, schema: Schema) -> str:
+    """The notes do not say which class they are for. One on a divisor is true of a filler too."""
+    notes = [note for part in number.diagnostics for note in part.found(schema.groups)]
+    if notes:
+        return min(notes, key=lambda x: (not (x.is_error or x.is_undefined), x.is_filler)).text
+    if schema.groups:
+        return "The metric is NaN for these rows, or the group has none."
+    return "The metric is NaN for these rows."
+
+
+@dataclass(frozen=True, kw_only=True)
+class EntryMaker:
+    """Turns the table of a report into its entries."""
+
+    table: EstimateTable
+    sizes: Mapping[Segment, int]
+    metrics: NamedMetrics
+    higher_is_better: Mapping[str, bool | None]
+    baseline: str | None
+    resampling: Resampling | None
+
+    def entries(self) -> list[tuple[Entry, Difference]]:
+        """Every cell's entry and its difference from the baseline, by model, segment and column."""
+        cells = product(range(len(self.table.segments)), range(len(self.table.columns)))
+        by_cell = [self._entries_at(segment, column) for segment, column in cells]
+        return [entry for of_model in zip(*by_cell, strict=True) for entry in of_model]
+
+    def _entries_at(self, segment: int, column: int) -> list[tuple[Entry, Difference]]:
+        """Every model's entry at these positions of the table."""
+        table = self.table
+        label = table.segments[segment]
+        name, part = table.columns[column]
+        models = table.across_models(segment, column)
+        gaps = self._differences(models)
+        ranking = standings(
+            self.metrics[name], models, self.higher_is_better[name], self.resampling
+        )
+        alpha = 0 if self.resampling is None else 1 - float(self.resampling.level)
+        entries = []
+        for i, (standing, gap) in enumerate(zip(ranking, gaps, strict=True)):
+            entry = Entry(
+                model=table.models[i],
+                segment=label,
+                metric=name,
+                value=standing.defined,
+                low=standing.interval.low,
+                high=standing.interval.high,
+                n=self.sizes[label],
+                reason=self._remark(standing, table.reason[segment, i, column]),
+                is_best=len(ranking) > 1 and standing.pvalue > alpha,
+                part=part,
+                difference=gap.value,
+                difference_low=gap.low,
+                difference_high=gap.high,
+            )
+            entries.append((entry, gap))
+        return entries
+
+    def _differences(self, models: Estimate) -> list[Difference]:
+        if self.baseline is None:
+            return [Difference()] * len(self.table.models)
+        baseline = self.table.models.index(self.baseline)
+        return differences(models, baseline, self.resampling, self._joint_level)
+
+    @cached_property
+    def _joint_level(self) -> float:
+        if self.baseline is None or self.resampling is None:
+            return math.nan
+        return joint_level(self.table, self.baseline, self.resampling)
+
+    def _remark(self, standing: Standing, why_undefined: str) -> str:
+        """Why the value or its interval is NaN or in doubt, or "" if all is well."""
+        if math.isnan(standing.defined):
+            return why_undefined
+        if self.resampling is None:
+            return ""
+        if math.isnan(standing.interval.low):
+            return standing.reason or TOO_FEW
+        least_valid = (1 - MOST_UNDEFINED_RESAMPLES) * self.resampling.n_resamples
+        if standing.interval.num_valid < least_valid:
+            return "The interval may be too narrow: over 5% of the resamples have no value."
+        return ""

@@ -1,0 +1,139 @@
+"""The rows of a report, however they were given: as arrays, or by name in a frame or in batches."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxmetrics.core.given_data import require_none_by_row
+from jaxmetrics.core.options import require_concrete
+from jaxmetrics.inputs.arguments import Arguments, Format, fetched
+from jaxmetrics.inputs.containers import as_frame, columns_of
+from jaxmetrics.inputs.frames import by_column, holds_models
+from jaxmetrics.inputs.host import Argument, are_default
+from jaxmetrics.inputs.sources import Columns, chunks_of, select
+from jaxmetrics.reports.gatherer import Gatherer
+from jaxmetrics.reports.request import Request, Scores
+from jaxmetrics.reports.segments import Segments, segments_of
+from jaxmetrics.resampling.metric_set import NamedMetrics, foreign_metrics, leaves_of
+from jaxmetrics.resampling.model_matrix import by_model
+from jaxmetrics.resampling.model_set import ModelSet, Sampling
+from jaxmetrics.resampling.progress import Progress, reporter
+from jaxmetrics.statistics.base import PyTree
+
+
+class ReportInputs(NamedTuple):
+    """The arguments of `evaluate` that are columns, or the names of columns."""
+
+    y_true: PyTree
+    predictions: PyTree
+    by: PyTree
+    clusters: PyTree
+    stratify: PyTree
+    sample_weight: PyTree
+    where: PyTree
+    groups: PyTree
+
+
+def score_inputs(
+    request: Request,
+    inputs: ReportInputs,
+    template: Arguments,
+    *,
+    data: object,
+    model_axis: int | None,
+    overall: bool,
+    progress: Progress,
+) -> Scores:
+    """Score the rows of a report. `template` has the `form` and `sample_ndim` of the arguments."""
+    if data is None:
+        inputs = _from_arrays(request, inputs, model_axis)
+        return _score_in_memory(request, inputs, template, overall, progress)
+
+    if model_axis is not None:
+        raise TypeError("With data=, list the models' columns, and leave out model_axis.")
+    if isinstance(inputs.stratify, bool):
+        inputs = inputs._replace(stratify=inputs.y_true if inputs.stratify else None)
+    columns = Columns.of(**inputs._asdict())
+    frame = as_frame(data)
+    if frame is not None:
+        return _score_in_memory(request, _from_frame(frame, columns), template, overall, progress)
+
+    request.require_valid_for(columns.models)
+    for leaf in leaves_of(request.metrics_of(None)):
+        require_none_by_row(leaf.numbers, "Pass data= as one frame, or update a stream with it.")
+    return _score_batches(Gatherer(request, columns, template, overall), data, progress)
+
+
+def _from_arrays(request: Request, inputs: ReportInputs, model_axis: int | None) -> ReportInputs:
+    """The inputs on the host, with the predictions as a mapping from each model's name."""
+    require_concrete("An input of evaluate", inputs)
+    inputs = ReportInputs._make(map(fetched, inputs))
+    if model_axis is not None:
+        return inputs._replace(predictions=by_model(inputs.predictions, model_axis))
+    metrics = request.metrics_of(None)
+    predictions = inputs.predictions
+    if not isinstance(predictions, Mapping) and _columns_are_models(metrics, inputs):
+        predictions = by_column(predictions)
+    if not isinstance(predictions, Mapping):
+        predictions = {"model": predictions}
+    if not predictions:
+        raise ValueError("The dict of models is empty.")
+    return inputs._replace(predictions=predictions)
+
+
+def _columns_are_models(metrics: NamedMetrics, inputs: ReportInputs) -> bool:
+    """Whether the predictions are a frame with a column for each model, and not one table."""
+    columns = columns_of(inputs.predictions)
+    if columns is None:
+        return False
+    kinds = [leaf.kind(Format()) for leaf in leaves_of(metrics)]
+    takes_table = {kind.prediction_is_table for kind in kinds} - {None}
+    if takes_table:
+        return takes_table == {False}
+    takes_truth = any(kind.true_name for kind in kinds) or foreign_metrics(metrics)
+    if takes_truth and inputs.y_true is not None:
+        return holds_models(inputs.predictions, Argument("y_true", inputs.y_true))
+    return not are_default(tuple(columns))
+
+
+def _from_frame(frame: Any, columns: Columns) -> ReportInputs:
+    """The columns themselves, in place of their names."""
+    frame = select(frame, columns.names())
+    inputs = ReportInputs._make(columns.argument(frame, name) for name in ReportInputs._fields)
+    return inputs._replace(predictions=columns.predictions(frame), by=columns.by(frame))
+
+
+def _score_in_memory(
+    request: Request, inputs: ReportInputs, template: Arguments, overall: bool, progress: Progress
+) -> Scores:
+    def find_segments(models: ModelSet) -> Segments:
+        beside = models.arguments_of(next(iter(models.predictions)))
+        return segments_of(inputs.by, np.asarray(models.ids.present), beside, overall)
+
+    request.require_valid_for(inputs.predictions)
+    shared = template._replace(
+        y_true=inputs.y_true,
+        sample_weight=inputs.sample_weight,
+        where=inputs.where,
+        groups=inputs.groups,
+    )
+    sampling = Sampling(inputs.clusters, inputs.stratify)
+    report = reporter(progress, "evaluate")
+    return request.score(shared, inputs.predictions, sampling, find_segments, report)
+
+
+def _score_batches(gatherer: Gatherer, data: object, progress: Progress) -> Scores:
+    # The share of the work that is done is not known until all rows have been read.
+    rows = 0
+    for chunk in chunks_of(data, gatherer.columns.names()):
+        gatherer.add(chunk)
+        rows += chunk.size
+        if callable(progress):
+            progress(0.0)
+        elif progress:
+            print(f"\revaluate: {rows:,} rows read", end="", file=sys.stderr, flush=True)
+    if progress and not callable(progress):
+        print(file=sys.stderr)
+    return gatherer.scores(reporter(progress, "evaluate"))

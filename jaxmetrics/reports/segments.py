@@ -1,0 +1,107 @@
+"""The segments of a report: the combinations of labels that occur in `by`, and their rows."""
+
+from collections.abc import Container, Hashable, Mapping, Sequence
+
+import numpy as np
+
+from jaxmetrics.inputs.alignment import require_aligned
+from jaxmetrics.inputs.arguments import Arguments
+from jaxmetrics.inputs.containers import columns_of, title_of
+from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.schema.groups import number_groups
+from jaxmetrics.inputs.types import Label
+from jaxmetrics.reports.entries import OVERALL, RESERVED_COLUMNS, By, Categories, Segment
+from jaxmetrics.statistics.base import PyTree
+
+MAX_SEGMENTS = 10**5
+TOO_MANY = f"by makes more than the limit of {MAX_SEGMENTS:,} segments. Use grouped."
+
+# The columns that make the segments, and the entries of axis 0 in each segment.
+Segments = tuple[By, dict[Segment, np.ndarray]]
+
+
+def segments_of(
+    by: PyTree, present: np.ndarray, beside: Arguments, overall: bool = False
+) -> Segments:
+    """Split the entries that are `present` by their labels. `by` must align with `beside`."""
+    if by is None:
+        return {}, {(): np.flatnonzero(present)}
+    columns = _named_columns(by)
+    require_aligned(beside.data | {f"by[{name!r}]": column for name, column in columns.items()})
+    categories, segments, codes = _number_combinations(columns, present)
+
+    # Absent entries get the code after the last, so they form a further part, which is dropped.
+    codes = np.where(present, codes, len(segments)).astype(np.min_scalar_type(len(segments)))
+    ends = np.cumsum(np.bincount(codes, minlength=len(segments)))
+    entries = dict(zip(segments, np.split(np.argsort(codes, kind="stable"), ends), strict=False))
+    if overall:
+        entries = {overall_segment(len(columns), segments): np.flatnonzero(present)} | entries
+    return categories, entries
+
+
+def _named_columns(by: PyTree) -> Mapping[Hashable, PyTree]:
+    """The columns of `by`, which is one column, or a list, a dict or a frame of several."""
+    columns = columns_of(by) or by
+    if isinstance(by, str):
+        raise TypeError(
+            f"by takes the column itself, as in by=frame[{by!r}], or with data= its name."
+        )
+    if _is_list_of_columns(by):
+        columns = {title_of(x) or f"group {i}": x for i, x in enumerate(by, start=1)}
+        if len(columns) < len(by):
+            raise ValueError("Each column in by needs a name of its own. Pass a dict of them.")
+    if not isinstance(columns, Mapping):
+        title = title_of(by)
+        return {"group" if title in (None, "", *RESERVED_COLUMNS) else title: by}
+    if len(set(map(str, columns))) < len(columns):
+        raise ValueError(f"Each column in by needs a name of its own, not {list(columns)}.")
+    return columns
+
+
+def _is_list_of_columns(by: PyTree) -> bool:
+    if not isinstance(by, list | tuple) or not by:
+        return False
+    return all(hasattr(column, "__array__") and np.ndim(column) for column in by)
+
+
+def _number_combinations(
+    columns: Mapping[Hashable, PyTree], present: np.ndarray
+) -> tuple[By, list[Segment], np.ndarray]:
+    """Each column's categories, the combinations of labels, and each entry's position in those."""
+    where = None if present.all() else present
+    categories: By = {}
+    segments: list[Segment] = [()]
+    codes = np.zeros(len(present), np.int64)
+    for name, values in columns.items():
+        column = Argument(f"by[{name!r}]", values, where)
+        if column.shape not in (present.shape, (*present.shape, 1)):
+            raise ValueError(
+                f"{column.name} has shape {column.shape}, but there are {len(present)} rows."
+            )
+        labels, label_codes = number_groups(column)
+        categories[str(name)] = _categories_of(column, labels)
+        # A pair is a segment so far and a label of this column, as one number.
+        if len(segments) > 1:
+            pairs, codes = Argument("by", codes * len(labels) + label_codes.ravel(), where).distinct
+        else:
+            pairs = list(range(len(labels)))
+            codes = label_codes.ravel()
+        segments = [(*segments[x // len(labels)], labels[x % len(labels)]) for x in pairs]
+        if len(segments) > MAX_SEGMENTS:
+            raise ValueError(TOO_MANY)
+        codes = codes.astype(np.int64)
+    return categories, segments, codes
+
+
+def _categories_of(column: Argument, labels: Sequence[Label | None]) -> Categories | None:
+    if not column.parts.declared:
+        return None
+    return Categories(tuple(x for x in labels if x is not None), are_ordered=bool(column.order))
+
+
+def overall_segment(num_columns: int, other_segments: Container[Segment]) -> Segment:
+    """The label of the segment that `overall=True` adds."""
+    label = (OVERALL,) * num_columns
+    if label in other_segments:
+        raise ValueError(f"by holds the label {OVERALL!r}, which overall=True needs. Rename it.")
+    return label

@@ -1,0 +1,171 @@
+"""`Resamples`: the bootstrap resamples of some rows, on which all models are scored."""
+
+from collections.abc import Hashable, Sequence
+from math import inf
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxmetrics.core.devices import is_on_one_cpu
+from jaxmetrics.core.estimate import Design, Estimate, Scaled, standard_promotion, typed_key
+from jaxmetrics.core.intervals import LEVEL, METHOD, Basis, Method
+from jaxmetrics.core.options import IntegerOption
+from jaxmetrics.core.padding import SMALL_CELLS, padded, size_class
+from jaxmetrics.core.placement import AS_CALLED, place
+from jaxmetrics.core.runner import run
+from jaxmetrics.inputs.arguments import Precision, is_traced
+from jaxmetrics.inputs.types import Key, Number, Vector
+from jaxmetrics.kernels.draw import Draws
+from jaxmetrics.resampling.parallel import Chunks
+from jaxmetrics.resampling.replicates import Scored
+from jaxmetrics.resampling.units import Ids, Units
+from jaxmetrics.statistics.base import Function, PyTree
+
+MAX_RESAMPLES = 10**7
+CHEAP_WORK = 2**22  # So many rows × resamples take too little time to be worth a compilation.
+LEAST_PADDED_CELLS = 128
+
+
+class Resampling(NamedTuple):
+    """The user's options for resampling."""
+
+    key: Key
+    n_resamples: int
+    level: Number
+    method: Method
+
+    @classmethod
+    def read(
+        cls, key: Key, n_resamples: int, confidence_level: Number, method: Method
+    ) -> "Resampling":
+        return cls(
+            key=key,
+            n_resamples=IntegerOption(2, MAX_RESAMPLES).read("n_resamples", n_resamples) or 0,
+            level=LEVEL.read("confidence_level", confidence_level),
+            method=METHOD.read("method", method),
+        )
+
+
+class SharedSize(NamedTuple):
+    """How to pad host inputs, so that several segments or data sets share one program."""
+
+    least_rows: int = 0  # A power of two.
+    coarse: bool = False  # Whether to use fewer size classes, with more padding.
+
+
+NO_SHARED_SIZE = SharedSize()
+
+
+class Resamples:
+    """The units of some rows, and their resamples, which are drawn a chunk at a time.
+
+    `inputs` are all the arrays that will be scored. They decide where the programs run.
+    """
+
+    def __init__(
+        self,
+        resampling: Resampling,
+        ids: Ids,
+        *,
+        inputs: PyTree,
+        num_models: int,
+        is_stacked: bool,
+        on_host: bool,
+        padding: SharedSize,
+    ) -> None:
+        self.count = resampling.n_resamples
+        self.key = typed_key(resampling.key, on_host)
+        self.on_host = on_host
+        self.present = ids.present
+        self.has_clusters = ids.clusters is not None
+
+        # Few resamples cost so little that all small inputs may share one compiled size.
+        cheap_cells = 0 if is_stacked else min(CHEAP_WORK // self.count, SMALL_CELLS)
+        self.least_cells = max(cheap_cells, LEAST_PADDED_CELLS, padding.least_rows)
+        if on_host:
+            size = size_class(len(ids.present), 1, self.least_cells, padding.coarse)
+            ids = jax.tree.map(lambda x: padded(x, size), ids)
+        placement = place(on_host=True, size=inf) if on_host else AS_CALLED
+        self.units = run(Units.of, (), ids, placement=placement)
+
+        device_inputs = () if on_host else (self.units, self.key, inputs)
+        # Threads cannot share the work under a trace, on an accelerator or across devices.
+        self.needs_one_program = not is_on_one_cpu(device_inputs)
+        self.placement = place(on_host=on_host, others=device_inputs, size=inf)
+        if self.has_clusters and not is_traced(self.units):
+            self.units = self.units.trimmed()
+        self.chunks = Chunks.of(
+            self.count,
+            rows=len(self.units.slot),
+            units=len(self.units.size),
+            models=num_models,
+            threads=not self.needs_one_program,
+        )
+
+    def run(
+        self,
+        step: Function,
+        static: tuple[Hashable, ...],
+        *args: PyTree,
+        precision: Precision = None,
+    ) -> PyTree:
+        """Run a step where the resamples are, for calls that were read in this precision."""
+        placement = self.placement
+        if precision == "widened":
+            placement = placement._replace(precision=precision)
+        return run(step, static, *args, placement=placement)
+
+    def keep(self, entries: np.ndarray) -> None:
+        """On the host: prepare to score only these entries, on the resamples of them all."""
+        slot = np.asarray(self.units.slot)
+        self.units = self.units._replace(slot=padded(slot[entries], len(slot)))
+        self.present = self.present[entries]
+
+    def draw(self, numbers: Vector, with_lanes: bool) -> Draws:
+        """Draw the resamples that have these numbers."""
+        return self.run(draw, (with_lanes,), self.key, numbers, self.units)
+
+    def join(self, chunks: Sequence[Scored], are_fetched: bool) -> list[Estimate]:
+        """Each metric's estimate, from what `score` gave on each chunk of resamples."""
+        estimates = []
+        for i, (answer, scales, design) in enumerate(chunks[0].first):
+            replicates = [chunk.replicates[i] for chunk in chunks]
+            estimate = self.estimate(answer.value, replicates, scales, design, are_fetched)
+            estimates.append(estimate._replace(diagnostics=answer.diagnostics))
+        return estimates
+
+    def estimate(
+        self,
+        value: PyTree,
+        chunks: list[tuple[PyTree, list[Any]]],
+        scales: list[Scaled],
+        design: Design,
+        are_fetched: bool = False,
+    ) -> Estimate:
+        """One metric's estimate, from its result and its supports on each chunk of resamples."""
+        arrays = (value, chunks, scales, design)
+        if self.on_host or are_fetched:
+            return Estimate(*_estimate_fields(self.count, *jax.tree.map(np.asarray, arrays)))
+        return Estimate(*self.run(_estimate_fields, (self.count,), *arrays))
+
+
+def draw(with_lanes: bool, key: Array, numbers: Array, units: Units) -> Draws:
+    return Draws.of(key, numbers, units.start, units.size, with_lanes)
+
+
+@standard_promotion()
+def _estimate_fields(
+    n_resamples: int, value: PyTree, chunks: list[PyTree], scales: list[Scaled], design: Design
+) -> tuple[PyTree, PyTree, PyTree, Sequence[Basis]]:
+    """The fields of an `Estimate` that hold arrays, which are all that a program can return."""
+
+    def concatenate(*parts: Vector) -> Vector:
+        # The original sample comes first, and the last chunk may have resamples to spare.
+        return parts[0].__array_namespace__().concatenate(parts)[: n_resamples + 1]
+
+    results, supports = jax.tree.map(concatenate, *chunks)
+    scales = [scale._replace(support=x) for scale, x in zip(scales, supports, strict=True)]
+    estimate = Estimate.of(value, results, scales, design)
+    return estimate.value, estimate.defined, estimate.replicates, estimate.bases
