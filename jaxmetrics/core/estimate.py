@@ -1,4 +1,8 @@
-"""A metric on some resamples, from whatever source, and its summary as an interval or a test."""
+"""`Estimate`: a metric's value with its resamples, whether from rows in memory or from a stream.
+
+`scaled`, `of_results` and `designs` collect, in the trace, what an interval needs to know beside
+the resamples. `summarised` then applies the formulas of intervals.py to each array of a result.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,13 +17,21 @@ from jax import Array
 from jaxmetrics.core.batch import Batch, Summaries
 from jaxmetrics.core.devices import on_host as on_the_host
 from jaxmetrics.core.diagnostics import Diagnostics, announce, prefix_of
-from jaxmetrics.core.intervals import Basis, Comparison, Interval, Method, comparison, interval
+from jaxmetrics.core.intervals import (
+    Basis,
+    Comparison,
+    Interval,
+    Method,
+    ResampledArray,
+    comparison,
+    interval,
+)
 from jaxmetrics.core.metric import BoundMetric, Combination
 from jaxmetrics.core.outcome import Answer, Outcome, unpadded
 from jaxmetrics.core.plan import is_padded, statistic_of
 from jaxmetrics.core.runner import run
 from jaxmetrics.core.scale import EXTREME, Scale, of_equal_classes
-from jaxmetrics.inputs.types import Key, Names, Number
+from jaxmetrics.inputs.types import Key, Names, Number, Vector
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
 from jaxmetrics.kernels.pair import Pair
 from jaxmetrics.statistics.arithmetic import along_rows, real
@@ -32,7 +44,7 @@ TOO_FEW = "There are too few rows or clusters for an interval."
 
 @contextmanager
 def standard_promotion() -> Iterator[None]:
-    """For the steps of resampling, which mix flags, counts and floats, as NumPy does on the host.
+    """Let the steps of resampling mix flags, counts and floats, as NumPy does on the host.
 
     Strict promotion is meant for the caller's own code.
     """
@@ -51,15 +63,15 @@ class Design(NamedTuple):
     """How the rows were resampled."""
 
     units: PyTree  # The number of rows, sequences or clusters.
-    strata: PyTree = 1
-    rows_by_weight: PyTree = 1
+    strata: PyTree = 1  # The number of strata.
+    rows_by_weight: PyTree = 1  # The number of rows, over their total weight.
     is_plain: PyTree = True  # Whether each unit is one row, and all weigh alike.
 
 
 class Scaled(NamedTuple):
-    """A `Scale` in arrays, for one array of a result."""
+    """A `Scale` in arrays, for one array of a result. See there for the other fields."""
 
-    support: PyTree
+    support: PyTree  # The weight of the rows that each entry rests on.
     low: PyTree = -np.inf
     high: PyTree = np.inf
     tail: PyTree = 0.0
@@ -70,8 +82,8 @@ class Scaled(NamedTuple):
 class Estimate(NamedTuple):
     """One metric of one model."""
 
-    value: PyTree
-    defined: PyTree  # The same, with NaN for a stand-in.
+    value: PyTree  # What a direct call gives.
+    defined: PyTree  # The same, with NaN where that is only a stand-in for an undefined value.
     replicates: PyTree  # The same, with a first axis of resamples. None if there are none.
     bases: Sequence[Basis] = ()  # One for each array of the result.
     diagnostics: tuple[Diagnostics, ...] = ()
@@ -81,7 +93,8 @@ class Estimate(NamedTuple):
     def alone(
         cls, value: PyTree, diagnostics: tuple[Diagnostics, ...] = (), reason: str = ""
     ) -> "Estimate":
-        return cls(value, value, None, (), diagnostics, reason)
+        """A value without resamples."""
+        return cls(value, defined=value, replicates=None, diagnostics=diagnostics, reason=reason)
 
     @classmethod
     def of(
@@ -92,22 +105,24 @@ class Estimate(NamedTuple):
         design: Design,
         diagnostics: tuple[Diagnostics, ...] = (),
     ) -> "Estimate":
-        """In `drawn` and in each support, the original sample comes before the resamples."""
+        """A value with its resamples.
 
-        def resamples(x: PyTree) -> PyTree:
-            xp = x.__array_namespace__()
-            return xp.where(xp.isnan(x[:1]), np.nan, x[1:])
+        `drawn` and each scale's support have a first axis with the original sample, and then the
+        resamples. An entry that is undefined in the original is so in every resample.
+        """
 
-        bases = [
-            _basis(scale, design, x)
-            for scale, x in zip(scales, jax.tree.leaves(drawn), strict=True)
-        ]
+        def resamples_in(array: Vector) -> Vector:
+            xp = array.__array_namespace__()
+            return xp.where(xp.isnan(array[:1]), np.nan, array[1:])
+
+        arrays = jax.tree.leaves(drawn)
+        bases = [_basis(scale, design, array) for scale, array in zip(scales, arrays, strict=True)]
         return cls(
-            value,
-            jax.tree.map(lambda x: x[0], drawn),
-            jax.tree.map(resamples, drawn),
-            bases,
-            diagnostics,
+            value=value,
+            defined=jax.tree.map(lambda array: array[0], drawn),
+            replicates=jax.tree.map(resamples_in, drawn),
+            bases=bases,
+            diagnostics=diagnostics,
         )
 
     @property
@@ -116,28 +131,40 @@ class Estimate(NamedTuple):
         return any(np.asarray(part.codes)[..., 0].any() for part in self.diagnostics)
 
 
-def _basis(scale: Scaled, design: Design, drawn: PyTree) -> Basis:
-    """Rows of unequal weight count as fewer (Kish), which shows in how much their total varies."""
-    xp, own = drawn.__array_namespace__(), scale.support[0]
-    varied = scale.support[1:].var(0) / xp.where(own > 0, own, 1) ** 2
+def _basis(scale: Scaled, design: Design, drawn: Vector) -> Basis:
+    """Find how many independent units each entry rests on, and what that does to its variance."""
+    xp = drawn.__array_namespace__()
+    support = scale.support[0]
+    # Rows of unequal weight count as fewer (Kish), which shows in how much their total varies.
+    relative_variance = scale.support[1:].var(0) / xp.where(support > 0, support, 1) ** 2
     units = xp.maximum(design.units, 1)
-    size = xp.minimum(
-        own * design.rows_by_weight, 1 / (xp.where(design.is_plain, 0, varied) + 1 / units)
+    supporting_rows = support * design.rows_by_weight
+    effective_units = 1 / (xp.where(design.is_plain, 0, relative_variance) + 1 / units)
+    size = xp.minimum(supporting_rows, effective_units)
+    freedom = xp.maximum(units - design.strata, 1)
+    size = xp.clip(size, 1, freedom + 1)
+    basis = Basis(
+        low=scale.low,
+        high=scale.high,
+        tail=scale.tail,
+        of_pairs=scale.of_pairs,
+        is_biased=scale.is_biased,
+        size=size,
+        inflation=xp.maximum(size / xp.maximum(size - 1, 1), units / freedom),
+        eps=np.finfo(drawn.dtype).eps,
     )
-    free = xp.maximum(units - design.strata, 1)
-    size = xp.clip(size, 1, free + 1)
-    inflation = xp.maximum(size / xp.maximum(size - 1, 1), units / free)
-    entries = *scale[1:], size, inflation, np.finfo(drawn.dtype).eps
-    return Basis(*(xp.asarray(x, drawn.dtype) for x in entries))
+    return Basis._make(xp.asarray(field, drawn.dtype) for field in basis)
 
 
 def has_fractions(batch: Batch) -> Array:
-    """Whether a mean that may be a rate has a term other than 0 and 1."""
-    if not any(x.may_be_rate for x in _scales(batch)):
+    """Whether a mean that may be a rate has a term other than 0 and 1, and so is no rate."""
+    if not any(scale.may_be_rate for scale in _scales(batch)):
         return jnp.ones((), bool)
     main = statistic_of(batch.plan.needs["main"])
-    terms, rows = batch.known.terms.get(main) or (main.term(*batch.clean[:2]), batch.rows)
-    terms = terms.value if isinstance(terms, Pair) else terms
+    computed = batch.known.terms.get(main)
+    terms, rows = computed or (main.term(batch.clean.y_true, batch.clean.y_pred), batch.rows)
+    if isinstance(terms, Pair):
+        terms = terms.value
     return rows.hide((terms != 0) & (terms != 1), False).any()
 
 
@@ -147,79 +174,105 @@ def _scales(batch: Batch) -> tuple[Scale, ...]:
 
 
 def scaled(batch: Batch, summaries: Summaries, outcome: Outcome, fractions: Array) -> list[Scaled]:
-    """Those of a leaf."""
-    found, weight = [], real(outcome.weight)
+    """The scales of one leaf's result, on one sample. `fractions` is its `has_fractions`."""
+    weight = real(outcome.weight)
+    result = []
     for scale in _scales(batch):
-        support, is_rate = weight, scale.may_be_rate & ~fractions
+        is_rate = scale.may_be_rate & ~fractions
+        support = weight
         if scale.support is not None:
             measure = scale.support if batch.metric.num_groups is None else jax.vmap(scale.support)
             support = real(measure(summaries["main"]))
         high = weight if scale.high is None else scale.high
-        ends = real(jnp.where(is_rate, 0, scale.low)), real(jnp.where(is_rate, 1, high))
-        found.append(
-            Scaled(support, *ends, *map(real, (scale.tail, scale.of_pairs, scale.is_biased)))
+        result.append(
+            Scaled(
+                support=support,
+                low=real(jnp.where(is_rate, 0, scale.low)),
+                high=real(jnp.where(is_rate, 1, high)),
+                tail=real(scale.tail),
+                of_pairs=real(scale.of_pairs),
+                is_biased=real(scale.is_biased),
+            )
         )
-    return found
+    return result
 
 
 def of_results(
     metrics: Sequence[BoundMetric], outcomes: Sequence[Outcome], leaves: Sequence[list[Scaled]]
 ) -> list[list[Scaled]]:
-    """From those of the leaves, one for each array of each metric's result."""
-
-    def of(metric: BoundMetric, leaves: Iterator[list[Scaled]]) -> list[Scaled]:
-        if not isinstance(rule := metric.metric, Combination):
-            return next(leaves)
-        parts = [x for part in metric.parts for x in of(part, leaves)]
-        if rule.scale is None and not rule.sees_groups:  # An average over the groups.
-            return [
-                x._replace(support=x.support.sum(0), high=x.high.max(0) if x.high.ndim else x.high)
-                for x in parts
-            ]
-        if rule.scale is None:
-            return parts
-        groups = (metric.num_groups,) if metric.num_groups else ()
-        supports = (of_equal_classes(x.support.reshape(*groups, -1)) for x in parts)
-        tail = reduce(jnp.maximum, (x.tail for x in parts))
-        return [
-            Scaled(
-                reduce(jnp.minimum, supports),
-                real(rule.scale.low),
-                real(rule.scale.high),
-                tail,
-                real(0),
-                reduce(jnp.maximum, (x.is_biased for x in parts)),
-            )
-        ]
-
-    own, found = iter(leaves), []
+    """A scale for each array of each metric's result, from the scales of all their leaves."""
+    remaining_leaves = iter(leaves)
+    by_metric = []
     for metric, outcome in zip(metrics, outcomes, strict=True):
-        scales, values = of(metric, own), jax.tree.leaves(unpadded(outcome.value))
-        found.append(
-            [
-                jax.tree.map(lambda y, x=x: along_rows(y, x), scales[min(i, len(scales) - 1)])
-                for i, x in enumerate(values)
-            ]
-        )
-    return found
+        scales = _scales_of_metric(metric, remaining_leaves)
+        arrays = jax.tree.leaves(unpadded(outcome.value))
+        # If there are more arrays than scales, the last scale serves the remaining ones.
+        last = len(scales) - 1
+        by_metric.append([_aligned(scales[min(i, last)], x) for i, x in enumerate(arrays)])
+    return by_metric
+
+
+def _aligned(scale: Scaled, array: Array) -> Scaled:
+    """The scale with fields that broadcast against this array of the result."""
+    return jax.tree.map(lambda field: along_rows(field, array), scale)
+
+
+def _scales_of_metric(metric: BoundMetric, leaves: Iterator[list[Scaled]]) -> list[Scaled]:
+    """The scales of a metric that may be derived. It takes those of its leaves from `leaves`."""
+    rule = metric.metric
+    if not isinstance(rule, Combination):
+        return next(leaves)
+    parts = [scale for part in metric.parts for scale in _scales_of_metric(part, leaves)]
+    if rule.scale is not None:
+        return [_scale_of_formula(rule.scale, parts, metric.num_groups)]
+    if rule.sees_groups:
+        return parts
+    return list(map(_averaged_over_groups, parts))
+
+
+def _averaged_over_groups(scale: Scaled) -> Scaled:
+    support = scale.support.sum(0)
+    return scale._replace(
+        support=support, high=scale.high.max(0) if scale.high.ndim else scale.high
+    )
+
+
+def _scale_of_formula(declared: Scale, parts: list[Scaled], num_groups: int | None) -> Scaled:
+    """A formula of several metrics is no more certain than the least certain of them."""
+    group_axis = (num_groups,) if num_groups else ()
+    tail = reduce(jnp.maximum, (part.tail for part in parts))
+    supports = (of_equal_classes(part.support.reshape(*group_axis, -1)) for part in parts)
+    return Scaled(
+        support=reduce(jnp.minimum, supports),
+        low=real(declared.low),
+        high=real(declared.high),
+        tail=tail,
+        of_pairs=real(0),
+        is_biased=reduce(jnp.maximum, (part.is_biased for part in parts)),
+    )
 
 
 def designs(
     metrics: Sequence[BoundMetric], batches: Sequence[Batch], shared: Design
 ) -> list[Design]:
-    """For each metric. One that weighs the rows anew has unequal weights of its own."""
-    plans = (x.plan for x in batches)
-    weighs = ([next(plans).weight for _ in x.leaves()] for x in metrics)
-    return [shared._replace(is_plain=shared.is_plain & (not any(x))) for x in weighs]
+    """The design for each metric. One that weighs the rows anew has unequal weights of its own."""
+    remaining_batches = iter(batches)
+    by_metric = []
+    for metric in metrics:
+        weights = [next(remaining_batches).plan.weight for _ in metric.leaves()]
+        by_metric.append(shared._replace(is_plain=shared.is_plain & (not any(weights))))
+    return by_metric
 
 
 def require_resamplable(name: str, value: PyTree, n_resamples: int) -> None:
+    """Refuse a result that is a curve, or too large to keep for every resample."""
     if any(map(is_padded, jax.tree.leaves(value, is_padded))):
         raise TypeError(
             f"{name} has other points in each resample, so it has no interval. Resample its area "
             "instead."
         )
-    if (size := sum(x.size for x in jax.tree.leaves(value))) * n_resamples > MAX_REPLICATES:
+    size = sum(array.size for array in jax.tree.leaves(value))
+    if size * n_resamples > MAX_REPLICATES:
         raise ValueError(
             f"{n_resamples:,} resamples of the {size:,} entries of {name} are more than the limit "
             f"of {MAX_REPLICATES:,} values. Take fewer resamples, or a smaller result, as with "
@@ -230,27 +283,37 @@ def require_resamplable(name: str, value: PyTree, n_resamples: int) -> None:
 def summarised(
     estimates: Sequence[Estimate], level: Number, method: Method, on_host: bool
 ) -> PyTree:
-    """One model's `Interval`, or the `Comparison` of the first with the second."""
-    shapes = [[y.shape for y in jax.tree.leaves(x.value)] for x in estimates]
+    """The `Interval` of one estimate, or the `Comparison` of the first of two with the second."""
+    shapes = [[array.shape for array in jax.tree.leaves(x.value)] for x in estimates]
     if shapes[0] != shapes[-1]:
         raise ValueError(f"The two results have shapes {shapes}. Fix the classes with labels=.")
-    arrays = [(x.defined if estimates[1:] else x.value, x.replicates, x.bases) for x in estimates]
+    # An interval shows the stand-in for an undefined value, but a difference of stand-ins is NaN.
+    is_pair = len(estimates) > 1
+    models = [(x.defined if is_pair else x.value, x.replicates, x.bases) for x in estimates]
     if not on_host:
-        return run(_summary, (method,), arrays, level)
+        return run(_summary, (method,), models, level)
     with np.errstate(all="ignore"):
-        return _summary(method, arrays, level)
+        return _summary(method, models, level)
 
 
 @standard_promotion()
-def _summary(method: Method, arrays: list[tuple[PyTree, ...]], level: Number) -> PyTree:
-    """For a metric with several results, one summary whose fields each hold them all."""
-    models = [zip(*map(jax.tree.leaves, own), bases, strict=True) for *own, bases in arrays]
-    parts: list[PyTree] = [
-        comparison(*own, level, method) if own[1:] else interval(*own[0], level, method)  # type: ignore[call-arg]
-        for own in zip(*models, strict=True)
+def _summary(
+    method: Method, models: list[tuple[PyTree, PyTree, Sequence[Basis]]], level: Number
+) -> PyTree:
+    """Summarise each array of a result. Each field of the summary then holds them all."""
+    by_model = [
+        list(map(ResampledArray, jax.tree.leaves(value), jax.tree.leaves(replicates), bases))
+        for value, replicates, bases in models
     ]
-    structure = jax.tree.structure(arrays[0][0])
-    return type(parts[0])(*(jax.tree.unflatten(structure, x) for x in zip(*parts, strict=True)))
+    summaries: list[Interval | Comparison]
+    if len(by_model) == 1:
+        summaries = [interval(array, level, method) for array in by_model[0]]
+    else:
+        summaries = [comparison(a, b, level, method) for a, b in zip(*by_model, strict=True)]
+    value, _, _ = models[0]
+    structure = jax.tree.structure(value)
+    fields = [jax.tree.unflatten(structure, field) for field in zip(*summaries, strict=True)]
+    return type(summaries[0])(*fields)
 
 
 def reported(
@@ -263,13 +326,14 @@ def reported(
     on_host: bool,
 ) -> PyTree:
     """`summarised`, with errors and warnings. Each model has a prefix for those, and its groups."""
-    for (prefix, groups), x in zip(models, estimates, strict=True):
+    for (prefix, groups), estimate in zip(models, estimates, strict=True):
         if on_host:
-            announce(x.diagnostics, prefix + prefix_of(name), groups, even_quiet=True)
+            announce(estimate.diagnostics, prefix + prefix_of(name), groups, even_quiet=True)
         else:
-            Answer(None, x.diagnostics).on_device(prefix + prefix_of(name))
+            Answer(None, estimate.diagnostics).on_device(prefix + prefix_of(name))
     result = summarised(estimates, level, method, on_host)
-    if on_host and (reason := why_no_interval(metric, estimates, result)):
+    reason = why_no_interval(metric, estimates, result) if on_host else ""
+    if reason:
         warn(prefix_of(name) + reason, UndefinedMetricWarning)
     return result
 
@@ -277,44 +341,62 @@ def reported(
 def why_no_interval(
     metric: PyTree, estimates: Sequence[Estimate], result: Interval | Comparison
 ) -> str:
-    """On the host: the reason, if some entry has a value and no interval."""
-    lows, defined = jax.tree.leaves(result.low), (jax.tree.leaves(x.defined) for x in estimates)
-    for low, basis, replicates, *values in zip(
-        lows, estimates[0].bases, jax.tree.leaves(estimates[0].replicates), *defined, strict=True
-    ):
-        if not (lacking := np.isnan(low) & ~np.isnan(values).any(0)).any():
+    """On the host: why some entry has a value and no interval. It is empty if none has."""
+    first = estimates[0]
+    for i, low in enumerate(jax.tree.leaves(result.low)):
+        values = [jax.tree.leaves(estimate.defined)[i] for estimate in estimates]
+        is_lacking = np.isnan(low) & ~np.isnan(values).any(0)
+        if not is_lacking.any():
             continue
-        if refusal := next((y for x in metric.leaves() if (y := x.definition.refusal)), ""):
-            return refusal
-        if np.isinf(replicates).any():
-            return "The metric is infinite in some resamples, so there is no interval."
-        if np.any(lacking & ((basis.tail > 0) | ((~np.isnan(replicates)).sum(0) < 2))):
-            return TOO_FEW
-        is_constant = np.fmax.reduce(replicates) - np.fmin.reduce(replicates) <= 1e-5 * abs(
-            values[0]
-        )
-        is_paired = len(estimates) > 1 and not np.isnan(jax.tree.leaves(result[-1])[0]).any()
-        return ALL_AGREE if is_paired or np.any(lacking & is_constant) else EXTREME.refusal
+        for leaf in metric.leaves():
+            if leaf.definition.refusal:
+                return leaf.definition.refusal
+        array = ResampledArray(values[0], jax.tree.leaves(first.replicates)[i], first.bases[i])
+        return _reason_in_resamples(array, is_lacking, _has_pvalue(result))
     return ""
 
 
+def _has_pvalue(result: Interval | Comparison) -> bool:
+    if not isinstance(result, Comparison):
+        return False
+    return not np.isnan(jax.tree.leaves(result.pvalue)[0]).any()
+
+
+def _reason_in_resamples(array: ResampledArray, is_lacking: np.ndarray, has_pvalue: bool) -> str:
+    value, replicates, basis = array
+    if np.isinf(replicates).any():
+        return "The metric is infinite in some resamples, so there is no interval."
+    num_valid = (~np.isnan(replicates)).sum(0)
+    if np.any(is_lacking & ((basis.tail > 0) | (num_valid < 2))):
+        return TOO_FEW
+    extent = np.fmax.reduce(replicates) - np.fmin.reduce(replicates)
+    is_constant = extent <= 1e-5 * abs(value)  # This allows for the rounding of float32.
+    # A comparison has a p-value and no interval only if it fell back on the sign test.
+    if has_pvalue or np.any(is_lacking & is_constant):
+        return ALL_AGREE
+    return EXTREME.refusal
+
+
 def typed_key(key: Key, for_host: bool) -> Array:
-    """A seed gives the same key in float64 as outside it."""
+    """The argument `key=` as a typed JAX key, which `for_host` lies where host calls run."""
     if not isinstance(key, int | np.integer | jax.Array):
         raise TypeError(f"key must be a JAX random key or an integer seed, not {key!r}.")
-    if isinstance(key, jax.Array):
-        is_typed = jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
-        typed = (
-            key if is_typed else jax.random.wrap_key_data(key) if key.ndim else jax.random.key(key)
-        )
-        if not for_host:
-            return typed
-        words, impl = np.asarray(jax.random.key_data(typed)), jax.random.key_impl(typed)
-        return on_the_host(partial(jax.random.wrap_key_data, impl=impl), words)
-    x64 = jax.enable_x64.value
+    if not isinstance(key, jax.Array):
+        return _key_from_seed(key, for_host)
+    if not jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
+        key = jax.random.wrap_key_data(key) if key.ndim else jax.random.key(key)
+    if not for_host:
+        return key
+    words = np.asarray(jax.random.key_data(key))
+    return on_the_host(partial(jax.random.wrap_key_data, impl=jax.random.key_impl(key)), words)
 
-    def from_seed() -> Array:
-        with jax.core.eval_context(), jax.enable_x64(x64):
-            return jax.random.key(key)
 
-    return on_the_host(from_seed) if for_host else from_seed()
+def _key_from_seed(seed: int | np.integer, for_host: bool) -> Array:
+    # Host calls run in float64, where a seed must give the key that it gives the caller.
+    callers_x64 = jax.enable_x64.value
+
+    def make_key() -> Array:
+        with jax.core.eval_context(), jax.enable_x64(callers_x64):
+            return jax.random.key(seed)
+
+    return on_the_host(make_key) if for_host else make_key()

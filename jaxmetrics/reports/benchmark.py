@@ -1,9 +1,10 @@
-"""Many models on many data sets: a leaderboard for each, and a ranking over them all."""
+"""`benchmark`: a leaderboard on each of many data sets, and a ranking over them all."""
 
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ from jaxmetrics.resampling.model_set import (
     ModelSet,
     OnError,
     Prefix,
-    Sampling,
+    ResampleBy,
     read_models,
     shared_data,
 )
@@ -41,6 +42,8 @@ from jaxmetrics.uncertainty.confidence_set import require_few_models
 
 
 class _Line(NamedTuple):
+    """One row of a benchmark's data frame."""
+
     dataset: str
     model: str
     metric: str
@@ -75,58 +78,85 @@ class Benchmark(Tabular):
     leaderboards: dict[str, Leaderboard]
     rankings: dict[str, Ranking]
 
-    def _cells(self) -> list[_Line]:
-        return [
-            _Line(name, model, metric, value, x.low, x.high, is_tied, spread, board.num_runs)
-            for name, board in self.leaderboards.items()
-            for ties in [board.ties | {board.metrics[0]: board.tied_with_best}]
-            for model, row in board.intervals.items()
-            for metric, x in row.items()
-            for value, spread in [
-                (_defined_value(board, model, metric), board._spread(model, metric))
-            ]
-            for is_tied in [model in ties.get(metric, ()) and not math.isnan(value)]
-        ]
+    def _lines(self) -> list[_Line]:
+        lines = []
+        for dataset, board in self.leaderboards.items():
+            ties = board._ties_by_metric()
+            for model, metric in product(board.models, board.metrics):
+                interval = board[model][metric]
+                value = _defined_value(board, model, metric)
+                line = _Line(
+                    dataset=dataset,
+                    model=model,
+                    metric=metric,
+                    value=value,
+                    low=interval.low,
+                    high=interval.high,
+                    tied_with_best=model in ties[metric] and not math.isnan(value),
+                    spread=board._spread(model, metric),
+                    runs=board.num_runs,
+                )
+                lines.append(line)
+        return lines
 
     def _columns(self) -> dict[str, list[object]]:
-        has_runs = any(x.spreads for x in self.leaderboards.values())
-        names, cells = _Line._fields[: None if has_runs else -2], self._cells()
-        return {name: [getattr(x, name) for x in cells] for name in names}
+        lines = self._lines()
+        columns = {name: [getattr(line, name) for line in lines] for name in _Line._fields}
+        if not any(board.spreads for board in self.leaderboards.values()):
+            del columns["spread"], columns["runs"]
+        return columns
 
     def _page(self) -> Page:
-        cells = {
-            x[:3]: cell_of(Figure(x.value, spread=x.spread, kind=x.metric), x.tied_with_best)
-            for x in self._cells()
-        }
+        """A column for each model. Each metric has a row for each data set, and its mean ranks."""
+        lines = self._lines()
         ranked = [model for ranking in self.rankings.values() for model in ranking.mean_ranks]
-        models, rows = list(dict.fromkeys([*ranked, *(x[1] for x in cells)])), []
-        for metric in dict.fromkeys(x[2] for x in cells):
-            for name in self.leaderboards:
-                own = (cells.get((name, model, metric), Cell("")) for model in models)
-                rows.append([Cell(metric), Cell(str(name)), *own])
-            if ranking := self.rankings.get(metric):
-                means = (ranking._cell(x) if x in ranking.mean_ranks else Cell("") for x in models)
-                rows.append([Cell(metric), Cell("mean rank"), *means])
-        bold = (
-            "The best, or not distinguishable from it: on a data set by a model confidence set, "
-            "and in mean rank by Nemenyi's test."
-        )
-        boards = self.leaderboards.values()
-        if not any(x.has_intervals for x in boards):
+        models = list(dict.fromkeys(ranked + [line.model for line in lines]))
+        rows = []
+        for metric in dict.fromkeys(line.metric for line in lines):
+            rows += self._rows_of(metric, models, lines)
+        if any(board.has_intervals for board in self.leaderboards.values()):
+            bold = (
+                "The best, or not distinguishable from it: on a data set by a model confidence "
+                "set, and in mean rank by Nemenyi's test."
+            )
+        else:
             bold = "The best on a data set. In mean rank, also its ties by Nemenyi's test."
-        counts = sorted({x.num_runs for x in boards if x.spreads})
-        runs = " to ".join(map(str, dict.fromkeys(counts[:1] + counts[-1:])))
-        notes = [f"Mean ± standard deviation over {runs} runs."] * bool(runs) + [
-            f"{metric}: Friedman's p = {x.pvalue:.3g}, "
-            f"critical difference {x.critical_difference:.2f}."
-            for metric, x in self.rankings.items()
-        ]
-        if any(math.isnan(x.value) for x in self._cells()):
+        return Page(["metric", "data set", *map(str, models)], rows, self._notes(lines), bold)
+
+    def _rows_of(self, metric: str, models: list[str], lines: list[_Line]) -> list[list[Cell]]:
+        cells = {}
+        for line in lines:
+            if line.metric == metric:
+                figure = Figure(line.value, spread=line.spread, kind=metric)
+                cells[line.dataset, line.model] = cell_of(figure, bold=line.tied_with_best)
+        rows = []
+        for dataset in self.leaderboards:
+            values = [cells.get((dataset, model), Cell("")) for model in models]
+            rows.append([Cell(metric), Cell(str(dataset)), *values])
+        if metric in self.rankings:
+            mean_ranks = map(self.rankings[metric]._cell, models)
+            rows.append([Cell(metric), Cell("mean rank"), *mean_ranks])
+        return rows
+
+    def _notes(self, lines: list[_Line]) -> list[str]:
+        boards = self.leaderboards.values()
+        notes = []
+        run_counts = {board.num_runs for board in boards if board.spreads}
+        if run_counts:
+            runs = " to ".join(map(str, sorted({min(run_counts), max(run_counts)})))
+            notes.append(f"Mean ± standard deviation over {runs} runs.")
+        for metric, ranking in self.rankings.items():
+            notes.append(
+                f"{metric}: Friedman's p = {ranking.pvalue:.3g}, "
+                f"critical difference {ranking.critical_difference:.2f}."
+            )
+        if any(math.isnan(line.value) for line in lines):
             notes.append(
                 "NaN: the metric is undefined there, or in some run. The model ranks last."
             )
-        notes += [f"Set aside: {x}" for b in self.leaderboards.values() for x in b.skipped.values()]
-        return Page(["metric", "data set", *map(str, models)], rows, notes, bold)
+        for board in boards:
+            notes += [f"Set aside: {reason}" for reason in board.skipped.values()]
+        return notes
 
 
 @documented
@@ -238,12 +268,12 @@ class _DictEntry(NamedTuple):
             where=arrays.get("where"),
             groups=arrays.get("groups"),
         )
-        sampling = Sampling(arrays.get("clusters"), arrays.get("stratify", contest.stratify))
+        resample_by = ResampleBy(arrays.get("clusters"), arrays.get("stratify", contest.stratify))
         return read_models(
             contest.rules.metrics,
             data,
             self.predictions,
-            sampling,
+            resample_by,
             prefix=prefix,
             on_error=contest.on_error,
         )

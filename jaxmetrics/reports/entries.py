@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxmetrics.inputs.types import Label, Names
 from jaxmetrics.reports.tables.tabular import Cell
@@ -63,32 +63,45 @@ def headings(by: Sequence[str]) -> list[str]:
 
 
 def tidy(
-    by: Sequence[str], rows: Sequence[NamedTuple], fields: Sequence[str]
+    by: Sequence[str], entries: Sequence[Any], fields: Sequence[str]
 ) -> dict[str, list[object]]:
-    """A data frame's columns: the model, the segment, and these fields of the rows."""
+    """A data frame's columns: the model, the segment, and these fields of the entries.
 
-    def column(field: str) -> list[object]:
-        values = [getattr(x, field) for x in rows]
-        return list(map(_part_label, values)) if field == "part" else values
-
-    columns, segments = {"model": column("model")}, [x.segment for x in rows]  # type: ignore[attr-defined]
-    columns |= {name: [x[i] for x in segments] for i, name in enumerate(headings(by))}
+    The field "part" is left out if no entry has one. A name that is taken gets an underscore.
+    """
+    columns: dict[str, list[object]] = {"model": [entry.model for entry in entries]}
+    for i, name in enumerate(headings(by)):
+        columns[name] = [entry.segment[i] for entry in entries]
     for field in fields:
+        values = [getattr(entry, field) for entry in entries]
+        if field == "part":
+            if not any(values):
+                continue
+            values = list(map(_part_label, values))
         name = field
         while name in columns:
             name += "_"
-        if field != "part" or any(x.part for x in rows):  # type: ignore[attr-defined]
-            columns[name] = column(field)
+        columns[name] = values
     return columns
 
 
 def _part_label(part: Part) -> Label | None:
-    return part[0] if len(part) == 1 else labels_text(part) or None
+    """A single label keeps its type. Several are joined as text, and none gives a null."""
+    if len(part) == 1:
+        return part[0]
+    return labels_text(part) or None
 
 
 def note_numbers(reasons: Sequence[str]) -> dict[str, int]:
-    return {x: i for i, x in enumerate(dict.fromkeys(filter(None, reasons)), start=1)}
+    """The number of the footnote for each distinct reason."""
+    distinct = dict.fromkeys(reason for reason in reasons if reason)
+    return {reason: number for number, reason in enumerate(distinct, start=1)}
+
+
+def footnotes(numbers: Mapping[str, int]) -> list[str]:
+    return [f"({number}) {reason}" for reason, number in numbers.items()]
 
 
 def with_note(cell: Cell, reason: str, numbers: Mapping[str, int]) -> Cell:
+    """The cell with the number of its footnote, if it has a reason."""
     return cell._replace(text=f"{cell.text} ({numbers[reason]})") if reason else cell

@@ -13,14 +13,14 @@ from jaxmetrics.reports.entries import Part, Segment
 from jaxmetrics.resampling.estimate_models import Estimates
 
 
-class Column(NamedTuple):
+class MetricPart(NamedTuple):
     """A metric, or one entry of a metric that has a result for each class, output or group."""
 
     metric: str
     part: Part = ()
 
 
-Position = tuple[Segment, Hashable, Column]  # A segment, a model's name and a column.
+Position = tuple[Segment, Hashable, MetricPart]  # A segment, a model's name and a column.
 
 # It stands in for a model whose result lacks a part that another model's has.
 ABSENT = Estimate.alone(
@@ -32,7 +32,7 @@ ABSENT = Estimate.alone(
 class EstimateTable:
     """Estimates in float64 on the host, on the axes segment × model × column.
 
-    Metrics differ in their numbers of parts, so metric × part is one axis, of `Column`s.
+    Metrics differ in their numbers of parts, so metric × part is one axis, of `MetricPart`s.
 
     Attributes:
         segments: The labels of the first axis.
@@ -48,7 +48,7 @@ class EstimateTable:
 
     segments: Sequence[Segment]
     models: Sequence[Any]
-    columns: Sequence[Column]
+    columns: Sequence[MetricPart]
     value: np.ndarray
     defined: np.ndarray
     resamples: np.ndarray
@@ -86,7 +86,7 @@ class EstimateTable:
         metrics = next(iter(estimates.values()))
         return cls.collect(
             {
-                ((), model, Column(str(metric))): by_metric[metric]
+                ((), model, MetricPart(str(metric))): by_metric[metric]
                 for metric in metrics
                 for model, by_metric in estimates.items()
             }
@@ -101,7 +101,9 @@ class EstimateTable:
         self.value[models] = [np.asarray(x.value).item() for x in estimates]
         self.defined[models] = [np.asarray(x.defined).item() for x in estimates]
         self.reason[models] = [x.reason for x in estimates]
+        self._fill_resamples(segment, column, estimates)
 
+    def _fill_resamples(self, segment: int, column: int, estimates: Sequence[Estimate]) -> None:
         first_resampled = next((x for x in estimates if x.replicates is not None), None)
         if first_resampled is None:
             return

@@ -15,7 +15,7 @@ from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
 from jaxmetrics.reports.entries import Entry
 from jaxmetrics.reports.report_cells import EntryMaker, tabulate
 from jaxmetrics.reports.report_inputs import ReportInputs, score_inputs
-from jaxmetrics.reports.request import Request, Scores
+from jaxmetrics.reports.request import ReportScores, Request
 from jaxmetrics.reports.tidy_report import Report
 from jaxmetrics.resampling.metric_set import directions
 from jaxmetrics.resampling.model_set import OnError, shared_data
@@ -125,7 +125,7 @@ def evaluate(
 
 
 def _report_of(
-    scores: Scores, request: Request, min_rows: int, higher_is_better: bool | None
+    scores: ReportScores, request: Request, min_rows: int, higher_is_better: bool | None
 ) -> Report:
     metrics = request.metrics_of(None)
     baseline = request.baseline

@@ -20,12 +20,12 @@ from jaxmetrics.inputs.schema.groups import as_one_column, number_groups
 from jaxmetrics.inputs.sources import Chunk, Columns, Selection, chunk_rows, selected
 from jaxmetrics.inputs.types import Label
 from jaxmetrics.reports.entries import By, Segment
-from jaxmetrics.reports.request import Request, SchemaByMetric, Scores
+from jaxmetrics.reports.request import ReportScores, Request, SchemaByMetric
 from jaxmetrics.reports.segment_streams import Streams
 from jaxmetrics.reports.segments import MAX_SEGMENTS, TOO_MANY, overall_segment, segments_of
 from jaxmetrics.resampling.estimate_models import Estimates
 from jaxmetrics.resampling.metric_set import foreign_metrics, leaves_of, library_metrics
-from jaxmetrics.resampling.model_set import Sampling, Skipped
+from jaxmetrics.resampling.model_set import ResampleBy, Skipped
 from jaxmetrics.resampling.progress import Reporter, report_nothing
 from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.statistics.base import PyTree
@@ -224,17 +224,19 @@ class Gatherer:
         sizes: dict[Segment, int] | None = None,
         resampling: Resampling | None = None,
         report: Reporter = report_nothing,
-    ) -> Scores:
+    ) -> ReportScores:
         """Score rows that lie segment by segment in these `sizes`, or with None the examples."""
         table = Chunk.joined(self.examples if rows is None else [rows, *self.examples])
         segments = _consecutive_rows(sizes or {_ALL_ROWS: (rows or table).size})
         predictions = self.columns.predictions(table.frame)
-        sampling = Sampling(self._clusters(table), self.columns.argument(table.frame, "stratify"))
+        resample_by = ResampleBy(
+            self._clusters(table), self.columns.argument(table.frame, "stratify")
+        )
         request = self.request._replace(resampling=resampling, on_error="raise")
         scores = request.score(
             self._shared_arguments(table),
             {model: predictions[model] for model in models},
-            sampling,
+            resample_by,
             lambda _: ({}, segments),
             report,
         )
@@ -278,7 +280,7 @@ class Gatherer:
                 _naming_batch(lambda x: self._score(x, [model]), rows, describe)
         _naming_batch(score_as_examples, Chunk.joined(self.examples), describe)
 
-    def scores(self, report: Reporter) -> Scores:
+    def scores(self, report: Reporter) -> ReportScores:
         """The scores of all rows that were added."""
         if not self.sizes:
             raise ValueError(NO_ROWS)
@@ -293,7 +295,7 @@ class Gatherer:
         if not unstreamed:
             report(1.0)
         by, keys = self._segments_in_order()
-        return Scores(
+        return ReportScores(
             by=by,
             sizes={label: self.sizes[key] for label, key in keys.items()},
             estimates={label: estimates[key] for label, key in keys.items()},
@@ -324,7 +326,7 @@ class Gatherer:
             done += size
         return estimates, schemas
 
-    def _score_together(self, sizes: dict[Segment, int], report: Reporter) -> Scores:
+    def _score_together(self, sizes: dict[Segment, int], report: Reporter) -> ReportScores:
         rows = Chunk.joined([piece for segment in sizes for piece in self.pending.pop(segment)])
         resampling = self.request.resampling
         return self._blaming(

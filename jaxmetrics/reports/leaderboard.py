@@ -1,4 +1,4 @@
-"""Many models by many metrics, on shared resamples."""
+"""`leaderboard`: many models ranked by many metrics, on shared resamples."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ from jaxmetrics.resampling.model_set import (
     ModelSet,
     OnError,
     Prefix,
-    Sampling,
+    ResampleBy,
     read_models,
     shared_data,
 )
@@ -117,28 +117,25 @@ class Leaderboard(Tabular):
         """
         import pandas
 
-        names, rows = zip(*self._named_columns()[1:], strict=True)
-        return pandas.DataFrame(
-            list(zip(*rows, strict=True)), pandas.Index(self.models, name="model"), names
-        )
+        # The columns are not a dict here, since pandas allows two with one name.
+        _, *columns = self._named_columns()
+        names, values = zip(*columns, strict=True)
+        index = pandas.Index(self.models, name="model")
+        return pandas.DataFrame(list(zip(*values, strict=True)), index, names)
 
     def _named_columns(self) -> list[tuple[str, list[object]]]:
+        columns: list[tuple[str, list[object]]] = [("model", list(self.models))]
+        for metric in self.metrics:
+            intervals = [by_metric[metric] for by_metric in self.intervals.values()]
+            for suffix, end in (("", "value"), ("_low", "low"), ("_high", "high")):
+                columns.append((metric + suffix, [getattr(x, end) for x in intervals]))
+        if self.spreads:
+            for metric in self.metrics:
+                columns.append((f"{metric}_spread", [self.spreads[x][metric] for x in self.models]))
         tied = set(self.tied_with_best)
-        return [
-            ("model", list(self.models)),
-            *(
-                (name + end, [row[name][i] for row in self.intervals.values()])
-                for name in self.metrics
-                for i, end in enumerate(("", "_low", "_high"))
-            ),
-            *(
-                (f"{name}_spread", [self.spreads[model][name] for model in self.models])
-                for name in self.metrics
-                if self.spreads
-            ),
-            ("pvalue", [self.pvalues[model] for model in self.models]),
-            ("tied_with_best", [model in tied for model in self.models]),
-        ]
+        columns.append(("pvalue", [self.pvalues[model] for model in self.models]))
+        columns.append(("tied_with_best", [model in tied for model in self.models]))
+        return columns
 
     def _columns(self) -> dict[str, list[object]]:
         columns = self._named_columns()
@@ -146,39 +143,55 @@ class Leaderboard(Tabular):
             raise ValueError("Two columns would have the same name. Rename the metric.")
         return dict(columns)
 
+    def _ties_by_metric(self) -> dict[str, set[str]]:
+        """The best model and its ties by every metric. One without a direction has none."""
+        ties = self.ties | {self.metrics[0]: self.tied_with_best}
+        return {metric: set(ties.get(metric, ())) for metric in self.metrics}
+
     def _page(self, top: int | None = None) -> Page:
-        ties = {k: set(x) for k, x in (self.ties | {self.metrics[0]: self.tied_with_best}).items()}
-        rows = [
-            [Cell(str(rank)), Cell(str(model))]
-            + [
-                cell_of(Figure(*x[:3], self._spread(model, name)), model in ties.get(name, ()))
-                for name, x in row.items()
-            ]
-            for rank, (model, row) in enumerate([*self.intervals.items()][:top], start=1)
-        ]
-        notes = [f"{100 * self.confidence_level:g}% intervals."] * self.has_intervals
-        notes += [f"Mean ± standard deviation over {self.num_runs} runs."] * bool(self.spreads)
-        if more := left_out(self, len(rows)):
-            notes.append(f"{more} to_pandas() has all.")
-        reasons = [*self.skipped.values()]
+        """The table of the `top` models, or of all."""
+        ties = self._ties_by_metric()
+        rows = []
+        for rank, model in enumerate(self.models[:top], start=1):
+            row = [Cell(str(rank)), Cell(str(model))]
+            for metric, interval in self.intervals[model].items():
+                spread = self._spread(model, metric)
+                figure = Figure(interval.value, interval.low, interval.high, spread=spread)
+                row.append(cell_of(figure, bold=model in ties[metric]))
+            rows.append(row)
+        return Page(
+            head=["", "model", *self.metrics],
+            rows=rows,
+            notes=self._notes(top),
+            bold=TIED if self.has_intervals else "The best.",
+        )
+
+    def _notes(self, top: int | None) -> list[str]:
+        notes = []
+        if self.has_intervals:
+            notes.append(f"{100 * self.confidence_level:g}% intervals.")
+        if self.spreads:
+            notes.append(f"Mean ± standard deviation over {self.num_runs} runs.")
+        if top is not None and len(self.models) > top:
+            notes.append(f"{left_out(self, top)} to_pandas() has all.")
+        reasons = list(self.skipped.values())
         notes += [f"Set aside: {reason}" for reason in reasons[:top]]
         if top is not None and len(reasons) > top:
             notes.append(f"Set aside: {len(reasons) - top:,} more, which are in skipped.")
-        return Page(
-            ["", "model", *self.metrics], rows, notes, TIED if self.has_intervals else "The best."
-        )
+        return notes
 
     def _screen(self) -> Page:
         return self._page(TOP)
 
 
 def left_out(board: Leaderboard, top: int) -> str:
-    """A sentence on the models after the `top`, if there are any."""
-    if not (rest := set(board.models[top:])):
+    """A sentence on the models after the `top`, or "" if there are none."""
+    hidden = set(board.models[top:])
+    if not hidden:
         return ""
-    tied = len(rest.intersection(board.tied_with_best))
-    share = "all" if tied == len(rest) else f"{tied:,}" if tied else "none"
-    return f"{len(rest):,} of {len(board.models):,} models left out, {share} tied with the best."
+    tied = len(hidden.intersection(board.tied_with_best))
+    share = {0: "none", len(hidden): "all"}.get(tied, f"{tied:,}")
+    return f"{len(hidden):,} of {len(board.models):,} models left out, {share} tied with the best."
 
 
 @documented
@@ -246,8 +259,8 @@ def leaderboard(
         )
     require_few_models(len(by_name))
     require_concrete("An input of leaderboard", (data, arrays_of(by_name), key))
-    sampling = Sampling(clusters, stratify)
-    models = read_models(named_metrics, data, by_name, sampling, on_error=on_error)
+    resample_by = ResampleBy(clusters, stratify)
+    models = read_models(named_metrics, data, by_name, resample_by, on_error=on_error)
     level = float(confidence_level)
     rules = BoardRules(
         metrics=named_metrics,

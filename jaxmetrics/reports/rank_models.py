@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
@@ -17,8 +16,12 @@ from jaxmetrics.inputs.types import Models
 from jaxmetrics.reports.tables.figures import Figure
 from jaxmetrics.reports.tables.tabular import Cell, Page, Tabular, cell_of
 from jaxmetrics.statistics.base import PyTree
-from jaxmetrics.uncertainty.confidence_set import holm
-from jaxmetrics.uncertainty.rank_tests import friedman_and_nemenyi, ranks_of, rounding_of, wilcoxon
+from jaxmetrics.uncertainty.rank_tests import (
+    friedman_and_nemenyi,
+    pairwise_wilcoxon,
+    ranks_of,
+    rounding_of,
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,19 +69,24 @@ class Ranking(Tabular):
         }
 
     def _cell(self, model: str) -> Cell:
+        """The model's mean rank, or a blank if it has none."""
+        if model not in self.mean_ranks:
+            return Cell("")
         figure = Figure(self.mean_ranks[model], kind=Ranking, decimals=2)
-        return cell_of(figure, model in self.tied_with_best)
+        return cell_of(figure, bold=model in self.tied_with_best)
 
     def _page(self) -> Page:
+        best = self.tied_with_best[0]
         rows = [
             [Cell(str(model)), self._cell(model), Cell("<0.001" if p < 0.001 else f"{p:.3f}")]
-            for model, p in self.pvalues[self.tied_with_best[0]].items()
+            for model, p in self.pvalues[best].items()
         ]
         gap = self.critical_difference
-        bold = f"The best, or within Nemenyi's critical difference of it, {gap:.2f}."
-        note = f"Friedman's chi-squared = {self.statistic:.2f}, p = {self.pvalue:.3g}."
         return Page(
-            ["model", "mean rank", "p against the best (Wilcoxon, Holm)"], rows, [note], bold
+            head=["model", "mean rank", "p against the best (Wilcoxon, Holm)"],
+            rows=rows,
+            notes=[f"Friedman's chi-squared = {self.statistic:.2f}, p = {self.pvalue:.3g}."],
+            bold=f"The best, or within Nemenyi's critical difference of it, {gap:.2f}.",
         )
 
 
@@ -110,39 +118,44 @@ def rank_models(
 
 
 def ranking_of(names: list[str], losses: np.ndarray, level: float) -> Ranking:
-    """From a table with a column for each model, in which lower is better and infinity is last."""
-    rounding, k = rounding_of(losses), len(names)
+    """Rank the columns of a table with a row for each data set. Lower is better."""
+    rounding = rounding_of(losses)
     ranks = np.array(list(map(ranks_of, losses, rounding)))
-    pairs, pvalues = list(combinations(range(k), 2)), np.ones((k, k))
-    raw = [wilcoxon(losses[:, a], losses[:, b], rounding[:, a] + rounding[:, b]) for a, b in pairs]
-    for (a, b), p in zip(pairs, holm(np.array(raw)), strict=True):
-        pvalues[a, b] = pvalues[b, a] = p
+    pvalues = pairwise_wilcoxon(losses, rounding)
+    statistic, pvalue, critical_difference = friedman_and_nemenyi(ranks, level)
     order = np.argsort(ranks.mean(0), kind="stable")
     return Ranking(
-        {names[i]: ranks[:, i].mean().item() for i in order},
-        *friedman_and_nemenyi(ranks, level),
-        {names[a]: {names[b]: pvalues[a, b].item() for b in order} for a in order},
-        level,
+        mean_ranks={names[i]: ranks[:, i].mean().item() for i in order},
+        statistic=statistic,
+        pvalue=pvalue,
+        critical_difference=critical_difference,
+        pvalues={names[a]: {names[b]: pvalues[a, b].item() for b in order} for a in order},
+        confidence_level=level,
     )
 
 
 def _table_of(scores: PyTree) -> tuple[list[str], np.ndarray]:
+    """The models' names, and their scores in a column each."""
     columns = by_column(fetched(scores))
     if not isinstance(columns, Mapping):
         table = Argument("scores", columns).numbers()
         columns = dict(enumerate(table.T)) if table.ndim == 2 else {}
-    require_aligned({repr(k): x for k, x in columns.items()})
-    arrays = [Argument(f"The column {name!r}", x).numbers() for name, x in columns.items()]
-    if len(arrays) < 2 or any(
-        x.shape != arrays[0].shape or x.ndim != 1 or len(x) < 2 for x in arrays
-    ):
+    require_aligned({repr(name): column for name, column in columns.items()})
+    arrays = {name: Argument(f"The column {name!r}", x).numbers() for name, x in columns.items()}
+    _require_complete(arrays)
+    return list(arrays), np.stack(list(arrays.values()), axis=1).astype(float)
+
+
+def _require_complete(columns: Mapping[str, np.ndarray]) -> None:
+    shapes = {column.shape for column in columns.values()}
+    are_alike_vectors = len(shapes) == 1 and all(len(x) == 1 and x[0] >= 2 for x in shapes)
+    if len(columns) < 2 or not are_alike_vectors:
         raise ValueError(
             "scores needs a row for each data set and a column for each model, two or more of each."
         )
-    for name, x in zip(columns, arrays, strict=True):
-        if not np.isfinite(x).all():
+    for name, column in columns.items():
+        if not np.isfinite(column).all():
             raise ValueError(
-                f"Model {name!r} has NaN or infinity in row {np.isfinite(x).argmin()}. Ranks need "
-                "every model on every data set: drop the row or the model."
+                f"Model {name!r} has NaN or infinity in row {np.isfinite(column).argmin()}. Ranks "
+                "need every model on every data set: drop the row or the model."
             )
-    return list(columns), np.stack(arrays, axis=1).astype(float)

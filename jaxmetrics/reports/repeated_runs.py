@@ -20,7 +20,7 @@ from jaxmetrics.reports.long_table import DataSet, Fold, PredictionColumn
 from jaxmetrics.reports.standings import Standing, standings
 from jaxmetrics.resampling.estimate_models import Estimates, estimate_models
 from jaxmetrics.resampling.metric_set import NamedMetrics, library_metrics
-from jaxmetrics.resampling.model_set import ModelSet, OnError, Prefix, Sampling, read_models
+from jaxmetrics.resampling.model_set import ModelSet, OnError, Prefix, ResampleBy, read_models
 from jaxmetrics.resampling.progress import Reporter, report_step
 from jaxmetrics.resampling.resamples import SharedSize
 from jaxmetrics.resampling.stacks import stack_key
@@ -111,9 +111,9 @@ class Contest(NamedTuple):
         is_bare = _title_changes_nothing(metrics, shared, prediction, first_run)
         take = prediction.take_bare if is_bare else prediction.take
         predictions = {run: take(entries) for run, entries in fold.entries.items()}
-        sampling = Sampling(fold.shared.get("clusters"), self.stratify)
+        resample_by = ResampleBy(fold.shared.get("clusters"), self.stratify)
         return read_models(
-            metrics, shared, predictions, sampling, prefix=prefix, on_error=self.on_error
+            metrics, shared, predictions, resample_by, prefix=prefix, on_error=self.on_error
         )
 
     def _standings_over_runs(

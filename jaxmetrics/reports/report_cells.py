@@ -10,11 +10,11 @@ from itertools import product
 import numpy as np
 
 from jaxmetrics.core.estimate import TOO_FEW, Estimate
-from jaxmetrics.inputs.schema.schema import Schema
+from jaxmetrics.inputs.schema.schema import NO_NAMES, Schema
 from jaxmetrics.reports.differences import Difference, differences, joint_level
 from jaxmetrics.reports.entries import Entry, Segment
-from jaxmetrics.reports.estimate_table import Column, EstimateTable, Position
-from jaxmetrics.reports.request import SchemaByMetric, Scores
+from jaxmetrics.reports.estimate_table import EstimateTable, MetricPart, Position
+from jaxmetrics.reports.request import ReportScores, SchemaByMetric
 from jaxmetrics.reports.result_parts import parts_of
 from jaxmetrics.reports.standings import Standing, standings
 from jaxmetrics.resampling.metric_set import NamedMetrics
@@ -23,31 +23,39 @@ from jaxmetrics.resampling.resamples import Resampling
 MOST_UNDEFINED_RESAMPLES = 0.05  # Beyond this share, an interval gets a remark.
 
 
-def tabulate(scores: Scores, metrics: NamedMetrics, min_rows: int) -> EstimateTable:
-    """Split each result into single numbers. A model with a bad value anywhere is left out."""
+def tabulate(scores: ReportScores, metrics: NamedMetrics, min_rows: int) -> EstimateTable:
+    """Lay out the scores as single numbers. A model with a bad value anywhere is left out."""
     for model in scores.schemas:
         with scores.skipped.on_error_in(model):
             scores.raise_for_faults(model)
     models = [model for model in scores.schemas if model not in scores.skipped]
+    numbers = _single_numbers(scores, metrics, models)
+    columns = dict.fromkeys(column for _, _, column in numbers)
+    _require_same_classes(columns, metrics, [scores.schemas[model] for model in models])
+
     too_small = Estimate.alone(
         np.float64("nan"), reason=f"The segment has fewer than {min_rows:,} rows (min_rows)."
     )
-    numbers: dict[Position, Estimate] = {}
-    for segment, (name, metric), model in product(scores.estimates, metrics.items(), models):
-        schema = scores.schemas[model].get(name, Schema())
-        result = scores.estimates[segment][model][name]
-        for part, number in parts_of(str(name), metric, result, schema).items():
-            numbers[segment, model, Column(str(name), part)] = _with_reason(number, schema)
-
-    columns = dict.fromkeys(column for _, _, column in numbers)
     small_segments = [segment for segment, size in scores.sizes.items() if size < min_rows]
     numbers.update(dict.fromkeys(product(small_segments, models, columns), too_small))
-    _require_same_classes(columns, metrics, [scores.schemas[model] for model in models])
     return EstimateTable.collect(numbers)
 
 
+def _single_numbers(
+    scores: ReportScores, metrics: NamedMetrics, models: Sequence[str]
+) -> dict[Position, Estimate]:
+    """Each part of each result, with the reason if it is undefined."""
+    numbers: dict[Position, Estimate] = {}
+    for segment, (name, metric), model in product(scores.estimates, metrics.items(), models):
+        schema = scores.schemas[model].get(name, NO_NAMES)
+        result = scores.estimates[segment][model][name]
+        for part, number in parts_of(str(name), metric, result, schema).items():
+            numbers[segment, model, MetricPart(str(name), part)] = _with_reason(number, schema)
+    return numbers
+
+
 def _require_same_classes(
-    columns: Iterable[Column], metrics: NamedMetrics, schemas: Sequence[SchemaByMetric]
+    columns: Iterable[MetricPart], metrics: NamedMetrics, schemas: Sequence[SchemaByMetric]
 ) -> None:
     """A derived metric's entries are known only by position, so the models' classes must agree."""
     for name in dict.fromkeys(column.metric for column in columns if column.part):

@@ -14,11 +14,11 @@ from jaxmetrics.inputs.frames import by_column, holds_models
 from jaxmetrics.inputs.host import Argument, are_default
 from jaxmetrics.inputs.sources import Columns, chunks_of, select
 from jaxmetrics.reports.gatherer import Gatherer
-from jaxmetrics.reports.request import Request, Scores
+from jaxmetrics.reports.request import ReportScores, Request
 from jaxmetrics.reports.segments import Segments, segments_of
 from jaxmetrics.resampling.metric_set import NamedMetrics, foreign_metrics, leaves_of
 from jaxmetrics.resampling.model_matrix import by_model
-from jaxmetrics.resampling.model_set import ModelSet, Sampling
+from jaxmetrics.resampling.model_set import ModelSet, ResampleBy
 from jaxmetrics.resampling.progress import Progress, reporter
 from jaxmetrics.statistics.base import PyTree
 
@@ -45,7 +45,7 @@ def score_inputs(
     model_axis: int | None,
     overall: bool,
     progress: Progress,
-) -> Scores:
+) -> ReportScores:
     """Score the rows of a report. `template` has the `form` and `sample_ndim` of the arguments."""
     if data is None:
         inputs = _from_arrays(request, inputs, model_axis)
@@ -107,7 +107,7 @@ def _from_frame(frame: Any, columns: Columns) -> ReportInputs:
 
 def _score_in_memory(
     request: Request, inputs: ReportInputs, template: Arguments, overall: bool, progress: Progress
-) -> Scores:
+) -> ReportScores:
     def find_segments(models: ModelSet) -> Segments:
         beside = models.arguments_of(next(iter(models.predictions)))
         return segments_of(inputs.by, np.asarray(models.ids.present), beside, overall)
@@ -119,12 +119,12 @@ def _score_in_memory(
         where=inputs.where,
         groups=inputs.groups,
     )
-    sampling = Sampling(inputs.clusters, inputs.stratify)
+    resample_by = ResampleBy(inputs.clusters, inputs.stratify)
     report = reporter(progress, "evaluate")
-    return request.score(shared, inputs.predictions, sampling, find_segments, report)
+    return request.score(shared, inputs.predictions, resample_by, find_segments, report)
 
 
-def _score_batches(gatherer: Gatherer, data: object, progress: Progress) -> Scores:
+def _score_batches(gatherer: Gatherer, data: object, progress: Progress) -> ReportScores:
     # The share of the work that is done is not known until all rows have been read.
     rows = 0
     for chunk in chunks_of(data, gatherer.columns.names()):

@@ -1,4 +1,4 @@
-"""Scoring a report's rows in memory: the `Request` that says how, and the `Scores` it gives."""
+"""Scoring a report's rows in memory: a `Request` says how, and gives `ReportScores`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -20,7 +20,7 @@ from jaxmetrics.resampling.metric_set import (
     resolve_metrics,
     takes_threshold,
 )
-from jaxmetrics.resampling.model_set import ModelSet, OnError, Sampling, Skipped, read_models
+from jaxmetrics.resampling.model_set import ModelSet, OnError, ResampleBy, Skipped, read_models
 from jaxmetrics.resampling.progress import Reporter, report_step
 from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.statistics.base import PyTree
@@ -30,7 +30,7 @@ SchemaByMetric = dict[str | None, Schema]
 FindSegments = Callable[[ModelSet], Segments]
 
 
-class Scores(NamedTuple):
+class ReportScores(NamedTuple):
     """Every model's estimates in every segment, before they are split into single numbers."""
 
     by: By  # The columns that make the segments.
@@ -100,14 +100,14 @@ class Request(NamedTuple):
         self,
         data: Arguments,
         predictions: Mapping[str, PyTree],
-        sampling: Sampling,
+        resample_by: ResampleBy,
         find_segments: FindSegments,
         report: Reporter,
-    ) -> Scores:
+    ) -> ReportScores:
         """Read the models beside the data that they share, and score them in every segment."""
         if not isinstance(self.threshold, Mapping):
             metrics = self.metrics_of(None)
-            models = read_models(metrics, data, predictions, sampling, on_error=self.on_error)
+            models = read_models(metrics, data, predictions, resample_by, on_error=self.on_error)
             return self._score_segments(models, find_segments, report)
 
         # With a threshold each, the models are read apart. They still meet the same resamples.
@@ -115,14 +115,14 @@ class Request(NamedTuple):
         by_model = []
         for i, (name, prediction) in enumerate(predictions.items()):
             with skipped.on_error_in(name):
-                model = read_models(self.metrics_of(name), data, {name: prediction}, sampling)
+                model = read_models(self.metrics_of(name), data, {name: prediction}, resample_by)
                 report_model = report_step(report, i, len(predictions))
                 by_model.append(self._score_segments(model, find_segments, report_model))
         return _merge_models(by_model, skipped)
 
     def _score_segments(
         self, models: ModelSet, find_segments: FindSegments, report: Reporter
-    ) -> Scores:
+    ) -> ReportScores:
         if not models.on_host:
             raise TypeError(
                 "evaluate runs on the host, so bind the metrics' options as NumPy arrays."
@@ -132,7 +132,7 @@ class Request(NamedTuple):
         if not any(sizes.values()):
             raise ValueError("There are no rows: the inputs are empty, or all are masked.")
         estimates = estimate_segments(models, list(segments.values()), self.resampling, report)
-        return Scores(
+        return ReportScores(
             by=by,
             sizes=sizes,
             estimates=dict(zip(segments, estimates, strict=True)),
@@ -142,7 +142,7 @@ class Request(NamedTuple):
         )
 
 
-def _merge_models(by_model: Sequence[Scores], skipped: Skipped) -> Scores:
+def _merge_models(by_model: Sequence[ReportScores], skipped: Skipped) -> ReportScores:
     """Join the scores of different models on the same segments."""
     merged = by_model[0]._replace(skipped=skipped)
     for scores in by_model[1:]:

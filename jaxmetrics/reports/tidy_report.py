@@ -1,16 +1,18 @@
-"""Models × segments × metrics, as one tidy table."""
+"""`Report`: the result of `evaluate`, with models × segments × metrics as one tidy table."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from jaxmetrics.inputs.types import Label
 from jaxmetrics.reports.entries import (
     OVERALL,
     Categories,
     Entry,
     Part,
     Segment,
+    footnotes,
     headings,
     label_text,
     labels_text,
@@ -18,9 +20,15 @@ from jaxmetrics.reports.entries import (
     tidy,
     with_note,
 )
-from jaxmetrics.reports.gate import Regression, Regressions, margins_of, paired, worse
+from jaxmetrics.reports.gate import (
+    Regression,
+    Regressions,
+    find_regressions,
+    margins_of,
+    pair_with_baseline,
+)
 from jaxmetrics.reports.standings import TIED
-from jaxmetrics.reports.tables.tabular import Cell, Page, Tabular, figures
+from jaxmetrics.reports.tables.tabular import Cell, Page, Tabular, number_cell
 
 if TYPE_CHECKING:
     import pandas
@@ -84,19 +92,28 @@ class Report(Tabular):
         """
         if self.baseline is None:
             raise ValueError("The report has no baseline. Pass baseline= to evaluate.")
-        margins, level = margins_of(margin, self.higher_is_better), self.confidence_level
-        cells = [x for x in paired(self.entries, self._joint, self.baseline) if x.metric in margins]
+        margins = margins_of(margin, self.higher_is_better)
+        paired = pair_with_baseline(self.entries, self._joint, self.baseline)
+        cells = [cell for cell in paired if cell.metric in margins]
         if not (cells or self.skipped):
             raise ValueError(
                 f"There is nothing to check: the baseline {self.baseline!r} is the only model, or "
                 "has no value in any cell."
             )
-        found, untested = worse(cells, margins, self.higher_is_better, level is not None)
-        found += [
-            Regression(name, (OVERALL,) * len(self.by), reason=f"Set aside: {reason}")
-            for name, reason in self.skipped.items()
+        has_key = self.confidence_level is not None
+        worse, untested = find_regressions(cells, margins, self.higher_is_better, has_key)
+        set_aside = [
+            Regression(model, segment=(OVERALL,) * len(self.by), reason=f"Set aside: {reason}")
+            for model, reason in self.skipped.items()
         ]
-        return Regressions(self.by, self.baseline, tuple(found), tuple(untested), margins, level)
+        return Regressions(
+            by=self.by,
+            baseline=self.baseline,
+            entries=(*worse, *set_aside),
+            untested=tuple(untested),
+            margins=margins,
+            confidence_level=self.confidence_level,
+        )
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The results with all their digits. A categorical column of `by` keeps its order.
@@ -108,17 +125,12 @@ class Report(Tabular):
             >>> list(jm.evaluate(jm.max_error, [0], [1]).to_pandas())
             ['model', 'metric', 'value', 'low', 'high', 'n', 'reason', 'is_best']
         """
-        import pandas
-
         frame = super().to_pandas()
-        for i, (name, own) in enumerate(zip(headings(self.by), self._categories, strict=False)):
-            if own is not None:
-                labels = [x.segment[i] for x in self.entries]
-                order = dict.fromkeys([OVERALL] * (OVERALL in labels[:1]) + list(own.labels))
-                codes = {label: code for code, label in enumerate(order)}
-                frame[name] = pandas.Categorical.from_codes(
-                    [codes.get(x, -1) for x in labels], pandas.Index(list(order)), own.are_ordered
-                )
+        names = headings(self.by)
+        for i, categories in enumerate(self._categories):
+            if categories is not None:
+                labels = [entry.segment[i] for entry in self.entries]
+                frame[names[i]] = _as_categorical(labels, categories)
         return frame
 
     def _columns(self) -> dict[str, list[object]]:
@@ -134,48 +146,92 @@ class Report(Tabular):
         return "The best." if self.confidence_level is None else TIED
 
     def _page(self) -> Page:
-        lines: dict[Segment, dict[Part, dict[str, dict[str, Entry]]]] = {}
-        for x in self.entries:
-            parts = lines.setdefault(x.segment, {})
-            parts.setdefault(x.part, {}).setdefault(x.model, {})[x.metric] = x
-        metrics, numbers = list(dict.fromkeys(x.metric for x in self.entries)), self._note_numbers()
-        has_parts, has_baseline = any(x.part for x in self.entries), self.baseline is not None
+        """A line for each segment, part and model, and one or two columns for each metric."""
+        metrics = list(dict.fromkeys(entry.metric for entry in self.entries))
+        has_parts = any(entry.part for entry in self.entries)
+        numbers = self._note_numbers()
+        rows = []
+        for line in self._lines():
+            row = _label_cells(next(iter(line.values())), has_parts)
+            for metric in metrics:
+                row += self._number_cells(line.get(metric), numbers)
+            rows.append(row)
+        has_best = any(entry.is_best for entry in self.entries)
+        return Page(
+            head=self._head(metrics, has_parts),
+            rows=rows,
+            notes=self._notes(numbers),
+            bold=self._about_best() if has_best else "",
+        )
 
-        def cells(x: Entry | None) -> list[Cell]:
-            if x is None:
-                return [Cell("")] * (1 + has_baseline)
-            value = with_note(figures(x.value, x.low, x.high, x.is_best), x.reason, numbers)
-            if not has_baseline:
-                return [value]
-            is_other = x.model != self.baseline
-            return [value, figures(*x[-3:]) if is_other else Cell("")]
-
-        rows = [
-            [
-                *(Cell(label_text(x)) for x in segment),
-                *[Cell(labels_text(part))] * has_parts,
-                Cell(str(model)),
-                Cell(str(next(iter(own.values())).n)),
-                *(cell for metric in metrics for cell in cells(own.get(metric))),
-            ]
-            for segment, parts in lines.items()
-            for part, models in parts.items()
-            for model, own in models.items()
+    def _lines(self) -> list[dict[str, Entry]]:
+        """Each line's entries by metric. The lines go by segment, then by part, then by model."""
+        nested: dict[Segment, dict[Part, dict[str, dict[str, Entry]]]] = {}
+        for entry in self.entries:
+            by_model = nested.setdefault(entry.segment, {}).setdefault(entry.part, {})
+            by_model.setdefault(entry.model, {})[entry.metric] = entry
+        return [
+            line
+            for by_part in nested.values()
+            for by_model in by_part.values()
+            for line in by_model.values()
         ]
-        head = [*headings(self.by), *["part"] * has_parts, "model", "n"]
-        head += [y for x in metrics for y in (x, *[f"{x} vs {self.baseline}"] * has_baseline)]
-        bold = self._about_best() * any(x.is_best for x in self.entries)
-        return Page(head, rows, self._notes(numbers), bold)
+
+    def _head(self, metrics: Sequence[str], has_parts: bool) -> list[str]:
+        head = headings(self.by)
+        if has_parts:
+            head.append("part")
+        head += ["model", "n"]
+        for metric in metrics:
+            head.append(metric)
+            if self.baseline is not None:
+                head.append(f"{metric} vs {self.baseline}")
+        return head
+
+    def _number_cells(self, entry: Entry | None, numbers: Mapping[str, int]) -> list[Cell]:
+        """The value, and with a baseline the difference. Without an entry they are blank."""
+        value = Cell("")
+        difference = Cell("")
+        if entry is not None:
+            value = number_cell(entry.value, entry.low, entry.high, bold=entry.is_best)
+            value = with_note(value, entry.reason, numbers)
+            if self.baseline is not None and entry.model != self.baseline:
+                difference = number_cell(
+                    entry.difference, entry.difference_low, entry.difference_high
+                )
+        return [value] if self.baseline is None else [value, difference]
 
     def _notes(self, numbers: Mapping[str, int]) -> list[str]:
         level = self.confidence_level
-        notes = [] if level is None else [f"{100 * level:g}% intervals."]
+        notes = []
+        if level is not None:
+            notes.append(f"{100 * level:g}% intervals.")
         if self.baseline is not None:
             notes.append(f"vs {self.baseline}: the model's value, less that of {self.baseline}.")
-        if level is not None and any(
-            x.model != self.baseline and math.isnan(x.difference_low) > math.isnan(x.difference)
-            for x in self.entries
-        ):
+        if level is not None and any(map(self._has_bare_difference, self.entries)):
             notes.append("A difference has no interval if a value has none, or it never varies.")
-        notes += [f"({i}) {reason}" for reason, i in numbers.items()]
+        notes += footnotes(numbers)
         return notes + [f"Set aside: {reason}" for reason in self.skipped.values()]
+
+    def _has_bare_difference(self, entry: Entry) -> bool:
+        has_difference = entry.model != self.baseline and not math.isnan(entry.difference)
+        return has_difference and math.isnan(entry.difference_low)
+
+
+def _label_cells(entry: Entry, has_parts: bool) -> list[Cell]:
+    """The cells that say what a line is about."""
+    texts = [label_text(label) for label in entry.segment]
+    if has_parts:
+        texts.append(labels_text(entry.part))
+    return [Cell(text) for text in (*texts, str(entry.model), str(entry.n))]
+
+
+def _as_categorical(labels: list[Label | None], categories: Categories) -> "pandas.Categorical":
+    import pandas
+
+    order = list(categories.labels)
+    if OVERALL in labels[:1]:  # The segment of all rows comes first, if there is one.
+        order = list(dict.fromkeys([OVERALL, *order]))
+    code_of: dict[Label | None, int] = {label: code for code, label in enumerate(order)}
+    codes = [code_of.get(label, -1) for label in labels]
+    return pandas.Categorical.from_codes(codes, pandas.Index(order), categories.are_ordered)

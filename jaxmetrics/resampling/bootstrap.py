@@ -22,7 +22,7 @@ from jaxmetrics.resampling.metric_set import (
     library_metrics,
     resolve_metrics,
 )
-from jaxmetrics.resampling.model_set import ModelSet, Sampling, read_models, shared_data
+from jaxmetrics.resampling.model_set import ModelSet, ResampleBy, read_models, shared_data
 from jaxmetrics.resampling.progress import Progress, Reporter, reporter
 from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.resampling.stacks import Stack
@@ -34,7 +34,7 @@ class _Bootstrap(NamedTuple):
 
     metrics: NamedMetrics
     data: Arguments
-    sampling: Sampling
+    resample_by: ResampleBy
     resampling: Resampling
     report: Reporter
 
@@ -57,7 +57,7 @@ class _Bootstrap(NamedTuple):
             self.metrics,
             self.data,
             predictions,
-            self.sampling,
+            self.resample_by,
             prefix=str,
             other_inputs=[self.resampling.level, key if is_traced(key) else None],
         )
@@ -164,7 +164,7 @@ def bootstrap(
     job = _Bootstrap(
         metrics=named_metrics,
         data=data,
-        sampling=Sampling(clusters, stratify),
+        resample_by=ResampleBy(clusters, stratify),
         resampling=Resampling.read(key, n_resamples, confidence_level, method),
         report=reporter(progress, "bootstrap"),
     )
@@ -221,7 +221,7 @@ def compare(
     job = _Bootstrap(
         metrics=resolve_metrics(metrics, threshold),
         data=data,
-        sampling=Sampling(clusters, stratify),
+        resample_by=ResampleBy(clusters, stratify),
         resampling=Resampling.read(key, n_resamples, confidence_level, method),
         report=reporter(progress, "compare"),
     )

@@ -13,6 +13,7 @@ from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.containers import labelled_axes, take_apart
 from jaxmetrics.inputs.frames import by_column
 from jaxmetrics.inputs.linear import is_linear
+from jaxmetrics.inputs.types import Vector
 from jaxmetrics.statistics.base import PyTree
 
 
@@ -32,12 +33,12 @@ class Matrix(Mapping[int, Array]):
         return len(self.array)
 
 
-def _entry(array: Array, place: Array) -> Array:
-    return array[place]
+def _entry(array: Array, position: Array) -> Array:
+    return array[position]
 
 
 def arrays_of(predictions: Mapping[PyTree, PyTree]) -> list[PyTree]:
-    """What holds the predictions."""
+    """The arrays that hold the predictions, without taking a `Matrix` apart."""
     return [predictions.array] if isinstance(predictions, Matrix) else [*predictions.values()]
 
 
@@ -49,34 +50,47 @@ def by_model(predictions: PyTree, model_axis: int) -> Mapping[PyTree, PyTree]:
             "With model_axis, predictions must be one array or data frame, not a "
             f"{type(predictions).__name__}. A dict of models needs no model_axis."
         )
-    models = by_column(predictions)
-    if models is not predictions:
-        if axis not in (1, -1):
-            raise ValueError(
-                f"A data frame has a column for each model, so model_axis must be 1, not {axis}. "
-                "If its rows are the models, transpose it or pass .to_numpy()."
-            )
-    elif isinstance(predictions, list) and axis == 0 and all(map(np.iterable, predictions)):
-        models = dict(enumerate(predictions))
-    else:
-        models = _along(axis, predictions)
+    models = _split(predictions, axis)
     if not models:
         raise ValueError("There are no models along model_axis.")
     return models
 
 
-def _along(axis: int, x: PyTree) -> Mapping[int, PyTree]:
-    is_labelled = bool(labelled_axes(x))
-    if not (is_labelled or type(x) is np.ndarray or np.ma.isMA(x)):
-        parts = take_apart("predictions", x)
-        x = parts.values if parts.categories is parts.missing is None else parts.as_objects()
-    if x.ndim < 2 or not -x.ndim <= axis < x.ndim:
+def _split(predictions: PyTree, axis: int) -> Mapping[PyTree, PyTree]:
+    columns = by_column(predictions)
+    is_frame = columns is not predictions
+    if is_frame:
+        if axis not in (1, -1):
+            raise ValueError(
+                f"A data frame has a column for each model, so model_axis must be 1, not {axis}. "
+                "If its rows are the models, transpose it or pass .to_numpy()."
+            )
+        return columns
+    if isinstance(predictions, list) and axis == 0 and all(map(np.iterable, predictions)):
+        return dict(enumerate(predictions))
+    return _split_array(predictions, axis)
+
+
+def _split_array(array: PyTree, axis: int) -> Mapping[int, PyTree]:
+    is_labelled = bool(labelled_axes(array))
+    if not is_labelled:
+        array = _as_array(array)
+    if array.ndim < 2 or not -array.ndim <= axis < array.ndim:
         raise ValueError(
-            f"predictions has shape {x.shape}, but model_axis={axis} needs that axis for the "
+            f"predictions has shape {array.shape}, but model_axis={axis} needs that axis for the "
             "models, and another for the rows."
         )
-    if is_labelled:  # Its other axes are still to be matched by their labels.
-        return {i: x[(slice(None),) * (axis % x.ndim) + (i,)] for i in range(x.shape[axis])}
-    if isinstance(x, jax.Array):
-        return Matrix(unguarded(jnp.moveaxis, x, axis, 0) if axis else x)
-    return dict(enumerate(np.moveaxis(x, axis, 0)))
+    if is_labelled:  # It stays in its container, since its other axes are matched by their labels.
+        axes_before = (slice(None),) * (axis % array.ndim)
+        return {i: array[*axes_before, i] for i in range(array.shape[axis])}
+    if isinstance(array, jax.Array):
+        return Matrix(unguarded(jnp.moveaxis, array, axis, 0) if axis else array)
+    return dict(enumerate(np.moveaxis(array, axis, 0)))
+
+
+def _as_array(predictions: PyTree) -> Vector:
+    if type(predictions) is np.ndarray or np.ma.isMA(predictions):
+        return predictions
+    parts = take_apart("predictions", predictions)
+    is_plain = parts.categories is None and parts.missing is None
+    return parts.values if is_plain else parts.as_objects()

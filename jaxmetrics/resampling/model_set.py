@@ -43,7 +43,7 @@ OnError = TypeAliasType("OnError", Literal["raise", "skip"])
 Prefix = Callable[[Any], str]  # From a model's name to the words that begin a message about it.
 
 
-class Sampling(NamedTuple):
+class ResampleBy(NamedTuple):
     """The arguments that say what is resampled, as the user gave them."""
 
     clusters: PyTree
@@ -156,7 +156,7 @@ def read_models(
     metrics: NamedMetrics,
     data: Arguments,
     predictions: Mapping[str, PyTree],
-    sampling: Sampling,
+    resample_by: ResampleBy,
     *,
     prefix: Prefix = "Model {!r}: ".format,
     on_error: OnError = "raise",
@@ -168,9 +168,9 @@ def read_models(
     """
     arrays = arrays_of(predictions)
     numbered = {f"prediction {i}": array for i, array in enumerate(arrays, start=1)}
-    require_aligned(data.data | numbered | sampling._asdict())
+    require_aligned(data.data | numbered | resample_by._asdict())
     skipped = Skipped(on_error, len(predictions))
-    jax_inputs = _jax_inputs(metrics, [*data.data.values(), *arrays, *sampling, *other_inputs])
+    jax_inputs = _jax_inputs(metrics, [*data.data.values(), *arrays, *resample_by, *other_inputs])
 
     reader = _ModelReader(metrics, data, jax_inputs, prefix, skipped)
     readable, stacks = reader.read_all(predictions)
@@ -183,7 +183,7 @@ def read_models(
         predictions=readable,
         stacks=stacks,
         prefix=prefix,
-        ids=_ids(metrics, call, readable, reader.converted, sampling),
+        ids=_ids(metrics, call, readable, reader.converted, resample_by),
         on_host=not jax_inputs,
         skipped=skipped,
     )
@@ -290,10 +290,10 @@ def _ids(
     call: Call | None,
     predictions: Mapping[str, PyTree],
     data: Arguments,
-    sampling: Sampling,
+    resample_by: ResampleBy,
 ) -> Ids:
     """What is resampled. `call` is the first model's, unless all metrics are foreign."""
-    clusters = sampling.clusters
+    clusters = resample_by.clusters
     if call is not None:
         if clusters is None:
             clusters = _series_of_panel(call, library_metrics(metrics).values(), data)
@@ -306,7 +306,7 @@ def _ids(
         size = call.samples[0]
     else:
         size = length_of(next(iter(predictions.values())))
-    return Ids.of(data, size, clusters, sampling.stratify)
+    return Ids.of(data, size, clusters, resample_by.stratify)
 
 
 def _series_of_panel(call: Call, metrics: Iterable[BoundMetric], data: Arguments) -> Vector | None:

@@ -1,5 +1,6 @@
 """How resamples are split into chunks, and how a CPU's cores share the work on them."""
 
+import math
 from _thread import start_new_thread
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,40 +20,57 @@ from jaxmetrics.kernels.threads import cores
 from jaxmetrics.statistics.base import Function, PyTree
 
 COUNT_BYTES = 2**28 - 2**24  # The counts that are held at once, by all threads together.
-MOST_LANES, FEWEST_LANES = 1024, 16
+# A lane is one resample's place in a vector of many, which are summed side by side.
+MOST_LANES = 1024
+FEWEST_LANES = 16
 ROWS_AT_ONCE = 2**23  # Of all threads together. Each takes about 100 bytes a row for a sort.
 THREADS_FROM = 2**23  # Rows × resamples × models.
-COLUMNS_AT_ONCE = 32
+COLUMNS_AT_ONCE = 32  # The width of each product in `shared_totals`.
 T = TypeVar("T")
 
 
 class Chunks(NamedTuple):
-    """The numbers of the resamples, a row for each chunk. The original sample comes first."""
+    """How the resamples are split into chunks, so that their counts fit in memory."""
 
-    numbers: np.ndarray
-    with_lanes: bool
+    numbers: np.ndarray  # The resamples' numbers, a row a chunk. The original sample comes first.
+    with_lanes: bool  # Whether a chunk has enough resamples to sum them side by side.
     workers: int
     at_once: int  # How many chunks are held together.
 
     @classmethod
     def of(cls, resamples: int, rows: int, units: int, models: int, threads: bool) -> "Chunks":
-        """Each as large as `COUNT_BYTES` allows. Workers take a model each, or if few, a chunk."""
+        """Make each chunk as large as `COUNT_BYTES` allows."""
         workers = cores() if threads and rows * resamples * models > THREADS_FROM else 1
         workers = max(min(workers, ROWS_AT_ONCE // rows), 1)
-        room = COUNT_BYTES // (2 * units)  # A count is held in two layouts.
-        at_once = 1 if models >= 2 * workers else max(min(workers, room // FEWEST_LANES), 1)
-        lanes = room // at_once
-        most = min(max(lanes // 8 * 8, PER_WORD), MOST_LANES)
-        count = -(-(resamples + 1) // (most * at_once)) * at_once
-        size = -(-(resamples + 1) // (count * PER_WORD)) * PER_WORD
-        numbers = np.arange(-(-(resamples + 1) // size) * size, dtype=np.uint32) - np.uint32(1)
-        return cls(numbers.reshape(-1, size), lanes >= FEWEST_LANES, workers, at_once)
+        resamples_that_fit = COUNT_BYTES // (2 * units)  # A count is held in two layouts.
+        # With enough models the workers take a model each, and otherwise a chunk each.
+        at_once = 1
+        if models < 2 * workers:
+            at_once = max(min(workers, resamples_that_fit // FEWEST_LANES), 1)
+        lanes = resamples_that_fit // at_once
+        greatest_size = min(max(lanes // 8 * 8, PER_WORD), MOST_LANES)
+
+        # The chunks are of one size, in whole words, and come in whole waves if they can.
+        samples = resamples + 1
+        num_chunks = math.ceil(samples / (greatest_size * at_once)) * at_once
+        size = math.ceil(samples / (num_chunks * PER_WORD)) * PER_WORD
+        # The original sample has the number before 0, which wraps round.
+        numbers = np.arange(math.ceil(samples / size) * size, dtype=np.uint32) - np.uint32(1)
+        return cls(
+            numbers=numbers.reshape(-1, size),
+            with_lanes=lanes >= FEWEST_LANES,
+            workers=workers,
+            at_once=at_once,
+        )
 
 
 def in_threads(
     fn: Callable[..., T], tasks: Sequence[tuple[PyTree, ...]], workers: int
 ) -> Iterator[T]:
-    """XLA runs one program's loops in turn, on one core, but programs from two threads at once."""
+    """Yield `fn(*task)` for each task, in order, while so many threads work on them.
+
+    XLA runs one program's loops in turn, on one core, but programs from two threads at once.
+    """
     if workers == 1 or len(tasks) == 1:
         yield from (fn(*task) for task in tasks)
         return
@@ -71,7 +89,8 @@ def in_threads(
         threads = [Thread(target=work, daemon=False) for _ in range(min(workers, len(tasks)))]
         start_new_thread(_start_all, (threads, work))
         for outcome in outcomes:
-            if isinstance(result := outcome.get(), BaseException):
+            result = outcome.get()
+            if isinstance(result, BaseException):
                 raise result
             yield result
     finally:
@@ -79,7 +98,7 @@ def in_threads(
 
 
 def _start_all(threads: Sequence[Thread], work: Callable[[], None]) -> None:
-    """Off the main thread, where a signal handler could raise while `start` holds a lock."""
+    """This runs off the main thread, where a signal could raise while `start` holds a lock."""
     try:
         for thread in threads:
             thread.start()

@@ -1,6 +1,10 @@
-"""Metrics on resamples, as traced steps. Terms and orders are found once; only weights change."""
+"""`score`: the traced step that computes one model's metrics on a chunk of resamples.
 
-from collections.abc import Callable, Hashable, Sequence
+A resample is never gathered. It is a count for each unit, by which the rows are weighted. So each
+statistic finds its terms and its order once, and only the weights change from one to the next.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -30,7 +34,7 @@ from jaxmetrics.inputs.arguments import Arrays
 from jaxmetrics.kernels.draw import Draws
 from jaxmetrics.resampling.units import Units
 from jaxmetrics.statistics.arithmetic import ratio, real
-from jaxmetrics.statistics.base import PyTree, Reading, Statistic, Terms
+from jaxmetrics.statistics.base import Function, PyTree, Reading, Statistic, Terms
 from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import RowCount
 
@@ -47,59 +51,26 @@ class _Weight(RowCount):
 
 
 class Scored(NamedTuple):
-    """Some metrics on some resamples, of which the first may be the original sample."""
+    """Some metrics on a chunk of resamples. Each list has an entry for each metric."""
 
+    # On the chunk's first resample, which in the first chunk is the original sample.
     first: list[tuple[Answer, list[Scaled], Design]]
     # With a first axis of resamples: the result, with NaN where it is undefined, and its supports.
     replicates: list[tuple[PyTree, list[Array]]]
 
 
-class _Shared(NamedTuple):
+class _SharedStatistic(NamedTuple):
     """A statistic that some metrics share, and what they read from it."""
 
     statistic: Statistic
     terms: Terms
-    slot: Array
+    slot: Array  # The unit of each row.
     readings: list[Reading | None]
 
 
-def _read(
-    metrics: Sequence[BoundMetric],
-    data: Sequence[Arrays],
-    units: Units,
-    rows_each: Sequence[Array] | None,
-) -> tuple[list[Batch], list[Array], dict[Hashable, _Shared]]:
-    """The batches, each row's unit in each, and the statistics that they need."""
-    batches, slots, wanted = read_batches(metrics, data), [], dict[Hashable, _Shared]()
-    for batch in batches:
-        size = batch.rows.size
-        each = size // len(units.slot) if rows_each is None else rows_each[batch.metric.source]
-        slots.append(units.slot.at[jnp.arange(size, dtype=jnp.int32) // each].get(mode="clip"))
-        for need in _needs(batch).values():
-            statistic = statistic_of(need)
-            if (key := batch.key(statistic)) not in wanted:
-                statistic.require_by_row(*batch.clean[:2], batch.rows)
-                wanted[key] = _Shared(statistic, batch.terms(statistic), slots[-1], [])
-            wanted[key].readings.append(reading_of(need))
-    return batches, slots, wanted
-
-
-def _tables(wanted: dict[Hashable, _Shared], units: Units) -> dict[Hashable, Array]:
-    count = len(units.size)
-    found = {k: x.statistic.by_unit(x.terms, x.slot, count, x.readings) for k, x in wanted.items()}
-    return {key: table for key, table in found.items() if table is not None}
-
-
-@standard_promotion()
-def tables_by_unit(
-    metrics: Sequence[BoundMetric],
-    data: Sequence[Arrays],
-    units: Units,
-    rows_each: Sequence[Array] | None,
-) -> list[Array]:
-    """The columns whose `Draws.totals` `score` needs. Many models can share one product."""
-    tables = _tables(_read(metrics, data, units, rows_each)[2], units)
-    return [column for table in tables.values() for column in table.T]
+_Statistics = dict[Hashable, _SharedStatistic]
+# For each statistic, what is read from it, or None if it must be summarised resample by resample.
+_Readings = list[list[PyTree] | None]
 
 
 @standard_promotion()
@@ -112,68 +83,184 @@ def score(
     draws: Draws,
     totals: Array | None = None,
 ) -> Scored:
-    """`rows_each` says, for padded data, how many rows an entry of axis 0 has become."""
-    batches, slots, wanted = _read(metrics, data, units, rows_each)
-    needs, tables = list(map(_needs, batches)), _tables(wanted, units) if draws.has_lanes else {}
-    own_totals = {}
-    if tables:
-        totals = draws.totals(jnp.hstack(list(tables.values()))) if totals is None else totals
-        parts = lax.split(totals, [x.shape[1] for x in tables.values()], axis=1)
-        own_totals = dict(zip(tables, parts, strict=True))
-    at_once, in_turn = list[list[PyTree] | None](), {}
-    for key, (statistic, terms, slot, readings) in wanted.items():
-        if key in tables:
-            at_once.append(
-                statistic.resample_at_once(terms, slot, draws, own_totals[key], readings)
-            )
+    """Compute the metrics on each resample of `draws`.
+
+    For padded data, `rows_each` says how many rows an entry of axis 0 has become. `totals` are the
+    resamples' totals of `tables_by_unit`, if they have been found for many models together.
+    """
+    batches, slots, statistics = _read(metrics, data, units, rows_each)
+    # Sums, and some other statistics, are found for all resamples at once. The others go in turn.
+    totals_by_key = _totals(statistics, units, draws, totals)
+    readings: _Readings = []
+    resamplers = {}
+    for key, (statistic, terms, slot, wanted) in statistics.items():
+        if key in totals_by_key:
+            total = totals_by_key[key]
+            readings.append(statistic.resample_at_once(terms, slot, draws, total, wanted))
         else:
-            at_once.append(None)
-            in_turn[key] = statistic.resampler(terms, slot)
-    finishers = [_finisher(batch, slot, units) for batch, slot in zip(batches, slots, strict=True)]
+            readings.append(None)
+            resamplers[key] = statistic.resampler(terms, slot)
 
-    fractions = list(map(has_fractions, batches))
-    each = designs(metrics, batches, _design(batches[0].rows, units))
+    scorer = _ResampleScorer(n_resamples, metrics, batches, slots, units, statistics, resamplers)
+    return scorer.score_all(draws, readings, data)
 
-    steadied = {
-        key: x.statistic.steadier(partial(x.statistic.summarise, *x.terms))
-        for key, x in wanted.items()
-    }
 
-    def one(counts: Array | None, found: list[PyTree]) -> Scored:
-        taken = {}
-        for (key, (statistic, _, _, readings)), ready in zip(wanted.items(), found, strict=True):
-            summary = in_turn[key](counts) if ready is None else None  # type: ignore[arg-type]
-            own = ready or [statistic.take(summary, reading) for reading in readings]
-            taken[key] = map(steadied[key], own)
-        outcomes, scales = [], []
-        for batch, its, finisher, has in zip(batches, needs, finishers, fractions, strict=True):
-            summaries = {name: next(taken[batch.key(statistic_of(x))]) for name, x in its.items()}
-            outcomes.append(finisher(summaries))
-            scales.append(scaled(batch, summaries, outcomes[-1], has))
-        outcomes = combine(metrics, outcomes)
-        for metric, outcome in zip(metrics, outcomes, strict=True):
-            require_resamplable(metric.name, outcome.value, n_resamples)
-        results = list(zip(outcomes, of_results(metrics, outcomes, scales), strict=True))
-        return Scored(
-            [
-                (x._replace(value=jax.tree.map(real, x.value)).answer(), y, design)
-                for (x, y), design in zip(results, each, strict=True)
-            ],
-            [(x.defined(), [scale.support for scale in y]) for x, y in results],
-        )
+@standard_promotion()
+def tables_by_unit(
+    metrics: Sequence[BoundMetric],
+    data: Sequence[Arrays],
+    units: Units,
+    rows_each: Sequence[Array] | None,
+) -> list[Array]:
+    """The columns whose `Draws.totals` `score` needs. Many models can share one product."""
+    _, _, statistics = _read(metrics, data, units, rows_each)
+    return [column for table in _tables(statistics, units).values() for column in table.T]
 
-    if in_turn:
-        cells = sum(x.size for x in jax.tree.leaves(data))
-        scored = draws.map(
-            lambda counts, i: one(counts, jax.tree.map(lambda x: x[i], at_once)), cells
-        )
-    else:
-        scored = jax.vmap(partial(one, None))(at_once)
-    return Scored(jax.tree.map(lambda x: x[0], scored.first), scored.replicates)
+
+def _read(
+    metrics: Sequence[BoundMetric],
+    data: Sequence[Arrays],
+    units: Units,
+    rows_each: Sequence[Array] | None,
+) -> tuple[list[Batch], list[Array], _Statistics]:
+    """For each leaf its batch and the unit of each row, and the statistics that they all need."""
+    batches = read_batches(metrics, data)
+    slots = []
+    statistics: _Statistics = {}
+    for batch in batches:
+        slot = _slot_of_each_row(batch, units, rows_each)
+        slots.append(slot)
+        for need in _needs(batch).values():
+            statistic = statistic_of(need)
+            key = batch.key(statistic)
+            if key not in statistics:
+                statistic.require_by_row(batch.clean.y_true, batch.clean.y_pred, batch.rows)
+                statistics[key] = _SharedStatistic(statistic, batch.terms(statistic), slot, [])
+            statistics[key].readings.append(reading_of(need))
+    return batches, slots, statistics
+
+
+def _slot_of_each_row(batch: Batch, units: Units, rows_each: Sequence[Array] | None) -> Array:
+    size = batch.rows.size
+    per_entry = size // len(units.slot) if rows_each is None else rows_each[batch.metric.source]
+    return units.slot.at[jnp.arange(size, dtype=jnp.int32) // per_entry].get(mode="clip")
+
+
+def _needs(batch: Batch) -> dict[str, Need]:
+    """What a leaf's plan needs, and the weight of the rows if a resample could leave none."""
+    may_vanish = batch.rows.weight is not None or batch.rows.groups is not None
+    return batch.plan.needs | ({"weight": _Weight()} if may_vanish else {})
+
+
+def _tables(statistics: _Statistics, units: Units) -> dict[Hashable, Array]:
+    """A table with a row for each unit, for the statistics that can take all resamples at once."""
+    tables = {}
+    for key, (statistic, terms, slot, readings) in statistics.items():
+        table = statistic.by_unit(terms, slot, len(units.size), readings)
+        if table is not None:
+            tables[key] = table
+    return tables
+
+
+def _totals(
+    statistics: _Statistics, units: Units, draws: Draws, totals: Array | None
+) -> dict[Hashable, Array]:
+    """Each of the `_tables`, summed for each resample. All their columns go in one product."""
+    tables = _tables(statistics, units) if draws.has_lanes else {}
+    if not tables:
+        return {}
+    if totals is None:
+        totals = draws.totals(jnp.hstack(list(tables.values())))
+    widths = [table.shape[1] for table in tables.values()]
+    return dict(zip(tables, lax.split(totals, widths, axis=1), strict=True))
+
+
+class _ResampleScorer:
+    """Goes from the statistics to the metrics. What all resamples share is found once, here."""
+
+    def __init__(
+        self,
+        n_resamples: int,
+        metrics: Sequence[BoundMetric],
+        batches: list[Batch],
+        slots: list[Array],
+        units: Units,
+        statistics: _Statistics,
+        resamplers: dict[Hashable, Function],
+    ) -> None:
+        self.n_resamples = n_resamples
+        self.metrics = metrics
+        self.batches = batches
+        self.statistics = statistics
+        self.resamplers = resamplers
+        self.finishers = [_finisher(x, slot, units) for x, slot in zip(batches, slots, strict=True)]
+        self.fractions = list(map(has_fractions, batches))
+        self.designs = designs(metrics, batches, _design(batches[0].rows, units))
+        self.steadiers = {
+            key: shared.statistic.steadier(partial(shared.statistic.summarise, *shared.terms))
+            for key, shared in statistics.items()
+        }
+
+    def score_all(self, draws: Draws, readings: _Readings, data: Sequence[Arrays]) -> Scored:
+        """Score every resample. The `readings` have a first axis of resamples."""
+
+        def in_turn(counts: Array, resample: Array) -> Scored:
+            return self._score_one(counts, jax.tree.map(lambda x: x[resample], readings))
+
+        if self.resamplers:
+            cells = sum(array.size for array in jax.tree.leaves(data))
+            scored = draws.map(in_turn, cells)
+        else:
+            scored = jax.vmap(partial(self._score_one, None))(readings)
+        return Scored(jax.tree.map(lambda x: x[0], scored.first), scored.replicates)
+
+    def _score_one(self, counts: Array | None, readings: _Readings) -> Scored:
+        """Score the resample that has so many copies of each unit."""
+        outcomes, scales = self._finish_leaves(self._complete(counts, readings))
+        outcomes = combine(self.metrics, outcomes)
+        for metric, outcome in zip(self.metrics, outcomes, strict=True):
+            require_resamplable(metric.name, outcome.value, self.n_resamples)
+        scales = of_results(self.metrics, outcomes, scales)
+        answers = [x._replace(value=jax.tree.map(real, x.value)).answer() for x in outcomes]
+        replicates = [
+            (outcome.defined(), [scale.support for scale in of_metric])
+            for outcome, of_metric in zip(outcomes, scales, strict=True)
+        ]
+        return Scored(list(zip(answers, scales, self.designs, strict=True)), replicates)
+
+    def _complete(
+        self, counts: Array | None, readings: _Readings
+    ) -> dict[Hashable, Iterator[PyTree]]:
+        """Each statistic's readings on one resample, in the order in which the leaves need them."""
+        by_key: dict[Hashable, Iterator[PyTree]] = {}
+        for (key, shared), values in zip(self.statistics.items(), readings, strict=True):
+            if values is None:
+                summary = self.resamplers[key](counts)
+                values = [shared.statistic.take(summary, reading) for reading in shared.readings]
+            by_key[key] = map(self.steadiers[key], values)
+        return by_key
+
+    def _finish_leaves(
+        self, readings: dict[Hashable, Iterator[PyTree]]
+    ) -> tuple[list[Outcome], list[list[Scaled]]]:
+        outcomes = []
+        scales = []
+        for batch, finisher, fractions in zip(
+            self.batches, self.finishers, self.fractions, strict=True
+        ):
+            summaries = {
+                name: next(readings[batch.key(statistic_of(need))])
+                for name, need in _needs(batch).items()
+            }
+            outcome = finisher(summaries)
+            outcomes.append(outcome)
+            scales.append(scaled(batch, summaries, outcome, fractions))
+        return outcomes, scales
 
 
 def _design(rows: Rows, units: Units) -> Design:
-    rows, design = rows.whole().ungrouped(), units.design
+    rows = rows.whole().ungrouped()
+    design = units.design
     count = rows.count()
     is_plain = count == design.units
     if rows.weight is not None:
@@ -181,13 +268,10 @@ def _design(rows: Rows, units: Units) -> Design:
     return design._replace(rows_by_weight=ratio(count, rows.mass(), 0), is_plain=is_plain)
 
 
-def _needs(batch: Batch) -> dict[str, Need]:
-    may_vanish = batch.rows.weight is not None or batch.rows.groups is not None
-    return batch.plan.needs | ({"weight": _Weight()} if may_vanish else {})
-
-
 def _finisher(batch: Batch, slot: Array, units: Units) -> Callable[[Summaries], Outcome]:
-    rows, whole = batch.rows.whole(), batch.tally()
+    """The function from a leaf's summaries on one resample to its outcome."""
+    rows = batch.rows.whole()
+    tally = batch.tally()
     problems = [
         fail_if(units.straddles, "A cluster must lie within one stratum."),
         fail_if(
@@ -196,22 +280,23 @@ def _finisher(batch: Batch, slot: Array, units: Units) -> Callable[[Summaries], 
         ),
     ]
     is_list = any(statistic_of(need).needs_whole_groups for need in batch.plan.needs.values())
-    in_one_unit = rows.max(slot) <= ~rows.max(~slot) if is_list or rows.groups is not None else None
-    if in_one_unit is not None and is_list:
-        text = (
-            "The items of a list cannot be resampled. Pass several lists, and clusters that hold "
-            "whole ones."
-        )
-        problems.append(fail_if(~in_one_unit.all(), text))
+    in_one_unit = None
+    if is_list or rows.groups is not None:
+        # For each group, whether its greatest slot is also its least, which is `~max(~slot)`.
+        in_one_unit = rows.max(slot) <= ~rows.max(~slot)
+        if is_list:
+            text = (
+                "The items of a list cannot be resampled. Pass several lists, and clusters that "
+                "hold whole ones."
+            )
+            problems.append(fail_if(~in_one_unit.all(), text))
 
-    def of_resample(summaries: Summaries) -> Outcome:
-        weight = summaries.pop("weight", whole.weight)
-        # A group that is drawn twice as a whole counts twice in an average over the groups.
-        copies = (
-            whole.copies
-            if in_one_unit is None
-            else jnp.where(in_one_unit, ratio(weight, whole.weight, 0), 1)
-        )
-        return finish(batch, whole._replace(weight=weight, copies=copies), summaries, problems)
+    def finish_resample(summaries: Summaries) -> Outcome:
+        weight = summaries.pop("weight", tally.weight)
+        copies = tally.copies
+        if in_one_unit is not None:
+            # A group that is drawn twice as a whole counts twice in an average over the groups.
+            copies = jnp.where(in_one_unit, ratio(weight, tally.weight, 0), 1)
+        return finish(batch, tally._replace(weight=weight, copies=copies), summaries, problems)
 
-    return of_resample
+    return finish_resample

@@ -19,6 +19,8 @@ from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.order import changes, previous
 from jaxmetrics.statistics.rows import Rows
 
+_TIME_TYPES = (date, timedelta, np.datetime64, np.timedelta64)
+
 
 class Ids(NamedTuple):
     """For each entry of axis 0: whether it has a row present, its cluster and its stratum."""
@@ -29,37 +31,44 @@ class Ids(NamedTuple):
 
     @classmethod
     def of(cls, data: Arguments, size: int, clusters: PyTree, stratify: PyTree) -> "Ids":
-        """`stratify=True` takes the truth for the strata."""
+        """Read `clusters=` and `stratify=` for so many entries. True takes the truth for strata."""
         if data.sample_ndim < 1:
             raise ValueError("Axis 0 is resampled, so sample_ndim must be at least 1.")
-        present, where = np.ones(size, bool), data.where
-        if where is not None:
-            present = where.astype(bool).reshape(len(where), -1).any(1) & present
-        strata = (data.y_true if stratify else None) if isinstance(stratify, bool) else stratify
+        present = np.ones(size, bool)
+        if data.where is not None:
+            present = data.where.astype(bool).reshape(len(data.where), -1).any(1) & present
+        strata = stratify
+        if isinstance(stratify, bool):
+            strata = data.y_true if stratify else None
         ids = cls(
-            present,
-            _numbered("clusters", clusters, size, present),
-            _numbered("stratify", strata, size, present),
+            present=present,
+            clusters=_number_ids("clusters", clusters, size, present),
+            strata=_number_ids("stratify", strata, size, present),
         )
         if stratify is True and ids.clusters is not None and not is_traced(ids):
-            kept, clusters, strata = map(np.asarray, ids)
-            pairs = np.unique(np.stack([clusters[kept], strata[kept]]), axis=1)
-            if pairs.shape[1] > len(np.unique(pairs[0])):
-                raise ValueError(
-                    "stratify=True makes a stratum of each class, but a cluster must lie within "
-                    "one stratum, and some hold several classes. Leave stratify out, or pass a "
-                    "stratum that is the same for all of a cluster's rows, such as whether it has "
-                    "a positive."
-                )
+            ids._require_one_class_per_cluster()
         return ids
+
+    def _require_one_class_per_cluster(self) -> None:
+        present, clusters, strata = map(np.asarray, self)
+        pairs = np.unique(np.stack([clusters[present], strata[present]]), axis=1)
+        if pairs.shape[1] > len(np.unique(clusters[present])):
+            raise ValueError(
+                "stratify=True makes a stratum of each class, but a cluster must lie within "
+                "one stratum, and some hold several classes. Leave stratify out, or pass a "
+                "stratum that is the same for all of a cluster's rows, such as whether it has "
+                "a positive."
+            )
 
     def can_resample(self) -> bool:
         """On the host, with every entry present: whether some stratum has two units."""
         units = len(self.present) if self.clusters is None else len(np.unique(self.clusters))
-        return units > (1 if self.strata is None else len(np.unique(self.strata)))
+        strata = 1 if self.strata is None else len(np.unique(self.strata))
+        return units > strata
 
 
-def _numbered(name: str, ids: PyTree, size: int, present: Vector) -> Vector | None:
+def _number_ids(name: str, ids: PyTree, size: int, present: Vector) -> Vector | None:
+    """The argument of this name as a vector of numbers, or None if it was not given."""
     if ids is None:
         return None
     if not isinstance(ids, jax.Array | Argument):
@@ -69,20 +78,22 @@ def _numbered(name: str, ids: PyTree, size: int, present: Vector) -> Vector | No
             f"{name} has shape {ids.shape}, but it needs one id for each of the {size} entries of "
             "axis 0."
         )
-    if isinstance(ids, jax.Array):
-        if name == "clusters" and jnp.issubdtype(ids.dtype, jnp.inexact):
-            raise TypeError(f"{name} must hold integers, not {ids.dtype}.")
-        return ids.ravel()
-    found = ids.distinct[0]
-    if ids.missing is not None or any(x != x for x in found):
+    if isinstance(ids, Argument):
+        return _number_labels(name, ids)
+    if name == "clusters" and jnp.issubdtype(ids.dtype, jnp.inexact):
+        raise TypeError(f"{name} must hold integers, not {ids.dtype}.")
+    return ids.ravel()
+
+
+def _number_labels(name: str, ids: Argument) -> np.ndarray:
+    labels, _ = ids.distinct
+    if ids.missing is not None or any(label != label for label in labels):
         raise ValueError(missing_id(name))
-    if any(isinstance(x, float) and not x.is_integer() for x in found):
+    if any(isinstance(label, float) and not label.is_integer() for label in labels):
         raise ValueError(f"{name} must hold labels or whole numbers, not continuous values.")
-    is_time = bool(found) and (
-        isinstance(found[0], date | timedelta | np.datetime64 | np.timedelta64)
-    )
-    ordered = sorted(found) if is_time else ids.classes
-    return ids.encoded({x: i for i, x in enumerate(ordered)}).ravel()
+    are_times = bool(labels) and isinstance(labels[0], _TIME_TYPES)
+    ordered = sorted(labels) if are_times else ids.classes
+    return ids.encoded({label: i for i, label in enumerate(ordered)}).ravel()
 
 
 class Units(NamedTuple):
@@ -100,39 +111,54 @@ class Units(NamedTuple):
     @classmethod
     def of(cls, ids: Ids) -> "Units":
         rows = Rows(len(ids.present), present=jnp.asarray(ids.present))
-        place = jnp.arange(rows.size, dtype=jnp.int32)
-        present, straddles = rows.hide(jnp.ones(rows.size, bool), False), jnp.asarray(False)
+        position = jnp.arange(rows.size, dtype=jnp.int32)
+        present = rows.hide(jnp.ones(rows.size, bool), False)
+        straddles = jnp.asarray(False)
         if ids.clusters is None and ids.strata is None:
             slot = running_sum(present) - 1
-            size = jnp.where(place < rows.count(), rows.count(), 0)
-            return cls(jnp.maximum(slot, 0), jnp.zeros((), jnp.int32), size, straddles)
-        clusters, strata = (
-            otherwise if x is None else jnp.asarray(x)
-            for x, otherwise in zip(ids[1:], (place, jnp.zeros_like(place)), strict=True)
-        )
+            size = jnp.where(position < rows.count(), rows.count(), 0)
+            start = jnp.zeros((), jnp.int32)
+            return cls(slot=jnp.maximum(slot, 0), start=start, size=size, straddles=straddles)
+
+        # Sort the entries by stratum and then by cluster, with the absent ones last.
+        clusters = position if ids.clusters is None else jnp.asarray(ids.clusters)
+        strata = jnp.zeros_like(position) if ids.strata is None else jnp.asarray(ids.strata)
         order = argsort(clusters, present)
         if ids.strata is not None:
-            inside = ~changes(clusters[order]) & jnp.roll(present[order], -1)
-            straddles = (inside & changes(strata[order])).any()
+            cluster_goes_on = ~changes(clusters[order]) & jnp.roll(present[order], -1)
+            straddles = (cluster_goes_on & changes(strata[order])).any()
             order = order[argsort(strata[order], present[order])]
-        present, ends = present[order], changes(strata[order]) | changes(present[order])
-        opens = present & ~previous(~changes(clusters[order]))
-        slot = jnp.maximum(running_sum(opens) - 1, 0)
-        first = fill_back(slot[::-1], ~previous(~ends)[::-1])[::-1]
-        start, size = (
-            jnp.zeros_like(place).at[jnp.where(opens, slot, rows.size)].set(x, mode="drop")
-            for x in (first, fill_back(slot, ends) - first + 1)
-        )
-        return cls(jnp.zeros_like(place).at[order].set(slot), start, size, straddles)
+        slot, start, size = _number_sorted(clusters[order], strata[order], present[order])
+        slot = jnp.zeros_like(position).at[order].set(slot)
+        return cls(slot=slot, start=start, size=size, straddles=straddles)
 
     @property
     def design(self) -> Design:
-        xp, is_unit = self.size.__array_namespace__(), self.size > 0
-        opens = is_unit & (self.start == xp.arange(len(self.size), dtype=np.int32))
-        return Design(is_unit.sum(), opens.sum())
+        xp = self.size.__array_namespace__()
+        is_unit = self.size > 0
+        opens_stratum = is_unit & (self.start == xp.arange(len(self.size), dtype=np.int32))
+        return Design(units=is_unit.sum(), strata=opens_stratum.sum())
 
     def trimmed(self) -> "Units":
-        """With room for little more than the units that there are, which must be concrete."""
+        """The same, with room for little more than the units that there are. It is not traced."""
         room = min(size_class(int(np.count_nonzero(self.size)), small=128), len(self.size))
-        start, size = (np.asarray(x) for x in (self.start, self.size))
+        start = np.asarray(self.start)
+        size = np.asarray(self.size)
         return self._replace(start=start[:room] if start.ndim else start, size=size[:room])  # type: ignore[arg-type]
+
+
+def _number_sorted(clusters: Array, strata: Array, present: Array) -> tuple[Array, Array, Array]:
+    """The `slot`, `start` and `size` of entries that are sorted by stratum and then by cluster."""
+    ends_stratum = changes(strata) | changes(present)
+    opens_unit = present & ~previous(~changes(clusters))
+    slot = jnp.maximum(running_sum(opens_unit) - 1, 0)
+    opens_stratum = ~previous(~ends_stratum)
+    first_of_stratum = fill_back(slot[::-1], opens_stratum[::-1])[::-1]
+    size_of_stratum = fill_back(slot, ends_stratum) - first_of_stratum + 1
+
+    def by_unit(by_entry: Array) -> Array:
+        # Only a unit's first entry is written. The others go out of bounds, and are dropped.
+        target = jnp.where(opens_unit, slot, len(slot))
+        return jnp.zeros(len(slot), jnp.int32).at[target].set(by_entry, mode="drop")
+
+    return slot, by_unit(first_of_stratum), by_unit(size_of_stratum)

@@ -1,4 +1,4 @@
-"""Which of many models cannot be told from the best, when the same rows chose the best."""
+"""The model confidence set: the models that cannot be told from a best that the same rows chose."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,8 +7,10 @@ import numpy as np
 from jaxmetrics.core.intervals import Basis, Spread, freedom_of, noise_of, normal_of, special_of
 from jaxmetrics.kernels.threads import on_all_cores
 
-MAX_MODELS = 5000  # The verdict holds a few tables with an entry for each pair.
+MAX_MODELS = 5000  # The test holds a few tables with an entry for each pair.
 BLOCK = 2**16  # So many numbers stay in the cache.
+GREATEST_STATISTIC = 8  # So many normal deviations lie beyond any critical value.
+FEW_UNITS = 6  # Up to so many rows or clusters, a step's p-value is wholly Bonferroni's.
 
 
 def require_few_models(count: int) -> None:
@@ -31,57 +33,93 @@ def confidence_set_pvalues(
     defines gets NaN.
     """
     pvalues = np.full(len(values), np.nan)
-    usable = np.flatnonzero(np.isfinite(values) & (np.isfinite(replicates).sum(0) > 1))
     pvalues[values == -np.inf] = 0
+    usable = np.flatnonzero(np.isfinite(values) & (np.isfinite(replicates).sum(0) > 1))
     if not len(usable):
         return pvalues
-    values, replicates = values[usable], replicates[:, usable]
+    values = values[usable]
+    replicates = replicates[:, usable]
+    if basis is not None:
+        basis = Basis._make(field[usable] for field in basis)
+
     noise = np.where(np.isfinite(replicates), replicates - values, np.nan).T
     with np.errstate(all="ignore"):
-        own = None if basis is None else Basis(*(x[usable] for x in basis))
-        error = errors_of_gaps(noise, 0 * values if own is None else noise_of(own, values))
-        beaten = _statistics(values, replicates, error, own)
-        order, statistics = elimination_order(beaten, values)
-        del beaten
-        unit = np.nanmax(abs(noise)) or 1  # So that float32 holds them.
-        scales = np.where(error > 0, unit / error, 0).astype(np.float32)[np.ix_(order, order)]
-    noise, steps = (noise[order] / unit).astype(np.float32), []
-    # Each step adds one model's pairs to those of the last.
-    so_far = np.fmax.accumulate(_greatest_gaps(noise, scales))
-    for i, (statistic, greatest) in enumerate(zip(statistics, so_far[1:], strict=True), start=1):
-        counted = greatest[~np.isnan(noise[0] + noise[i])]
-        # Each resample is part of the error that scales it, and the data must be too, or among
-        # many pairs they stand out by its noise. The cap lies beyond any critical value.
-        seen = statistic / np.sqrt(1 + (min(abs(statistic), 8) ** 2 - 1) / len(greatest))
-        share = (1 + int(np.count_nonzero(counted >= seen * (1 - 1e-6)))) / (1 + len(counted))
-        if own is not None:
-            # Resamples of a handful of units never stray far, so Bonferroni's bound takes over.
-            alone = min(2 * special_of(values).ndtr(-statistic), 1)
-            doubt = min(6 / min(own.size[order[0]], own.size[order[i]]), 1) ** 2
-            share = max(share, alone, share + doubt * (min(alone * i * (i + 1) / 2, 1) - share))
-        steps.append(0.0 if statistic == np.inf else share)
+        rounding = np.zeros_like(values) if basis is None else noise_of(basis, values)
+        error = errors_of_gaps(noise, rounding)
+        order, statistics = elimination_order(_statistics(values, replicates, error, basis), values)
+    sizes = None if basis is None else basis.size[order]
+    steps = _pvalues_of_steps(statistics, order, noise, error, sizes)
     pvalues[usable[order]] = pvalues_from_steps(steps)
     return pvalues
 
 
+def _pvalues_of_steps(
+    statistics: list[float],
+    order: list[int],
+    noise: np.ndarray,
+    error: np.ndarray,
+    sizes: np.ndarray | None,
+) -> list[float]:
+    """The p-value of each step. Step i drops `order[i]`, when only those before it are left."""
+    with np.errstate(all="ignore"):
+        unit = np.nanmax(abs(noise)) or 1  # In this unit float32 holds the noise.
+        scales = np.where(error > 0, unit / error, 0).astype(np.float32)[np.ix_(order, order)]
+    noise = (noise[order] / unit).astype(np.float32)
+    # Each step has the pairs of the one before it, and those of one more model.
+    greatest_by_step = np.fmax.accumulate(_greatest_gaps(noise, scales))
+    pvalues = []
+    for i, statistic in enumerate(statistics, start=1):
+        is_valid = ~np.isnan(noise[0] + noise[i])
+        pvalue = _share_beyond(statistic, greatest_by_step[i], is_valid)
+        if sizes is not None:
+            pvalue = _allow_for_few_units(pvalue, statistic, i + 1, min(sizes[0], sizes[i]))
+        pvalues.append(0.0 if statistic == np.inf else pvalue)
+    return pvalues
+
+
+def _share_beyond(statistic: float, greatest: np.ndarray, is_valid: np.ndarray) -> float:
+    """The share of valid resamples whose `greatest` gap reaches the statistic, with the data."""
+    # Each resample is part of the error that scales it, and the data must be too, or among many
+    # pairs they stand out by its noise.
+    capped = min(abs(statistic), GREATEST_STATISTIC)
+    shrunk = statistic / np.sqrt(1 + (capped**2 - 1) / len(greatest))
+    valid = greatest[is_valid]
+    # The gaps are in float32, so one that equals the statistic may be a little below it.
+    return (1 + int(np.count_nonzero(valid >= shrunk * (1 - 1e-6)))) / (1 + len(valid))
+
+
+def _allow_for_few_units(pvalue: float, statistic: float, models: int, units: float) -> float:
+    """Resamples of a handful of units never stray far, so Bonferroni's bound takes over.
+
+    Its weight fades with the square of the number of units. The p-value is also never below that
+    of the one pair alone.
+    """
+    of_one_pair = min(2 * special_of(statistic).ndtr(-statistic), 1)
+    bonferroni = min(of_one_pair * (models - 1) * models / 2, 1)
+    weight = min(FEW_UNITS / units, 1) ** 2
+    return max(pvalue, of_one_pair, pvalue + weight * (bonferroni - pvalue))
+
+
 def _in_blocks(shape: tuple[int, int], of_rows: Callable[[slice], np.ndarray]) -> np.ndarray:
     """A table, of which all cores fill in a few rows at a time."""
-    table, size = np.empty(shape), max(BLOCK // shape[0], 1)
+    table = np.empty(shape)
+    size = max(BLOCK // len(table), 1)
 
     def fill(start: int) -> None:
         with np.errstate(all="ignore"):
             table[start : start + size] = of_rows(slice(start, start + size))
 
-    on_all_cores(fill, range(0, shape[0], size))
+    on_all_cores(fill, range(0, len(table), size))
     return table
 
 
 def _greatest_gaps(noise: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """For each model and resample, its greatest scaled gap from any model before it."""
-    size = max(4 * BLOCK // noise.shape[1], 1)
+    num_models, n_resamples = noise.shape
+    size = max(4 * BLOCK // n_resamples, 1)
 
     def of_model(i: int) -> np.ndarray:
-        greatest = np.zeros(noise.shape[1], noise.dtype)
+        greatest = np.zeros(n_resamples, noise.dtype)
         for start in range(0, i, size):
             others = slice(start, min(start + size, i))
             gaps = noise[others] - noise[i]
@@ -90,30 +128,38 @@ def _greatest_gaps(noise: np.ndarray, scales: np.ndarray) -> np.ndarray:
         return greatest
 
     def of_rows(rows: slice) -> np.ndarray:
-        return np.array([of_model(i) for i in range(len(noise))[rows]])
+        return np.array([of_model(i) for i in range(num_models)[rows]])
 
-    return _in_blocks((len(noise), noise.shape[1]), of_rows).astype(noise.dtype)
+    return _in_blocks((num_models, n_resamples), of_rows).astype(noise.dtype)
 
 
 def errors_of_gaps(noise: np.ndarray, rounding: np.ndarray) -> np.ndarray:
-    """For each pair of rows, the standard deviation of their difference, where both are known."""
-    known = 1.0 * ~np.isnan(noise)
-    x = np.nan_to_num(noise - np.nanmean(noise, 1, keepdims=True))
-    products, squares, is_whole = x @ x.T, x * x, known.all()
-    totals = squares.sum(1)
+    """For each pair of rows, the standard deviation of their difference, where neither is NaN.
+
+    It is 0 where it does not exceed the `rounding` of the two rows.
+    """
+    valid = (~np.isnan(noise)).astype(float)
+    all_valid = valid.all()
+    centred = np.nan_to_num(noise - np.nanmean(noise, 1, keepdims=True))
+    products = centred @ centred.T
+    squares = centred * centred
+    sums_of_squares = squares.sum(1)
 
     def of_rows(rows: slice) -> np.ndarray:
-        if is_whole:
-            count, both, sums = len(x.T), np.add.outer(totals[rows], totals), 0
+        if all_valid:
+            count = noise.shape[1]
+            both_squares = np.add.outer(sums_of_squares[rows], sums_of_squares)
+            sums = 0
         else:
-            count = known[rows] @ known.T
-            both = squares[rows] @ known.T + known[rows] @ squares.T
-            sums = x[rows] @ known.T - known[rows] @ x.T
-        scatter = both - 2 * products[rows] - sums**2 / count
-        error = np.sqrt(np.where(scatter > 1e-13 * both, scatter, 0) / (count - 1))
+            count = valid[rows] @ valid.T
+            both_squares = squares[rows] @ valid.T + valid[rows] @ squares.T
+            sums = centred[rows] @ valid.T - valid[rows] @ centred.T
+        scatter = both_squares - 2 * products[rows] - sums**2 / count
+        # Two equal rows leave a remainder of cancellation, which is no scatter.
+        error = np.sqrt(np.where(scatter > 1e-13 * both_squares, scatter, 0) / (count - 1))
         return np.where(error <= np.add.outer(rounding[rows], rounding), 0, error)
 
-    return _in_blocks((len(x), len(x)), of_rows)
+    return _in_blocks((len(noise), len(noise)), of_rows)
 
 
 def _statistics(
@@ -126,18 +172,19 @@ def _statistics(
     rounding = noise_of(basis, values)
     step = Spread.of(replicates).step(rounding)
     step = np.where(step > 0, step, step.max())  # What never varies lies on the others' grid.
-    by_signs = -special_of(values).ndtri(np.maximum(2.0**-basis.size, 1e-300))
+    by_sign_test = -special_of(values).ndtri(np.maximum(2.0**-basis.size, 1e-300))
 
     def of_rows(rows: slice) -> np.ndarray:
-        def paired(combine: np.ufunc, x: np.ndarray) -> np.ndarray:
-            return combine.outer(x[rows], x)
+        def paired(combine: np.ufunc, by_model: np.ndarray) -> np.ndarray:
+            return combine.outer(by_model[rows], by_model)
 
         lead = values - values[rows, None]
         t = np.maximum(abs(lead) - paired(np.minimum, step) / 2, 0) / error[rows]
         t /= np.sqrt(paired(np.maximum, basis.inflation))
         z = normal_of(t, freedom_of(paired(np.minimum, basis.size)))
-        z = np.where(error[rows] == 0, paired(np.minimum, by_signs), z)
-        return np.nan_to_num(np.sign(lead) * z * (abs(lead) > paired(np.add, rounding)))
+        z = np.where(error[rows] == 0, paired(np.minimum, by_sign_test), z)
+        exceeds_rounding = abs(lead) > paired(np.add, rounding)
+        return np.nan_to_num(np.sign(lead) * z * exceeds_rounding)
 
     return _in_blocks((len(values), len(values)), of_rows)
 
@@ -145,21 +192,27 @@ def _statistics(
 def elimination_order(beaten: np.ndarray, values: np.ndarray) -> tuple[list[int], list[float]]:
     """The models from the last one left to the first one dropped, and the statistics of those.
 
-    A model whose rival has gone is beaten by no more than before, so it is looked at again only if
-    it comes up. Looking at all at once would take cubic time among equal models.
+    `beaten[i, j]` is how clearly model j beats model i. A model whose rival has gone is beaten by
+    no more than before, so it is looked at again only if it comes up. Looking at all at once would
+    take cubic time among equal models.
     """
-    worst, rival, left = beaten.max(1), beaten.argmax(1), np.argsort(values, kind="stable")
-    order, statistics, is_gone = [], [], np.zeros(len(values), bool)
+    worst_defeat = beaten.max(1)
+    rival = beaten.argmax(1)
+    left = np.argsort(values, kind="stable")
+    is_gone = np.zeros(len(values), bool)
+    dropped = []
+    statistics = []
     while len(left) > 1:
-        model = left[worst[left].argmax()]
+        model = left[worst_defeat[left].argmax()]
         if is_gone[rival[model]]:
             rival[model] = left[beaten[model, left].argmax()]
-            worst[model] = beaten[model, rival[model]]
+            worst_defeat[model] = beaten[model, rival[model]]
             continue
-        order.append(model)
-        statistics.append(worst[model])
-        left, is_gone[model] = left[left != model], True
-    return [left[0], *order[::-1]], statistics[::-1]
+        dropped.append(model)
+        statistics.append(worst_defeat[model])
+        is_gone[model] = True
+        left = left[left != model]
+    return [left[0], *dropped[::-1]], statistics[::-1]
 
 
 def pvalues_from_steps(steps: Sequence[float] | np.ndarray) -> list[float]:

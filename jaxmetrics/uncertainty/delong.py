@@ -30,7 +30,9 @@ from jaxmetrics.statistics.rows import Rows
 Method = Literal["auto", "wald"]
 
 
-class _Estimate(NamedTuple):
+class _Area(NamedTuple):
+    """An area under the ROC curve, or the difference of two, with DeLong's variance."""
+
     value: Array
     variance: Array
     rows: Array
@@ -44,37 +46,51 @@ class _Estimate(NamedTuple):
 def _placements(order: Order, positive: Array) -> Array:
     """For each row, the share of the other class with which it is in the right order."""
     rows = order.rows
-    shares = []
-    for side in ~positive, positive:
-        below, through = order.ranks(side)
-        shares.append(ratio(real(below) + real(through), 2 * rows.spread(rows.total(side)), 0))
-    return jnp.where(positive, shares[0], 1 - shares[1])
+
+    def share_below(in_class: Array) -> Array:
+        below, through = order.ranks(in_class)  # Their mean counts a tie as a half.
+        return ratio(real(below) + real(through), 2 * rows.spread(rows.total(in_class)), 0)
+
+    negatives_below = share_below(~positive)
+    positives_below = share_below(positive)
+    return jnp.where(positive, negatives_below, 1 - positives_below)
 
 
-def _estimate(placements: Array, positive: Array, rows: Rows) -> _Estimate:
+def _area(placements: Array, positive: Array, rows: Rows) -> _Area:
     """The mean placement of either class is the area, and their variances give its variance."""
-    means, counts, variance = [], [], real(0)
+    means = []
+    counts = []
+    variance = real(0)
     for side in rows.only(positive), rows.only(~positive):
-        mass, count = side.mass(), side.weighty().count()
+        mass = side.mass()
+        count = side.weighty().count()
         counts.append(real(count))
-        means.append(ratio(side.total(placements), mass))
-        pull = ratio(side.weigh(placements - side.spread(means[-1])), side.spread(mass), 0)
-        variance += side.unweighted().total(pull**2) * ratio(count, jnp.maximum(count - 1, 0))
-    value = jnp.where(jnp.isnan(means[1]), jnp.nan, means[0])
-    return _Estimate(value, variance, rows.weighty().count(), jnp.minimum(*counts))
-
-
-def _of_one(column: Sorted) -> _Estimate:
-    (order,), ((_, positive),) = column.orders, column.ordered
-    return _estimate(_placements(order, positive), positive, order.rows)
-
-
-def _of_difference(column: Sorted) -> _Estimate:
-    a, b = (
-        order.unsort(_placements(order, terms[-1]))
-        for order, terms in zip(column.orders, column.ordered, strict=True)
+        mean = ratio(side.total(placements), mass)
+        means.append(mean)
+        influence = ratio(side.weigh(placements - side.spread(mean)), side.spread(mass), 0)
+        variance += side.unweighted().total(influence**2) * ratio(count, jnp.maximum(count - 1, 0))
+    of_positives, of_negatives = means
+    return _Area(
+        value=jnp.where(jnp.isnan(of_negatives), jnp.nan, of_positives),
+        variance=variance,
+        rows=rows.weighty().count(),
+        size=jnp.minimum(*counts),
     )
-    return _estimate(a - b, column.terms[-1], column.rows)
+
+
+def _area_of_one_score(column: Sorted) -> _Area:
+    (order,) = column.orders
+    ((_, positive),) = column.ordered
+    return _area(_placements(order, positive), positive, order.rows)
+
+
+def _difference_of_areas(column: Sorted) -> _Area:
+    a, b = (
+        order.unsort(_placements(order, positive))
+        for order, (*_, positive) in zip(column.orders, column.ordered, strict=True)
+    )
+    *_, positive = column.terms
+    return _area(a - b, positive, column.rows)
 
 
 def _both_scored(y_true: Array, scores: Array) -> tuple[Array, Array, Array]:
@@ -109,15 +125,16 @@ def delong(
     (0.75, 0.3536)
     """
 
-    def finish(area: _Estimate) -> Noted:
-        error, z = root(area.variance), normal_quantile(confidence_level, area.value)
+    def finish(area: _Area) -> Noted:
+        error = root(area.variance)
+        z = normal_quantile(confidence_level, area.value)
         if method == "auto":
-            low, high = score_interval(area.value, error, area.size, z, 1.0)
+            low, high = score_interval(area.value, error, area.size, z, of_pairs=1.0)
         else:
-            low, high = (jnp.clip(area.value + x * z * error, 0, 1) for x in (-1, 1))
+            low, high = (jnp.clip(area.value + side * z * error, 0, 1) for side in (-1, 1))
         return noted(Interval(area.value, low, high, error, area.rows), area.note)
 
-    return Plan(finish, Read(Ordered(scored), _of_one))
+    return Plan(finish, Read(Ordered(scored), _area_of_one_score))
 
 
 @metric(TwoScores(), higher_is_better=None, smooth=None, name="delong_test")
@@ -130,16 +147,17 @@ def _test(
     pos_label: PosLabel = None,
     **rows: Unpack[ScoreOptions],
 ) -> Plan[Comparison]:
-    def finish(gap: _Estimate) -> Noted:
-        value, error = gap.value, root(gap.variance)
+    def finish(gap: _Area) -> Noted:
+        value = gap.value
+        error = root(gap.variance)
         z = normal_quantile(confidence_level, value)
         if method == "auto":
-            return noted(student_test(value, error, gap.size, 1.0, z), gap.note)
+            return noted(student_test(value, error, gap.size, span=1.0, z=z), gap.note)
         deviations = ratio(abs(value), error, jnp.where(value == 0, 0, jnp.inf))
         pvalue = lax.erfc(deviations / 2**0.5)
         return noted(Comparison(value, value - z * error, value + z * error, pvalue), gap.note)
 
-    return Plan(finish, Read(Ordered(_both_scored, keys=2), _of_difference))
+    return Plan(finish, Read(Ordered(_both_scored, keys=2), _difference_of_areas))
 
 
 @documented

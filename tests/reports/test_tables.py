@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxmetrics as jm
-from jaxmetrics.reports.tables.tabular import figures
+from jaxmetrics.reports.tables.tabular import number_cell
 
 NAME = "a_b & 5% | $x$ <i>{#}\\\n*[~^]"
 MODELS = {NAME: [1.0, 1, 1, 1], "other": [3.0, 3, 3, 3]}
@@ -80,7 +80,7 @@ def test_text_and_frames_keep_the_names(result):
     ],
 )
 def test_digits(numbers, text):
-    assert figures(*numbers).text == text
+    assert number_cell(*numbers).text == text
 
 
 def column_of(values, **options):

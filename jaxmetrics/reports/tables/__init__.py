@@ -1,1 +1,5 @@
-"""Results as tables."""
+"""Results as text, HTML, Markdown, LaTeX and data frames.
+
+A result inherits its exports from `Tabular` (tabular.py), and describes itself as a `Page` of
+cells. figures.py chooses the digits of the numbers, and latex.py fits a table to a line.
+"""

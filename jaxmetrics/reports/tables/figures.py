@@ -1,20 +1,28 @@
-"""How many digits the numbers of a table get."""
+"""`Figure`: a number in a table, with its interval, and how many digits they get."""
 
 import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-SIGNIFICANT, MOST = 4, 12
+SIGNIFICANT = 4  # The digits of a column's greatest number.
+LEAST_SIGNIFICANT = 2  # The digits of its least number, and of the width of a narrow interval.
+MOST_DIGITS = 12
+# A column is written without an exponent if its greatest power of ten lies between these.
+TINY_POWER = -5
+HUGE_POWER = 9
 
 
-class Precision(NamedTuple):
+class Notation(NamedTuple):
+    """How to write a number."""
+
     decimals: int
     is_scientific: bool = False
 
-    def text(self, x: float) -> str:
-        if math.isnan(x):
+    def text(self, number: float) -> str:
+        if math.isnan(number):
             return "NaN"
-        return f"{x:z.{self.decimals}{'e' if self.is_scientific or abs(x) >= 1e9 else 'f'}}"
+        style = "e" if self.is_scientific or abs(number) >= 10**HUGE_POWER else "f"
+        return f"{number:z.{self.decimals}{style}}"
 
 
 class Figure(NamedTuple):
@@ -24,12 +32,14 @@ class Figure(NamedTuple):
     low: float = math.nan
     high: float = math.nan
     spread: float = math.nan
-    kind: Hashable = None  # Figures of one kind share a precision. By default a column's do.
-    decimals: int | None = None  # For what needs no more, whatever its size.
+    kind: Hashable = None  # Figures of one kind share a notation. By default a column's do.
+    decimals: int | None = None  # A fixed number, for what needs no more whatever its size.
 
     @property
     def interval_size(self) -> float:
-        return max((abs(x) for x in self[:3] if math.isfinite(x)), default=0)
+        """The greatest finite magnitude among the value and the ends of its interval."""
+        numbers = (self.value, self.low, self.high)
+        return max((abs(x) for x in numbers if math.isfinite(x)), default=0)
 
     @property
     def size(self) -> float:
@@ -39,39 +49,48 @@ class Figure(NamedTuple):
     def significant(self) -> int:
         """The digits that it needs, which are more if its interval is narrow."""
         fineness = abs(self.value) / (self.high - self.low) if self.high > self.low else 0
-        needed = 2 + math.ceil(math.log10(fineness)) if 0 < fineness < math.inf else 0
-        return min(max(SIGNIFICANT, needed), MOST)
+        if not 0 < fineness < math.inf:
+            return SIGNIFICANT
+        needed = LEAST_SIGNIFICANT + math.ceil(math.log10(fineness))
+        return min(max(SIGNIFICANT, needed), MOST_DIGITS)
 
-    def interval(self, precision: Precision) -> str:
-        low, high = map(precision.text, self[1:3])
-        return "" if math.isnan(self.low) else f" [{low}, {high}]"
+    def interval(self, notation: Notation) -> str:
+        if math.isnan(self.low):
+            return ""
+        return f" [{notation.text(self.low)}, {notation.text(self.high)}]"
 
-    def text(self, precision: Precision) -> str:
-        spread = "" if math.isnan(self.spread) else f" ± {precision.text(self.spread)}"
-        return precision.text(self.value) + spread + self.interval(precision)
+    def text(self, notation: Notation) -> str:
+        spread = "" if math.isnan(self.spread) else f" ± {notation.text(self.spread)}"
+        return notation.text(self.value) + spread + self.interval(notation)
 
 
-def precision_of(figures: Sequence[Figure]) -> Precision:
-    """The greatest gets four significant digits, and the least or any narrow interval two."""
+def notation_for(figures: Sequence[Figure]) -> Notation:
+    """The greatest figure gets four significant digits, and the least or a narrow interval two."""
     if figures[0].decimals is not None:
-        return Precision(figures[0].decimals)
-    if not (sized := [x for x in figures if 0 < x.size < math.inf]):
-        return Precision(SIGNIFICANT - 1)
-    top = max(_power(x.size, x.significant) for x in sized)
-    decimals = max(
-        SIGNIFICANT - 1 - top,
-        *(1 - _power(x.interval_size, 2) for x in sized),
-        *(
-            x.significant - 1 - _power(x.size, x.significant)
-            for x in sized
-            if x.significant > SIGNIFICANT
-        ),
-    )
-    if -5 < top < 9 and top + decimals < MOST:
-        return Precision(max(decimals, 0))
-    return Precision(max(x.significant for x in sized) - 1, is_scientific=True)
+        return Notation(figures[0].decimals)
+    sized = [figure for figure in figures if 0 < figure.size < math.inf]
+    if not sized:
+        return Notation(SIGNIFICANT - 1)
+    top_power = max(_power_of_ten(figure.size, figure.significant) for figure in sized)
+    decimals = max(SIGNIFICANT - 1 - top_power, *map(_least_decimals, sized))
+    if TINY_POWER < top_power < HUGE_POWER and top_power + decimals < MOST_DIGITS:
+        return Notation(max(decimals, 0))
+    return Notation(max(figure.significant for figure in sized) - 1, is_scientific=True)
 
 
-def _power(x: float, digits: int) -> int:
-    """Of ten, after rounding to so many digits."""
-    return int(f"{x:.{digits - 1}e}".split("e")[1])
+def _least_decimals(figure: Figure) -> int:
+    """The decimals that a figure needs, however great the others in its column are."""
+    decimals = _decimals_for(figure.interval_size, LEAST_SIGNIFICANT)
+    if figure.significant > SIGNIFICANT:
+        return max(decimals, _decimals_for(figure.size, figure.significant))
+    return decimals
+
+
+def _decimals_for(number: float, digits: int) -> int:
+    return digits - 1 - _power_of_ten(number, digits)
+
+
+def _power_of_ten(number: float, digits: int) -> int:
+    """The exponent of a number in scientific notation, after rounding to so many digits."""
+    _, exponent = f"{number:.{digits - 1}e}".split("e")
+    return int(exponent)

@@ -1,5 +1,6 @@
 """A table in LaTeX that needs no package, laid out to fit a line."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -20,11 +21,16 @@ _WIDTHS = {
     **dict.fromkeys(".,:[]il", 2.8),
     **dict.fromkeys("mMW%", 10.3),
 }
-BOLD, SMALL = 1.16, 0.83  # Widths beside the normal font's.
-INDENT, PADDING, TIGHT_PADDING = 15, 6, 3
+# The widths of bold and of small type, as shares of the normal font's.
+BOLD = 1.16
+SMALL = 0.83
+# In points: a paragraph's indent, and the space on each side of a cell.
+INDENT = 15
+PADDING = 6
+TIGHT_PADDING = 3
 
 
-def escaped(text: str) -> str:
+def escape_latex(text: str) -> str:
     return text.translate(str.maketrans(_ESCAPES))
 
 
@@ -45,42 +51,61 @@ class Box(NamedTuple):
     @property
     def code(self) -> str:
         text = self.text + self.tail
-        text = text.translate(str.maketrans(_SIGNS)) if self.is_number else escaped(text)
+        text = text.translate(str.maketrans(_SIGNS)) if self.is_number else escape_latex(text)
         text = rf"\textbf{{{text}}}" if self.bold else text
         return rf"{{\scriptsize {text}}}" if self.is_small and text else text
 
 
-Rows = Sequence[Sequence[Box]]
+BoxRows = Sequence[Sequence[Box]]
 
 
-def tabulars(rows: Rows, labels: int, width: float) -> str:
-    """The first row is the head, and the first so many columns say what each row is."""
+def tabulars(rows: BoxRows, label_columns: int, width: float) -> str:
+    """The table as one `tabular` of at most this width, or else as several, one under another.
+
+    The first row is the head, and the first `label_columns` say what each row is.
+    """
     if _width(rows, PADDING) + INDENT <= width:
         return _tabular(rows)
-    rows = [x for row in rows for x in _in_two_lines(row)]
-    count, parts = len(rows[0]) - labels, [rows]
-    for each in range(count, 0, -1):
-        number = -(-count // each)
-        ends = [labels - (-count * i // number) for i in range(number + 1)]
-        parts = [[[*row[:labels], *row[a:b]] for row in rows] for a, b in pairwise(ends)]
-        if all(_width(x, TIGHT_PADDING) <= width for x in parts):
-            break
-    body = "\n\\par\\medskip\n".join("\\noindent\n" + _tabular(x) for x in parts)
+    lines = [line for row in rows for line in _in_two_lines(row)]
+    parts = _split_to_fit(lines, label_columns, width)
+    body = "\n\\par\\medskip\n".join("\\noindent\n" + _tabular(part) for part in parts)
     return f"{{\\setlength{{\\tabcolsep}}{{{TIGHT_PADDING}pt}}\n{body}}}"
 
 
-def _in_two_lines(row: Sequence[Box]) -> Rows:
-    if not any(x.tail for x in row):
+def _split_to_fit(rows: BoxRows, label_columns: int, width: float) -> list[BoxRows]:
+    """Share the columns of numbers evenly among the fewest tables that fit. Each has the labels."""
+    number_columns = len(rows[0]) - label_columns
+    parts = [rows]
+    for most_in_each in range(number_columns, 0, -1):
+        count = math.ceil(number_columns / most_in_each)
+        bounds = [label_columns + math.ceil(number_columns * i / count) for i in range(count + 1)]
+        parts = [
+            [[*row[:label_columns], *row[start:end]] for row in rows]
+            for start, end in pairwise(bounds)
+        ]
+        if all(_width(part, TIGHT_PADDING) <= width for part in parts):
+            break
+    return parts
+
+
+def _in_two_lines(row: Sequence[Box]) -> BoxRows:
+    """The row, with its tails in small type on a second line if it has any."""
+    if not any(box.tail for box in row):
         return [row]
-    below = [Box(x.tail.strip(), "", False, x.is_number, is_small=True) for x in row]
-    return [[x._replace(tail="") for x in row], below]
+    above = [box._replace(tail="") for box in row]
+    below = [
+        Box(box.tail.strip(), tail="", bold=False, is_number=box.is_number, is_small=True)
+        for box in row
+    ]
+    return [above, below]
 
 
-def _width(rows: Rows, padding: int) -> float:
+def _width(rows: BoxRows, padding: int) -> float:
     return sum(max(x.width for x in column) + 2 * padding for column in zip(*rows, strict=True))
 
 
-def _tabular(rows: Rows) -> str:
+def _tabular(rows: BoxRows) -> str:
     head, *body = (" & ".join(x.code for x in row) + r" \\" for row in rows)
-    start, rule = rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}", r"\hline"
+    start = rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}"
+    rule = r"\hline"
     return "\n".join([start, rule, head, rule, *body, rule, r"\end{tabular}"])

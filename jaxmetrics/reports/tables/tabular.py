@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.core.text import one_line
-from jaxmetrics.reports.tables.figures import Figure, Precision, precision_of
-from jaxmetrics.reports.tables.latex import Box, escaped, tabulars
+from jaxmetrics.reports.tables.figures import Figure, Notation, notation_for
+from jaxmetrics.reports.tables.latex import Box, escape_latex, tabulars
 from jaxmetrics.statistics.base import PyTree
 
 if TYPE_CHECKING:
@@ -26,59 +26,143 @@ class Cell(NamedTuple):
     figure: Figure | None = None  # The numbers in the text, which a page writes anew.
     interval: str = ""  # The part of the text that shows their interval.
 
-    def at(self, precision: Precision) -> "Cell":
-        """Whatever was added to the text of `figures` stays."""
-        if (figure := self.figure) is None:
+    def written_in(self, notation: Notation) -> "Cell":
+        """The cell with its figure written anew. Any note that was added to its text stays."""
+        if self.figure is None:
             return self
-        text = self.text.replace(cell_of(figure).text, figure.text(precision), 1)
-        return self._replace(text=text, interval=figure.interval(precision))
+        text = self.text.replace(cell_of(self.figure).text, self.figure.text(notation), 1)
+        return self._replace(text=text, interval=self.figure.interval(notation))
 
 
 class Page(NamedTuple):
-    """A table, and the lines that go under it. `bold` says what bold cells mean."""
+    """A table, and the lines that go under it."""
 
     head: list[str]
     rows: list[list[Cell]]
     notes: list[str]
-    bold: str
+    bold: str  # What bold cells mean, or "" if that need not be said.
+
+    def cells(self) -> list[list[Cell]]:
+        """The head, and then the rows."""
+        return [list(map(Cell, self.head)), *self.rows]
 
     def rounded(self, digits: int | None) -> "Page":
-        """With one precision for each column: so many decimals, or else what its numbers need."""
-        digits = IntegerOption(0, 17).read("digits", digits) if digits is not None else None
-        kinds: dict[Hashable, list[Figure]] = {}
-
-        def kind(column: int, cell: Cell) -> Hashable:
-            return (cell.figure.kind,) if cell.figure and cell.figure.kind else column
-
-        for row in self.rows:
-            for column, cell in enumerate(row):
-                if cell.figure:
-                    kinds.setdefault(kind(column, cell), []).append(cell.figure)
-        own = {
-            k: precision_of(x) if digits is None else Precision(digits) for k, x in kinds.items()
-        }
+        """With one notation for each column: so many decimals, or else what its numbers need."""
+        notations = self._notations(digits)
         rows = [
-            [x.at(own[kind(i, x)]) if x.figure else x for i, x in enumerate(row)]
+            [
+                cell.written_in(notations[_kind_of(cell.figure, column)]) if cell.figure else cell
+                for column, cell in enumerate(row)
+            ]
             for row in self.rows
         ]
         return self._replace(rows=rows)
 
+    def _notations(self, digits: int | None) -> dict[Hashable, Notation]:
+        if digits is not None:
+            digits = IntegerOption(0, 17).read("digits", digits)
+        by_kind: dict[Hashable, list[Figure]] = {}
+        for row in self.rows:
+            for column, cell in enumerate(row):
+                if cell.figure:
+                    by_kind.setdefault(_kind_of(cell.figure, column), []).append(cell.figure)
+        if digits is not None:
+            return dict.fromkeys(by_kind, Notation(digits))
+        return {kind: notation_for(figures) for kind, figures in by_kind.items()}
 
-def figures(
+
+def _kind_of(figure: Figure, column: int) -> Hashable:
+    """A key that is equal for the figures that share a notation. A tuple is no column's number."""
+    return (figure.kind,) if figure.kind else column
+
+
+def number_cell(
     value: float, low: float = math.nan, high: float = math.nan, bold: bool = False
 ) -> Cell:
-    """Four significant digits, or more for a narrow interval. Its ends get as many decimals."""
+    """A value with four significant digits, or more for a narrow interval, and that interval."""
     return cell_of(Figure(value, low, high), bold)
 
 
 def cell_of(figure: Figure, bold: bool = False) -> Cell:
-    return Cell(figure.text(precision_of([figure])), bold, True, figure)
+    return Cell(figure.text(notation_for([figure])), bold=bold, is_number=True, figure=figure)
+
+
+class _Markup(NamedTuple):
+    """How one format escapes text and marks the best."""
+
+    escape: Callable[[str], str]
+    bold: str  # A format string for the text of a bold cell.
+    legend: str = "Bold:"  # What begins the note that explains those.
+
+    def rows(self, page: Page) -> list[list[str]]:
+        return [[self._cell(cell) for cell in row] for row in page.cells()]
+
+    def notes(self, page: Page) -> list[str]:
+        notes = [f"{self.legend} {page.bold}", *page.notes] if page.bold else page.notes
+        return [self.escape(one_line(note)) for note in notes]
+
+    def _cell(self, cell: Cell) -> str:
+        text = cell.text if cell.is_number else self.escape(one_line(cell.text))
+        return self.bold.format(text) if cell.bold else text
+
+
+def _escape_markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]|$~#!@]", r"\\\g<0>", html.escape(text, quote=False))
+
+
+_TEXT = _Markup(str, bold="{}*", legend="*")
+_HTML = _Markup(html.escape, bold="<strong>{}</strong>")
+_MARKDOWN = _Markup(_escape_markdown, bold="**{}**")
+_LATEX_NOTES = _Markup(escape_latex, bold="")
+
+
+def _as_text(page: Page) -> str:
+    rows = _TEXT.rows(page)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return "\n".join(lines + _TEXT.notes(page))
+
+
+def _as_html(page: Page) -> str:
+    def row_of(tag: str, cells: list[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in cells) + "</tr>"
+
+    head, *rows = _HTML.rows(page)
+    body = "".join(row_of("td", row) for row in rows)
+    # The classes keep a notebook from reading dollar signs in a name as mathematics.
+    return (
+        '<table class="tex2jax_ignore mathjax_ignore">'
+        f'<caption style="caption-side: bottom">{"<br>".join(_HTML.notes(page))}</caption>'
+        f"<thead>{row_of('th', head)}</thead><tbody>{body}</tbody></table>"
+    )
+
+
+def _as_markdown(page: Page) -> str:
+    head, *rows = _MARKDOWN.rows(page)
+    rule = ["---"] * len(head)
+    table = "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
+    return "\n\n".join([table, *_MARKDOWN.notes(page)])
+
+
+def _as_latex(page: Page, width: float) -> str:
+    boxes = [list(map(_box, row)) for row in page.cells()]
+    number_columns = (i for row in page.rows for i, cell in enumerate(row) if cell.is_number)
+    table = tabulars(boxes, label_columns=min(number_columns, default=0), width=width)
+    return "\n".join([table, *(f"% {note}" for note in _LATEX_NOTES.notes(page))])
+
+
+def _box(cell: Cell) -> Box:
+    if not cell.interval:
+        return Box(one_line(cell.text), tail="", bold=cell.bold, is_number=cell.is_number)
+    value, interval, note = cell.text.partition(cell.interval)
+    return Box(value, tail=interval + note, bold=cell.bold, is_number=cell.is_number)
 
 
 class Tabular:
     """A result that is shown as a table. Users' names stay text in every form."""
 
     def _page(self) -> Page:
+        """The whole table, for the exports as text."""
         raise NotImplementedError
 
     def _screen(self) -> Page:
@@ -86,44 +170,14 @@ class Tabular:
         return self._page()
 
     def _columns(self) -> dict[str, list[object]]:
+        """The columns of the data frame, by name."""
         raise NotImplementedError
 
-    @staticmethod
-    def _lines(
-        page: Page, escape: Callable[[str], str], bold: str
-    ) -> tuple[list[list[str]], list[str]]:
-        def show(cell: Cell) -> str:
-            text = cell.text if cell.is_number else escape(one_line(cell.text))
-            return bold.replace("TEXT", text) if cell.bold else text
-
-        meaning = [f"{'*' if bold == 'TEXT*' else 'Bold:'} {page.bold}"] * bool(page.bold)
-        notes = [escape(one_line(note)) for note in meaning + page.notes]
-        return [list(map(show, row)) for row in [list(map(Cell, page.head)), *page.rows]], notes
-
     def __repr__(self) -> str:
-        return self._text(self._screen().rounded(None))
+        return _as_text(self._screen().rounded(None))
 
     def _repr_html_(self) -> str:
-        return self._html(self._screen().rounded(None))
-
-    def _text(self, page: Page) -> str:
-        lines, notes = self._lines(page, str, "TEXT*")
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join([*("  ".join(map(str.ljust, x, widths)).rstrip() for x in lines), *notes])
-
-    def _html(self, page: Page) -> str:
-        lines, notes = self._lines(page, html.escape, "<strong>TEXT</strong>")
-        head, *body = (
-            "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in line) + "</tr>"
-            for i, line in enumerate(lines)
-            for tag in ["td" if i else "th"]
-        )
-        # The classes keep a notebook from reading dollar signs in a name as mathematics.
-        return (
-            '<table class="tex2jax_ignore mathjax_ignore">'
-            f'<caption style="caption-side: bottom">{"<br>".join(notes)}</caption>'
-            f"<thead>{head}</thead><tbody>{''.join(body)}</tbody></table>"
-        )
+        return _as_html(self._screen().rounded(None))
 
     def to_text(self, *, digits: int | None = None) -> str:
         """The whole table as plain text, with the best and its ties starred.
@@ -139,7 +193,7 @@ class Tabular:
             model  n  max_error
             model  1  1.0
         """
-        return self._text(self._page().rounded(digits))
+        return _as_text(self._page().rounded(digits))
 
     def to_html(self, *, digits: int | None = None) -> str:
         """The whole table in HTML, with the best and its ties in bold.
@@ -154,7 +208,7 @@ class Tabular:
             >>> "<td>1.0</td>" in jm.evaluate(jm.max_error, [0], [1]).to_html(digits=1)
             True
         """
-        return self._html(self._page().rounded(digits))
+        return _as_html(self._page().rounded(digits))
 
     def to_markdown(self, *, digits: int | None = None) -> str:
         """The table in GitHub's Markdown, with the best and its ties in bold.
@@ -171,9 +225,7 @@ class Tabular:
             | --- | --- | --- |
             | a\\|b | 1 | 1.000 |
         """
-        (head, *body), notes = self._lines(self._page().rounded(digits), _markdown, "**TEXT**")
-        rows = (f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *body))
-        return "\n\n".join(["\n".join(rows), *notes])
+        return _as_markdown(self._page().rounded(digits))
 
     def to_latex(self, *, digits: int | None = None, width: float = 345) -> str:
         """The table as a plain LaTeX `tabular`, with the best and its ties in bold.
@@ -195,12 +247,7 @@ class Tabular:
         """
         if isinstance(width, bool) or not isinstance(width, int | float) or not width > 0:
             raise ValueError(f"width must be a positive number of points, not {width!r}.")
-        page = self._page().rounded(digits)
-        rows = [list(map(_box, row)) for row in [list(map(Cell, page.head)), *page.rows]]
-        numbers = (i for row in page.rows for i, x in enumerate(row) if x.is_number)
-        _, notes = self._lines(page._replace(rows=[]), escaped, "")
-        table = tabulars(rows, min(numbers, default=0), width)
-        return "\n".join([table, *(f"% {x}" for x in notes)])
+        return _as_latex(self._page().rounded(digits), width)
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The results with all their digits.
@@ -234,12 +281,3 @@ class Tabular:
         frame = polars.DataFrame(self._columns(), strict=False)
         as_text = polars.col(polars.Object).map_elements(str, polars.String)  # Such as intervals.
         return frame.with_columns(as_text)
-
-
-def _box(cell: Cell) -> Box:
-    text, *tail = cell.text.partition(cell.interval) if cell.interval else [one_line(cell.text)]
-    return Box(text, "".join(tail), cell.bold, cell.is_number)
-
-
-def _markdown(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]|$~#!@]", r"\\\g<0>", html.escape(text, quote=False))
