@@ -125,7 +125,10 @@ class Resamples:
 
     def draw(self, numbers: Vector, with_lanes: bool) -> Draws:
         """Draw the resamples that have these numbers."""
-        return self.run(draw, (with_lanes,), self.key, numbers, self.units)
+        arguments = (self.key, numbers, self.units)
+        if is_traced(numbers):  # A step in a traced loop must stay in that trace.
+            return run(draw, (with_lanes,), *arguments, placement=AS_CALLED)
+        return self.run(draw, (with_lanes,), *arguments)
 
     def join(self, chunks: Sequence[Scored], are_fetched: bool) -> list[Estimate]:
         """Each metric's estimate, from what `score` gave on each chunk of resamples."""
