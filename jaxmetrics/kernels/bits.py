@@ -12,7 +12,8 @@ from jaxmetrics.kernels.sums import reduce_together, settled
 from jaxmetrics.kernels.varying import varying_like
 
 Arrays = Sequence[Array]
-WORD, BLOCK = 32, 256
+WORD = 32  # The flags in one word.
+BLOCK = 256  # The words in one block of an accelerator's scan.
 _ONE = np.uint32(1)
 
 
@@ -20,22 +21,26 @@ def count_through(flags: tuple[Array, ...], last: Array | None = None) -> tuple[
     """How many of each array's flags are set up to each row, or up to the next that is `last`."""
     n = flags[0].shape[0]
     if last is None:
-        words, reach = _pack(flags), (_ONE << _places(n) << _ONE) - _ONE
+        words = _pack(flags)
+        reach = (
+            _ONE << _bit_positions(n) << _ONE
+        ) - _ONE  # The bits up to and including each row's.
         return tuple(
-            _unpack(before[:, None] + _ones(word[:, None] & reach), n)
-            for word, before in zip(words, _before(words), strict=True)
+            _unpack(before[:, None] + _count_ones(word[:, None] & reach), n)
+            for word, before in zip(words, _count_before(words), strict=True)
         )
-    ends, *rest = _pack((last, *flags))
-    pairs = list(zip(rest, _before(rest), strict=True))
+    ends, *flag_words = _pack((last, *flags))
+    pairs = list(zip(flag_words, _count_before(flag_words), strict=True))
+    # These counts serve a row that has no end at or after it in its own word.
     beyonds = _from_later_word(
-        [before + _ones(word & _through_lowest(ends)) for word, before in pairs],
+        [before + _count_ones(word & _through_lowest(ends)) for word, before in pairs],
         ends,
-        [before[-1] + _ones(word[-1]) for word, before in pairs],
+        [before[-1] + _count_ones(word[-1]) for word, before in pairs],
     )
-    ahead = ends[:, None] & ~np.uint32(0) << _places(n)
+    ahead = ends[:, None] & ~np.uint32(0) << _bit_positions(n)
     counts = []
     for (word, before), beyond in zip(pairs, beyonds, strict=True):
-        within = before[:, None] + _ones(word[:, None] & _through_lowest(ahead))
+        within = before[:, None] + _count_ones(word[:, None] & _through_lowest(ahead))
         counts.append(_unpack(jnp.where(ahead == 0, beyond[:, None], within), n))
     return tuple(counts)
 
@@ -45,18 +50,21 @@ def next_set(flags: Array) -> Array:
     n = flags.shape[0]
     (word,) = _pack((flags,))
     before = lax.iota(jnp.int32, len(word)) * WORD - 1
-    (beyond,) = _from_later_word([before + _ones(_through_lowest(word))], word, [jnp.int32(n - 1)])
-    ahead = word[:, None] & ~np.uint32(0) << _places(n)
-    within = before[:, None] + _ones(_through_lowest(ahead))
+    (beyond,) = _from_later_word(
+        [before + _count_ones(_through_lowest(word))], word, [jnp.int32(n - 1)]
+    )
+    ahead = word[:, None] & ~np.uint32(0) << _bit_positions(n)
+    within = before[:, None] + _count_ones(_through_lowest(ahead))
     return _unpack(jnp.where(ahead == 0, beyond[:, None], within), n)
 
 
-def _places(n: int) -> Array:
+def _bit_positions(n: int) -> Array:
+    """The position of each row's bit in its word, with the shape (words, WORD)."""
     return lax.broadcasted_iota(jnp.uint32, (-(-n // WORD), WORD), 1)
 
 
 def _pack(flags: tuple[Array, ...]) -> tuple[Array, ...]:
-    places = _places(flags[0].shape[0])
+    places = _bit_positions(flags[0].shape[0])
     spare = [(0, places.size - flags[0].shape[0], 0)]
     bits = tuple(
         lax.pad(x, np.False_, spare).reshape(places.shape).astype(jnp.uint32) << places
@@ -70,37 +78,39 @@ def _unpack(x: Array, n: int) -> Array:
     return settled(x).reshape(-1)[:n]
 
 
-def _ones(word: Array) -> Array:
+def _count_ones(word: Array) -> Array:
     return lax.population_count(word).astype(jnp.int32)
 
 
 def _through_lowest(word: Array) -> Array:
+    """A mask of the bits up to and including the lowest that is set, or of all bits if none is."""
     return word ^ (word - _ONE)
 
 
-def _before(words: Arrays) -> Arrays:
-    return _exclusive(lax.add, [_ones(x) for x in words], reverse=False)
+def _count_before(words: Arrays) -> Arrays:
+    """For each word, the number of flags set in all earlier words."""
+    return _exclusive_scan(lax.add, [_count_ones(x) for x in words], reverse=False)
 
 
 def _from_later_word(rising: Arrays, ends: Array, finals: Arrays) -> Arrays:
     """For each word, each of `rising` at the next one that has a flag, or else its final value."""
     short = [jnp.where(ends == 0, 0, final - x) for x, final in zip(rising, finals, strict=True)]
-    return list(map(lax.sub, finals, _exclusive(lax.max, short, reverse=True)))
+    return list(map(lax.sub, finals, _exclusive_scan(lax.max, short, reverse=True)))
 
 
-def _exclusive(combine: Callable[[Array, Array], Array], xs: Arrays, reverse: bool) -> Arrays:
+def _exclusive_scan(combine: Callable[[Array, Array], Array], xs: Arrays, reverse: bool) -> Arrays:
     """For each entry, zero combined with all before it, in one scan for all the arrays."""
 
-    def each(a: Arrays, b: Arrays) -> tuple[Array, ...]:
+    def combine_all(a: Arrays, b: Arrays) -> tuple[Array, ...]:
         return tuple(map(combine, a, b))
 
-    def in_a_loop(*xs: Array) -> Arrays:  # Which a CPU compiles much faster.
+    def in_a_loop(*xs: Array) -> Arrays:  # A CPU compiles a loop much faster.
         zeros = varying_like((jnp.zeros((), jnp.int32),) * len(xs), xs)
-        return lax.scan(lambda a, b: (each(a, b), a), zeros, xs, reverse=reverse)[1]
+        return lax.scan(lambda a, b: (combine_all(a, b), a), zeros, xs, reverse=reverse)[1]
 
     def in_parallel(*xs: Array) -> Arrays:
-        way = slice(None, None, -1 if reverse else 1)
-        shifted = tuple(jnp.pad(x[way][:-1], (1, 0))[None] for x in xs)
-        return tuple(x[0, way] for x in scan_by_blocks(each, shifted, BLOCK))
+        direction = slice(None, None, -1 if reverse else 1)
+        shifted = tuple(jnp.pad(x[direction][:-1], (1, 0))[None] for x in xs)
+        return tuple(x[0, direction] for x in scan_by_blocks(combine_all, shifted, BLOCK))
 
     return by_platform(*xs, cpu=in_a_loop, accelerator=in_parallel)

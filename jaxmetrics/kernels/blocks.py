@@ -22,24 +22,31 @@ def scan_by_blocks(combine: Combine, terms: Arrays, block: int, run: Array | Non
     count, n = terms[0].shape
     width = min(block, n)
 
-    def cut(x: Array) -> Array:
+    def in_blocks(x: Array) -> Array:
         return jnp.pad(x, [(0, 0), (0, -n % width)]).reshape(len(x), -1, width)
 
-    counts = jnp.tri(width, dtype=bool)[None, None]
+    is_included = jnp.tri(width, dtype=bool)[None, None]
     if run is not None:
-        run = cut(run[None])
-        counts = counts & (run[..., None] == run[:, :, None])
-    own = lax.reduce(
-        tuple(jnp.where(counts, cut(x)[:, :, None], 0) for x in terms),
+        run = in_blocks(run[None])
+        is_included = is_included & (run[..., None] == run[:, :, None])
+    scanned = lax.reduce(
+        tuple(jnp.where(is_included, in_blocks(x)[:, :, None], 0) for x in terms),
         tuple(np.zeros((), x.dtype) for x in terms),
         combine,
         (3,),
     )
     if n > width:
-        final = None if run is None else run[0, :, -1]
-        through = scan_by_blocks(combine, tuple(x[..., -1] for x in own), block, final)
-        goes_on = True if final is None else run == jnp.roll(final, 1)[None, :, None]
-        before = (jnp.pad(x[:, :-1, None], [(0, 0), (1, 0), (0, 0)]) for x in through)
-        spread = (jnp.broadcast_to(x, own[0].shape) for x in before)
-        own = combine(tuple(jnp.where(goes_on, x, 0) for x in spread), own)
-    return tuple(x.reshape(count, -1)[:, :n] for x in own)
+        scanned = combine(_from_earlier_blocks(combine, scanned, block, run), scanned)
+    return tuple(x.reshape(count, -1)[:, :n] for x in scanned)
+
+
+def _from_earlier_blocks(
+    combine: Combine, scanned: Arrays, block: int, run: Array | None
+) -> Arrays:
+    """What each entry takes over from earlier blocks, given the scan within each block."""
+    final_run = None if run is None else run[0, :, -1]
+    through = scan_by_blocks(combine, tuple(x[..., -1] for x in scanned), block, final_run)
+    continues_run = True if final_run is None else run == jnp.roll(final_run, 1)[None, :, None]
+    before = (jnp.pad(x[:, :-1, None], [(0, 0), (1, 0), (0, 0)]) for x in through)
+    spread = (jnp.broadcast_to(x, scanned[0].shape) for x in before)
+    return tuple(jnp.where(continues_run, x, 0) for x in spread)

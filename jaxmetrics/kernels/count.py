@@ -12,10 +12,14 @@ from jaxmetrics.kernels.dispatch import by_platform
 from jaxmetrics.kernels.sums import Arrays, is_whole, least, max_rows, sum_each, sum_rows
 
 # Up to this many segments, comparing every row with each of them beats a scatter.
-_FEW_ON_CPU, _FEW_ON_ACCELERATOR = 4, 32
-_COMPARE_FROM = 2**14
-_CHUNK, _CHUNK_FROM = 2**13, 2**21
-_SPREAD_CELLS = 2**16
+_FEW_ON_CPU = 4
+_FEW_ON_ACCELERATOR = 32
+_COMPARE_FROM = 2**14  # With fewer rows, a CPU scatters however few the segments are.
+# From `_CHUNK_FROM` rows on, a CPU scatters `_CHUNK` rows at a time.
+_CHUNK = 2**13
+_CHUNK_FROM = 2**21
+_SPREAD_CELLS = 2**16  # An accelerator's copies of a table have at most this many cells in all.
+_EXPONENT_BITS = 0x7F800000  # The mask of a float32's exponent.
 # An accelerator compares this many rows × classes in less time than it takes to launch a scatter.
 _COMPARED_CELLS = 2**20
 Counts = tuple[Array, Array, Array]
@@ -75,11 +79,13 @@ def class_counts(y_true: Array, y_pred: Array, weight: Array | None, size: int) 
     A dropped row has `size` for both labels. Nothing is found by subtraction, which would cancel.
     """
     by_cells = partial(_counts_by_cells, size=size)
-    if weight is not None or not is_whole(y_true, y_pred) or len(y_true) * size > _COMPARED_CELLS:
+    can_compare = weight is None and is_whole(y_true, y_pred)
+    if not can_compare or len(y_true) * size > _COMPARED_CELLS:
         return by_cells(y_true, y_pred, weight)
 
     def by_comparing(y_true: Array, y_pred: Array, weight: Array | None) -> Counts:
-        hit, classes = y_true == y_pred, lax.iota(jnp.int32, size)[:, None]
+        hit = y_true == y_pred
+        classes = lax.iota(jnp.int32, size)[:, None]
         sides = (hit, y_true), (~hit, y_pred), (~hit, y_true)
         tp, fp, fn = (
             (jnp.where(x, y, size)[None] == classes).sum(1, dtype=jnp.int32) for x, y in sides
@@ -99,7 +105,8 @@ def _counts_by_cells(y_true: Array, y_pred: Array, weight: Array | None, size: i
     if size**2 <= room:
         matrix = total(jnp.minimum(y_true * size + y_pred, size**2), size**2).reshape(size, size)
         diagonal = jnp.eye(size, dtype=bool)
-        hits, misses = jnp.where(diagonal, matrix, 0), jnp.where(diagonal, 0, matrix)
+        hits = jnp.where(diagonal, matrix, 0)
+        misses = jnp.where(diagonal, 0, matrix)
         return (
             lax.reduce_sum(hits, (1,)),
             lax.reduce_sum(misses, (0,)),
@@ -144,8 +151,9 @@ def _sum_on_cpu(values: Array | None, index: Array, size: int) -> Array:
     wide = np.float64 if jnp.issubdtype(terms.dtype, jnp.floating) else terms.dtype
 
     def add(table: Array, rows: tuple[Array | None, Array]) -> Array:
-        terms = _or_ones(*rows).astype(wide)
-        return table.at[rows[1].astype(jnp.int32)].add(terms, wrap_negative_indices=False)
+        values, index = rows
+        terms = _or_ones(values, index).astype(wide)
+        return table.at[index.astype(jnp.int32)].add(terms, wrap_negative_indices=False)
 
     with jax.enable_x64(True):
         # Dropped rows get a cell of their own: skipping them would be an unpredictable branch.
@@ -159,8 +167,8 @@ def _sum_on_cpu(values: Array | None, index: Array, size: int) -> Array:
         head = (len(index) - 1) % _CHUNK + 1
 
         def add_chunk(table: Array, start: Array) -> tuple[Array, None]:
-            cut = partial(lax.dynamic_slice_in_dim, start_index=start, slice_size=_CHUNK)
-            return add(table, jax.tree.map(cut, rows)), None
+            take_chunk = partial(lax.dynamic_slice_in_dim, start_index=start, slice_size=_CHUNK)
+            return add(table, jax.tree.map(take_chunk, rows)), None
 
         table = add(table, jax.tree.map(lambda x: x[:head], rows))
         starts = jnp.arange(head, len(index), _CHUNK, dtype=np.uint32)
@@ -194,6 +202,16 @@ def _spread_sum(values: Array, index: Array, size: int) -> Array:
     return lax.reduce_sum(cells.add(values, mode="drop"), (0,))
 
 
+def _digit_widths(n: int) -> list[int]:
+    """The bits in each digit of a fixed-point sum of `n` rows, from the leading digit down."""
+    # No sum of digits may overflow. The first is bounded by the magnitude, which is under 4 units
+    # and may be too low by a factor of 1 + n / 2**24; the others by the number of rows.
+    bits = [28 - (1 + (n >> 24)).bit_length()]
+    while sum(bits) < n.bit_length() + 21:
+        bits.append(32 - n.bit_length())
+    return bits
+
+
 def _fixed_point_sum(values: Array, index: Array, size: int) -> Array:
     """Accurate float32 sums without float64: integers add exactly, in any order.
 
@@ -201,17 +219,15 @@ def _fixed_point_sum(values: Array, index: Array, size: int) -> Array:
     digits that what all the rows lose together is under 2**-22 of that magnitude.
     """
     n = 2**30 - 1 if jax.export.is_symbolic_dim(index.shape[0]) else index.shape[0]
+    # The last axis holds a plain float sum, and the sum of the magnitudes.
     rough = _spread_sum(jnp.stack([values, abs(values)], axis=-1), index, size)
     magnitude = rough[..., 1]
-    exponent = lax.bitcast_convert_type(magnitude, jnp.int32) & 0x7F800000
+    exponent = lax.bitcast_convert_type(magnitude, jnp.int32) & _EXPONENT_BITS
     unit = jnp.clip(lax.bitcast_convert_type(exponent, jnp.float32), 2.0**-126, 2.0**126)
 
-    # No sum of digits may overflow. The first is bounded by the magnitude, which is under 4 units
-    # and may be too low by a factor of 1 + n / 2**24; the others by the number of rows.
-    bits = [28 - (1 + (n >> 24)).bit_length()]
-    while sum(bits) < n.bit_length() + 21:
-        bits.append(32 - n.bit_length())
-    remainder, digits = values / unit.at[index].get(mode="clip"), []
+    bits = _digit_widths(n)
+    remainder = values / unit.at[index].get(mode="clip")
+    digits = []
     for width in bits:
         remainder = remainder * 2.0**width
         digit = jnp.round(remainder)

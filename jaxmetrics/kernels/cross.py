@@ -10,9 +10,12 @@ ROUNDINGS = 2
 
 def multiply_high(a: Array, b: Array) -> Array:
     """The upper word of a product of two uint32, without 64-bit integers."""
-    a1, a0, b1, b0 = a >> 16, a & 0xFFFF, b >> 16, b & 0xFFFF
-    middle = a1 * b0 + (a0 * b0 >> 16)
-    return a1 * b1 + (middle >> 16) + ((a0 * b1 + (middle & 0xFFFF)) >> 16)
+    a_high = a >> 16
+    a_low = a & 0xFFFF
+    b_high = b >> 16
+    b_low = b & 0xFFFF
+    middle = a_high * b_low + (a_low * b_low >> 16)
+    return a_high * b_high + (middle >> 16) + ((a_low * b_high + (middle & 0xFFFF)) >> 16)
 
 
 def uncertainty(x: Array) -> Array:
@@ -28,19 +31,30 @@ def height(start: Point, point: Point, end: Point) -> Array:
     Neither coordinate may fall from `start` to the others. The sign is exact for integers. For
     floats, whose products must not overflow, an area within their `uncertainty` is zero.
     """
-    (x, y), (width, rise) = ((p[0] - start[0], p[1] - start[1]) for p in (point, end))
-    if jnp.issubdtype(x.dtype, jnp.floating):
-        area = y * width - x * rise
-        noise = sum(
-            uncertainty(a[0]) * b[1] + uncertainty(a[1]) * b[0]
-            for a, b in ((point, (width, rise)), (end, (x, y)))
-        )
-        return jnp.where(abs(area) > noise, area, 0)
-    x, y, width, rise = (v.astype(jnp.uint32) for v in (x, y, width, rise))
-    (high_a, low_a), (high_b, low_b) = (
-        (multiply_high(a, b), a * b) for a, b in ((y, width), (x, rise))
+    x, y = _offset(start, point)
+    width, rise = _offset(start, end)
+    if not jnp.issubdtype(x.dtype, jnp.floating):
+        return _difference_of_products(y, width, x, rise)
+    area = y * width - x * rise
+    noise = sum(
+        uncertainty(corner_x) * lever_y + uncertainty(corner_y) * lever_x
+        for (corner_x, corner_y), (lever_x, lever_y) in ((point, (width, rise)), (end, (x, y)))
     )
+    return jnp.where(abs(area) > noise, area, 0)
+
+
+def _offset(start: Point, end: Point) -> Point:
+    return end[0] - start[0], end[1] - start[1]
+
+
+def _difference_of_products(a: Array, b: Array, c: Array, d: Array) -> Array:
+    """`a * b - c * d` of non-negative integers, as a float whose sign is exact."""
+    a, b, c, d = (x.astype(jnp.uint32) for x in (a, b, c, d))
+    high_ab = multiply_high(a, b)
+    low_ab = a * b
+    high_cd = multiply_high(c, d)
+    low_cd = c * d
     # The low word is read as signed, so that a small negative area does not cancel against 2**32.
-    low = (low_a - low_b).astype(jnp.int32)
-    high = (high_a - high_b).astype(jnp.int32) - (low_a < low_b).astype(jnp.int32) - (low >> 31)
+    low = (low_ab - low_cd).astype(jnp.int32)
+    high = (high_ab - high_cd).astype(jnp.int32) - (low_ab < low_cd).astype(jnp.int32) - (low >> 31)
     return high.astype(float) * 2.0**32 + low.astype(float)

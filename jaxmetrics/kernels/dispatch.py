@@ -16,8 +16,9 @@ T = TypeVar("T")
 as_accelerator = jax.make_user_context(False)
 # Set while tracing code that can only ever run on a CPU, so that no other branch is traced.
 cpu_only = jax.make_user_context(False)
-# Set while tracing a program for a CPU that the library will run and wait for. Only such a one may
-# call NumPy: it cannot be exported, must not outlive the interpreter, and must not meet a signal.
+# Set while tracing a program for a CPU that the library will run and wait for. Only such a program
+# may call NumPy: it cannot be exported, must not outlive the interpreter, and must not meet a
+# signal.
 may_call_numpy = jax.make_user_context(False)
 # Set while tracing for inputs so small that the shortest program is the best.
 favour_compile_time = jax.make_user_context(False)

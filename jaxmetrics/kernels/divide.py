@@ -17,8 +17,10 @@ def divide(top: Array, bottom: Array) -> Array:
     XLA turns division by a constant or a broadcast into a product with the reciprocal, and a GPU's
     division is approximate. Either way 41 / 41 need not be 1.
     """
-    q, one = quotient(top, bottom), lax.full_like(top, 1)
-    size, limit = lax.abs(top), lax.abs(bottom)
+    q = quotient(top, bottom)
+    one = lax.full_like(top, 1)
+    size = lax.abs(top)
+    limit = lax.abs(bottom)
     bounded = lax.select(lax.lt(size, limit), lax.clamp(lax.neg(one), q, one), q)
     return lax.select(lax.eq(size, limit), lax.sign(q), bounded)
 
@@ -27,5 +29,5 @@ def divide(top: Array, bottom: Array) -> Array:
 def _divide_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     # JAX's own rule squares the divisor, which in float32 is zero from 1e-19 down.
     q = divide(*primals)
-    finite = jnp.where(jnp.isinf(q), 0, q)  # Or a constant divisor would give a slope of NaN.
+    finite = jnp.where(jnp.isinf(q), 0, q)  # Otherwise a constant divisor gives a NaN slope.
     return q, (tangents[0] - finite * tangents[1]) * divide(jnp.ones_like(q), primals[1])

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from math import e, factorial, isqrt
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,15 +18,17 @@ from jaxmetrics.kernels.sums import is_whole, sum_rows
 from jaxmetrics.kernels.varying import varying_like
 
 T = TypeVar("T")
-CELLS_AT_ONCE = 2**24
+CELLS_AT_ONCE = 2**24  # An accelerator takes as many resamples at once as touch this many values.
 # A count is a byte: the chance that one unit is drawn 256 times is under 1e-500. Four share a word,
 # which leaves a quarter as many entries to transpose.
 PER_WORD = 4
 ORIGINAL = np.uint32(2**32 - 1)  # The number of the resample that draws each unit once.
-PRODUCT_BLOCK = 1024
-ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+PRODUCT_BLOCK = 1024  # The units in one matrix product of counts and terms.
 GOLDEN_RATIO = np.uint32(0x9E3779B9)  # Its fractional part, in 32 bits.
+# These two constants are part of the definition of Threefry.
+ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 KEY_PARITY = 0x1BD11BDA
+# The cumulative distribution of a Poisson count with mean 1, scaled to 32 bits.
 POISSON_EDGES = (np.cumsum([2**32 / e / factorial(k) for k in range(11)])).astype(np.uint32)
 
 
@@ -38,24 +40,27 @@ class Draws(NamedTuple):
 
     @classmethod
     def of(cls, key: Array, numbers: Array, start: Array, size: Array, with_lanes: bool) -> "Draws":
-        """The resamples of these numbers, of which there is a multiple of `PER_WORD`."""
-        place = lax.iota(jnp.int32, size.shape[0])
+        """Draw the resamples with these `numbers`, whose count is a multiple of `PER_WORD`."""
+        units = size.shape[0]
+        place = lax.iota(jnp.int32, units)
 
-        def word(numbers: Array) -> Array:
-            def add(counts: Array, own: tuple[Array, Array]) -> tuple[Array, None]:
-                drawn = _drawn(jax.random.fold_in(key, own[0]), start, size)
-                drawn = jnp.where(own[0] == ORIGINAL, place, drawn)
-                return counts.at[jnp.where(size > 0, drawn, len(place))].add(
-                    own[1], **IN_BOUNDS
-                ), None
+        def add_resample(counts: Array, resample: tuple[Array, Array]) -> tuple[Array, None]:
+            number, one_in_its_byte = resample
+            drawn = _drawn(jax.random.fold_in(key, number), start, size)
+            drawn = jnp.where(number == ORIGINAL, place, drawn)
+            drawn = jnp.where(size > 0, drawn, units)  # An empty slot draws a spare unit.
+            return counts.at[drawn].add(one_in_its_byte, **IN_BOUNDS), None
 
+        def packed_counts(numbers: Array) -> Array:
             ones = np.uint32(1) << 8 * np.arange(PER_WORD, dtype=np.uint32)
-            nothing = varying_like(jnp.zeros(len(place) + 1, jnp.uint32), (key, size))
-            return lax.scan(add, nothing, (numbers, jnp.asarray(ones)))[0][:-1]
+            zeros = varying_like(jnp.zeros(units + 1, jnp.uint32), (key, size))
+            counts, _ = lax.scan(add_resample, zeros, (numbers, jnp.asarray(ones)))
+            return counts[:-1]
 
-        words = _mapped(word, numbers.reshape(-1, PER_WORD), size.shape[0])
-        lanes = lax.bitcast_convert_type(words.T, jnp.uint8) if with_lanes else None
-        return cls(words, None if lanes is None else lanes.reshape(size.shape[0], -1))
+        words = _mapped(packed_counts, numbers.reshape(-1, PER_WORD), units)
+        if not with_lanes:
+            return cls(words, None)
+        return cls(words, lax.bitcast_convert_type(words.T, jnp.uint8).reshape(units, -1))
 
     @property
     def units(self) -> int:
@@ -84,20 +89,20 @@ class Draws(NamedTuple):
             )
 
         sums, spoilt = jnp.split(self.finite_totals(table, with_flags), 2, axis=1)
-        others = sum_rows(jnp.where(jnp.isfinite(table), 0, table))
-        return jnp.where(spoilt > 0, others[None], sums)
+        non_finite_sums = sum_rows(jnp.where(jnp.isfinite(table), 0, table))
+        return jnp.where(spoilt > 0, non_finite_sums[None], sums)
 
     def finite_totals(self, table: Array, columns: Callable[[Array], Array] = lambda x: x) -> Array:
         """`totals` of some finite `columns`, which are made from a block of the table at a time."""
         assert self.lanes is not None
-        lanes, block = self.lanes, min(PRODUCT_BLOCK, self.units)
+        lanes = self.lanes
+        block = min(PRODUCT_BLOCK, self.units)
 
         def add(total: Pair, start: Array) -> tuple[Pair, None]:
             first = jnp.minimum(start, self.units - block)  # The last block overlaps its neighbour.
             terms, counts = (lax.dynamic_slice_in_dim(x, first, block) for x in (table, lanes))
-            terms = jnp.where(
-                (lax.iota(jnp.int32, block) >= start - first)[:, None], columns(terms), 0
-            )
+            is_new = lax.iota(jnp.int32, block) >= start - first
+            terms = jnp.where(is_new[:, None], columns(terms), 0)
             part = jnp.matmul(terms.T, counts.astype(terms.dtype), precision=lax.Precision.HIGHEST)
             return total.plus(Pair.of(part)), None
 
@@ -117,7 +122,8 @@ def _mapped(fn: Callable[[Array], T], xs: Array, cells: int) -> T:
 def in_batches(fn: Callable[[Array], T], xs: Array, cells: int) -> T:
     """`fn` of each entry, for as many at once as fit, if each touches about `cells` values."""
     most = min(max(CELLS_AT_ONCE // max(cells, 1), 1), len(xs)) if isinstance(cells, int) else 1
-    size = next(x for x in range(most, 0, -1) if len(xs) % x == 0)  # A rest would compile again.
+    # The size divides the length, because a shorter last batch would be compiled separately.
+    size = next(x for x in range(most, 0, -1) if len(xs) % x == 0)
     return lax.map(fn, xs, batch_size=size if size > 1 else None)
 
 
@@ -144,6 +150,7 @@ def scattered_sample(x: Array, n: int | Array) -> Array | None:
 
 
 def _drawn(key: Array, start: Array, size: Array) -> Array:
+    """For each slot j, a uniform draw from `start[j] + range(size[j])`."""
     counter = lax.iota(jnp.uint32, size.shape[0])
     high, low = _threefry(jax.random.bits(key, (2,), jnp.uint32), counter)
     return start + _scale(high, low, size.astype(jnp.uint32)).astype(jnp.int32)
@@ -160,18 +167,22 @@ def poisson(ids: Array, number: Array) -> Array:
     return sum(((bits >= edge).astype(jnp.int32) for edge in POISSON_EDGES), start=jnp.int32(0))
 
 
-def _threefry(seed: Any, counter: Array, other: Any = 0) -> tuple[Array, Array]:
+def _threefry(
+    seed: Array | np.ndarray, counter: Array, other: Array | int = 0
+) -> tuple[Array, Array]:
     """64 random bits a counter, as two words: Threefry-2x32 with 20 rounds (Salmon et al., 2011).
 
     JAX's own runs its rounds as a loop over whole arrays on a CPU. Unrolled, they fuse.
     """
     keys = (seed[0], seed[1], seed[0] ^ seed[1] ^ jnp.uint32(KEY_PARITY))
-    a, b = keys[0] + other, counter + keys[1]
+    a = keys[0] + other
+    b = counter + keys[1]
     for block in range(1, 6):
         for rotation in ROTATIONS[(block - 1) % 2]:
             a = a + b
             b = a ^ (b << rotation | b >> (32 - rotation))
-        a, b = a + keys[block % 3], b + (keys[(block + 1) % 3] + block)
+        a = a + keys[block % 3]
+        b = b + (keys[(block + 1) % 3] + block)
     return a, b
 
 

@@ -36,10 +36,22 @@ def write(array: Array, i: Array, value: Array) -> Array:
     return lax.dynamic_update_index_in_dim(array, value, i, 0, allow_negative_indices=False)
 
 
-def repeat(count: Any, step: Callable[[Array, T], T], carry: T, reads: Any) -> T:
+def repeat(
+    count: Array | int | np.integer, step: Callable[[Array, T], T], carry: T, reads: object
+) -> T:
     """`step(i, carry)` for i below `count`. `reads` are the other arrays that the step uses."""
+
+    def is_unfinished(state: tuple[Array, T]) -> Array:
+        i, _ = state
+        return i < count
+
+    def advance(state: tuple[Array, T]) -> tuple[Array, T]:
+        i, carry = state
+        return i + ONE, step(i, carry)
+
     start = jnp.zeros((), jnp.uint32), varying_like(carry, reads)
-    return lax.while_loop(lambda s: s[0] < count, lambda s: (s[0] + ONE, step(*s)), start)[1]
+    _, carry = lax.while_loop(is_unfinished, advance, start)
+    return carry
 
 
 def looped_on_cpu(*args: Any, loop: Callable[..., T], parallel: Callable[..., T]) -> T:
@@ -61,15 +73,18 @@ def row_by_row(fn: Callable[..., T], up_to: float = math.inf) -> Callable[..., T
     @wrapped.def_vmap
     def rule(size: int, batched: Any, *args: Any) -> Any:
         leaves, structure = jax.tree.flatten(args)
-        flags, in_turn = jax.tree.leaves(batched), not isinstance(size, int) or size <= up_to
+        is_batched = jax.tree.leaves(batched)
+        in_turn = not isinstance(size, int) or size <= up_to
 
-        def one(rows: list[Array]) -> T:
-            fresh = iter(rows)
-            own = [next(fresh) if flag else x for x, flag in zip(leaves, flags, strict=True)]
-            return (wrapped if in_turn else fn)(*jax.tree.unflatten(structure, own))
+        def call_on_row(rows: list[Array]) -> T:
+            remaining = iter(rows)
+            arguments = [
+                next(remaining) if flag else x for x, flag in zip(leaves, is_batched, strict=True)
+            ]
+            return (wrapped if in_turn else fn)(*jax.tree.unflatten(structure, arguments))
 
-        rows = [x for x, flag in zip(leaves, flags, strict=True) if flag]
-        result = lax.map(one, rows) if in_turn else jax.vmap(one)(rows)
+        rows = [x for x, flag in zip(leaves, is_batched, strict=True) if flag]
+        result = lax.map(call_on_row, rows) if in_turn else jax.vmap(call_on_row)(rows)
         return result, jax.tree.map(lambda _: True, result)
 
     return wrapped

@@ -16,6 +16,7 @@ class Pair(NamedTuple):
     def of(cls, x: Array) -> "Pair":
         """A float, or an integer with the digits that one float would drop."""
         if jnp.issubdtype(x.dtype, jnp.integer) and x.dtype.itemsize >= 4:
+            # Without its lowest 8 or 11 bits, the integer fits a float of its own width exactly.
             tail = x & (0xFF if x.dtype.itemsize == 4 else 0x7FF)
             return two_sum((x - tail).astype(float), tail.astype(float))
         high = x.astype(float)
@@ -28,7 +29,8 @@ class Pair(NamedTuple):
 
     def plus(self, other: "Pair") -> "Pair":
         """The sum, to the precision of a pair."""
-        high, low = two_sum(self.high, other.high), two_sum(self.low, other.low)
+        high = two_sum(self.high, other.high)
+        low = two_sum(self.low, other.low)
         partial = two_sum(high.high, high.low + low.high)
         return two_sum(partial.high, partial.low + low.low)
 

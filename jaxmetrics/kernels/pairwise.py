@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.loops import IN_BOUNDS
 from jaxmetrics.kernels.scan import running_sum
+from jaxmetrics.kernels.sums import reduce_together
 from jaxmetrics.kernels.varying import varying_like
 
 LAST_BITS = 7  # Blocks this short are finished by comparing all their pairs.
@@ -32,7 +33,8 @@ def weight_overtaken(ranks: Array, weight: Array | None) -> Array:
     def split(level: Array, carry: Carry) -> Carry:
         ranks, weight, total = carry
         bit = bits - 1 - level.astype(jnp.int32)
-        is_one, start = ranks >> bit & 1 == 1, place >> bit + 1 << bit + 1
+        is_one = (ranks >> bit) & 1 == 1
+        start = (place >> (bit + 1)) << (bit + 1)
         # Every earlier block is full, so half of its rows have a 1.
         ones = passed = running_sum(is_one) - (start >> 1)
         if weight is not None:
@@ -43,18 +45,19 @@ def weight_overtaken(ranks: Array, weight: Array | None) -> Array:
 
     start = varying_like((ranks, weight, jnp.zeros_like(ranks if weight is None else weight)), ())
     ranks, weight, total = lax.fori_loop(0, bits - LAST_BITS, split, start)
-    blocks, order = ranks.reshape(-1, 2**LAST_BITS), place[: 2**LAST_BITS]
-    overtaken = (blocks[:, None, :] > blocks[:, :, None]) & (order[None, :] < order[:, None])[None]
-    passed = jnp.where(
-        overtaken, np.int32(1) if weight is None else weight.reshape(len(blocks), 1, -1), 0
-    )
-    # A CPU writes all the pairs to memory for a reduction with one result, but fuses one with two.
-    zero = np.zeros((), total.dtype)
-    twice = lax.reduce(
-        (passed, passed), (zero, zero), lambda a, b: (a[0] + b[0], a[1] + b[1]), (2,)
-    )
-    total += lax.max(*twice).ravel()
+    total += _overtaken_within_blocks(ranks, weight, place[: 2**LAST_BITS])
     return jnp.zeros_like(total).at[ranks].set(total, **IN_BOUNDS)[:n]
+
+
+def _overtaken_within_blocks(ranks: Array, weight: Array | None, order: Array) -> Array:
+    """Compare all pairs within each short block. `order` numbers the places in one block."""
+    blocks = ranks.reshape(-1, len(order))
+    overtaken = (blocks[:, None, :] > blocks[:, :, None]) & (order[None, :] < order[:, None])[None]
+    weights = np.int32(1) if weight is None else weight.reshape(len(blocks), 1, -1)
+    passed = jnp.where(overtaken, weights, 0)
+    # A CPU writes all the pairs to memory for a reduction with one result, but fuses one with two.
+    twice = reduce_together(jnp.add, np.zeros((), passed.dtype), 2, (passed, passed))
+    return lax.max(*twice).ravel()
 
 
 def soft_step(gap: Array, temperature: Array) -> Array:
@@ -84,11 +87,14 @@ def softening(
     score = finite_scores(score)
     table = jnp.stack([x.astype(float) for x in weights], axis=1)
 
-    def of_row(own: tuple[Array, ...]) -> Array:
-        gap = score - own[0]
+    def of_row(row: tuple[Array, ...]) -> Array:
+        row_score, *key_range = row
+        gap = score - row_score
         excess = soft_step(gap, temperature) - (1 + jnp.sign(gap)) / 2
         if rivals is not None:
-            excess = jnp.where((own[1] <= rivals[0]) & (rivals[0] < own[2]), excess, 0)
+            key, _, _ = rivals
+            low, high = key_range
+            excess = jnp.where((low <= key) & (key < high), excess, 0)
         return jnp.matmul(excess, table, precision=lax.Precision.HIGHEST)
 
     rows = (score,) if rivals is None else (score, *rivals[1:])
@@ -99,18 +105,20 @@ def soft_above(score: Array, weight: Array, temperature: Array) -> Array:
     """For each entry of a table, the weight in its row that scores higher, by sigmoids."""
     width = score.shape[1]
 
-    def of_entry(own: Array, score: Array, weight: Array) -> Array:
-        return (soft_step(score - own, temperature) * weight).sum()
+    def of_entry(entry: Array, score: Array, weight: Array) -> Array:
+        return (soft_step(score - entry, temperature) * weight).sum()
 
     def of_row(row: tuple[Array, Array]) -> Array:
-        return _in_blocks(lambda own: of_entry(own, *row), row[0], width)
+        scores, weights = row
+        return _in_blocks(lambda entry: of_entry(entry, scores, weights), scores, width)
 
     return _in_blocks(of_row, (finite_scores(score), weight.astype(float)), width**2)
 
 
 def _in_blocks(fn: Callable[..., Array], xs: Array | tuple[Array, ...], pairs: int) -> Array:
     """`fn` of each entry, which compares that many pairs. A gradient computes each block again."""
-    count, at_once = len(jax.tree.leaves(xs)[0]), max(PAIRS_AT_ONCE // pairs, 1)
+    count = len(jax.tree.leaves(xs)[0])
+    at_once = max(PAIRS_AT_ONCE // pairs, 1)
     if count <= at_once:
         return jax.vmap(fn)(xs)
     return lax.map(jax.checkpoint(fn), xs, batch_size=at_once)

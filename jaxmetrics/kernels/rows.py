@@ -11,10 +11,11 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.dispatch import by_platform
 from jaxmetrics.kernels.keys import from_order_key, order_key
-from jaxmetrics.kernels.sums import devices_of, is_whole
+from jaxmetrics.kernels.sums import devices_of, is_whole, reduce_together
 
 # The widest rows for which comparing all pairs beats a sort. A CPU's sort is not vectorised.
-_PAIRS_ON_CPU, _PAIRS_ON_ACCELERATOR = 2048, 256
+_PAIRS_ON_CPU = 2048
+_PAIRS_ON_ACCELERATOR = 256
 
 
 def outranking(
@@ -60,13 +61,11 @@ def top_columns(x: Array, k: int, later_first: bool = False) -> Array:
     if not is_whole(x):
         return _top_by_shards(order_key(x), k, gcd(x.shape[1], devices_of(x)))
     narrow = jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize <= 4
-    return by_platform(
-        x,
-        cpu=lambda x: (
-            by_top_k(x.astype(jnp.float32)) if narrow else _top_by_blocks(order_key(x), k)
-        ),
-        accelerator=by_top_k,
-    )
+
+    def on_cpu(x: Array) -> Array:
+        return by_top_k(x.astype(jnp.float32)) if narrow else _top_by_blocks(order_key(x), k)
+
+    return by_platform(x, cpu=on_cpu, accelerator=by_top_k)
 
 
 def _top_by_rank(key: Array, k: int) -> Array:
@@ -78,12 +77,14 @@ def _top_by_rank(key: Array, k: int) -> Array:
 
 def _top_by_shards(key: Array, k: int, shards: int) -> Array:
     """Each device that may hold a part of a row finds that part's best, and only those meet."""
-    rows, width = len(key), key.shape[1] // shards
+    rows = len(key)
+    width = key.shape[1] // shards
     parts = key.reshape(rows, shards, width)
     best = jax.vmap(lambda x: _top_by_blocks(x, min(k, width)), 1, 1)(parts)
     columns = best + width * lax.broadcasted_iota(jnp.int32, best.shape, 1)
-    found = tuple(x.reshape(rows, -1) for x in (jnp.take_along_axis(parts, best, axis=2), columns))
-    return lax.sort(found, num_keys=2)[1][:, ::-1][:, :k]
+    keys = jnp.take_along_axis(parts, best, axis=2)
+    _, ascending = lax.sort((keys.reshape(rows, -1), columns.reshape(rows, -1)), num_keys=2)
+    return ascending[:, ::-1][:, :k]
 
 
 def _top_by_blocks(key: Array, k: int) -> Array:
@@ -106,22 +107,23 @@ def _put(values: Array, place: Array, width: int) -> Array:
 
 
 def _by_pairs(key: Array, weight: Array | None, break_ties: bool) -> tuple[Array, Array]:
-    own, other = key[:, :, None], key[:, None, :]
-    above, through = other > own, other >= own
+    entry = key[:, :, None]
+    other = key[:, None, :]
+    above = other > entry
+    through = other >= entry
     if break_ties:
         row, column = (lax.broadcasted_iota(jnp.int32, above.shape, axis) for axis in (1, 2))
         above = through = jnp.where(column > row, through, above)
     counts = np.int32(1) if weight is None else weight.astype(jnp.int32)[:, None, :]
     # A CPU writes all the pairs to memory for a reduction with one result, but fuses one with two.
     # The minimum and maximum keep both alive when the caller uses only one answer.
-    totals = lax.reduce(
-        tuple(jnp.where(side, counts, 0) for side in (above, through)),
-        (np.int32(0),) * 2,
-        lambda a, b: tuple(map(lax.add, a, b)),
-        (2,),
-    )
-    above, through = lax.min(*totals), lax.max(*totals)
-    return above, through + _counts(key, weight) if break_ties else through
+    terms = tuple(jnp.where(side, counts, 0) for side in (above, through))
+    totals = reduce_together(lax.add, np.int32(0), 2, terms)
+    above = lax.min(*totals)
+    through = lax.max(*totals)
+    if break_ties:
+        through = through + _counts(key, weight)
+    return above, through
 
 
 def _counts(key: Array, weight: Array | None) -> Array:
@@ -131,8 +133,10 @@ def _counts(key: Array, weight: Array | None) -> Array:
 def _by_sorting(key: Array, weight: Array | None, break_ties: bool) -> tuple[Array, Array]:
     columns = lax.broadcasted_iota(jnp.int32, key.shape, 1)
     counts = _counts(key, weight)
-    key, code = lax.sort((key, 2 * columns + counts), dimension=1, num_keys=1)  # One payload.
-    columns, counts = code >> 1, code & 1
+    # The column and its count of 0 or 1 share a word, so that the sort moves only one payload.
+    key, code = lax.sort((key, 2 * columns + counts), dimension=1, num_keys=1)
+    columns = code >> 1
+    counts = code & 1
     through = lax.cumsum(counts, axis=1, reverse=True)
     above = through - counts
     if not break_ties:

@@ -60,13 +60,14 @@ def sums_through_ties(xs: Arrays, last: Array, restart: Array | None = None) -> 
 def compact(keep: Array) -> tuple[Array, Array]:
     """The positions of the True rows, padded by repeating the last (or 0), and their number."""
     n = keep.shape[0]
-    rows, kept = lax.iota(jnp.int32, n), running_sum(keep)
+    rows = lax.iota(jnp.int32, n)
+    kept = running_sum(keep)
     # Each row writes to the next free place, and the one that is kept is the last to do so. That
     # leaves a CPU no branch to mispredict.
     place = kept - keep.astype(jnp.int32)
-    found = jnp.zeros_like(rows).at[place].max(rows, **IN_BOUNDS)
-    final = jnp.where(kept[-1] > 0, found[jnp.maximum(kept[-1] - 1, 0)], 0)
-    return jnp.where(rows < kept[-1], found, final), kept[-1]
+    positions = jnp.zeros_like(rows).at[place].max(rows, **IN_BOUNDS)
+    final = jnp.where(kept[-1] > 0, positions[jnp.maximum(kept[-1] - 1, 0)], 0)
+    return jnp.where(rows < kept[-1], positions, final), kept[-1]
 
 
 def _are_flags(xs: Arrays, restart: Array | None) -> bool:
@@ -88,7 +89,8 @@ _float_sums = jax.custom_jvp(_sums)
 def _sums_jvp(
     primals: tuple[Arrays, Array | None], tangents: tuple[Arrays, Array | None]
 ) -> tuple[Arrays, Arrays]:
-    (xs, restart), slopes = primals, jnp.stack(tangents[0])
+    xs, restart = primals
+    slopes = jnp.stack(tangents[0])
     if restart is None:
         slopes = lax.cumsum(slopes, axis=1)
     else:  # Unlike a reduction by a function of our own, this can be transposed.
@@ -99,29 +101,35 @@ def _sums_jvp(
 @end_to_end
 def _sums_in_a_loop(xs: Arrays, restart: Array | None) -> Arrays:
     # Every CPU has float64, in which a sum of float32 terms does not drift.
-    kept, wide = (xs[0].dtype, np.float64) if _is_float(xs[0]) else (np.int32, np.int32)
+    result_type = xs[0].dtype if _is_float(xs[0]) else np.int32
+    wide = np.float64 if _is_float(xs[0]) else np.int32
 
     def step(i: Array, carry: tuple[Arrays, Arrays]) -> tuple[Arrays, Arrays]:
         totals, sums = carry
         if restart is not None:
             totals = tuple(jnp.where(read(restart, i), wide(0), total) for total in totals)
         totals = tuple(t + read(x, i).astype(wide) for t, x in zip(totals, xs, strict=True))
-        return totals, tuple(write(s, i, t.astype(kept)) for s, t in zip(sums, totals, strict=True))
+        sums = tuple(write(s, i, t.astype(result_type)) for s, t in zip(sums, totals, strict=True))
+        return totals, sums
 
-    def several(i: Array, carry: tuple[Arrays, Arrays]) -> tuple[Arrays, Arrays]:
+    def unrolled_steps(i: Array, carry: tuple[Arrays, Arrays]) -> tuple[Arrays, Arrays]:
         for j in range(UNROLL):
             carry = step(i * UNROLL + j, carry)
         return carry
 
-    n, reads = len(xs[0]), (xs, restart)
+    n = len(xs[0])
+    reads = xs, restart
     head = n // UNROLL * UNROLL if n >= UNROLL_FROM else 0
     with jax.enable_x64(True):
-        carry = tuple(jnp.zeros((), wide) for _ in xs), tuple(jnp.zeros(x.shape, kept) for x in xs)
+        totals = tuple(jnp.zeros((), wide) for _ in xs)
+        sums = tuple(jnp.zeros(x.shape, result_type) for x in xs)
+        carry = totals, sums
         if head:
-            carry = repeat(np.uint32(head // UNROLL), several, carry, reads)
+            carry = repeat(np.uint32(head // UNROLL), unrolled_steps, carry, reads)
         if head < n:
             carry = repeat(np.uint32(n - head), lambda i, x: step(i + head, x), carry, reads)
-        return carry[1]
+        _, sums = carry
+        return sums
 
 
 def _sums_in_parallel(xs: Arrays, restart: Array | None) -> Arrays:
@@ -165,16 +173,19 @@ def _scan(combine: Combine, terms: Arrays, restart: Array | None) -> Arrays:
 
 
 def _by_doubling(combine: Combine, terms: Arrays, restart: Array | None) -> Arrays:
+    """A scan in log n rounds. In each, a row joins the one twice as far back as the last time."""
     n = terms[0].shape[1]
     rows = lax.iota(jnp.int32, n)
 
     def double(level: Array, carry: tuple[Arrays, Array]) -> tuple[Arrays, Array]:
-        (own, done), reach = carry, jnp.int32(1) << level.astype(jnp.int32)
+        scanned, done = carry
+        reach = jnp.int32(1) << level.astype(jnp.int32)
         source = jnp.maximum(rows - reach, 0)
-        joined = combine(tuple(x[:, source] for x in own), own)
-        kept = (jnp.where(done[None], x, y) for x, y in zip(own, joined, strict=True))
+        joined = combine(tuple(x[:, source] for x in scanned), scanned)
+        kept = (jnp.where(done[None], x, y) for x, y in zip(scanned, joined, strict=True))
         return tuple(kept), done | done[source]
 
     levels = 30 if jax.export.is_symbolic_dim(n) else (n - 1).bit_length()
-    start = terms, rows == 0 if restart is None else restart | (rows == 0)
+    is_start = rows == 0 if restart is None else restart | (rows == 0)
+    start = terms, is_start
     return lax.fori_loop(0, levels, double, varying_like(start, ()))[0]

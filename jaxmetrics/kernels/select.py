@@ -21,8 +21,8 @@ from jaxmetrics.kernels.loops import in_any_lane
 from jaxmetrics.kernels.sums import is_whole
 from jaxmetrics.kernels.varying import varying_like
 
-SAMPLE = 1024
-DIGIT = 4  # Bits.
+SAMPLE = 1024  # The size of the sample from which a CPU guesses its first pivot.
+DIGIT = 4  # The bits that an accelerator settles in one pass.
 Guess = tuple[Array, Array, Array]
 
 
@@ -50,7 +50,8 @@ class _Search(NamedTuple):
 
 def _split(key: Array, pivot: Array) -> tuple[Array, Array, Array]:
     """How many keys are at most the pivot, the greatest of them, and the least of the others."""
-    zero, within = np.zeros((), key.dtype), key <= pivot
+    zero = np.zeros((), key.dtype)
+    within = key <= pivot
     return lax.reduce(
         (within.astype(jnp.int32), jnp.where(within, key, zero), jnp.where(within, ~zero, key)),
         (np.int32(0), zero, ~zero),
@@ -60,6 +61,7 @@ def _split(key: Array, pivot: Array) -> tuple[Array, Array, Array]:
 
 
 def _gap(a: Array, b: Array) -> Array:
+    """`a - b` of unsigned keys, as a float that may be negative."""
     return jnp.where(a >= b, (a - b).astype(jnp.float32), -(b - a).astype(jnp.float32))
 
 
@@ -72,7 +74,8 @@ def _search(key: Array, rank: Array, guess: Guess | None = None) -> tuple[Array,
         least = jnp.where(miss < 0, above, jnp.where(miss == 0, below, search.least))
         greatest = jnp.where(miss < 0, search.greatest, below)
         following = jnp.where(miss < 0, search.following, jnp.where(miss == 0, above, below))
-        error, last_error = miss.astype(jnp.float32), search.last_miss.astype(jnp.float32)
+        error = miss.astype(jnp.float32)
+        last_error = search.last_miss.astype(jnp.float32)
         move = error * _gap(search.pivot, search.last_pivot) / (last_error - error)
         offset = _gap(search.pivot, least) + move
         halved = 2 * abs(error) <= abs(last_error)
@@ -81,17 +84,33 @@ def _search(key: Array, rank: Array, guess: Guess | None = None) -> tuple[Array,
         )
         step = jnp.where(usable, jnp.maximum(offset, 0).astype(key.dtype), (greatest - least) // 2)
         pivot = least + jnp.minimum(step, greatest - least - 1)
-        return _Search(least, greatest, following, pivot, search.pivot, miss, halved | ~usable)
+        return _Search(
+            least=least,
+            greatest=greatest,
+            following=following,
+            pivot=pivot,
+            last_pivot=search.pivot,
+            last_miss=miss,
+            trusted=halved | ~usable,
+        )
 
     if guess is None:
         least, greatest, _ = extremes(key, None)
         guess = least + (greatest - least) // 2, least, -rank
-    nothing = jnp.zeros((), key.dtype)
-    start = varying_like(
-        _Search._make([nothing, ~nothing, ~nothing, *guess, jnp.asarray(True)]), key
+    zero = jnp.zeros((), key.dtype)
+    pivot, last_pivot, last_miss = guess
+    start = _Search(
+        least=zero,
+        greatest=~zero,
+        following=~zero,
+        pivot=pivot,
+        last_pivot=last_pivot,
+        last_miss=last_miss,
+        trusted=jnp.asarray(True),
     )
-    found = lax.while_loop(lambda s: in_any_lane(s.least < s.greatest), narrow, start)
-    return found.greatest, found.following
+    start = varying_like(start, key)
+    final = lax.while_loop(lambda s: in_any_lane(s.least < s.greatest), narrow, start)
+    return final.greatest, final.following
 
 
 def _guess(key: Array, rank: Array) -> Guess:
@@ -107,16 +126,19 @@ def _guess(key: Array, rank: Array) -> Guess:
 
 def _by_digits(key: Array, rank: Array) -> tuple[Array, Array]:
     """The keys at `rank` and after it, in a fixed number of passes that each settle one digit."""
-    bits, digits = 8 * key.dtype.itemsize, np.arange(1, 2**DIGIT, dtype=key.dtype)
+    bits = 8 * key.dtype.itemsize
+    digits = np.arange(1, 2**DIGIT, dtype=key.dtype)
 
-    def settle(known: Array, shift: Array) -> tuple[Array, None]:
-        below = (key[None] < (known | digits << shift)[:, None]).sum(1, dtype=jnp.int32)
-        return known | (below <= rank).sum(dtype=key.dtype) << shift, None
+    def settle(prefix: Array, shift: Array) -> tuple[Array, None]:
+        below = (key[None] < (prefix | digits << shift)[:, None]).sum(1, dtype=jnp.int32)
+        return prefix | (below <= rank).sum(dtype=key.dtype) << shift, None
 
-    nothing = varying_like(jnp.zeros((), key.dtype), (key, rank))
-    found = lax.scan(settle, nothing, jnp.arange(0, bits, DIGIT, dtype=key.dtype), reverse=True)[0]
-    count, _, above = _split(key, found)
-    return found, jnp.where(count > rank + 1, found, above)
+    zero = varying_like(jnp.zeros((), key.dtype), (key, rank))
+    key_at_rank = lax.scan(settle, zero, jnp.arange(0, bits, DIGIT, dtype=key.dtype), reverse=True)[
+        0
+    ]
+    count, _, above = _split(key, key_at_rank)
+    return key_at_rank, jnp.where(count > rank + 1, key_at_rank, above)
 
 
 @jax.custom_jvp
@@ -138,11 +160,11 @@ def _select_jvp(
     primals: tuple[Array, ...], tangents: tuple[Array, ...]
 ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     values, _, _, present = primals
-    found = _select(*primals)
+    first, second = _select(*primals)
 
     def slope(value: Array) -> Array:
         tied = order_key(values) == order_key(value)
         tied = tied if present is None else tied & present
         return jnp.where(tied, tangents[0], 0).sum() / jnp.maximum(tied.sum(dtype=value.dtype), 1)
 
-    return found, (slope(found[0]), slope(found[1]))
+    return (first, second), (slope(first), slope(second))

@@ -7,7 +7,7 @@ from jax import Array, lax
 from jaxmetrics.kernels.dispatch import by_platform
 from jaxmetrics.kernels.keys import from_order_key, order_key
 from jaxmetrics.kernels.rows import top_columns
-from jaxmetrics.kernels.sums import is_whole
+from jaxmetrics.kernels.sums import is_whole, reduce_together
 
 BLOCK = 128
 
@@ -27,9 +27,10 @@ def _by_blocks(x: Array, k: int) -> Array:
     """The `k` largest lie in the `k` blocks with the largest maxima, or after the last block."""
     rows, width = x.shape
     end = width - width % BLOCK
-    key, zero = order_key(x[:, :end]).reshape(rows, -1, BLOCK), np.uint32(0)
+    key = order_key(x[:, :end]).reshape(rows, -1, BLOCK)
+    zero = np.uint32(0)
     # XLA's CPU backend fuses a reduction with several results, but not one with one.
-    twice = lax.reduce((key, key), (zero, zero), lambda a, b: tuple(map(lax.max, a, b)), (2,))
+    twice = reduce_together(lax.max, zero, 2, (key, key))
     best = top_columns(from_order_key(lax.max(*twice), x.dtype), k)
     inside = best[:, :, None] * BLOCK + lax.broadcasted_iota(jnp.int32, (1, 1, BLOCK), 2)
     after = end + lax.broadcasted_iota(jnp.int32, (rows, width - end), 1)

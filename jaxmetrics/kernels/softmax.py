@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,7 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.dispatch import by_platform
 from jaxmetrics.kernels.keys import order_key
-from jaxmetrics.kernels.sums import sum_columns
+from jaxmetrics.kernels.sums import Arrays, reduce_together, sum_columns
 
 
 def softmax_loss(logits: Array, labels: Array) -> tuple[Array, Array]:
@@ -48,9 +47,7 @@ def _packed_argmax(x: Array) -> Array:
     with jax.enable_x64(True):
         packed = (key.astype(jnp.uint64) << 32) | (~column).astype(jnp.uint64)
         # With two results, XLA fuses the reduction instead of splitting it into stages.
-        tops = lax.reduce(
-            (packed, packed), (np.uint64(0),) * 2, lambda a, b: tuple(map(lax.max, a, b)), (1,)
-        )
+        tops = reduce_together(lax.max, np.uint64(0), 1, (packed, packed))
         return (~lax.max(*tops).astype(jnp.uint32)).astype(jnp.int32)
 
 
@@ -63,11 +60,13 @@ def _forward(
 ) -> tuple[Array, Array, Array, Array]:
     """The loss, the top logit, and with the top taken off, the log denominator and rival terms."""
     top = lax.stop_gradient(logits).max(axis=1).astype(float)
-    own = jnp.take_along_axis(logits, labels[:, None], axis=1, mode="clip")[:, 0].astype(float)
+    label_logit = jnp.take_along_axis(logits, labels[:, None], axis=1, mode="clip")[:, 0].astype(
+        float
+    )
     # Leaving the label's term out of the sum keeps the digits of a tiny loss.
     rivals = jnp.where(_is_label(logits, labels), 0, jnp.exp(logits.astype(float) - top[:, None]))
-    excess = jnp.log1p(add_up(rivals) + jnp.expm1(own - top))
-    return (top - own) + excess, top, excess, rivals
+    excess = jnp.log1p(add_up(rivals) + jnp.expm1(label_logit - top))
+    return (top - label_logit) + excess, top, excess, rivals
 
 
 @jax.custom_jvp
@@ -77,17 +76,18 @@ def _loss(logits: Array, labels: Array) -> tuple[Array, Array]:
 
 
 @_loss.defjvp
-def _loss_jvp(primals: Any, tangents: Any) -> Any:
+def _loss_jvp(primals: Arrays, tangents: Arrays) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     logits, labels = primals
     # The terms can wait in the gradient's buffer, unless that has a narrower type. Then they are
     # computed again, with the subtraction reversed so that XLA does not see them as the same.
-    kept = logits.dtype == jnp.result_type(float)
+    keeps_terms = logits.dtype == jnp.result_type(float)
     loss, top, excess, rivals = _forward(
-        logits, labels, partial(jnp.sum, axis=1) if kept else sum_columns
+        logits, labels, partial(jnp.sum, axis=1) if keeps_terms else sum_columns
     )
-    if not kept:
+    if not keeps_terms:
         rivals = jnp.exp(-(top[:, None] - logits.astype(float)))
-    valid, is_label = jnp.isfinite(excess), _is_label(logits, labels)
+    valid = jnp.isfinite(excess)
+    is_label = _is_label(logits, labels)
     tangent = tangents[0].astype(float)
 
     def along(at_label: Array) -> Array:

@@ -21,7 +21,8 @@ Arrays = tuple[Array, ...]
 
 # LLVM vectorises across the lanes only if it can unroll the depth. With a long formula it gives up
 # at a depth of 12, and the pass is then seven times slower.
-_DEPTH, _LANES = 8, 16
+_DEPTH = 8
+_LANES = 16
 _BLOCK = _DEPTH * _LANES
 _FOLD_FROM = 2**13
 # XLA splits a reduction over more entries than this into stages, and fuses nothing into them.
@@ -170,7 +171,7 @@ def fused_add(a: Array, b: Array) -> Array:
 
 
 def fused_max(a: Array, b: Array) -> Array:
-    """The same for the maximum, which is NaN if either is."""
+    """The maximum, spelt for the same reason as `fused_add`. It is NaN if either is."""
     return lax.select((a > b) | (a != a), a, b)
 
 
@@ -184,7 +185,8 @@ def _worth_folding(x: Array) -> bool:
 
 def _blocks(x: Array, identity: np.ndarray) -> Array:
     """The rows as (blocks, depth, lanes, ...), filled up with `identity`."""
-    n, rest = x.shape[0], x.shape[1:]
+    n = x.shape[0]
+    tail = x.shape[1:]
     if n % _BLOCK:
         # The last block overlaps its neighbour. Padding would stop vectorisation, and a separate
         # tail would be a second use of `x`, for which XLA writes `x` to memory.
@@ -195,7 +197,7 @@ def _blocks(x: Array, identity: np.ndarray) -> Array:
         )(start)
         is_repeated = lax.broadcast_in_dim(leading(_BLOCK, wanted - start), x.shape, (0, 1))
         x = jnp.where(is_repeated, identity, x)
-    return x.reshape(-1, _DEPTH, _LANES, *rest)
+    return x.reshape(-1, _DEPTH, _LANES, *tail)
 
 
 def _fold(xs: Arrays, combine: Callable[[Array, Array], Array], identity: np.ndarray) -> Arrays:
@@ -208,7 +210,8 @@ def _plain_sums(xs: Arrays) -> Arrays:
 
 
 def _folded_sums(xs: Arrays) -> Arrays:
-    zero, columns = np.zeros((), xs[0].dtype), [n for n in xs[0].shape[1:] if n != 1]
+    zero = np.zeros((), xs[0].dtype)
+    columns = [n for n in xs[0].shape[1:] if n != 1]
 
     def on_cpu(xs: Arrays) -> Arrays:
         folded = _fold(xs, fused_add, zero)
@@ -261,7 +264,8 @@ _float_max = jax.custom_jvp(_max)
 
 @_float_max.defjvp
 def _max_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    (x,), (tangent,) = primals, tangents
+    (x,) = primals
+    (tangent,) = tangents
     top = _float_max(x)
     is_top = x == top[None]
     ties = jnp.maximum(is_top.sum(0, dtype=x.dtype), 1)

@@ -45,6 +45,7 @@ def _sweep(positive: Array, key: Array, weight: Array | None, present: Array | N
         if present is not None:  # Absent rows have been counted as negatives of the last tie.
             fps = jnp.minimum(fps, sum_rows(present.astype(jnp.int32)) - tps[-1])
         return key, tps, fps
+    # One payload holds both weight and class: a negative row's weight has its bits inverted.
     bits = lax.bitcast_convert_type(abs(weight), np.dtype(f"int{8 * weight.dtype.itemsize}"))
     key, code = sort_by_key(key, jnp.where(positive, bits, ~bits), present, descending=True)
     sides = (lax.bitcast_convert_type(jnp.maximum(x, 0), weight.dtype) for x in (code, ~code))

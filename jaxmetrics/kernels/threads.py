@@ -15,6 +15,7 @@ WORKER = "jaxmetrics worker"
 
 
 def cores() -> int:
+    """How many threads to use: one for each core that this process may run on, up to 16."""
     return min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1, 16)
 
 
@@ -109,7 +110,7 @@ def _work() -> None:
 
 
 def _has_worker() -> bool:
-    """Start it if need be. Python 3.12 starts no thread once it has begun to exit."""
+    """Start the worker if need be. Python 3.12 starts no thread once it has begun to exit."""
     if _is_working.locked():
         return True
     if not threading.main_thread().is_alive():

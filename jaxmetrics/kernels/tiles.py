@@ -16,9 +16,12 @@ from jaxmetrics.kernels.sums import devices_of, sum_rows
 from jaxmetrics.kernels.varying import varying_axes, varying_over
 
 # A CPU is fastest on few rows. An accelerator's matrix units need more to be kept busy.
-BLOCK_ROWS, BLOCK_ROWS_ON_ACCELERATOR, BLOCK_CELLS = 128, 1024, 2**22
+BLOCK_ROWS = 128
+BLOCK_ROWS_ON_ACCELERATOR = 1024
+BLOCK_CELLS = 2**22
 WIDEST = 2**18  # A wider row is a whole sequence, of which a block holds fewer.
 Arrays = list[Array]
+ByPosition = dict[int, Array]  # Arrays for some of a function's inputs, keyed by their position.
 
 
 class Tiling(NamedTuple):
@@ -38,7 +41,8 @@ class Tiling(NamedTuple):
         """With a `width`, a step has only as many rows as a device should hold of that width."""
         devices = devices_of(*arrays)
         lanes = tuple(gcd(x, devices) for x in samples) if devices > 1 else ()
-        length, steps = prod(samples) // prod(lanes), 1
+        length = prod(samples) // prod(lanes)
+        steps = 1
         if width is not None:
             least = BLOCK_ROWS if jax.default_backend() == "cpu" else BLOCK_ROWS_ON_ACCELERATOR
             block = max(min(least, least * WIDEST // width), BLOCK_CELLS // width)
@@ -50,19 +54,21 @@ class Tiling(NamedTuple):
         return self.steps * self.rows * prod(self.lanes) > prod(self.samples)
 
     def split(self, x: Array) -> Array:
-        """From the sample axes. Rows of zeros fill the last step."""
-        count, tail = len(self.lanes), x.shape[len(self.samples) :]
+        """Cut the sample axes into (steps, *lanes, rows). Rows of zeros fill the last step."""
+        count = len(self.lanes)
+        tail = x.shape[len(self.samples) :]
         if count:
             x = x.reshape(*np.c_[self.lanes, self._inner].ravel(), *tail)
             x = jnp.moveaxis(x, range(0, 2 * count, 2), range(count))
         x = x.reshape(*self.lanes, -1, *tail)
         spare = self.steps * self.rows - x.shape[count]
-        x = jnp.pad(x, [(0, spare * (axis == count)) for axis in range(x.ndim)])
+        x = jnp.pad(x, [(0, spare if axis == count else 0) for axis in range(x.ndim)])
         return jnp.moveaxis(x.reshape(*self.lanes, self.steps, self.rows, *tail), count, 0)
 
     def join(self, x: Array) -> Array:
-        """To one axis of rows, in the order of the samples."""
-        count, tail = len(self.lanes), x.shape[len(self.lanes) + 2 :]
+        """Join (steps, *lanes, rows) into one axis of rows, in the order of the samples."""
+        count = len(self.lanes)
+        tail = x.shape[len(self.lanes) + 2 :]
         x = jnp.moveaxis(x, 0, count).reshape(*self.lanes, -1, *tail)
         x = lax.slice_in_dim(x, 0, prod(self._inner), axis=count)
         if count:
@@ -72,7 +78,10 @@ class Tiling(NamedTuple):
 
     @property
     def _inner(self) -> tuple[int, ...]:
-        return tuple(x // y for x, y in zip(self.samples, self.lanes, strict=False)) or self.samples
+        """The length of each sample axis within one lane."""
+        if not self.lanes:
+            return self.samples
+        return tuple(x // y for x, y in zip(self.samples, self.lanes, strict=True))
 
     def map(self, fn: Callable[[Any], tuple[Any, Any]], pieces: Any) -> tuple[Any, Any]:
         """`fn(piece)` gives results to be stacked, and single floats to be summed."""
@@ -90,76 +99,121 @@ class Tiling(NamedTuple):
         # What the function closes over, such as the kernel, must be differentiated too.
         closed, shapes = jax.make_jaxpr(step, return_shape=True)(first)
         count = len(jax.tree.leaves(shapes[0]))
-        found = _in_steps(closed.jaxpr, count, closed.consts, jax.tree.leaves(pieces))
-        return jax.tree.unflatten(jax.tree.structure(shapes), found)
+        outputs = _in_steps(closed.jaxpr, count, closed.consts, jax.tree.leaves(pieces))
+        return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
 
 def _stepwise(jaxpr: Jaxpr, count: int, shared: Arrays, pieces: Arrays) -> Arrays:
     """The first `count` results are stacked, and the rest summed."""
-    step = jax.checkpoint(lambda own: jax.core.eval_jaxpr(jaxpr, shared, *own), prevent_cse=False)
-    found = lax.map(step, pieces)
-    return [*found[:count], *map(sum_rows, found[count:])]
+    step = jax.checkpoint(
+        lambda piece: jax.core.eval_jaxpr(jaxpr, shared, *piece), prevent_cse=False
+    )
+    outputs = lax.map(step, pieces)
+    return [*outputs[:count], *map(sum_rows, outputs[count:])]
 
 
 _in_steps = jax.custom_jvp(_stepwise, nondiff_argnums=(0, 1))
 
 
 @partial(_in_steps.defjvp, symbolic_zeros=True)
-def _in_steps_jvp(jaxpr: Jaxpr, count: int, primals: Any, tangents: Any) -> tuple[Arrays, Arrays]:
+def _in_steps_jvp(
+    jaxpr: Jaxpr, count: int, primals: tuple[Arrays, Arrays], tangents: tuple[Arrays, Arrays]
+) -> tuple[Arrays, Arrays]:
     """Each step takes a sum's whole gradient while its block is at hand, so none is made twice.
 
     The stacked results get the usual derivative, which does make them twice. JAX drops whichever of
     these slopes are not used.
     """
-    (shared, pieces), start = primals, len(primals[0])
+    shared, pieces = primals
+    shared_slopes, piece_slopes = tangents
     slopes = {
         i: x
-        for i, x in enumerate([*tangents[0], *tangents[1]])
+        for i, x in enumerate([*shared_slopes, *piece_slopes])
         if not isinstance(x, SymbolicZero) and x.dtype != jax.dtypes.float0
     }
-
-    def with_moving(fn: Callable[..., Arrays], arrays: Arrays) -> tuple[Any, dict[int, Array]]:
-        def moved(moving: dict[int, Array]) -> Arrays:
-            own = [moving.get(i, x) for i, x in enumerate(arrays)]
-            return fn(own[:start], own[start:])
-
-        return moved, {i: arrays[i] for i in slopes}
-
-    stepwise, moving = with_moving(partial(_stepwise, jaxpr, count), [*shared, *pieces])
+    stepwise, moving = _restrict_to_moving(partial(_stepwise, jaxpr, count), shared, pieces, slopes)
     # Inside `shard_map`, a replicated array's gradient would be that of all devices' sums.
     if any(varying_axes(x) != varying_axes(primals) for x in moving.values()):
         return jax.jvp(stepwise, (moving,), (slopes,))
 
-    def of_piece(piece: Arrays) -> tuple[Arrays, list[dict[int, Array]]]:
-        fn, at = with_moving(lambda a, b: jax.core.eval_jaxpr(jaxpr, a, *b), [*shared, *piece])
-        found, gradients = None, list[dict[int, Array]]()
-        for k in range(count, len(jaxpr.outvars)):
-            gradient, own = jax.grad(lambda x, k=k: ((y := fn(x))[k], y), has_aux=True)(at)
-            found, gradients = found or own, [*gradients, gradient]
-        return found or fn(at), gradients
+    outputs, gradients = _steps_with_gradients(jaxpr, count, shared, pieces, slopes)
+    sum_slopes = [
+        _slope_of_sum(by_step, gradient, slopes)
+        for by_step, gradient in zip(outputs[count:], gradients, strict=True)
+    ]
+    results = [*outputs[:count], *map(sum_rows, outputs[count:])]
+    _, plain_slopes = jax.jvp(stepwise, (moving,), (slopes,))
+    return results, [*plain_slopes[:count], *sum_slopes]
 
-    def step(totals: list[dict[int, Array]], numbered: tuple[Array, Arrays]) -> Any:
-        found, gradients = _kept_in_the_loop(of_piece, *numbered)
+
+def _restrict_to_moving(
+    fn: Callable[[Arrays, Arrays], Arrays], shared: Arrays, pieces: Arrays, slopes: ByPosition
+) -> tuple[Callable[[ByPosition], Arrays], ByPosition]:
+    """`fn(shared, pieces)` as a function of only the arrays that have a slope, and those arrays."""
+    arrays = [*shared, *pieces]
+
+    def moved(moving: ByPosition) -> Arrays:
+        inputs = [moving.get(i, x) for i, x in enumerate(arrays)]
+        return fn(inputs[: len(shared)], inputs[len(shared) :])
+
+    return moved, {i: arrays[i] for i in slopes}
+
+
+def _steps_with_gradients(
+    jaxpr: Jaxpr, count: int, shared: Arrays, pieces: Arrays, slopes: ByPosition
+) -> tuple[Arrays, list[ByPosition]]:
+    """The outputs of all steps, stacked, and the gradient of each output that is to be summed.
+
+    The gradients of the shared arrays are added up over the steps. Those of the pieces are stacked.
+    """
+    start = len(shared)
+    summed = range(count, len(jaxpr.outvars))
+
+    def of_piece(piece: Arrays) -> tuple[Arrays, list[ByPosition]]:
+        fn, at = _restrict_to_moving(
+            lambda a, b: jax.core.eval_jaxpr(jaxpr, a, *b), shared, piece, slopes
+        )
+        return _outputs_and_gradients(fn, at, summed)
+
+    def step(
+        totals: list[ByPosition], numbered: tuple[Array, Arrays]
+    ) -> tuple[list[ByPosition], tuple[Arrays, list[ByPosition]]]:
+        outputs, gradients = _kept_in_the_loop(of_piece, *numbered)
         totals = [
-            {i: x + g[i] for i, x in t.items()} for t, g in zip(totals, gradients, strict=True)
+            {i: x + gradient[i] for i, x in total.items()}
+            for total, gradient in zip(totals, gradients, strict=True)
         ]
-        return totals, (found, [{i: x for i, x in g.items() if i >= start} for g in gradients])
+        by_row = [{i: x for i, x in gradient.items() if i >= start} for gradient in gradients]
+        return totals, (outputs, by_row)
 
     zeros = {i: jnp.zeros_like(shared[i], _wide(shared[i])) for i in slopes if i < start}
-    totals, (found, by_row) = lax.scan(
-        step, [zeros] * (len(jaxpr.outvars) - count), (jnp.arange(len(pieces[0])), pieces)
-    )
-    of_sums = [
-        sum(
-            ((g.astype(x.dtype) * slopes[i].astype(x.dtype)).sum() for i, g in (a | b).items()),
-            jnp.zeros_like(x[0]),
-        )
-        for x, a, b in zip(found[count:], totals, by_row, strict=True)
-    ]
-    return (
-        [*found[:count], *map(sum_rows, found[count:])],
-        [*jax.jvp(stepwise, (moving,), (slopes,))[1][:count], *of_sums],
-    )
+    numbered = jnp.arange(len(pieces[0])), pieces
+    totals, stacked = lax.scan(step, [zeros] * len(summed), numbered)
+    outputs, by_row = stacked
+    return outputs, [a | b for a, b in zip(totals, by_row, strict=True)]
+
+
+def _outputs_and_gradients(
+    fn: Callable[[ByPosition], Arrays], at: ByPosition, positions: range
+) -> tuple[Arrays, list[ByPosition]]:
+    """All of `fn(at)`, and the gradient of the output at each of these positions."""
+    if not positions:
+        return fn(at), []
+
+    def select_output(position: int, inputs: ByPosition) -> tuple[Array, Arrays]:
+        outputs = fn(inputs)
+        return outputs[position], outputs
+
+    passes = [jax.grad(partial(select_output, k), has_aux=True)(at) for k in positions]
+    _, outputs = passes[0]
+    return outputs, [gradient for gradient, _ in passes]
+
+
+def _slope_of_sum(by_step: Array, gradient: ByPosition, slopes: ByPosition) -> Array:
+    """The inner product of a sum's gradient with the inputs' slopes, in the type of the sum."""
+    dtype = by_step.dtype
+    products = ((x.astype(dtype) * slopes[i].astype(dtype)).sum() for i, x in gradient.items())
+    return sum(products, jnp.zeros_like(by_step[0]))
 
 
 def _kept_in_the_loop(fn: Callable[[Arrays], Any], number: Array, piece: Arrays) -> Any:

@@ -15,6 +15,7 @@ from jax.extend.core import Jaxpr, subjaxprs
 
 from jaxmetrics.kernels.keys import extremes
 from jaxmetrics.kernels.loops import in_any_lane
+from jaxmetrics.kernels.sums import reduce_together
 from jaxmetrics.kernels.threads import cores, on_all_cores
 
 THREADS_FROM = 2**17  # A thread takes as long to start as some 30,000 words to sort.
@@ -31,23 +32,21 @@ def sort_flags(
     """
     dtype = key.dtype
     key = key.astype(jnp.uint32) if dtype.itemsize < 4 else key
-    key, top = ~key if descending else key, 8 * key.dtype.itemsize - 1
-    zero, most = key.dtype.type((1 << top) - descending), ~key.dtype.type(0)
-    sizes = key, ~key, jnp.where(key > zero, key - zero, zero - key) - 1
-    least, greatest, gap = lax.reduce(
-        tuple(x if present is None else jnp.where(present, x, most) for x in sizes),
-        (most,) * 3,
-        lambda a, b: tuple(map(lax.min, a, b)),
-        (0,),
-    )
+    key = ~key if descending else key
+    top = 8 * key.dtype.itemsize - 1
+    # This is the key of the float 0.0, which inverting the bits moves down by one.
+    zero = key.dtype.type((1 << top) - 1 if descending else 1 << top)
+    least, inverted_greatest, gap = _extremes_and_gap(key, present, zero)
 
     def moved(x: Array, outwards: Array) -> Array:
         return x + jnp.where(x > zero, outwards, jnp.where(x < zero, -outwards, 0))
 
-    start, greatest = moved(least, -gap), jnp.maximum(~greatest, least)
+    start = moved(least, -gap)
+    greatest = jnp.maximum(~inverted_greatest, least)
     distance = moved(key if present is None else jnp.where(present, key, greatest), -gap) - start
 
-    upper, is_split = distance >> top == 1, (moved(greatest, -gap) - start) >> top == 1
+    upper = distance >> top == 1
+    is_split = (moved(greatest, -gap) - start) >> top == 1
     word = _in_place(_sort_by_part, distance << 1 | flag.astype(key.dtype), upper, is_split)
     lower = lax.cond(
         in_any_lane(is_split), lambda: (~upper).sum(dtype=jnp.int32), lambda: jnp.int32(len(key))
@@ -55,6 +54,18 @@ def sort_flags(
     upper = (lax.iota(jnp.int32, len(key)) >= lower).astype(key.dtype) << top
     key = moved((word >> 1 | upper) + start, gap)
     return (~key if descending else key).astype(dtype), word & 1 == 1
+
+
+def _extremes_and_gap(key: Array, present: Array | None, zero: np.integer) -> tuple[Array, ...]:
+    """The least key, the inverse of the greatest, and the unused keys on either side of `zero`.
+
+    Each is written as a minimum, so that one pass finds all three.
+    """
+    most = ~key.dtype.type(0)
+    terms: tuple[Array, ...] = key, ~key, jnp.where(key > zero, key - zero, zero - key) - 1
+    if present is not None:
+        terms = tuple(jnp.where(present, x, most) for x in terms)
+    return reduce_together(lax.min, most, 0, terms)
 
 
 def sort_pairs(key: Array, payload: Array) -> tuple[Array, Array]:
@@ -74,20 +85,27 @@ def stable_order(key: Array, segments: Array | None = None, num_segments: int = 
     If a word cannot hold a whole key it takes the leading bits, and NumPy mends the few rows that
     this leaves out of order.
     """
-    low, high = (len(key) - 1).bit_length(), (num_segments - 1).bit_length()
-    room, width = 64 - low - high, 8 * key.dtype.itemsize
+    row_bits = (len(key) - 1).bit_length()
+    segment_bits = (num_segments - 1).bit_length()
+    room = 64 - row_bits - segment_bits
+    width = 8 * key.dtype.itemsize
     with jax.enable_x64(True):
-        dtype = np.uint32 if low + high + width <= 32 else np.uint64
-        lead, mend = key.astype(dtype), []
+        dtype = np.uint32 if row_bits + segment_bits + width <= 32 else np.uint64
+        lead = key.astype(dtype)
+        mend = []
         if width > room:
-            least, greatest = (x.astype(dtype) for x in extremes(key, None)[:2])
-            cut = jnp.maximum(64 - lax.clz(greatest - least), room) - room
-            lead, mend = (lead - least) >> cut, [key, ((lead - least) & ((1 << cut) - 1)).any()]
+            least, greatest, _ = extremes(key, None)
+            least = least.astype(dtype)
+            greatest = greatest.astype(dtype)
+            dropped_bits = jnp.maximum(64 - lax.clz(greatest - least), room) - room
+            loses_bits = ((lead - least) & ((1 << dropped_bits) - 1)).any()
+            lead = (lead - least) >> dropped_bits
+            mend = [key, loses_bits]
         if segments is not None:
             lead |= segments.astype(dtype) << min(width, room)
-        words = lead << low | lax.iota(dtype, len(key))
-        words = _in_place(partial(_sort_and_mend, low) if mend else _sort, words, *mend)
-        return (words & dtype((1 << low) - 1)).astype(jnp.int32)
+        words = lead << row_bits | lax.iota(dtype, len(key))
+        words = _in_place(partial(_sort_and_mend, row_bits) if mend else _sort, words, *mend)
+        return (words & dtype((1 << row_bits) - 1)).astype(jnp.int32)
 
 
 def _in_place(sort: Callable[..., None], words: Array, *others: Array) -> Array:
@@ -98,8 +116,10 @@ def _in_place(sort: Callable[..., None], words: Array, *others: Array) -> Array:
         sort(rows, *(np.asarray(x).reshape(len(rows), -1) for x in others))
 
     length = len(words)
-    like = jax.ShapeDtypeStruct(words.shape, words.dtype)
-    call = buffer_callback(callback, like, vmap_method="broadcast_all", input_output_aliases={0: 0})
+    result_type = jax.ShapeDtypeStruct(words.shape, words.dtype)
+    call = buffer_callback(
+        callback, result_type, vmap_method="broadcast_all", input_output_aliases={0: 0}
+    )
     return call(words, *others)
 
 
@@ -125,25 +145,29 @@ def _sort(rows: np.ndarray) -> None:
 def _sort_by_part(rows: np.ndarray, upper: np.ndarray, is_split: np.ndarray) -> None:
     if not is_split.any():
         return _sort(rows)
-    for row, own in zip(rows, upper, strict=True):
-        parts = row.compress(~own), row.compress(own)
+    for row, is_upper in zip(rows, upper, strict=True):
+        parts = row.compress(~is_upper), row.compress(is_upper)
         for part in parts:
             _sort(part[None])
         np.concatenate(parts, out=row)
 
 
-def _sort_and_mend(low: int, rows: np.ndarray, keys: np.ndarray, is_cut: np.ndarray) -> None:
+def _sort_and_mend(low: int, rows: np.ndarray, keys: np.ndarray, loses_bits: np.ndarray) -> None:
     """The `low` bits of a word number its row. Words that are equal above them form a run."""
     _sort(rows)
-    if not is_cut.any():
+    if not loses_bits.any():
         return
-    words, limit, width = rows.ravel(), np.uint64(1 << low), rows.shape[1]
+    words = rows.ravel()
+    limit = np.uint64(1 << low)
+    width = rows.shape[1]
     joined = np.append((words[1:] ^ words[:-1]) < limit, False)
     joined[width - 1 :: width] = False
     places = np.flatnonzero(joined | np.roll(joined, 1))
-    members, goes_on = words[places], joined[places]
-    own = keys.ravel()[places // width * width + (members & limit - 1).astype(np.intp)]
-    if (falls := goes_on[:-1] & (own[1:] < own[:-1])).any():
+    members = words[places]
+    goes_on = joined[places]
+    whole_keys = keys.ravel()[places // width * width + (members & limit - 1).astype(np.intp)]
+    falls = goes_on[:-1] & (whole_keys[1:] < whole_keys[:-1])
+    if falls.any():
         run = np.cumsum(np.roll(~goes_on, 1))
         wrong = np.flatnonzero(np.isin(run, run[:-1][falls], kind="table"))
-        words[places[wrong]] = members[wrong][np.lexsort((own[wrong], run[wrong]))]
+        words[places[wrong]] = members[wrong][np.lexsort((whole_keys[wrong], run[wrong]))]

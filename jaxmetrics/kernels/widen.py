@@ -5,7 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-SIGN, EXPONENT, LEAST_NORMAL = np.uint32(1 << 31), np.uint32(0xFF << 23), np.uint32(1 << 23)
+SIGN = np.uint32(1 << 31)
+EXPONENT = np.uint32(0xFF << 23)
+LEAST_NORMAL = np.uint32(1 << 23)
 
 
 def widened(x: Array) -> Array:
