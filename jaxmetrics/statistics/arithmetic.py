@@ -30,6 +30,7 @@ def is_wide(x: Array) -> bool:
 
 
 def real_unless_wide(x: Array) -> Array:
+    """`x` in the default float type, unless it holds integers that this would round."""
     return x if is_wide(x) else real(x)
 
 
@@ -47,7 +48,8 @@ def exactly_real(x: AnyArray) -> AnyArray:
 @jax.jit(inline=True)  # Traced once for each shape.
 def ratio(numerator: ArrayLike, denominator: ArrayLike, otherwise: ArrayLike = jnp.nan) -> Array:
     """The quotient, or `otherwise` where the denominator is zero."""
-    top, bottom = real(numerator), real(denominator)
+    top = real(numerator)
+    bottom = real(denominator)
     undefined = bottom == 0
     # A divisor that depends on the numerator keeps XLA from multiplying by a rounded reciprocal.
     divisor = jnp.where(undefined | jnp.isnan(top), 1, bottom)
@@ -56,6 +58,7 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike, otherwise: ArrayLike = j
 
 
 def least_square(dtype: np.dtype) -> float:
+    """The tiny positive value that stands in for a square that underflows."""
     return float(jnp.finfo(dtype).tiny) * 2**6
 
 
@@ -123,8 +126,8 @@ def others(x: Array) -> Array:
         return x.sum(-1, keepdims=True, dtype=x.dtype) - x
     place = lax.broadcasted_iota(jnp.int32, x.shape, x.ndim - 1)
     largest = place == jnp.argmax(x, axis=-1, keepdims=True).astype(jnp.int32)
-    rest = jnp.where(largest, 0, x).sum(-1, keepdims=True, dtype=x.dtype)
-    return jnp.where(largest, rest, x.sum(-1, keepdims=True, dtype=x.dtype) - x)
+    without_largest = jnp.where(largest, 0, x).sum(-1, keepdims=True, dtype=x.dtype)
+    return jnp.where(largest, without_largest, x.sum(-1, keepdims=True, dtype=x.dtype) - x)
 
 
 def weighted_mean(values: Array, weights: Array, otherwise: ArrayLike = jnp.nan) -> Array:
@@ -134,6 +137,6 @@ def weighted_mean(values: Array, weights: Array, otherwise: ArrayLike = jnp.nan)
     return ratio((values * weights).sum(-1), weights.sum(-1), otherwise)
 
 
-def along_rows(x: Array, like: Array) -> Array:
-    """`x` with trailing axes of size 1, to broadcast against the leading axes of `like`."""
-    return x.reshape(x.shape + (1,) * (like.ndim - x.ndim))
+def along_rows(x: Array, target: Array) -> Array:
+    """`x` with trailing axes of size 1, to broadcast against the leading axes of `target`."""
+    return x.reshape(x.shape + (1,) * (target.ndim - x.ndim))

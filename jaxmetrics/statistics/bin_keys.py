@@ -4,9 +4,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-_OCTAVE = 2**23
+_OCTAVE = 2**23  # The number of float32 values from one power of two to the next.
 _SIGN = 2**31
-_TINY, _HALF, _ONE = (int(np.float32(x).view(np.uint32)) for x in (2.0**-24, 0.5, 1.0))
+# These are the bits of three float32 values.
+_TINY = int(np.float32(2.0**-24).view(np.uint32))
+_HALF = int(np.float32(0.5).view(np.uint32))
+_ONE = int(np.float32(1.0).view(np.uint32))
 
 
 def bin_key(values: Array) -> Array:
@@ -21,5 +24,6 @@ def bin_key(values: Array) -> Array:
     key = jnp.where(size < _TINY, size >> 3, size - np.uint32(_TINY - (_TINY >> 3)))
     at_half = _HALF - _TINY + (_TINY >> 3)
     mirrored = np.uint32(at_half + _HALF) - lax.bitcast_convert_type(1 - values, jnp.uint32)
+    # The values from 0.5 to 1 get 24 octaves of keys, so those from 1 on move up by 23.
     positive = jnp.where(size < _HALF, key, jnp.where(size < _ONE, mirrored, key + 23 * _OCTAVE))
     return jnp.where(jnp.signbit(values), np.uint32(_SIGN) - key, np.uint32(_SIGN) + positive)

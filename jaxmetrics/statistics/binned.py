@@ -42,10 +42,10 @@ NO_KEY = np.uint32(2**32 - 1)
 class Bins(NamedTuple):
     """Arrays of shape (lanes, bins), and each lane's range of keys."""
 
-    weights: tuple[Pair, ...]  # Of the positives and the negatives, or of all rows.
+    weights: tuple[Pair, ...]  # One for the positives and one for the negatives, or one for all.
     least: Array  # The bin's extreme values, as their `order_key`.
     greatest: Array
-    first: Array
+    first: Array  # The lane's least and greatest `bin_key`.
     last: Array
 
 
@@ -63,7 +63,7 @@ class Binned(Stored):
     """Keeps a `Ranking` or a `Distribution` in `bins` bins for each column and group."""
 
     bins: int
-    shape: tuple[int, ...]  # Of the columns.
+    shape: tuple[int, ...]  # The shape of the columns.
     is_approximate: ClassVar[bool] = True
 
     def empty(self, terms: tuple[Array, ...], rows: Rows) -> Bins:
@@ -76,7 +76,11 @@ class Binned(Stored):
         nothing = jnp.zeros(shape, order_key(terms[0]).dtype)
         weights = tuple(Pair.of(jnp.zeros(shape, float)) for _ in terms)
         return Bins(
-            weights, ~nothing, nothing, jnp.full(shape[0], NO_KEY), jnp.zeros(shape[0], jnp.uint32)
+            weights=weights,
+            least=~nothing,
+            greatest=nothing,
+            first=jnp.full(shape[0], NO_KEY),
+            last=jnp.zeros(shape[0], jnp.uint32),
         )
 
     def add(self, state: Bins, increment: Terms) -> Bins:
@@ -85,12 +89,7 @@ class Binned(Stored):
         rows = rows.map_cells(lambda x: x.reshape(-1, width)).weighty()
         values, *labels = (x.reshape(rows.size, width) for x in terms)
         key = bin_key(values)
-        signed = lax.bitcast_convert_type(key ^ np.uint32(2**31), jnp.int32)
-        first, last = (
-            lax.bitcast_convert_type(x, jnp.uint32).reshape(-1) ^ np.uint32(2**31)
-            for x in (~rows.max(~signed), rows.max(signed))
-        )
-        state = self._widen(state, first, last)
+        state = self._widen(state, *_key_range(key, rows))
 
         lane = jnp.arange(width, dtype=jnp.int32)[None]
         if rows.groups is not None:
@@ -99,7 +98,7 @@ class Binned(Stored):
         cell = rows.hide(lane * self.bins + slot.astype(jnp.int32), state.least.size)
         sides = (labels[0], ~labels[0]) if labels else (jnp.ones(values.shape, bool),)
         code = order_key(values)
-        entries = _Entries(cell, code, code, tuple(map(rows.weigh, sides)))
+        entries = _Entries(cell, least=code, greatest=code, weights=tuple(map(rows.weigh, sides)))
         return self._add(state, jax.tree.map(jnp.ravel, entries))
 
     def merge(self, a: Bins, b: Bins) -> Bins:
@@ -115,32 +114,41 @@ class Binned(Stored):
     def read(self, state: Bins, unweighted: bool, tie_order: int) -> Columns:
         """`tie_order` at -1 or 1 takes each bin's values in their worst or their best order."""
         shift = self._shift(state.first, state.last)
-
-        def view(lane: Bins, shift: Array) -> Sweep | Sample:
-            start = ((lane.first >> shift) % np.uint32(self.bins)).astype(jnp.int32)
-            weights = [jnp.roll(pair.value, -start) for pair in lane.weights]
-            least, greatest = (jnp.roll(x, -start) for x in (lane.least, lane.greatest))
-            used = least <= greatest
-            dtype = np.dtype(f"f{least.dtype.itemsize}")
-            low, high = (
-                jnp.where(used, widened(from_order_key(x, dtype)), 0) for x in (least, greatest)
-            )
-            if isinstance(self.term, Ranking):
-                tps, fps = (running_sum(x[::-1]) for x in weights)
-                blurred = (least < greatest)[::-1]
-                return Sweep(
-                    low[::-1], tps, fps, used[::-1], Rows(self.bins), None, blurred, tie_order
-                )
-            values = {-1: low, 0: low + (high - low) / 2, 1: high}[tie_order]
-            return Sample(
-                values, Rows(self.bins, weights[0], used), running_sum(weights[0]), tie_order
-            )
-
-        lanes = (self.num_groups,) * bool(self.num_groups) + (-1,) * (prod(self.shape) > 1)
-        views = jax.tree.map(lambda x: x.reshape(lanes + x.shape[1:]), jax.vmap(view)(state, shift))
+        views = jax.vmap(partial(self._view, tie_order=tie_order))(state, shift)
+        lane_axes = [self.num_groups] if self.num_groups else []
+        if prod(self.shape) > 1:
+            lane_axes.append(-1)
+        views = jax.tree.map(lambda x: x.reshape((*lane_axes, *x.shape[1:])), views)
         return Columns(views, self.shape, self.num_groups is not None)
 
+    def _view(self, lane: Bins, shift: Array, tie_order: int) -> Sweep | Sample:
+        """One lane's bins in order, as the view that the statistic gives of sorted rows."""
+        start = ((lane.first >> shift) % np.uint32(self.bins)).astype(jnp.int32)
+        weights = [jnp.roll(pair.value, -start) for pair in lane.weights]
+        least, greatest = (jnp.roll(x, -start) for x in (lane.least, lane.greatest))
+        used = least <= greatest
+        dtype = np.dtype(f"f{least.dtype.itemsize}")
+        low, high = (
+            jnp.where(used, widened(from_order_key(x, dtype)), 0) for x in (least, greatest)
+        )
+        if isinstance(self.term, Ranking):
+            tps, fps = (running_sum(x[::-1]) for x in weights)
+            return Sweep(
+                score=low[::-1],
+                tps=tps,
+                fps=fps,
+                live=used[::-1],
+                segments=Rows(self.bins),
+                blurred=(least < greatest)[::-1],
+                tie_order=tie_order,
+            )
+        (weight,) = weights
+        values = {-1: low, 0: low + (high - low) / 2, 1: high}[tie_order]
+        rows = Rows(self.bins, weight=weight, present=used)
+        return Sample(values, rows, running=running_sum(weight), tie_order=tie_order)
+
     def _shift(self, first: Array, last: Array) -> Array:
+        """For each lane, the smallest shift at which the keys from `first` to `last` fit."""
         shifts = jnp.arange(32, dtype=jnp.uint32)[None]
         span = (last[:, None] >> shifts) - (first[:, None] >> shifts)
         too_wide = (span >= self.bins) & (first <= last)[:, None]
@@ -148,7 +156,8 @@ class Binned(Stored):
 
     def _widen(self, state: Bins, first: Array, last: Array) -> Bins:
         """The state with bins wide enough for the keys from `first` to `last` as well."""
-        first, last = jnp.minimum(state.first, first), jnp.maximum(state.last, last)
+        first = jnp.minimum(state.first, first)
+        last = jnp.maximum(state.last, last)
         wanted = self._shift(first, last)
         shift = jnp.where(state.first <= state.last, self._shift(state.first, state.last), wanted)
 
@@ -159,22 +168,27 @@ class Binned(Stored):
             keep = jax.tree.map(lambda new, old: jax.vmap(jnp.where)(due, new, old), doubled, bins)
             return keep, shift + due.astype(jnp.uint32)
 
+        def is_due(carry: tuple[Bins, Array]) -> Array:
+            _, shift = carry
+            return in_any_lane((shift < wanted).any())
+
         def when_due(state: Bins, shift: Array) -> Bins:
             # A loop that seldom runs, not a `cond`: XLA would copy the bins into the other branch.
-            return lax.while_loop(
-                lambda carry: in_any_lane((carry[1] < wanted).any()), double, (state, shift)
-            )[0]
+            state, _ = lax.while_loop(is_due, double, (state, shift))
+            return state
 
         def always(state: Bins, shift: Array) -> Bins:
             return jax.vmap(self._rebin)(state, shift, wanted)
 
-        state, is_small = varying_like(state, wanted), state.least.size <= REBINNED_CELLS
+        state = varying_like(state, wanted)
+        is_small = state.least.size <= REBINNED_CELLS
         state = seldom(state, shift, checked=when_due, unchecked=always if is_small else when_due)
         return state._replace(first=first, last=last)
 
     def _rebin(self, lane: Bins, shift: Array, wanted: Array) -> Bins:
         """One lane with bins of any greater width, in one step."""
-        size, first = np.uint32(self.bins), lane.first >> shift
+        size = np.uint32(self.bins)
+        first = lane.first >> shift
         old = first + (jnp.arange(self.bins, dtype=jnp.uint32) + size - first % size) % size
         target = ((old >> wanted - shift) % size).astype(jnp.int32)
         weights = tuple(
@@ -190,7 +204,8 @@ class Binned(Stored):
     def _double(self, lane: Bins, shift: Array) -> Bins:
         """One lane with bins of twice the width."""
         size = np.uint32(self.bins)
-        first, last = lane.first >> shift, lane.last >> shift
+        first = lane.first >> shift
+        last = lane.last >> shift
         base = first >> 1
         ahead = (jnp.arange(self.bins, dtype=jnp.uint32) + size - base % size) % size
 
@@ -206,18 +221,35 @@ class Binned(Stored):
         return _join(half(0), half(1))
 
     def _add(self, state: Bins, entries: _Entries) -> Bins:
-        shape, count = state.least.shape, entries.cell.shape[0]
-        weights, least, greatest = jax.tree.map(jnp.ravel, state[:3])
+        shape = state.least.shape
+        count = entries.cell.shape[0]
+        weights, least, greatest = jax.tree.map(
+            jnp.ravel, (state.weights, state.least, state.greatest)
+        )
         least = least.at[entries.cell].min(entries.least, mode="drop")
         greatest = greatest.at[entries.cell].max(entries.greatest, mode="drop")
-        weights = tuple(
-            _add_sparsely(pair, entries.cell, real(weight))
-            if count <= max(CHUNK, least.size // 8)
-            else pair.plus(Pair.of(segment_sum(weight, entries.cell, least.size)))
-            for pair, weight in zip(weights, entries.weights, strict=True)
+        is_sparse = count <= max(CHUNK, least.size // 8)
+
+        def add_weight(table: Pair, weight: Array) -> Pair:
+            if is_sparse:
+                return _add_sparsely(table, entries.cell, real(weight))
+            return table.plus(Pair.of(segment_sum(weight, entries.cell, table.high.size)))
+
+        weights = tuple(add_weight(x, y) for x, y in zip(weights, entries.weights, strict=True))
+        weights, least, greatest = jax.tree.map(
+            lambda x: x.reshape(shape), (weights, least, greatest)
         )
-        tables = jax.tree.map(lambda x: x.reshape(shape), (weights, least, greatest))
-        return Bins._make([*tables, state.first, state.last])
+        return state._replace(weights=weights, least=least, greatest=greatest)
+
+
+def _key_range(key: Array, rows: Rows) -> tuple[Array, Array]:
+    """Each lane's least and greatest key, both found as maxima of signed integers."""
+    signed = lax.bitcast_convert_type(key ^ np.uint32(2**31), jnp.int32)
+    first, last = (
+        lax.bitcast_convert_type(x, jnp.uint32).reshape(-1) ^ np.uint32(2**31)
+        for x in (~rows.max(~signed), rows.max(signed))
+    )
+    return first, last
 
 
 def _join(a: Bins, b: Bins) -> Bins:

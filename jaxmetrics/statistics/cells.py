@@ -54,7 +54,8 @@ class Cells(NamedTuple):
         above, through = outranking(score, counted, break_ties=break_ties)
         if self.temperature is None:
             return above, through
-        middle, half = self.soft_above(score, among), real(through - above) / 2
+        middle = self.soft_above(score, among)
+        half = real(through - above) / 2
         return middle - half, middle + half
 
     def soft_above(self, score: Array, among: Array | None = None) -> Array:

@@ -49,7 +49,8 @@ def outcomes(truth: Array, guess: Array) -> tuple[Array, Array, Array, Array]:
     """
     if truth.dtype == guess.dtype == bool:
         return truth & guess, ~truth & guess, truth & ~guess, ~truth & ~guess
-    y, p = real(truth), real(guess)
+    y = real(truth)
+    p = real(guess)
     return y * p, (1 - y) * p, y * (1 - p), (1 - y) * (1 - p)
 
 
@@ -73,7 +74,8 @@ class ClassCounts(Additive):
         if truth.ndim == 2:
             tp, fp, fn, tn = rows.totals(*outcomes(truth, guess))
             return Counts(tp, fp, fn, tn, jnp.broadcast_to(along_rows(rows.count(), tp), tp.shape))
-        (true_cells, count), (guessed_cells, _) = (rows.slots(x, self.size + 1) for x in terms)
+        true_cells, count = rows.slots(truth, self.size + 1)
+        guessed_cells, _ = rows.slots(guess, self.size + 1)
 
         def tables(weight: Array | None) -> list[Array]:
             return [
@@ -82,8 +84,9 @@ class ClassCounts(Additive):
 
         tp, fp, fn = tables(rows.weight)
         # Repeats are positive in every row present, so only true weights can hide a class.
-        hides = rows.weight is not None and rows.weight.dtype != jnp.int32
-        seen = sum(tables(None)) if hides else tp + fp + fn
+        may_hide_a_class = rows.weight is not None and rows.weight.dtype != jnp.int32
+        seen = sum(tables(None)) if may_hide_a_class else tp + fp + fn
+        # With one class asked for, its true negatives are the true positives of "any other class".
         tn = tp[..., ::-1] if self.size == 1 else jnp.maximum(others(tp + fn) - fp, 0)
         return Counts(*(jnp.asarray(x)[..., :-1] for x in (tp, fp, fn, tn, seen)))
 
@@ -96,8 +99,8 @@ class ClassCounts(Additive):
         least = TRACE * real((whole.support == 0) & (whole.fp > 0))
 
         def steadied(resampled: Counts) -> Counts:
-            x = Counts(*map(real, resampled))
-            return x._replace(fp=x.fp + least, seen=x.seen + least)
+            counts = Counts(*map(real, resampled))
+            return counts._replace(fp=counts.fp + least, seen=counts.seen + least)
 
         return steadied
 
@@ -147,5 +150,7 @@ def among_more_classes(state: PyTree, empty: PyTree, places: np.ndarray) -> PyTr
         matrix = put(state.matrix, empty.matrix, places[:, None], places[None])
         return Table(matrix, put(state.seen, empty.seen, places))
     assert isinstance(state, Counts), state
-    total = reduce(Pair.plus, jax.tree.map(lambda x: x[..., :1], state[:4]))
+    # Any one class's four counts add up to all the rows.
+    four_counts = state.tp, state.fp, state.fn, state.tn
+    total = reduce(Pair.plus, jax.tree.map(lambda x: x[..., :1], four_counts))
     return put(state, empty._replace(tn=jax.tree.map(jnp.add, empty.tn, total)), places)

@@ -29,19 +29,20 @@ def expected(statistic: Statistic) -> Statistic:
     if isinstance(statistic, ClassCounts):
         return _ExpectedCounts(statistic.term, statistic.size)
     assert isinstance(statistic, Mean)
-    return (RowMean if isinstance(statistic, RowMean) else type(statistic))(
-        Bound(_expectation, statistic.term)
+    mean_type = RowMean if isinstance(statistic, RowMean) else type(statistic)
+    return mean_type(Bound(_expectation, statistic.term))
+
+
+def _for_each_class(term: Function, y_true: Array, guess: Chances, *arguments: object) -> Array:
+    """The term as it would be if each class were predicted, with the classes on axis 1."""
+    classes = jnp.arange(guess.probabilities.shape[1], dtype=jnp.int32)
+    return jax.vmap(lambda c: term(y_true, jnp.full_like(y_true, c), *arguments), out_axes=1)(
+        classes
     )
 
 
-def _for_each_class(term: Function, y_true: Array, guess: Chances, *more: object) -> Array:
-    """The term as it would be if each class were predicted, with the classes on axis 1."""
-    classes = jnp.arange(guess.probabilities.shape[1], dtype=jnp.int32)
-    return jax.vmap(lambda c: term(y_true, jnp.full_like(y_true, c), *more), out_axes=1)(classes)
-
-
-def _expectation(y_true: Array, guess: Chances | Array, *more: object) -> Array:
-    *cells, term = more
+def _expectation(y_true: Array, guess: Chances | Array, *cells_and_term: object) -> Array:
+    *cells, term = cells_and_term
     assert callable(term)
     if not isinstance(guess, Chances):
         return term(y_true, guess, *cells)
@@ -61,8 +62,9 @@ def _spread(term: Function, size: int, y_true: Array, guess: Chances) -> _Spread
     truths, guesses = _for_each_class(term, y_true, guess)
     classes = jnp.arange(guess.probabilities.shape[1], dtype=jnp.int32)
     shares = jnp.where((truths < size) | (guesses < size), guess.probabilities, 0)
-    columns = term(classes, classes)[1][None]
-    return _Spread(term(y_true, y_true)[0], shares, columns, term(y_true, guess.labels))
+    _, columns = term(classes, classes)
+    truth, _ = term(y_true, y_true)
+    return _Spread(truth, shares, columns[None], likeliest=term(y_true, guess.labels))
 
 
 def _placed(by_class: Array, columns: Array, size: int) -> Array:

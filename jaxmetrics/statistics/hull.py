@@ -34,5 +34,10 @@ def upper_hull(x: Array, y: Array) -> Array:
         updated = (corner & alive) | highest
         return updated, alive, (updated != corner).any()
 
+    def has_changed(carry: tuple[Array, Array, Array]) -> Array:
+        _, _, changed = carry
+        return in_any_lane(changed)
+
     start = varying_like((ends, fresh, jnp.asarray(True)), (x, y))
-    return lax.while_loop(lambda carry: in_any_lane(carry[2]), refine, start)[0]
+    corner, _, _ = lax.while_loop(has_changed, refine, start)
+    return corner

@@ -82,17 +82,19 @@ class Kept(Stored):
                 f"{MAX_CELLS:,}."
             )
         return Buffers(
-            tuple(jnp.zeros((self.capacity, *x.shape[1:]), x.dtype) for x in terms),
-            jnp.zeros(self.capacity, float),
-            None if rows.groups is None else jnp.zeros(self.capacity, jnp.int32),
-            jnp.zeros((), jnp.int32),
+            terms=tuple(jnp.zeros((self.capacity, *x.shape[1:]), x.dtype) for x in terms),
+            weight=jnp.zeros(self.capacity, float),
+            groups=None if rows.groups is None else jnp.zeros(self.capacity, jnp.int32),
+            used=jnp.zeros((), jnp.int32),
         )
 
     def increment(self, terms: tuple[Array, ...], rows: Rows) -> Terms:
         if by_cell(rows.weight):
             raise ValueError("A stream with capacity= keeps one weight a row, not one a cell.")
-        (first, *rest), _ = super().increment(terms, rows)
-        return Terms((rows.hide(first, jnp.nan) if rows.columns else first, *rest), rows.whole())
+        first, *other_terms = super().increment(terms, rows).values
+        if rows.columns:
+            first = rows.hide(first, jnp.nan)
+        return Terms((first, *other_terms), rows.whole())
 
     def beside(self, state: Buffers, rows: Rows, kept: PyTree, new: PyTree) -> PyTree:
         place = jnp.arange(rows.size, dtype=jnp.int32)
@@ -104,11 +106,11 @@ class Kept(Stored):
     def add(self, state: Buffers, increment: Terms) -> Buffers:
         terms, rows = increment
         weight = real(jnp.ones(rows.size, jnp.int32) if rows.weight is None else rows.weight)
-        terms, weight, groups = self.beside(state, rows, state[:3], (terms, weight, rows.groups))
+        buffers = state.terms, state.weight, state.groups
+        terms, weight, groups = self.beside(state, rows, buffers, (terms, weight, rows.groups))
         room = jnp.maximum(self.capacity + 1 - state.used, 0)
-        return Buffers(
-            terms, weight, groups, state.used + jnp.minimum(rows.ungrouped().count(), room)
-        )
+        used = state.used + jnp.minimum(rows.ungrouped().count(), room)
+        return Buffers(terms, weight, groups, used)
 
     def merge(self, a: Buffers, b: Buffers) -> Buffers:
         merged = self.add(a, Terms(b.terms, self._rows(b)))
@@ -125,17 +127,22 @@ class Kept(Stored):
         return self.term.summarise(*self.contents(state))
 
     def contents(self, state: Buffers) -> Terms:
-        (first, *rest), rows = (
-            (widened(x) if is_float(x) else x for x in state.terms),
-            self._rows(state),
-        )
+        first, *other_terms = (widened(x) if is_float(x) else x for x in state.terms)
+        rows = self._rows(state)
         if self.masked_cells:
             rows = rows.only(~jnp.isnan(first))
             first = rows.hide(first, 0)
-        return Terms((first, *rest), rows)
+        return Terms((first, *other_terms), rows)
 
     def _rows(self, state: Buffers) -> Rows:
         size = state.weight.shape[0]
         present = jnp.arange(size, dtype=jnp.int32) < state.used
         unit = jnp.all((state.weight == 1) | ~present)
-        return Rows(size, real(state.weight), present, state.groups, self.num_groups, unit)
+        return Rows(
+            size,
+            weight=real(state.weight),
+            present=present,
+            groups=state.groups,
+            num_groups=self.num_groups,
+            unit_weights=unit,
+        )

@@ -23,8 +23,8 @@ from jaxmetrics.statistics.arithmetic import AnyArray, is_float, ratio, real
 from jaxmetrics.statistics.cells import Cells
 from jaxmetrics.statistics.order import Ordered, Sorted, previous
 
-Discount = Callable[[AnyArray], AnyArray]  # Of ranks, from 1.
-ToGain = Callable[[Array], Array]  # Of grades. It keeps their order, and is 0 at 0.
+Discount = Callable[[AnyArray], AnyArray]  # It maps ranks, which start at 1, to their discounts.
+ToGain = Callable[[Array], Array]  # It maps grades to gains, keeps their order, and is 0 at 0.
 
 
 class Ranked:
@@ -42,8 +42,10 @@ class Ranked:
     is_cut_short = False  # Whether some of those may not be in the list at all.
 
     def out_of(self, num_relevant: Array | None) -> "Ranked":
+        """Set each list's number of relevant items, if the user gave it, and return this object."""
         if num_relevant is not None:
-            self.relevant, self.is_cut_short = num_relevant, True
+            self.relevant = num_relevant
+            self.is_cut_short = True
         return self
 
     def total(self, x: Array) -> Array:
@@ -71,16 +73,21 @@ class Ranked:
         running = np.append(
             0, np.cumsum(discount(1.0 + np.arange(self.depth)), dtype=np.longdouble)
         )
-        # In two parts, so that a late discount is not lost in the difference of two large sums.
+        # The sums are kept in two parts, so that a late discount is not lost in their difference.
         high = running.astype(jnp.result_type(float))
-        parts = (jnp.asarray(x) for x in (high, (running - high).astype(high.dtype)))
-        ends = self.through, self.above
-        shared = sum(jnp.subtract(*(x.at[i].get(mode="clip") for i in ends)) for x in parts)
+        low = (running - high).astype(high.dtype)
+
+        def over_the_tie(table: Array) -> Array:
+            end, start = (table.at[i].get(mode="clip") for i in (self.through, self.above))
+            return jnp.subtract(end, start)
+
+        shared = sum(over_the_tie(jnp.asarray(x)) for x in (high, low))
         return ratio(shared, self.through - self.above, 0)
 
     def precision(self) -> Array:
         """For a hit, the mean precision at its rank, where ranks past the cut-off have none."""
-        tied, hits = real(self.through - self.above), real(self.hits_through - self.hits_above)
+        tied = real(self.through - self.above)
+        hits = real(self.hits_through - self.hits_above)
         slope = ratio(hits - 1, tied - 1, 0)  # Further hits for each step down the tie.
         start = real(self.hits_above) + 1 - slope * (real(self.above) + 1)
         return slope * self.within(self.depth) + start * self.discounted(lambda rank: 1 / rank)
@@ -111,12 +118,16 @@ class Table(Ranked):
         k: int | None,
         break_ties: bool,
     ) -> None:
-        self.cells, self.score, self.break_ties = cells, score, break_ties
-        self.k, self.depth = k, min(score.shape[1], k or score.shape[1])
+        self.cells = cells
+        self.score = score
+        self.break_ties = break_ties
+        self.k = k
+        self.depth = min(score.shape[1], k or score.shape[1])
         self.grade = cells.keep(grade)
         self.all_gain = gain(self.grade)
         self.is_hit = (self.all_gain > 0) & _retrieved(score)
-        self.gain, self.hit = jnp.where(_retrieved(score), self.all_gain, 0), real(self.is_hit)
+        self.gain = jnp.where(_retrieved(score), self.all_gain, 0)
+        self.hit = real(self.is_hit)
 
     @cached_property
     def relevant(self) -> Array:  # type: ignore[override]
@@ -146,7 +157,8 @@ class Table(Ranked):
         return jnp.where(self.is_hit, order_key(self.score), 0).max(1, keepdims=True)
 
     def first_hit(self) -> tuple[Array, Array]:
-        key, best = order_key(self.score), self._best_hit
+        key = order_key(self.score)
+        best = self._best_hit
         flags = (
             self.cells.keep(key > best),
             self.cells.keep(key == best),
@@ -170,19 +182,30 @@ class Top(Table):
     ) -> None:
         super().__init__(grade, gain, score, cells, k, break_ties)
         offered = score if cells.mask is None else jnp.where(cells.mask, score, least(score.dtype))
-        columns = top_columns(offered, k, True) if break_ties else top_of_wide_rows(offered, k)
+        if break_ties:
+            columns = top_columns(offered, k, later_first=True)
+        else:
+            columns = top_of_wide_rows(offered, k)
         top, gains, hits = (_at(x, columns) for x in (score, self.gain, self.is_hit))
         shown = None if cells.mask is None else _at(cells.mask, columns)
         if break_ties:
             place = lax.broadcasted_iota(jnp.int32, columns.shape, 1)
-            self._ranks, self.gain, self.hit = (place, place + 1), gains, real(hits)
-            return
-        key = order_key(top) if shown is None else jnp.where(shown, order_key(top), 0)
+            self._ranks = place, place + 1
+            self.gain = gains
+            self.hit = real(hits)
+        else:
+            key = order_key(top) if shown is None else jnp.where(shown, order_key(top), 0)
+            self._share_last_tie(key, gains, hits)
+
+    def _share_last_tie(self, key: Array, gains: Array, hits: Array) -> None:
+        """Rank the best items, and give those of the last tie the ranks and gain of all of it."""
         edge = key.min(1, keepdims=True)
-        at_edge, is_last = cells.keep(order_key(score) == edge), key == edge
+        at_edge = self.cells.keep(order_key(self.score) == edge)
+        is_last = key == edge
         tied, tied_hits = (x[:, None] for x in sum_each_row(at_edge, at_edge & self.is_hit))
         tied_gain = sum_each_row(jnp.where(at_edge, self.gain, 0))[0][:, None]
-        (above, through), (hits_above, hits_through) = outranking(key), outranking(key, hits)
+        above, through = outranking(key)
+        hits_above, hits_through = outranking(key, hits)
         self._ranks = above, jnp.where(is_last, above + tied, through)
         self._hit_ranks = hits_above, jnp.where(is_last, hits_above + tied_hits, hits_through)
         self.gain = jnp.where(is_last, ratio(tied_gain, through - above), gains)
@@ -201,9 +224,9 @@ class Smooth(Ranked):
     def within(self, k: int | Array) -> Array:
         """The cut lies midway between the ranks of the last item inside and the first outside."""
         beside = (self.place == k - 1) | (self.place == k)
-        cut = self.spread(self.total(jnp.where(beside, self.rank, 0))) / 2
+        boundary = self.spread(self.total(jnp.where(beside, self.rank, 0))) / 2
         short = self.spread(self.total(self.place == k)) == 0
-        return jnp.where(short, 1, soft_step(cut - self.rank, self.temperature))
+        return jnp.where(short, 1, soft_step(boundary - self.rank, self.temperature))
 
     def discounted(self, discount: Discount) -> Array:
         return discount(self.rank) * (1 if self.k is None else self.within(self.k))
@@ -252,16 +275,18 @@ class Long(Ranked):
     """The rows are items, and each group is a list. The column is sorted by descending score."""
 
     def __init__(self, column: Sorted, gain: ToGain, k: int | None, break_ties: bool) -> None:
-        (order, *self._by_gain), ((score, grade, *_), *self._sorted_by_gain) = (
-            column.orders,
-            column.ordered,
-        )
-        self.rows, self.to_gain = order.rows.unweighted(), gain
+        order, *self._by_gain = column.orders
+        by_score, *self._sorted_by_gain = column.ordered
+        score, grade, *_ = by_score
+        self.rows = order.rows.unweighted()
+        self.to_gain = gain
         self.order = order._replace(rows=self.rows)
         self.place = self.order.running(jnp.ones(self.rows.size, bool)) - 1
-        self.k, self.depth = k, min(self.rows.size, k or self.rows.size)
+        self.k = k
+        self.depth = min(self.rows.size, k or self.rows.size)
         self.is_hit = (grade > 0) & _retrieved(score)
-        self.gain, self.hit = jnp.where(_retrieved(score), gain(grade), 0), real(self.is_hit)
+        self.gain = jnp.where(_retrieved(score), gain(grade), 0)
+        self.hit = real(self.is_hit)
         self.above, self.through = self.order.ranks(jnp.ones(self.rows.size, bool))
         if break_ties:
             self.above = self.above + self.through - 1 - self.place
@@ -276,7 +301,9 @@ class Long(Ranked):
         return self.rows.spread(x)
 
     def ideal(self, discount: Discount) -> Array:
-        (order,), ((_, grade, *_),) = self._by_gain, self._sorted_by_gain
+        (order,) = self._by_gain
+        (by_gain,) = self._sorted_by_gain
+        _, grade, *_ = by_gain
         rows = order.rows.unweighted()
         rank = running_sum(rows.hide(jnp.ones(rows.size, bool), False), order.restart)
         discounts = real(np.append(discount(1.0 + np.arange(self.depth)), 0))
@@ -284,8 +311,10 @@ class Long(Ranked):
 
     def first_hit(self) -> tuple[Array, Array]:
         rank = real(jnp.maximum(self.place, 0) + 1)
-        tied, hits = real(self.through - self.above), real(self.hits_through - self.hits_above)
+        tied = real(self.through - self.above)
+        hits = real(self.hits_through - self.hits_above)
         hazard = self.rows.hide(_hazard(tied, hits, rank - 1 - real(self.above)), 0)
+        # A product of chances is taken as a sum of logarithms. exp(-1000) is 0, for a certain hit.
         surprise = jnp.where(hazard < 1, -jnp.log1p(-jnp.where(hazard < 1, hazard, 0)), 1000)
         none_yet = jnp.exp(-previous(running_sum(surprise, self.order.restart), self.order.restart))
         return rank, jnp.where(rank <= self.depth, none_yet * hazard, 0)
@@ -293,18 +322,19 @@ class Long(Ranked):
 
 class SmoothLong(Smooth, Long):
     def __init__(self, column: Sorted, gain: ToGain, k: int | None, break_ties: bool) -> None:
-        super().__init__(column, gain, k, False)
+        super().__init__(column, gain, k, break_ties=False)
         assert self.order.smooth is not None
-        self.temperature = self.order.smooth[1]
+        self.temperature = self.order.smooth.temperature
         self.rank = jnp.maximum((self.above + self.through + 1) / 2, 0.75)
         self.hit_rank = (self.hits_above + self.hits_through + 1) / 2
-        self.is_first_hit = self.is_hit & (
-            self.order._replace(smooth=None).ranks(self.is_hit)[0] == 0
-        )
+        exact_hits_above, _ = self.order._replace(smooth=None).ranks(self.is_hit)
+        self.is_first_hit = self.is_hit & (exact_hits_above == 0)
 
 
 def ranked_column(column: Sorted, gain: ToGain, k: int | None, break_ties: bool) -> Long:
-    return (Long if column.orders[0].smooth is None else SmoothLong)(column, gain, k, break_ties)
+    if column.orders[0].smooth is None:
+        return Long(column, gain, k, break_ties)
+    return SmoothLong(column, gain, k, break_ties)
 
 
 @dataclass(frozen=True)

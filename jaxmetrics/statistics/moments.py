@@ -43,7 +43,8 @@ class Centred(NamedTuple):
     def spreads(self) -> tuple[Array, Array]:
         """The scatter and the variance of each variable, on a first axis."""
         ends = sorted({0, len(self.scatters) - 1})
-        scatters, variances = [x.value for x in self.scatters], self.variances
+        scatters = [x.value for x in self.scatters]
+        variances = self.variances
         return jnp.stack([scatters[i] for i in ends]), jnp.stack([variances[i] for i in ends])
 
 
@@ -58,14 +59,14 @@ def _anchor(x: Array, rows: Rows, weight: Array) -> Array:
     many equal rows a sample will do, which saves a pass.
     """
     x = lax.stop_gradient(x)
-    if (n := rows.plain_length) is not None and (sample := scattered_sample(x, n)) is not None:
+    length = rows.plain_length
+    sample = None if length is None else scattered_sample(x, length)
+    if sample is not None:
         return mean_about(sample, sample[0])
+    heaviest = rows
     if rows.weight is not None:
-        heaviest = rows.only(
-            along_rows(rows.weight, top := rows.spread(rows.max(rows.weight))) == top
-        )
-    else:
-        heaviest = rows
+        top = rows.spread(rows.max(rows.weight))
+        heaviest = rows.only(along_rows(rows.weight, top) == top)
     start = x[0] if heaviest.present is None and rows.groups is None else heaviest.max(x)
     start = jnp.where(jnp.isfinite(start), start, 0)
     shift = ratio(rows.total(x - rows.spread(start)), along_rows(weight, start), 0)
@@ -119,9 +120,8 @@ def _as_floats(x: Array, rows: Rows) -> tuple[Array, Pair | None]:
     if not is_wide(x):
         return recomputed(real(x)), None
     origin = rows.max(x)
-    return difference(x, rows.spread(origin)), Pair.of(
-        jnp.where(along_rows(rows.count(), origin) > 0, origin, 0)
-    )
+    has_rows = along_rows(rows.count(), origin) > 0
+    return difference(x, rows.spread(origin)), Pair.of(jnp.where(has_rows, origin, 0))
 
 
 def centred(terms: tuple[Array, ...], rows: Rows) -> Centred:
@@ -138,15 +138,22 @@ def centred_beside(
     anchors = [_anchor(x, rows, weight) for x in terms]
     gaps = [x - rows.spread(anchor) for x, anchor in zip(terms, anchors, strict=True)]
     products = _products(gaps)
-    sums, end = rows.totals(*gaps, *products, *others), len(gaps) + len(products)
-    firsts, seconds = sums[: len(gaps)], sums[len(gaps) : end]
-    mass = along_rows(real(weight), firsts[0])
-    offsets = [ratio(first, mass, 0) for first in firsts]
-    excess = (mass * x * y for x, y in combinations_with_replacement(offsets, 2))
-    scatters = tuple(Pair.of(x - y) for x, y in zip(seconds, excess, strict=True))
+    sums = rows.totals(*gaps, *products, *others)
+    end = len(gaps) + len(products)
+    offsets, scatters = _about_the_means(sums[: len(gaps)], sums[len(gaps) : end], weight)
     shifted = zip(map(two_sum, anchors, offsets), origins, strict=True)
     means = tuple(x if origin is None else x.plus(origin) for x, origin in shifted)
     return Centred(Pair.of(weight), means, scatters), sums[end:]
+
+
+def _about_the_means(
+    gap_sums: tuple[Array, ...], product_sums: tuple[Array, ...], weight: Array
+) -> tuple[list[Array], tuple[Pair, ...]]:
+    """From sums about the anchors, each mean's offset from its anchor, and the scatters."""
+    mass = along_rows(real(weight), gap_sums[0])
+    offsets = [ratio(x, mass, 0) for x in gap_sums]
+    excess = (mass * x * y for x, y in combinations_with_replacement(offsets, 2))
+    return offsets, tuple(Pair.of(x - y) for x, y in zip(product_sums, excess, strict=True))
 
 
 def deviations(x: Array, rows: Rows) -> tuple[Pair, Array]:
@@ -164,7 +171,8 @@ class Covariance(Moments):
         return [x[..., None] * x[..., None, :] for x in gaps]
 
     def summarise(self, terms: tuple[Array, ...], rows: Rows) -> Centred:
-        (x,), count = terms, rows.num_groups or 1
+        (x,) = terms
+        count = rows.num_groups or 1
         if count * x.shape[1] ** 2 > MAX_CELLS:
             raise TooLarge(f"The groups' covariances would take over {MAX_CELLS:,} numbers.")
         mean, gaps = deviations(x, rows)
@@ -210,6 +218,8 @@ class Dispersion(Moments):
         for side in a, b:
             mass = along_rows(side.weight.value, mean.high)
             gap = jnp.where(mass == 0, 0, mean.gap_to(side.means[0]))
-            own = jnp.where(mass == 0, mean.value, side.means[0].value)
-            scatter = scatter.plus(Pair.of(weighted(self.divergence(own, mean.value, gap), mass)))
+            side_mean = jnp.where(mass == 0, mean.value, side.means[0].value)
+            scatter = scatter.plus(
+                Pair.of(weighted(self.divergence(side_mean, mean.value, gap), mass))
+            )
         return Centred(weight, (mean,), (scatter,))

@@ -30,6 +30,13 @@ def previous(x: Array, restart: Array | None = None) -> Array:
     return before if restart is None else jnp.where(restart, jnp.zeros_like(before), before)
 
 
+class Smoothing(NamedTuple):
+    """What an `Order` needs to compare its rows by sigmoids."""
+
+    values: Array  # They rise with the order.
+    temperature: Array
+
+
 class Order(NamedTuple):
     """A sort by group and then by value. Every array is in the sorted order."""
 
@@ -37,18 +44,20 @@ class Order(NamedTuple):
     rows: Rows
     last: Array  # The ends of the runs of equal values.
     restart: Array | None  # The first row of each group.
-    smooth: tuple[Array, Array] | None = None  # Values that rise with the order, and a temperature.
+    smooth: Smoothing | None = None
 
     @classmethod
     def of(cls, values: Array, rows: Rows, descending: bool = False) -> "Order":
         source = argsort(values, rows.present, rows.groups, rows.num_groups, descending=descending)
         rows = rows.take(source)
-        last, restart = changes(order_key(values[source])), None
+        last = changes(order_key(values[source]))
+        restart = None
         if rows.present is not None:
             last |= changes(rows.present)
         if rows.groups is not None:
             ends = changes(rows.hide(rows.groups, -1))
-            last, restart = last | ends, previous(ends)
+            last = last | ends
+            restart = previous(ends)
         return cls(source, rows, last, restart)
 
     @property
@@ -67,10 +76,8 @@ class Order(NamedTuple):
     def ranks(self, x: Array) -> tuple[Array, Array]:
         """The weighted sum of `x` over the rows before each run of ties, and through its end."""
         running = self.running(x)
-        before, through = (
-            self.at_first(previous(running, self.restart)),
-            fill_back(running, self.last),
-        )
+        before = self.at_first(previous(running, self.restart))
+        through = fill_back(running, self.last)
         if self.smooth is None:
             return before, through
         (shift,) = self.softening(x)
@@ -79,7 +86,8 @@ class Order(NamedTuple):
     def softening(self, *xs: Array) -> tuple[Array, ...]:
         """What each sum over the earlier rows gains when sigmoids say which rows are earlier."""
         assert self.smooth is not None
-        (values, temperature), groups = self.smooth, self.rows.groups
+        values, temperature = self.smooth
+        groups = self.rows.groups
         rivals = None if groups is None else (groups, groups, groups + 1)
         return softening(-values, tuple(map(self.rows.weigh, xs)), temperature, rivals)
 
@@ -168,18 +176,22 @@ class Ordered(Statistic):
         slot = slot if origin is None else slot[origin]
 
         def sort_once(column: tuple[Array, ...], rows: Rows) -> tuple[Sorted, list[Array]]:
-            done = self.sort(column, rows)
-            return done, [slot[order.source] for order in done.orders]
+            sorted_column = self.sort(column, rows)
+            return sorted_column, [slot[order.source] for order in sorted_column.orders]
 
         prepared = _each_column(sort_once, values, rows)
 
         def summarise(counts: Array) -> Columns:
-            def reweigh(_: PyTree, rows: Rows, done: Sorted, slots: list[Array]) -> PyTree:
+            def reweigh(
+                _: tuple[Array, ...], rows: Rows, sorted_column: Sorted, slots: list[Array]
+            ) -> PyTree:
                 orders = tuple(
-                    order._replace(rows=order.rows.repeated(counts[own]))
-                    for order, own in zip(done.orders, slots, strict=True)
+                    order._replace(rows=order.rows.repeated(counts[sorted_slot]))
+                    for order, sorted_slot in zip(sorted_column.orders, slots, strict=True)
                 )
-                return self.view(done._replace(rows=rows.repeated(counts[slot]), orders=orders))
+                return self.view(
+                    sorted_column._replace(rows=rows.repeated(counts[slot]), orders=orders)
+                )
 
             return Columns(_each_column(reweigh, values, rows, *prepared), column_shape(values))
 
@@ -199,7 +211,14 @@ class Ordered(Statistic):
             lambda x: x.ravel() if by_cell(x) else x[origin],
             (rows.weight, rows.present, rows.groups),
         )
-        cells = Rows(origin.shape[0], weight, present, groups, rows.num_groups, rows.unit_weights)
+        cells = Rows(
+            origin.shape[0],
+            weight=weight,
+            present=present,
+            groups=groups,
+            num_groups=rows.num_groups,
+            unit_weights=rows.unit_weights,
+        )
         return tuple(x.reshape(-1) for x in terms), cells, origin
 
     def sort(self, terms: tuple[Array, ...], rows: Rows) -> Sorted:
@@ -209,7 +228,7 @@ class Ordered(Statistic):
             require_smooth_size(rows.size)
             order = orders[self.prediction]
             values = order.rows.hide(finite_scores(ordered[self.prediction][self.prediction]), 0)
-            smooth = -values if self.descending else values, self.temperature()
+            smooth = Smoothing(-values if self.descending else values, self.temperature())
             orders[self.prediction] = order._replace(smooth=smooth)
         return Sorted(terms, rows, tuple(orders), ordered)
 

@@ -40,10 +40,21 @@ class Overlap(NamedTuple):
     @classmethod
     def of_table(cls, table: Array) -> "Overlap":
         classes, clusters = (table.sum(axis, dtype=table.dtype) for axis in (1, 0))
-        sides = classes[:, None], clusters[None], others(classes)[:, None], others(clusters)[None]
-        cells = (jnp.broadcast_to(x, table.shape).ravel() for x in (table, table, *sides))
-        sizes = (Sizes(x, Rows(len(x))) for x in (classes, clusters))
-        return cls(*cells, Rows(table.size), *sizes)  # type: ignore[call-arg, arg-type]
+
+        def by_cell(x: Array) -> Array:
+            return jnp.broadcast_to(x, table.shape).ravel()
+
+        return cls(
+            weight=by_cell(table),
+            both=by_cell(table),
+            of_class=by_cell(classes[:, None]),
+            of_cluster=by_cell(clusters[None]),
+            outside_class=by_cell(others(classes)[:, None]),
+            outside_cluster=by_cell(others(clusters)[None]),
+            rows=Rows(table.size),
+            classes=Sizes(classes, Rows(len(classes))),
+            clusters=Sizes(clusters, Rows(len(clusters))),
+        )
 
 
 @dataclass(frozen=True)
@@ -55,7 +66,8 @@ class Contingency(Additive):
 
     def summarise(self, terms: tuple[Array, Array], rows: Rows) -> Array:
         classes, clusters = self.shape
-        table = rows.histogram(terms[0] * min(clusters, 2**30) + terms[1], classes * clusters)
+        label, cluster = terms
+        table = rows.histogram(label * min(clusters, 2**30) + cluster, classes * clusters)
         return table.reshape(*table.shape[:-1], *self.shape)
 
 
@@ -67,10 +79,11 @@ class Overlaps(Ordered):
 
     def sort(self, terms: tuple[Array, ...], rows: Rows) -> Sorted:
         """By cluster, by class, and by both. The last two are one order, with other runs."""
-        by_cluster = Order.of(terms[1], rows)
-        by_class = Order.of(terms[0][by_cluster.source], by_cluster.rows)
+        label, cluster = terms
+        by_cluster = Order.of(cluster, rows)
+        by_class = Order.of(label[by_cluster.source], by_cluster.rows)
         by_class = by_class._replace(source=by_cluster.source[by_class.source])
-        by_both = by_class._replace(last=by_class.last | changes(terms[1][by_class.source]))
+        by_both = by_class._replace(last=by_class.last | changes(cluster[by_class.source]))
         return Sorted(terms, rows, (by_cluster, by_class, by_both), ())
 
     def view(self, column: Sorted) -> Overlap:
@@ -80,14 +93,24 @@ class Overlaps(Ordered):
             Sizes(jnp.where(order.last, x, 0), order.rows.only_groups())
             for order, x in ((by_class, in_class), (by_cluster, in_cluster))
         )
-        rows, in_cluster = classes.rows, by_cluster.unsort(in_cluster)[by_class.source]
-        # Summed from the sizes, so that nothing at all lies outside a single class.
-        outside = (
-            jnp.maximum(rows.spread(all_.rows.total(all_.sizes)) - x, 0)
-            for all_, x in ((classes, in_class), (clusters, in_cluster))
+        rows = classes.rows
+        in_cluster = by_cluster.unsort(in_cluster)[by_class.source]
+
+        def outside(sizes: Sizes, inside: Array) -> Array:
+            # The total is summed from the sizes, so that exactly 0 lies outside a single class.
+            return jnp.maximum(rows.spread(sizes.rows.total(sizes.sizes)) - inside, 0)
+
+        return Overlap(
+            weight=by_class.rows.weigh(jnp.ones(rows.size, bool)),
+            both=both,
+            of_class=in_class,
+            of_cluster=in_cluster,
+            outside_class=outside(classes, in_class),
+            outside_cluster=outside(clusters, in_cluster),
+            rows=rows,
+            classes=classes,
+            clusters=clusters,
         )
-        weight = by_class.rows.weigh(jnp.ones(rows.size, bool))
-        return Overlap(weight, both, in_class, in_cluster, *outside, rows, classes, clusters)  # type: ignore[call-arg, arg-type]
 
 
 def _weight_of_run(order: Order) -> Array:

@@ -48,7 +48,8 @@ class Sample:
             slack = jnp.finfo(running.dtype).eps * jnp.minimum(total, 1)
             reached = self._first((running >= target) & (running > 0))
             passed = self._first((running - target > slack) | (running == total))
-            low, high = self.values[reached], self.values[jnp.maximum(reached, passed)]
+            low = self.values[reached]
+            high = self.values[jnp.maximum(reached, passed)]
         return low, high
 
     def mean(self, term: Callable[[Array, Array], Array], centre: Array) -> tuple[Array, Array]:
@@ -56,6 +57,7 @@ class Sample:
         return self.rows.total(term(self.values, self.rows.spread(centre))), self.rows.mass()
 
     def _first(self, condition: Array) -> Array:
+        """Each group's first row that meets the condition, or the last of all rows if none does."""
         place = jnp.arange(self.rows.size, dtype=jnp.int32)
         latest = self.rows.max(jnp.where(condition, -place, 1 - self.rows.size))
         return -jnp.maximum(latest, 1 - self.rows.size)
@@ -64,7 +66,9 @@ class Sample:
 def _ranks(count: Array, level: float | Array) -> tuple[Array, Array]:
     """The two ranks, equal or adjacent, between which a quantile of `count` values lies."""
     if isinstance(level, float) and level == 0.5:
-        low, high = (count - 1) // 2, count // 2  # In integers: float32 cannot count past 2**24.
+        # The median's ranks are found in integers, because float32 cannot count past 2**24.
+        low = (count - 1) // 2
+        high = count // 2
     else:
         target = level * real(count)
         high = jnp.floor(target).astype(jnp.int32)
@@ -80,7 +84,9 @@ class Distribution(Ordered):
     goes_by_value = True
 
     def view(self, column: Sorted) -> Sample:
-        (order,), ((values,),) = column.orders, column.ordered
+        (order,) = column.orders
+        (sorted_terms,) = column.ordered
+        (values,) = sorted_terms
         return Sample(values, order.rows, order.running(jnp.ones(order.rows.size, bool)))
 
     def direct_view(self, terms: tuple[Array, ...], rows: Rows) -> Sample:

@@ -123,18 +123,26 @@ class Sweep:
         if self.tie_order:
             tps = jnp.minimum(tps * (1 + self.tie_order * ROUNDING), self.positives)
             fps = jnp.minimum(fps * (1 - self.tie_order * ROUNDING), self.negatives)
-        rows, live = self.segments, self.live
+        rows = self.segments
+        live = self.live
         if rows.groups is not None and rows.num_groups is not None:
             if isinstance(rows.size, int) and rows.size * rows.num_groups > MAX_CELLS // 4:
                 raise TooLarge(
                     f"A curve for each of {rows.num_groups:,} groups of {rows.size:,} rows would "
                     f"take more than the limit of {MAX_CELLS // 4:,} points."
                 )
-            live = live[None] & (
-                rows.groups[None] == jnp.arange(rows.num_groups, dtype="i4")[:, None]
-            )
+            group_numbers = jnp.arange(rows.num_groups, dtype="i4")[:, None]
+            live = live[None] & (rows.groups[None] == group_numbers)
         score, tps, fps = (jnp.broadcast_to(x, live.shape) for x in (self.score, tps, fps))
-        return Curve(score, tps, fps, live, self.positives, self.negatives, bool(self.tie_order))
+        return Curve(
+            score=score,
+            tps=tps,
+            fps=fps,
+            live=live,
+            positives=self.positives,
+            negatives=self.negatives,
+            is_bound=bool(self.tie_order),
+        )
 
     def _final(self, running: Array) -> Array:
         if self.segments.groups is None:
@@ -145,7 +153,10 @@ class Sweep:
         return running - previous(running, self.restart)
 
     def _in_tie_order(self) -> tuple[Array, Array, Array]:
-        tps, fps, tied = self.tps, self.fps, self._new(self.fps)
+        """`tps`, `fps` and the negatives tied at each score, with blurred bins in `tie_order`."""
+        tps = self.tps
+        fps = self.fps
+        tied = self._new(self.fps)
         if self.blurred is None or not self.tie_order:
             return tps, fps, tied
         if self.tie_order > 0:
@@ -188,12 +199,12 @@ class SmoothSweep(Sweep):
         return tps, fps
 
     def total(self, term: Callable[[Step], Array]) -> Array:
-        scale, (tps, fps) = self.segments.spread(self.scale), self.points()
+        scale = self.segments.spread(self.scale)
+        tps, fps = self.points()
         below = self.segments.spread(real(self.negatives)) * scale - fps
         gained, tied = (real(x) * scale for x in self.ties)
-        return self.segments.total(
-            real(self.own) * scale * term(Step(tps, fps, below, tied, gained))
-        )
+        step = Step(tp=tps, fp=fps, tn=below, tied=tied, gained=gained)
+        return self.segments.total(real(self.own) * scale * term(step))
 
 
 @dataclass(frozen=True)
@@ -207,11 +218,9 @@ class LaneSweep:
 
     def total(self, term: Callable[[Step], Array]) -> Array:
         def at(tp: Array, fp: Array) -> Array:
-            below, nothing = (
-                self.negatives.astype(fp.dtype) * self.scale.astype(fp.dtype) - fp,
-                0 * fp,
-            )
-            return term(Step(tp, fp, below, nothing, nothing))
+            below = self.negatives.astype(fp.dtype) * self.scale.astype(fp.dtype) - fp
+            zero = 0 * fp
+            return term(Step(tp=tp, fp=fp, tn=below, tied=zero, gained=zero))
 
         return self.walk(at)
 
@@ -241,7 +250,9 @@ class Ranking(Ordered):
     descending: ClassVar[bool] = True
 
     def view(self, column: Sorted) -> Sweep:
-        (order,), ((score, positive),) = column.orders, column.ordered
+        (order,) = column.orders
+        (sorted_terms,) = column.ordered
+        score, positive = sorted_terms
         rows = order.rows
         tps, fps = sums_through_ties(
             (rows.weigh(positive), rows.weigh(~positive)), order.last, order.restart
@@ -254,9 +265,13 @@ class Ranking(Ordered):
         if order.smooth is None:
             return Sweep(*exact)
         ties = tuple(order.at_first(x - previous(x, order.restart)) for x in (tps, fps))
-        shifts = order.softening(positive, ~positive)
-        own, heat = rows.weigh(positive), order.smooth[1]
-        return SmoothSweep(*exact, own=own, shifts=shifts, ties=ties, temperature=heat)
+        return SmoothSweep(
+            *exact,
+            own=rows.weigh(positive),
+            shifts=order.softening(positive, ~positive),
+            ties=ties,
+            temperature=order.smooth.temperature,
+        )
 
     def by_unit(
         self, terms: Terms, slot: Array, units: int, readings: Sequence[Reading | None]
@@ -281,16 +296,22 @@ class Ranking(Ordered):
 
         def in_turn(terms: Terms, slot: Array, draws: Draws, totals: Array) -> list[PyTree]:
             summarise = self.resampler(terms, slot)
-            found = draws.map(lambda counts, _: list(map(summarise(counts).read, walks)), slot.size)
-            return jax.tree.map(real, found)
+            results = draws.map(
+                lambda counts, _: list(map(summarise(counts).read, walks)), slot.size
+            )
+            return jax.tree.map(real, results)
 
         def walking(terms: Terms, slot: Array, draws: Draws, totals: Array) -> list[PyTree]:
-            order, scale = Order.of(terms.values[0], terms.rows, True), unit_scale(totals.max())
+            score, _ = terms.values
+            order = Order.of(score, terms.rows, descending=True)
+            scale = unit_scale(totals.max())
             signed = jnp.subtract(*_sides(terms))[order.source] * scale
-            down = partial(walk, slot[order.source], signed, order.last, draws)
+            walk_down = partial(walk, slot[order.source], signed, order.last, draws)
             return [
-                x(LaneSweep(totals[:, 0], totals[:, 1], scale, partial(down, x.before)))
-                for x in walks
+                reading(
+                    LaneSweep(totals[:, 0], totals[:, 1], scale, partial(walk_down, reading.before))
+                )
+                for reading in walks
             ]
 
         return walked_on_cpu(walking, in_turn, terms, slot, draws, totals)

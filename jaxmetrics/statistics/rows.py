@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import TypeGuard
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,7 @@ MAX_CELLS = 2**30
 
 
 class TooLarge(ValueError):
-    """A size limit that padded rows or spare groups may have crossed, and the user's own not."""
+    """A size limit is crossed, perhaps only by padded rows or spare groups, not the user's own."""
 
 
 @jax.tree_util.register_dataclass
@@ -159,25 +160,34 @@ class Rows:
         weight, present, groups = jax.tree.map(
             lambda x: x[index], (self.weight, self.present, self.groups)
         )
-        return Rows(index.shape[0], weight, present, groups, self.num_groups, self.unit_weights)
+        return Rows(
+            index.shape[0],
+            weight=weight,
+            present=present,
+            groups=groups,
+            num_groups=self.num_groups,
+            unit_weights=self.unit_weights,
+        )
 
     def map_cells(self, fn: Callable[[Array], Array]) -> "Rows":
-        """With `fn` applied to the weights and the mask, if they go by cell."""
-        weight, present = (fn(x) if by_cell(x) else x for x in (self.weight, self.present))  # type: ignore[arg-type]
+        """The same rows, with `fn` applied to the weights and the mask if they go by cell."""
+        weight, present = (fn(x) if by_cell(x) else x for x in (self.weight, self.present))
         return replace(self, weight=weight, present=present)
 
     def whole(self) -> "Rows":
         """Each row as one: present if any of its cells is, and with their mean weight."""
         if not self.columns:
             return self
-        axes, weight = tuple(range(1, 1 + len(self.columns))), self.weight
+        axes = tuple(range(1, 1 + len(self.columns)))
+        weight = self.weight
         if by_cell(weight):
             cells = jnp.ones((self.size, *self.columns), bool)
             weight = ratio(self.weigh(cells).sum(axes), self.hide(cells, False).sum(axes), 0)
         return replace(self.map_cells(lambda x: x.any(axes)), weight=weight)
 
 
-def by_cell(x: Array | None) -> bool:
+def by_cell(x: Array | None) -> TypeGuard[Array]:
+    """Whether a weight or a mask has an entry for each cell, and not just one for each row."""
     return x is not None and x.ndim > 1
 
 

@@ -116,7 +116,8 @@ class CellMean(Mean):
         return Terms(_row_means(cells, 1 + len(rows.columns)), rows)
 
     def summarise(self, terms: Array | Pair, rows: Rows) -> Total:
-        total, axes = super().summarise(terms, rows), len(rows.columns)
+        total = super().summarise(terms, rows)
+        axes = len(rows.columns)
         return Total(*(_row_means(x, x.ndim - axes) for x in total))
 
 
@@ -130,10 +131,13 @@ def _row_means(x: Array, start: int) -> Array:
 class ComparingMean(Mean):
     """The mean of `term(y_true, y_pred, temperature)`, whose comparisons can be made smooth."""
 
-    temperature: Function | None = None  # Gives the temperature, if they are.
+    temperature: Function | None = None  # It gives the temperature, if the comparisons are smooth.
 
     def terms(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Terms:
-        return Terms(self.term(y_true, y_pred, self.temperature and self.temperature()), rows)
+        return Terms(self.term(y_true, y_pred, self._temperature()), rows)
+
+    def _temperature(self) -> Array | None:
+        return None if self.temperature is None else self.temperature()
 
 
 @dataclass(frozen=True)
@@ -146,7 +150,7 @@ class RowMean(ComparingMean):
                 "This metric scores each row as a whole, so sample_weight needs one weight a row, "
                 "not one a cell."
             )
-        cells = Cells.of(rows, self.temperature and self.temperature())
+        cells = Cells.of(rows, self._temperature())
         return Terms(self.term(y_true, y_pred, cells), rows.whole())
 
 

@@ -8,16 +8,12 @@ from jaxmetrics.statistics.sums import Mean, Total
 
 
 def summarise_all(wanted: Sequence[tuple[Statistic, Terms]]) -> list[PyTree]:
-    """Each one's summary. A mean that comes just before moments, as in R², shares their pass."""
+    """Each statistic's summary. A mean just before moments, as in R², shares their pass."""
     if len(wanted) < 2:
         return [statistic.summarise(*terms) for statistic, terms in wanted]
-    (first, own), (second, other), *rest = wanted
-    if (
-        type(first) is Mean
-        and not first.long
-        and type(second) is Moments
-        and own.rows is other.rows
-    ):
-        moments, (total,) = centred_beside(*other, own.values)
-        return [Total(total, own.rows.mass()), moments, *summarise_all(rest)]
-    return [first.summarise(*own), *summarise_all(wanted[1:])]
+    (first, first_terms), (second, second_terms), *later = wanted
+    is_plain_mean = type(first) is Mean and not first.long
+    if is_plain_mean and type(second) is Moments and first_terms.rows is second_terms.rows:
+        moments, (total,) = centred_beside(*second_terms, first_terms.values)
+        return [Total(total, first_terms.rows.mass()), moments, *summarise_all(later)]
+    return [first.summarise(*first_terms), *summarise_all(wanted[1:])]
