@@ -31,4 +31,5 @@ def resolved_together(metrics, y_true, y_pred=None, *, logits=None, y_proba=None
 
 
 def resolved(metric, *data, **keywords):
+    """What one metric makes of the data. Bind its options with `functools.partial`."""
     return resolved_together([metric], *data, **keywords)[0]

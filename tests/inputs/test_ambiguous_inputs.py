@@ -13,6 +13,7 @@ import sklearn.metrics as sk
 import xarray as xr
 
 import jaxmetrics as jm
+from tests.resolver import resolved
 
 FRAMES = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 FRAUD, CHANCE = ["fraud", "ok", "ok", "fraud"], np.array([0.9, 0.1, 0.2, 0.8])
@@ -22,14 +23,21 @@ PAIRED = RISK.set_axis(pd.MultiIndex.from_arrays([["a", "a", "b"], [1, 2, 1]], n
 
 @FRAMES
 def test_the_parts_of_a_forecast_are_matched_by_name(frame):
+    def in_order(metric, columns):
+        return resolved(metric, [5], frame(columns)).arrays.y_pred.ravel().tolist()
+
+    for scale, mean in ("scale", "mean"), ("pred_std", "pred"):
+        assert in_order(jm.crps_normal, {scale: [0.1], mean: [1.0]}) == [1, 0.1]
+    pinball = partial(jm.mean_pinball_loss, alpha=[0.1, 0.9])
+    for high, low in ("0.9", "0.1"), ("q90", "q10"):
+        assert in_order(pinball, {high: [8.0], low: [2.0]}) == [2, 8]
+    assert in_order(jm.interval_coverage, {"upper": [2], "lower": [0]}) == [0, 2]
+
+
+def test_the_parts_of_a_forecast_in_a_whole_call():
     at_the_mean = 0.1 * (2**0.5 - 1) / np.pi**0.5
-    for names in ("scale", "mean"), ("pred_std", "pred"):
-        swapped = frame(dict(zip(names, [[0.1, 0.1], [1.0, 2]], strict=True)))
-        assert jm.crps_normal([1, 2], swapped) == pytest.approx(at_the_mean)
-    for names in ("0.9", "0.1"), ("q90", "q10"):
-        quantiles = frame(dict(zip(names, [[8.0], [2.0]], strict=True)))
-        assert jm.mean_pinball_loss([5], quantiles, alpha=[0.1, 0.9]) == pytest.approx(0.3)
-    assert jm.interval_coverage([1, 5], frame({"upper": [2, 2], "lower": [0, 0]})) == 0.5
+    swapped = pl.DataFrame({"scale": [0.1, 0.1], "mean": [1.0, 2]})
+    assert jm.crps_normal([1, 2], swapped) == pytest.approx(at_the_mean)
 
 
 @FRAMES
@@ -54,14 +62,14 @@ def test_dimensions_in_different_orders_are_refused():
 @pytest.mark.parametrize("names", [("dog", "bird"), ("dog_proba", "proba_cat"), ("p_cat", "p_cow")])
 def test_scores_whose_names_match_in_part_are_refused(names):
     with pytest.raises(ValueError, match="only in part"):
-        jm.log_loss(["cat", "dog"], pd.DataFrame(np.full((2, 2), 0.5), columns=names))
+        resolved(jm.log_loss, ["cat", "dog"], pd.DataFrame(np.full((2, 2), 0.5), columns=names))
 
 
 def test_unsorted_labels_need_named_columns():
     y, proba, labels = ["a", "b"], [[0.2, 0.8], [0.9, 0.1]], ["b", "a"]
     for metric in jm.log_loss, jm.hinge_loss, jm.confusion_matrix:
         with pytest.raises(ValueError, match="not sorted"):
-            metric(y, y_proba=proba, labels=labels)
+            resolved(partial(metric, labels=labels), y, y_proba=proba)
     named = pd.DataFrame(proba, columns=labels)
     assert jm.confusion_matrix(y, y_proba=named, labels=labels).tolist() == [[1, 0], [0, 1]]
 
@@ -89,7 +97,7 @@ def test_labels_that_differ_only_in_case_or_spaces():
 )
 def test_parts_that_are_named_for_something_else(metric, names):
     with pytest.raises(ValueError, match="called"):
-        metric([1.0], pd.DataFrame([[1.0, 2.0]], columns=names))
+        resolved(metric, [1.0], pd.DataFrame([[1.0, 2.0]], columns=names))
 
 
 def test_a_variance_in_a_tuple():
@@ -98,7 +106,6 @@ def test_a_variance_in_a_tuple():
         assert jm.gaussian_nll_loss([5], forecast) == pytest.approx(np.log(8 * np.pi) / 2)
 
 
-@pytest.mark.thorough
 @FRAMES
 def test_the_parts_of_a_survival_time_go_by_name(frame):
     time, event, risk = [3, 5, 7], np.array([1, 0, 1]), [0.9, 0.1, 0.5]
@@ -107,9 +114,18 @@ def test_the_parts_of_a_survival_time_go_by_name(frame):
         {"is_censored": 1 - event, "time_to_event": time},
         {"a": event == 1, "b": time},
     ):
-        assert jm.concordance_index(frame(columns), risk) == 1
+        parts = resolved(jm.concordance_index, frame(columns), risk).arrays.y_true
+        assert [part.tolist() for part in parts] == [time, event.tolist()]
     with pytest.raises(ValueError, match="unclear"):
-        jm.concordance_index(frame({"time": time, "cens": event}), risk)
+        resolved(jm.concordance_index, frame({"time": time, "cens": event}), risk)
+
+
+@pytest.mark.thorough
+def test_the_parts_of_a_survival_time_in_a_whole_call():
+    truth = pd.DataFrame({"is_censored": [0, 1, 0], "time_to_event": [3, 5, 7]})
+    assert jm.concordance_index(truth, [0.9, 0.1, 0.5]) == 1
+    with pytest.raises(ValueError, match="unclear"):
+        jm.concordance_index(truth.set_axis(["cens", "time"], axis=1), [0.9, 0.1, 0.5])
 
 
 @pytest.mark.parametrize(
@@ -175,6 +191,15 @@ def test_huge_decimals_stay_apart():
 def test_unusable_values_are_named(truth, cause):
     with pytest.raises(ValueError, match=cause):
         jm.mean_absolute_error(truth, [1, 1])
+
+
+def test_refusals_of_the_reader_in_a_whole_call():
+    with pytest.raises(ValueError, match="called"):
+        jm.crps_normal([1.0], pd.DataFrame({"mean": [1.0], "log_std": [2.0]}))
+    with pytest.raises(ValueError, match="only in part"):
+        jm.log_loss(["cat", "dog"], pd.DataFrame(np.full((2, 2), 0.5), columns=["dog", "bird"]))
+    with pytest.raises(ValueError, match="not sorted"):
+        jm.log_loss(["a", "b"], y_proba=np.full((2, 2), 0.5), labels=["b", "a"])
 
 
 def test_an_item_that_is_no_column():

@@ -13,6 +13,7 @@ from scipy import stats
 
 import jaxmetrics as jm
 from tests import ways
+from tests.resolver import resolved
 from tests.ways import close
 
 FRAMES = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame], ids=["pandas", "polars"])
@@ -30,9 +31,7 @@ def by_name(frame, names, table):
     return frame(dict(zip(names, np.transpose(table), strict=True)))
 
 
-@ways.ANY_LABELS
-@FRAMES
-@pytest.mark.parametrize(
+OF_COLUMNS = pytest.mark.parametrize(
     ("name", "options"),
     [
         ("roc_auc_score", {"multi_class": "ovr"}),
@@ -40,9 +39,23 @@ def by_name(frame, names, table):
         ("top_k_accuracy_score", {"k": 1}),
     ],
 )
-def test_columns_named_by_class(name, options, frame, way):
+
+
+@FRAMES
+@OF_COLUMNS
+def test_columns_named_by_class(name, options, frame):
+    metric, truth = partial(getattr(jm, name), **options), np.take(LEVELS, TRUTH)
+    schema, arrays, _ = resolved(metric, truth, by_name(frame, LEVELS, PROBA))
+    assert schema.classes == ("high", "low", "mid")
+    assert np.take(schema.classes, arrays.y_true).tolist() == truth.tolist()
+    assert arrays.y_pred.tolist() == PROBA[:, [2, 0, 1]].tolist()
+
+
+@ways.ANY_LABELS
+@OF_COLUMNS
+def test_columns_named_by_class_in_a_whole_call(name, options, way):
     metric, want = partial(getattr(jm, name), **options), getattr(sk, name)(TRUTH, PROBA, **options)
-    close(way(metric, np.take(LEVELS, TRUTH), by_name(frame, LEVELS, PROBA)), want)
+    close(way(metric, np.take(LEVELS, TRUTH), by_name(pd.DataFrame, LEVELS, PROBA)), want)
 
 
 @ways.ALL
@@ -78,7 +91,15 @@ def test_a_named_class_may_be_absent_from_the_truth():
 )
 def test_a_name_may_spell_its_class(truth, names):
     scores = pd.DataFrame([[0.1, 0.9], [0.9, 0.1], [0.2, 0.8]], columns=names)
-    assert jm.roc_auc_score(truth, scores) == 1
+    schema, arrays, _ = resolved(jm.roc_auc_score, truth, scores)
+    assert (schema.classes, schema.positive) == (tuple(truth[:2]), truth[1])
+    assert arrays.y_true.tolist() == [0, 1, 0]
+    assert arrays.y_pred[:, 1].tolist() == [0.1, 0.9, 0.2]
+
+
+def test_a_name_that_spells_its_class_in_a_whole_call():
+    scores = pd.DataFrame([[0.1, 0.9], [0.9, 0.1], [0.2, 0.8]], columns=["true", "false"])
+    assert jm.roc_auc_score([False, True, False], scores) == 1
 
 
 @FRAMES
@@ -172,11 +193,22 @@ def test_shuffled_indexes_are_refused(way):
     close(way(jm.mean_absolute_error, truth, truth.set_axis([7, 8, 9])), 0)
 
 
-@ways.ANY_LABELS
 @pytest.mark.parametrize("hold", ORDERED.values(), ids=ORDERED)
-@pytest.mark.thorough
-def test_ordered_categories_keep_their_order(hold, way):
+def test_ordered_categories_keep_their_order(hold):
     truth, guess = hold(TRUTH), hold(GUESS)
+    _, arrays, kind = resolved(partial(jm.cohen_kappa_score, weights="quadratic"), truth, guess)
+    assert np.take(kind.labels, TRUTH).tolist() == arrays.y_true.tolist()
+    assert np.take(kind.labels, GUESS).tolist() == arrays.y_pred.tolist()
+    ranks = resolved(jm.spearman_corrcoef, truth, guess).arrays
+    assert ranks.y_true.ravel().tolist() == TRUTH.tolist()
+    assert ranks.y_pred.ravel().tolist() == GUESS.tolist()
+    assert resolved(jm.roc_auc_score, TRUTH == 2, guess).arrays.y_pred.tolist() == GUESS.tolist()
+
+
+@ways.ANY_LABELS
+@pytest.mark.thorough
+def test_ordered_categories_in_a_whole_call(way):
+    truth, guess = ORDERED["pandas"](TRUTH), ORDERED["pandas"](GUESS)
     want = sk.cohen_kappa_score(TRUTH, GUESS, weights="quadratic")
     close(way(partial(jm.cohen_kappa_score, weights="quadratic"), truth, guess), want)
     close(way(jm.spearman_corrcoef, truth, guess), stats.spearmanr(TRUTH, GUESS).statistic)

@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 
 import jaxmetrics as jm
+from tests.resolver import resolved
 
 DAYS = pd.date_range("2024-01-01", periods=4)
 SHUFFLED = DAYS[[0, 2, 1, 3]]
@@ -30,7 +31,16 @@ def in_a_panel(past):
     return BY_SERIES([1.0], [3.0], groups=["a"], y_train={"a": past})["a"]
 
 
+def read_alone(past):
+    return resolved(partial(jm.mean_absolute_scaled_error, y_train=past), [1.0], [3.0])
+
+
+def read_in_a_panel(past):
+    return resolved(partial(BY_SERIES, y_train={"a": past}), [1.0], [3.0], groups=["a"])
+
+
 BOTH_WAYS = pytest.mark.parametrize("scaled", [alone, in_a_panel])
+BOTH_READINGS = pytest.mark.parametrize("read", [read_alone, read_in_a_panel])
 
 
 @BOTH_WAYS
@@ -47,7 +57,7 @@ def test_the_index_of_one_past(case, scaled):
     assert scaled(pd.Series(PAST, case)) == 1
 
 
-@BOTH_WAYS
+@BOTH_READINGS
 @each(
     {
         "dates": pd.Series(PAST, SHUFFLED),
@@ -59,9 +69,9 @@ def test_the_index_of_one_past(case, scaled):
         "xarray": xr.DataArray(PAST, {"time": SHUFFLED}),
     }
 )
-def test_a_past_out_of_time_order(case, scaled):
+def test_a_past_out_of_time_order(case, read):
     with pytest.raises(ValueError, match="not in ascending order"):
-        scaled(case)
+        read(case)
 
 
 @pytest.mark.parametrize("size", [4, 5000])
@@ -70,7 +80,7 @@ def test_a_past_is_never_sorted_by_its_row_numbers(size):
         alone(pd.Series(np.arange(size), np.roll(np.arange(size), 1)))
 
 
-@BOTH_WAYS
+@BOTH_READINGS
 @each(
     {
         "series and steps": product([["a", "b"], range(2)]),
@@ -80,9 +90,17 @@ def test_a_past_is_never_sorted_by_its_row_numbers(size):
         "names that repeat": list("aabb"),
     }
 )
-def test_a_panel_given_as_one_series(case, scaled):
+def test_a_panel_given_as_one_series(case, read):
     with pytest.raises(ValueError, match="several series"):
-        scaled(pd.Series(PAST, case))
+        read(pd.Series(PAST, case))
+
+
+@BOTH_WAYS
+def test_a_past_is_refused_in_a_whole_call(scaled):
+    with pytest.raises(ValueError, match="not in ascending order"):
+        scaled(pd.Series(PAST, SHUFFLED))
+    with pytest.raises(ValueError, match="several series"):
+        scaled(pd.Series(PAST, product([["a", "b"], range(2)])))
 
 
 def test_a_grouped_metric_does_not_take_a_panel_for_a_shared_past():
@@ -126,7 +144,7 @@ def test_named_axes_in_the_wrong_order(case):
     metric, dimensions = case
     array = xr.DataArray(np.ones((12,) * len(dimensions)), dims=dimensions)
     with pytest.raises(ValueError, match=r"last. Move it|height and width"):
-        metric(array.to_numpy(), array)
+        resolved(metric, array.to_numpy(), array)
 
 
 def test_sound_in_a_frame_has_time_first():
@@ -152,7 +170,15 @@ BY_GROUP = partial(jm.grouped(jm.mean_absolute_error), [4, 5, 6], [2, 4, 6])
     }
 )
 def test_groups_of_two_columns(case):
-    assert list(BY_GROUP(groups=case).items()) == [(("a", 1), 0), (("a", 2), 1), (("b", 1), 2)]
+    metric = jm.grouped(jm.mean_absolute_error)
+    schema, arrays, _ = resolved(metric, [4, 5, 6], [2, 4, 6], groups=case)
+    assert schema.groups == (("a", 1), ("a", 2), ("b", 1))
+    assert arrays.groups.tolist() == [2, 1, 0]
+
+
+def test_groups_of_two_columns_in_a_whole_call():
+    errors = BY_GROUP(groups=pd.DataFrame(KEYS))
+    assert list(errors.items()) == [(("a", 1), 0), (("a", 2), 1), (("b", 1), 2)]
 
 
 def test_each_column_of_groups_keeps_its_order_and_its_nulls():

@@ -12,6 +12,7 @@ from scipy.special import logit
 
 import jaxmetrics as jm
 from tests import ways
+from tests.resolver import resolved
 from tests.ways import close
 
 J = jnp.asarray
@@ -93,15 +94,32 @@ def test_with_pos_label_zero_a_shared_column_is_refused(metric):
     close(named(y, logits=pd.Series(z, name="logit_0")), RIGHT[metric])
 
 
+OF_SCORES = pytest.mark.parametrize("metric", list(RIGHT)[:3], ids=lambda fn: fn.__name__)
+
+
+@OF_SCORES
+@pytest.mark.parametrize(("positive", "negative"), LABELS)
+def test_both_columns_of_predict_proba(metric, positive, negative):
+    y, named = np.where(ILL, positive, negative), partial(metric, pos_label=positive)
+    place = sorted([positive, negative]).index(positive)
+    in_order = np.c_[P, 1 - P] if place == 0 else np.c_[1 - P, P]
+    frame = {positive: P, negative: 1 - P}
+    polars = pl.DataFrame({str(name): x for name, x in frame.items()})
+    for scores in P, in_order, pd.DataFrame(frame), polars:
+        schema, arrays, kind = resolved(named, y, scores)
+        scores_both_columns = metric is jm.brier_score_loss and scores is not P
+        if not scores_both_columns:
+            assert (schema.positive, kind.pos_label) == (positive, place)
+        assert (arrays.y_true == place).tolist() == ILL.tolist()
+        assert arrays.y_pred.tolist() == (P if scores is P else in_order).tolist()
+
+
 @ways.ANY_LABELS
-@pytest.mark.parametrize("metric", list(RIGHT)[:3], ids=lambda fn: fn.__name__)
-def test_both_columns_of_predict_proba(metric, way):
-    for positive, negative in LABELS:
+@OF_SCORES
+def test_both_columns_of_predict_proba_in_a_whole_call(metric, way):
+    for positive, negative in LABELS[:2]:  # The lesser label is positive, and then the greater.
         y, named = np.where(ILL, positive, negative), partial(metric, pos_label=positive)
-        in_order = np.c_[P, 1 - P] if positive < negative else np.c_[1 - P, P]
-        frame = {positive: P, negative: 1 - P}
-        polars = pl.DataFrame({str(name): x for name, x in frame.items()})
-        for scores in P, in_order, pd.DataFrame(frame), polars:
+        for scores in P, pd.DataFrame({positive: P, negative: 1 - P}):
             close(way(named, y, scores), RIGHT[metric])
 
 
@@ -117,11 +135,21 @@ def test_a_stream_finds_the_positives_column_by_its_name(positive, negative):
 @pytest.mark.parametrize("name", ["ill", " Ill", "p_ill", "P(ill)", "ill_proba", "y_score_ill"])
 def test_a_column_is_for_the_class_that_it_is_called_after(name):
     y, column = np.where(ILL, "ill", "well"), pd.DataFrame({name: P})
-    close(jm.roc_auc_score(y, column), RIGHT[jm.roc_auc_score])
-    close(jm.log_loss(y, pl.Series(name, P)), UNNAMED[jm.log_loss])
-    close(jm.accuracy_score(y, logits=logit(column)), UNNAMED[jm.accuracy_score])
+    auc = resolved(jm.roc_auc_score, y, column).schema
+    loss = resolved(jm.log_loss, y, pl.Series(name, P)).schema
+    accuracy = resolved(jm.accuracy_score, y, logits=logit(column)).schema
+    assert auc.column_class == loss.column_class == accuracy.column_class == "ill"
+    assert auc.positive == loss.positive == "ill"
     with pytest.raises(ValueError, match="called after"):
-        jm.roc_auc_score(y, column, pos_label="well")
+        resolved(partial(jm.roc_auc_score, pos_label="well"), y, column)
+
+
+@ways.ANY_LABELS
+def test_a_column_that_is_called_after_a_class_in_a_whole_call(way):
+    y, column = np.where(ILL, "ill", "well"), pd.DataFrame({"p_ill": P})
+    close(way(jm.roc_auc_score, y, column), RIGHT[jm.roc_auc_score])
+    close(way(jm.log_loss, y, pl.Series("p_ill", P)), UNNAMED[jm.log_loss])
+    close(way(jm.accuracy_score, y, logits=logit(column)), UNNAMED[jm.accuracy_score])
 
 
 def test_numbered_columns_are_models_unless_they_add_up():
