@@ -9,7 +9,8 @@ import numpy as np
 from jaxmetrics.inputs.types import Form, Label
 from jaxmetrics.statistics.base import PyTree
 
-ROW_ARGUMENTS = "sample_weight", "where", "groups"
+ROW_ARGUMENTS = ("sample_weight", "where", "groups")
+ENTRIES_TO_INSPECT = 8  # So many entries of a tuple show whether it holds numbers or arrays.
 # How a program treats float64. None: as the caller has set JAX to.
 # "float64": it computes in that, as calls on the host do.
 # "widened": the same beside JAX arrays, and its results are narrowed to their 32 bits.
@@ -18,21 +19,21 @@ Precision = Literal["float64", "widened", "rounded"] | None
 
 
 class Arguments(NamedTuple):
-    """A call's data, in whatever containers they came."""
+    """A call's data, in whatever containers they came. Nothing has been checked yet."""
 
-    y_true: PyTree
-    y_pred: PyTree
-    sample_weight: PyTree = None
-    where: PyTree = None
-    groups: PyTree = None
+    y_true: Any
+    y_pred: Any
+    sample_weight: Any = None
+    where: Any = None
+    groups: Any = None
     form: Form = None
     sample_ndim: int = 1
 
     @property
     def data(self) -> dict[str, Any]:
-        """Those that hold an entry for each row, and were given."""
-        names = "y_true", "y_pred", *ROW_ARGUMENTS
-        return {name: x for name, x in zip(names, self, strict=False) if x is not None}
+        """The arguments that hold an entry for each row, by name, less those that are None."""
+        values = {name: getattr(self, name) for name in ("y_true", "y_pred", *ROW_ARGUMENTS)}
+        return {name: value for name, value in values.items() if value is not None}
 
     @property
     def are_all_jax_arrays(self) -> bool:
@@ -55,26 +56,35 @@ class Format(NamedTuple):
 
 
 class Arrays(NamedTuple):
-    """Numbers that `jit` can take. If they are padded and not masked, `length` rows count."""
+    """A call's data as numbers that `jit` can take.
 
-    y_true: PyTree  # An array, or a tuple of them. So is the prediction, which may be a dict too.
-    y_pred: PyTree
+    The fields hold NumPy's arrays on the host and JAX's in a trace. The same tuple also serves to
+    describe those, as with a shape or a sharding for each, which is why their types are open.
+    """
+
+    y_true: PyTree  # An array, a tuple of them, or None for a metric of one array.
+    y_pred: PyTree  # An array, or a tuple or a dict of them.
     sample_weight: PyTree = None
     where: PyTree = None
     groups: PyTree = None
-    length: PyTree = None
+    length: PyTree = None  # If the rows are padded and not masked: how many of them are real.
     format: Format = Format()
 
 
-def arrays_in(value: object) -> list[PyTree]:
-    """The leaves of a prediction. A list is one array, and so is a tuple of numbers."""
+def arrays_in(value: object) -> list[Any]:
+    """The arrays of an argument that may have several. A list, or a tuple of numbers, is one."""
     return jax.tree.leaves(value, is_one_array) if isinstance(value, tuple | dict) else [value]
 
 
-def is_one_array(x: object) -> bool:
-    if isinstance(x, tuple) and not hasattr(x, "_fields"):
-        return all(np.isscalar(y) or y is None or isinstance(y, tuple) for y in x[:8])
-    return isinstance(x, list)
+def is_one_array(value: object) -> bool:
+    """Whether a Python sequence is a single array, which JAX would take for a tree of many."""
+    if isinstance(value, tuple) and not hasattr(value, "_fields"):
+        return all(map(_is_entry_or_row, value[:ENTRIES_TO_INSPECT]))
+    return isinstance(value, list)
+
+
+def _is_entry_or_row(value: object) -> bool:
+    return np.isscalar(value) or value is None or isinstance(value, tuple)
 
 
 def has_jax(*values: object) -> bool:
@@ -87,14 +97,18 @@ def is_traced(tree: PyTree) -> bool:
 
 
 def fetched(value: PyTree) -> PyTree:
-    """With NumPy arrays for JAX's, so that a call is on the host and bad input raises."""
+    """The value with NumPy arrays for JAX's, so that a call is on the host and bad input raises."""
     if isinstance(value, Mapping):
-        return {name: fetched(x) for name, x in value.items()}
-    return jax.tree.map(
-        lambda x: jax.device_get(x) if isinstance(x, jax.Array) else x, value, is_leaf=is_one_array
-    )
+        return {name: fetched(entry) for name, entry in value.items()}
+    return jax.tree.map(_fetched_array, value, is_leaf=is_one_array)
 
 
-def first_array(tree: PyTree) -> PyTree:
-    """Of a prediction that has been converted, and may have several."""
-    return tree if tree is None or hasattr(tree, "shape") else jax.tree.leaves(tree)[0]
+def _fetched_array(array: object) -> object:
+    return jax.device_get(array) if isinstance(array, jax.Array) else array
+
+
+def first_array(tree: PyTree) -> Any:
+    """A converted truth or prediction, or its first array if it has several."""
+    if tree is None or hasattr(tree, "shape"):
+        return tree
+    return jax.tree.leaves(tree)[0]

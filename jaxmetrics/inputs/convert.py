@@ -10,12 +10,14 @@ from jaxmetrics.inputs.alignment import require_aligned
 from jaxmetrics.inputs.arguments import Arguments, is_one_array, is_traced
 from jaxmetrics.inputs.axes import require_layout
 from jaxmetrics.inputs.containers import PLAIN, names_of_parts
+from jaxmetrics.inputs.converted import Converted
 from jaxmetrics.inputs.faults import Fault
-from jaxmetrics.inputs.host import ANY_ENTRY, Argument, Converted, preview
+from jaxmetrics.inputs.host import ANY_ENTRY, Argument
 from jaxmetrics.inputs.kind import Arrangement, InputKind
 from jaxmetrics.inputs.linear import LinearLogits, is_linear
 from jaxmetrics.inputs.ragged import RaggedArgument, ragged_rows
 from jaxmetrics.inputs.schema.groups import as_one_column
+from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.schema.names import in_order_of
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Names, Vector

@@ -6,7 +6,6 @@ from jax import Array
 
 from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.faults import Check, Fault, as_labels
-from jaxmetrics.inputs.host import preview
 from jaxmetrics.inputs.kind import (
     ArgumentDocs,
     Arrangement,
@@ -18,11 +17,12 @@ from jaxmetrics.inputs.kind import (
 )
 from jaxmetrics.inputs.labels import Labels, SingleLabels
 from jaxmetrics.inputs.logits import read_head
+from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.schema.names import places_of
 from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering
 from jaxmetrics.inputs.two_classes import position_in
-from jaxmetrics.inputs.types import Listed, Names, Shape
-from jaxmetrics.statistics.base import PyTree, identity_of
+from jaxmetrics.inputs.types import ArrayLike, Listed, Names, Shape
+from jaxmetrics.statistics.base import identity_of
 from jaxmetrics.statistics.expected import Chances
 from jaxmetrics.statistics.rows import Rows
 
@@ -37,10 +37,13 @@ def matrix_size(shape: Shape | None, expected: int | None = None) -> int:
 
 
 class Costed(ClassKind):
-    cost_matrix: PyTree = None
+    """The base of the kinds whose metrics have the option `cost_matrix`."""
+
+    cost_matrix: ArrayLike | None = None
 
     def size(self, expected: int | None = None) -> int:
-        return matrix_size(np.shape(self.cost_matrix), expected)
+        shape = () if self.cost_matrix is None else np.shape(self.cost_matrix)
+        return matrix_size(shape, expected)
 
 
 class CostedLabels(Costed, SingleLabels):
@@ -136,8 +139,9 @@ class Beliefs(Costed):
 
     def read(self, y_true: None, y_pred: Array, rows: Rows) -> Clean:
         self.require_classes(self.size(width_of(y_pred.shape[1:])))
-        head, checks = read_head(y_pred, y_pred.ndim == 2, self.form != "logits")
-        checks += faults.logits(y_pred, head.softmax) if self.form == "logits" else []
+        head, checks = read_head(y_pred, y_pred.ndim == 2, is_probability=self.form != "logits")
+        if self.form == "logits":
+            checks += faults.logits(y_pred, head.softmax)
         p = head.probabilities
         if not head.softmax:
             if self.column_class not in (None, 1):

@@ -51,7 +51,8 @@ class Decided(ClassKind):
 
     def orders_columns(self, width: int) -> bool:
         """Classes that are numbered from 0 are their columns' numbers, in whatever order."""
-        return len(listed := self.labels or ()) == width and set(listed) != set(range(width))
+        listed = self.labels or ()
+        return len(listed) == width and set(listed) != set(range(width))
 
     def require_form(self) -> None:
         if self.form is None and self.temperature is not None:
@@ -128,7 +129,7 @@ class Decided(ClassKind):
         Of two classes, the one that `column` wants comes second.
         """
         has_columns = scores.ndim == 2
-        logits = real(Head(scores, has_columns, self.form == "y_proba").logits)
+        logits = real(Head(scores, has_columns, is_probability=self.form == "y_proba").logits)
         if has_columns and logits.shape[1] != 2:
             greatest = lax.stop_gradient(logits.max(1, keepdims=True))
             return jax.nn.softmax(self._cooled(logits - greatest))
@@ -139,7 +140,7 @@ class Decided(ClassKind):
 
     def label_chances(self, scores: Array) -> Array:
         """The smooth form of `decide_each`."""
-        logits = real(Head(scores, False, self.form == "y_proba").logits)
+        logits = real(Head(scores, softmax=False, is_probability=self.form == "y_proba").logits)
         return jax.nn.sigmoid(self._cooled(logits - real(self.cut.logit)))
 
     def _cooled(self, z: Array) -> Array:

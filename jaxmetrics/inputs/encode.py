@@ -6,7 +6,8 @@ import jax
 import numpy as np
 
 from jaxmetrics.inputs.arguments import Arrays, Format
-from jaxmetrics.inputs.host import Argument, Converted
+from jaxmetrics.inputs.converted import Converted
+from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.kind import InputKind
 from jaxmetrics.inputs.schema.names import in_order_of
 from jaxmetrics.inputs.schema.schema import Numbering

@@ -1,4 +1,8 @@
-"""What can be wrong with a row, and the checks that find it."""
+"""What can be wrong with a row, and the checks that find it.
+
+Compiled code cannot raise an error. So a check gives a `Check`: a `Fault`, and the entries that
+have it. The host later turns the fault of a row that is present into its message.
+"""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -10,6 +14,9 @@ from jax import Array
 
 from jaxmetrics.kernels.finite import is_finite
 from jaxmetrics.statistics.arithmetic import is_float, is_wide, real
+
+SUM_TOLERANCE = 1.001e-5  # Probabilities may miss a sum of 1 by so much, unless a kind allows more.
+TARGET_SUM_TOLERANCE = 2e-2  # Soft targets get more room, as they are often rounded by hand.
 
 
 class Fault(IntEnum):
@@ -61,21 +68,28 @@ class Fault(IntEnum):
 
     def message(self, true: str, pred: str) -> str:
         """The cause and the remedy, with the arguments called by the given names."""
-        subject = true if self.name.startswith("TRUE") else pred
-        cause = _CAUSES.get(self.name) or _CAUSES[self.name[len("TRUE_") :]]
-        return cause.format(subject)
+        if self.name in _CAUSES:
+            cause = _CAUSES[self.name]
+        else:
+            cause = _CAUSES[self.name.removeprefix("TRUE_").removeprefix("PRED_")]
+        return cause.format(true if self.is_in_truth else pred)
+
+    @property
+    def is_in_truth(self) -> bool:
+        return self.name.startswith("TRUE")
 
     def argument(self, true: str, pred: str) -> str | None:
         """The argument that holds the bad value, given what the truth and prediction are called."""
         if self in _OTHER_ARGUMENTS:
             return _OTHER_ARGUMENTS[self]
-        if self.name.startswith("TRUE"):
+        if self.is_in_truth:
             return true
         if self.name.startswith("PRED") or self is Fault.BAD_LOGITS:
             return pred
         return None
 
 
+# The faults that lie in neither the truth nor the prediction.
 _OTHER_ARGUMENTS = {
     Fault.TRUE_BAD_COUNT: "num_relevant",
     Fault.TRUE_TOO_MANY: "num_relevant",
@@ -90,6 +104,8 @@ FILL_IN = (
     "If the model gave no answer there, fill in the one that would then be used. To leave such "
     "rows out would flatter the model."
 )
+# The message of each fault, where {} stands for the argument. A key without TRUE_ or PRED_ serves
+# the faults of both arguments, unless one of them has an entry under its whole name.
 _CAUSES = {
     "UNDIAGNOSED": "The inputs hold a bad value.",
     "NOT_NORMALISED": "{} must hold probabilities that sum to 1 in each row, not logits.",
@@ -198,10 +214,11 @@ class Check:
 
     @property
     def rows(self) -> Array:
+        """For each row, whether any of its entries is bad."""
         return self.bad.any(tuple(range(1, self.bad.ndim)))
 
 
-Checked = tuple[Array, list[Check]]
+Checked = tuple[Array, list[Check]]  # A converted array, and the checks on what it was made from.
 
 
 def finite(x: Array, fault: Fault) -> list[Check]:
@@ -210,35 +227,39 @@ def finite(x: Array, fault: Fault) -> list[Check]:
 
 
 def rankable(x: Array, fault: Fault = Fault.PRED_NOT_FINITE) -> list[Check]:
-    """The infinities are simply the lowest and the highest score."""
+    """The check for NaN alone. The infinities are simply the lowest and the highest score."""
     return [Check(fault, jnp.isnan(x))] if is_float(x) else []
 
 
 def finite_or_ruled_out(x: Array) -> list[Check]:
-    """As `finite`, but -inf rules a class out."""
+    """The check for NaN and +inf. A score of -inf is allowed, and rules its class out."""
     return [Check(Fault.PRED_NOT_FINITE, ~(x < jnp.inf))] if is_float(x) else []
 
 
 def exact_as_float(x: Array) -> list[Check]:
+    """The check for integers that would be rounded as floats."""
     return [Check(Fault.TOO_WIDE, real(x).astype(x.dtype) != x)] if is_wide(x) else []
 
 
 def probabilities(x: Array, fault: Fault = Fault.PRED_NOT_PROBABILITY) -> list[Check]:
-    broken = Fault.TRUE_NOT_FINITE if fault.name.startswith("TRUE") else Fault.PRED_NOT_FINITE
-    return [] if x.dtype == bool else [*finite(x, broken), Check(fault, (x < 0) | (x > 1))]
+    """The checks that each entry is from 0 to 1."""
+    if x.dtype == bool:
+        return []
+    not_finite = Fault.TRUE_NOT_FINITE if fault.is_in_truth else Fault.PRED_NOT_FINITE
+    return [*finite(x, not_finite), Check(fault, (x < 0) | (x > 1))]
 
 
-def normalised(x: Array, room: float = 1.001e-5) -> Check:
-    """Each row sums to 1, allowing for the precision in which it came."""
+def normalised(x: Array, tolerance: float = SUM_TOLERANCE) -> Check:
+    """The check that each row sums to 1, allowing for the precision in which it came."""
     eps = float(jnp.finfo(x.dtype).eps) if is_float(x) else 0
-    return Check(Fault.PRED_NOT_NORMALISED, abs(real(x).sum(1) - 1) > max(room, 2 * eps))
+    return Check(Fault.PRED_NOT_NORMALISED, abs(real(x).sum(1) - 1) > max(tolerance, 2 * eps))
 
 
 def distributions(y_true: Array) -> list[Check]:
-    """The checks on one-hot or soft truth. The sum has room for targets rounded by hand."""
+    """The checks on one-hot or soft truth."""
     return [
         *probabilities(y_true, Fault.TRUE_NOT_PROBABILITY),
-        Check(Fault.TRUE_NOT_NORMALISED, abs(real(y_true).sum(1) - 1) > 2e-2),
+        Check(Fault.TRUE_NOT_NORMALISED, abs(real(y_true).sum(1) - 1) > TARGET_SUM_TOLERANCE),
     ]
 
 
@@ -248,7 +269,9 @@ def logits(z: Array, softmax: bool) -> list[Check]:
         return []
     if not softmax:
         return [Check(Fault.BAD_LOGITS, jnp.isnan(z))]
-    return [Check(Fault.BAD_LOGITS, ~(z < jnp.inf).all(1) | (z == -jnp.inf).all(1))]
+    has_nan_or_infinity = ~(z < jnp.inf).all(1)
+    rules_out_all = (z == -jnp.inf).all(1)
+    return [Check(Fault.BAD_LOGITS, has_nan_or_infinity | rules_out_all)]
 
 
 def as_labels(x: Array, fault: Fault) -> Checked:
@@ -259,7 +282,9 @@ def as_labels(x: Array, fault: Fault) -> Checked:
         return labels, [Check(fault, (x != jnp.round(x)) | (jnp.abs(x) >= 2.0**31))]
     if np.can_cast(x.dtype, np.int32):
         return labels, []
-    return labels, [Check(fault, (labels.astype(x.dtype) != x) | ((labels < 0) != (x < 0)))]
+    has_lost_digits = labels.astype(x.dtype) != x
+    has_changed_sign = (labels < 0) != (x < 0)
+    return labels, [Check(fault, has_lost_digits | has_changed_sign)]
 
 
 def within(labels: Array, size: int, fault: Fault) -> Checked:
@@ -268,6 +293,7 @@ def within(labels: Array, size: int, fault: Fault) -> Checked:
 
 
 def as_indicator(x: Array, fault: Fault) -> Checked:
+    """Booleans, and the check that the entries were 0 or 1."""
     if x.dtype == bool:
         return x, []
     return x == 1, [Check(fault, (x != 0) & (x != 1))]

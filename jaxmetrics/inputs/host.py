@@ -1,8 +1,8 @@
-"""One argument, which a metric may want as numbers or, if it is on the host, as class labels."""
+"""`Argument`: one array of a call, which gives its entries as numbers or as class labels."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,36 +11,82 @@ from jaxmetrics.inputs.data_error import DataError
 from jaxmetrics.inputs.faults import FILL_IN, Fault
 from jaxmetrics.inputs.linear import is_linear
 from jaxmetrics.inputs.parts import Parts, are_rounded, as_numbers, if_any
-from jaxmetrics.inputs.types import Form, Label, Names, Shape, Vector
-from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.inputs.schema.label_lists import are_default, union
+from jaxmetrics.inputs.schema.label_lists import preview as preview
+from jaxmetrics.inputs.types import Label, Names, Shape
 
-TABLE_LIMIT = 2**20  # Integer labels within this range of each other are looked up, not sorted.
-ANY_ENTRY = np.ones((), bool)  # In place of a mask that cannot be looked at.
+# Whole numbers are looked up in a table, and not sorted, if their range is below both of these.
+TABLE_LIMIT = 2**20
+TABLE_SLOTS_FOR_A_VALUE = 64
+# Stands in for a mask that cannot be looked at. Every entry counts as present, but unlike with no
+# mask at all, a NumPy masked array is not refused.
+ANY_ENTRY = np.ones((), bool)
 
 
 class Argument:
-    """`where` is the call's mask, if that is known: absent entries may hold anything."""
+    """One array of a call, taken out of its container, with the names that came with it.
 
-    def __init__(self, name: str, x: object, where: np.ndarray | None = None) -> None:
-        self.name, self.parts = name, x if isinstance(x, Parts) else take_apart(name, x)
-        values, missing, categories, _, ordered, _, columns, title = self.parts
-        self.has_default_names = columns is not None and are_default(columns)
-        self.columns = None if self.has_default_names else columns
-        if columns is not None:
-            title = columns[0] if len(self.columns or ()) == 1 else None
-        self.title = None if title == "" else title  # That of a series, or of a lone column.
+    A metric asks it for `numbers`, or if it is on the host, for its `classes`.
+
+    Args:
+        name: What messages call it, such as "y_true".
+        value: Any array-like, or its `Parts`.
+        where: The call's mask, if that is known. Absent entries may hold anything.
+
+    Attributes:
+        columns: The names along the last axis, unless it `has_default_names`, which are none.
+        title: The name of a series, or of a lone column.
+        is_text: Whether it holds anything but numbers.
+        order: Its categories from the least up, if they are ordered.
+        present: For each entry, whether the mask keeps it. None if no mask applies.
+        missing: The nulls that are present. None if there are none.
+    """
+
+    columns: Names | None = None
+    has_default_names: bool = False
+    title: object = None
+    is_text: bool = False
+    order: Names | None = None
+    present: np.ndarray | None = None
+    missing: np.ndarray | None = None
+
+    def __init__(self, name: str, value: object, where: np.ndarray | None = None) -> None:
+        parts = value if isinstance(value, Parts) else take_apart(name, value)
+        values = parts.values
+        self.name = name
+        self.parts = parts
         self.shape: Shape = values.shape
         self.ndim: int = values.ndim
-        self.on_host = isinstance(values, np.ndarray) or (is_linear(values) and values.on_host)
-        self.is_text = categories is not None and as_numbers(categories) is None
-        self.order = categories if ordered else None  # From the least category up.
-        self.present = None if where is None or not self.on_host else aligned(where, self.shape)
-        if missing is not None and self.present is not None:
-            missing = if_any(missing & self.present)
-        self.missing = missing  # The nulls that are present.
-        if missing is not None and isinstance(x, np.ma.MaskedArray) and where is None:
+        self.on_host = isinstance(values, np.ndarray) or _are_host_logits(values)
+        if parts.columns is not None:
+            self._note_columns(parts.columns)
+        elif parts.title != "":
+            self.title = parts.title
+        if parts.categories is not None:
+            self.is_text = as_numbers(parts.categories) is None
+            self.order = parts.categories if parts.ordered else None
+        if where is not None or parts.missing is not None:
+            self._note_absent_entries(value, where)
+
+    def _note_columns(self, names: Names) -> None:
+        self.has_default_names = are_default(names)
+        if self.has_default_names:
+            return
+        self.columns = names
+        if len(names) == 1 and names[0] != "":
+            self.title = names[0]
+
+    def _note_absent_entries(self, value: object, where: np.ndarray | None) -> None:
+        if where is not None and self.on_host:
+            self.present = aligned(where, self.shape)
+        nulls = self.parts.missing
+        if nulls is None:
+            return
+        self.missing = nulls if self.present is None else if_any(nulls & self.present)
+        if where is None and isinstance(value, np.ma.MaskedArray):
+            name = self.name
             raise self.error_at(
-                missing,
+                nulls,
                 f"{name} is a NumPy masked array, whose mask is not applied by itself, so its "
                 f"hidden entries would count as NaN. Pass where=~{name}.mask to leave them out.",
             )
@@ -67,9 +113,9 @@ class Argument:
 
     @property
     def is_boolean(self) -> bool:
-        if (categories := self.parts.categories) is None:
+        if self.parts.categories is None:
             return self.parts.values.dtype == bool
-        return set(map(type, categories)) == {bool}
+        return set(map(type, self.parts.categories)) == {bool}
 
     @cached_property
     def has_own_order(self) -> bool:
@@ -78,68 +124,84 @@ class Argument:
         return table is None or bool((table[1:] < table[:-1]).any())
 
     def with_columns(self, places: Sequence[int]) -> "Argument":
-        """A data frame's columns in another order, which is that of the mask."""
+        """The frame with these of its columns. The mask is in their order already, and stays."""
         parts = self.parts
-        missing, ranks = (x if x is None else x[..., places] for x in (parts.missing, parts.ranks))
-        columns = tuple((self.columns or ())[i] for i in places)
+        old_names = self.columns or ()
+        names = tuple(old_names[place] for place in places)
         moved = parts._replace(
-            values=parts.values[..., places], missing=missing, columns=columns, ranks=ranks
+            values=parts.values[..., places],
+            missing=None if parts.missing is None else parts.missing[..., places],
+            ranks=None if parts.ranks is None else parts.ranks[..., places],
+            columns=names,
         )
         frame = Argument(self.name, moved, self.present)
-        frame.columns = columns  # They are still names if they now count from 0.
+        frame.columns = names  # They are still names, even if in this order they count from 0.
         return frame
 
     def numbers(self, ranked: bool = False) -> np.ndarray:
-        """Real numbers, with NaN for a null that is not masked.
+        """The entries as real numbers, with NaN for a null that is not masked.
 
         If they are only to be `ranked`, ordered categories become their positions.
         """
-        values, categories = self.parts.values, self.parts.categories
-        if ranked and self.parts.ranks is not None:
-            values = self.parts.ranks
-        elif categories and not (ranked and self.has_own_order):
-            table = as_numbers(categories)
-            if table is not None and are_rounded(categories, table):
-                raise ValueError(
-                    f"{self.name} holds integers beyond 64 bits, or huge ones among floats, which "
-                    "float64 would round. Subtract an offset first."
-                )
-            values = (self._present_numbers() if table is None else table)[values]
+        parts = self.parts
+        if ranked and parts.ranks is not None:
+            values = parts.ranks
+        elif not parts.categories or (ranked and self.has_own_order):
+            values = parts.values
+        else:
+            values = self._categories_as_numbers(parts.categories)[parts.values]
         return values if self.missing is None else np.where(self.missing, np.nan, values)
 
-    def _present_numbers(self) -> np.ndarray:
-        """The categories as numbers, where only absent entries hold anything else."""
-        categories = self.parts.categories or ()
-        used = set(np.unique(self.kept(self.parts.values)).tolist())
-        table = as_numbers([x if i in used else 0 for i, x in enumerate(categories)])
-        if table is None:
-            odd = next(x for i, x in enumerate(categories) if i in used and as_numbers([x]) is None)
-            kind = type(odd).__name__
-            advice = " Divide durations by a unit, such as a day." * ("timedelta" in kind.lower())
-            raise self.error_about(
-                [odd], f"{self.name} must hold numbers here, not {kind}.{advice}"
+    def _categories_as_numbers(self, categories: Names) -> np.ndarray:
+        numbers = as_numbers(categories)
+        if numbers is None:
+            return self._used_categories_as_numbers(categories)
+        if are_rounded(categories, numbers):
+            raise ValueError(
+                f"{self.name} holds integers beyond 64 bits, or huge ones among floats, which "
+                "float64 would round. Subtract an offset first."
             )
-        return table
+        return numbers
 
-    def kept(self, x: np.ndarray) -> np.ndarray:
-        """The entries that are present and not null, as a vector."""
-        keep = self.present
+    def _used_categories_as_numbers(self, categories: Names) -> np.ndarray:
+        """A category that only absent entries hold need be no number, and becomes 0."""
+        used_codes = set(np.unique(self.kept(self.parts.values)).tolist())
+        used = [value if code in used_codes else 0 for code, value in enumerate(categories)]
+        numbers = as_numbers(used)
+        if numbers is not None:
+            return numbers
+        stray = _first_that_is_no_number(used)
+        type_name = type(stray).__name__
+        message = f"{self.name} must hold numbers here, not {type_name}."
+        if "timedelta" in type_name.lower():
+            message += " Divide durations by a unit, such as a day."
+        raise self.error_about([stray], message)
+
+    def kept(self, entries: np.ndarray) -> np.ndarray:
+        """Of an array in this shape, the entries that are present and not null, as a vector."""
+        is_kept = self.present
         if self.parts.missing is not None:
-            keep = ~self.parts.missing if keep is None else keep & ~self.parts.missing
-        return x.ravel() if keep is None else x[keep]
+            is_value = ~self.parts.missing
+            is_kept = is_value if is_kept is None else is_kept & is_value
+        return entries.ravel() if is_kept is None else entries[is_kept]
 
     @cached_property
     def distinct(self) -> tuple[list[Any], np.ndarray]:
-        """The distinct values that are present, and each entry's position among them."""
-        values, categories = self.parts.values, self.parts.categories
-        if self.present is None and self.parts.missing is None:
-            found, codes = _factorise(values.ravel())
-        else:
-            (found, kept), codes = _factorise(self.kept(values)), np.zeros(values.size, np.int32)
-            codes[self.kept(np.arange(values.size).reshape(self.shape))] = kept
-        return found if categories is None else [categories[i] for i in found], codes.reshape(
-            self.shape
-        )
+        """The distinct values that are present, and each entry's position among them.
+
+        An entry that is absent or null gets the position 0.
+        """
+        values = self.parts.values
+        distinct, codes = _factorise(self.kept(values))
+        if self.present is not None or self.parts.missing is not None:
+            kept_places = self.kept(np.arange(values.size).reshape(self.shape))
+            kept_codes = codes
+            codes = np.zeros(values.size, np.int32)
+            codes[kept_places] = kept_codes
+        categories = self.parts.categories
+        if categories is not None:
+            distinct = [categories[code] for code in distinct]
+        return distinct, codes.reshape(self.shape)
 
     @cached_property
     def classes(self) -> list[Label]:
@@ -152,21 +214,21 @@ class Argument:
             advice = FILL_IN if self.is_prediction else "Leave such rows out with where=."
             message = f"{self.name} holds a missing label (NaN or None). {advice}"
             raise self.error_at(self.missing, message)
-        labels = self.distinct[0]
+        labels, _ = self.distinct
         if not has_categories:
             return labels
         self._require_labels([label for label in labels if not isinstance(label, str | bytes)])
         return union(labels)
 
     def _require_labels(self, categories: Sequence[object]) -> None:
-        """Those that are no text must be whole numbers."""
+        """Categories that are not text are labels only if they are whole numbers."""
         if not categories:
             return
         numbers = as_numbers(categories)
         if numbers is None:
-            odd = next(value for value in categories if as_numbers([value]) is None)
-            message = f"{self.name} must hold numbers or strings, not {type(odd).__name__}."
-            raise self.error_about([odd], message)
+            stray = _first_that_is_no_number(categories)
+            message = f"{self.name} must hold numbers or strings, not {type(stray).__name__}."
+            raise self.error_about([stray], message)
         self._require_whole(numbers.astype(float))
 
     def _require_whole(self, labels: np.ndarray) -> None:
@@ -191,119 +253,66 @@ class Argument:
         return np.array(table, float)[self.parts.values]
 
     def encoded(self, code_of: Mapping[Any, int]) -> np.ndarray:
-        """Each entry's code, as int32. Absent entries get any."""
-        found, codes = self.distinct
-        table = [code_of[label] for label in found]
-        return codes if table == list(range(len(table))) else np.array(table, np.int32).take(codes)
+        """Each entry's code, as int32. An absent entry's code is arbitrary."""
+        labels, positions = self.distinct
+        codes = [code_of[label] for label in labels]
+        if codes == list(range(len(codes))):
+            return positions
+        return np.array(codes, np.int32).take(positions)
 
 
-class Converted(NamedTuple):
-    """A call's data, each an `Argument`. The mask is booleans, unless it is a JAX array."""
-
-    y_true: Argument | tuple[Argument, ...] | None
-    y_pred: PyTree  # One `Argument`, or a tuple or a dict of them.
-    sample_weight: Argument | None
-    where: Vector | None
-    groups: Argument | None
-    form: Form
-    sample_ndim: int
-    truths: list[Argument]  # The arrays of `y_true`.
-    predictions: list[Argument]  # The arrays of `y_pred`.
-    has_jax: bool
-
-    @property
-    def truth(self) -> Argument | None:
-        """The truth, or its first array."""
-        return self.truths[0] if self.truths else None
-
-    @property
-    def prediction(self) -> Argument:
-        """The prediction, or its first array."""
-        return self.predictions[0]
-
-    @property
-    def prediction_tail(self) -> Shape:
-        """The prediction's axes after those of the samples."""
-        return self.prediction.shape[self.sample_ndim :]
-
-    @property
-    def prediction_columns(self) -> Names | None:
-        return self.prediction.columns
-
-    @property
-    def titled_predictions(self) -> list[Argument]:
-        return [prediction for prediction in self.predictions if prediction.title is not None]
-
-    @property
-    def has_names(self) -> bool:
-        """Whether the truth or the prediction has named columns or ordered categories."""
-        for argument in (*self.truths, *self.predictions):
-            if argument.columns or argument.order:
-                return True
-        return False
+def _are_host_logits(values: Any) -> bool:
+    return is_linear(values) and values.on_host
 
 
-def are_default(names: Sequence[object]) -> bool:
-    """Whether they only count the columns, as pandas, Polars and a CSV file's header do."""
-    if names and type(names[0]) is int:
-        return tuple(names) == tuple(range(len(names)))
-    return any(
-        all(str(name) == f"{prefix}{i}" for i, name in enumerate(names, first))
-        for prefix, first in (("", 0), ("column_", 0), ("column_", 1))
-    )
+def _first_that_is_no_number(values: Iterable[object]) -> object:
+    return next(value for value in values if as_numbers([value]) is None)
 
 
 def aligned(where: np.ndarray, shape: Shape) -> np.ndarray | None:
-    """The mask for each entry of an array, or None if the shapes do not fit."""
+    """The mask for each entry of an array, or None if the shapes do not fit.
+
+    If the mask has more axes than the array, an entry is present if any of its cells is.
+    """
     if where.ndim > len(shape):
         where = np.asarray(where.any(tuple(range(len(shape), where.ndim))))
+    new_axes = (1,) * (len(shape) - where.ndim)
     try:
-        return np.broadcast_to(where.reshape(where.shape + (1,) * (len(shape) - where.ndim)), shape)
+        return np.broadcast_to(where.reshape(where.shape + new_axes), shape)
     except ValueError:
         return None
 
 
 def _factorise(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """The distinct numbers of a vector, sorted, and each entry's position among them."""
     if not values.size:
         return [], np.zeros(0, np.int32)
-    kind = {"b": bool, "i": int, "u": int}.get(values.dtype.kind, float)
-    values = values.astype(float, copy=False) if kind is float else values
-    low, high = values[values.argmin()].item(), values[values.argmax()].item()
-    narrow = high - low < min(TABLE_LIMIT, 64 * len(values)) and max(-low, high) < 2**31
-    offsets = values.astype(np.int32) if narrow else None
-    if offsets is None or (kind is float and np.count_nonzero(offsets != values)):
-        distinct, codes = np.unique(values, return_inverse=True)
-        return distinct.tolist(), codes.astype(np.int32)
-    if low:
-        offsets -= int(low)
-    found = range(int(low), int(high) + 1)
-    if len(found) > 2:
-        seen = np.zeros(len(found), bool)
-        seen[offsets] = True
-        if np.count_nonzero(seen) < len(found):
-            ranks = np.cumsum(seen, dtype=np.int32) - 1
-            return [kind(found[i]) for i in np.flatnonzero(seen).tolist()], ranks.take(offsets)
-    return list(map(kind, found)), offsets
+    python_type = {"b": bool, "i": int, "u": int}.get(values.dtype.kind, float)
+    if python_type is float:
+        values = values.astype(float, copy=False)
+    least = values[values.argmin()].item()
+    greatest = values[values.argmax()].item()
+    is_narrow = greatest - least < min(TABLE_LIMIT, TABLE_SLOTS_FOR_A_VALUE * len(values))
+    if is_narrow and max(-least, greatest) < 2**31:
+        integers = values.astype(np.int32)
+        if python_type is not float or not np.count_nonzero(integers != values):
+            distinct, codes = _factorise_by_table(integers, range(int(least), int(greatest) + 1))
+            return list(map(python_type, distinct)), codes
+    sorted_values, codes = np.unique(values, return_inverse=True)
+    return sorted_values.tolist(), codes.astype(np.int32)
 
 
-def union(*groups: Sequence[Any]) -> list[Any]:
-    """The distinct labels of all groups, sorted, and of one type."""
-    labels = list({label for group in groups for label in group})
-    texts = {(isinstance(label, str), isinstance(label, bytes)) for label in labels}
-    if len(texts) > 1 and (False, False) in texts:
-        raise ValueError("The labels are a mix of strings and numbers.")
-    if len(texts) > 1:
-        raise ValueError(
-            "The labels are a mix of bytes and str, which are never equal. Decode the bytes, as "
-            "with labels.astype(str)."
-        )
-    kinds = {type(label) for group in groups for label in group[:1]}
-    if len(kinds) > 1 and kinds <= {bool, int, float}:
-        kind = float if float in kinds else int
-        labels = [kind(x) if kind(x) == x else x for x in labels]
-    return sorted(labels)
-
-
-def preview(labels: Sequence[object]) -> str:
-    """The first few labels, for a message."""
-    return f"[{', '.join(map(repr, labels[:6]))}{', ...' if len(labels) > 6 else ''}]"
+def _factorise_by_table(integers: np.ndarray, span: range) -> tuple[Sequence[int], np.ndarray]:
+    """`span` runs from the least of the integers to the greatest. They are overwritten."""
+    offsets = integers
+    if span.start:
+        offsets -= span.start
+    if len(span) <= 2:  # Both ends occur.
+        return span, offsets
+    occurs = np.zeros(len(span), bool)
+    occurs[offsets] = True
+    if np.count_nonzero(occurs) == len(span):
+        return span, offsets
+    code_of_offset = np.cumsum(occurs, dtype=np.int32) - 1
+    distinct = [span[offset] for offset in np.flatnonzero(occurs).tolist()]
+    return distinct, code_of_offset.take(offsets)

@@ -1,4 +1,8 @@
-"""A kind of input: the rules that a family of metrics has for its two arguments."""
+"""A kind of input: the rules that a family of metrics has for its two arguments.
+
+A new kind subclasses `InputKind`, whose docstring lists the steps to write, or `ClassKind` if its
+arguments hold class labels. An instance of it is passed to `@metric`.
+"""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -7,13 +11,13 @@ from typing import ClassVar, NamedTuple, Self
 from jax import Array
 
 from jaxmetrics.inputs.faults import Check
-from jaxmetrics.inputs.host import preview
+from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering, Schema
 from jaxmetrics.inputs.types import Form, Label, Listed, Names, Shape, Vector
 from jaxmetrics.statistics.base import PyTree, missing_step
 from jaxmetrics.statistics.rows import Rows
 
-GROUPS_FROM_DATA = -1
+GROUPS_FROM_DATA = -1  # As `num_groups`: there are as many groups as the data turn out to hold.
 
 
 class Batches(NamedTuple):
@@ -60,8 +64,15 @@ class Recoded(NamedTuple):
 class Clean(NamedTuple):
     """Arguments ready for a metric's terms, and the checks on what they were made from.
 
-    A binary metric needs all labels but the positive one to be the same, which no single row can
-    show. `negatives` lists the arrays of labels, each with the rows that are not positive.
+    Attributes:
+        y_true: The truth, in the form that the kind's metrics take.
+        y_pred: The prediction, likewise.
+        checks: What may be wrong with single rows.
+        negatives: Numbers that must be the same in all rows of all batches, which no single row can
+            show. Each item is an int32 array, and the rows of it that count. A binary metric lists
+            its labels with the rows that are not positive, which gives the field its name, and
+            `Pixels` lists the size of its images. If they differ, the error is the kind's
+            `mismatch_message`.
     """
 
     y_true: PyTree
@@ -78,39 +89,89 @@ class ShapeMismatch(Exception):
 
 
 class ArgumentDocs(NamedTuple):
+    """What the docstring of each of a kind's metrics says about its arguments."""
+
     truth: str
     prediction: str
     cells: str = ""  # What a mask of the prediction's shape leaves out, if one is allowed.
 
 
 class InputKind:
-    """A subclass declares the options that it reads as attributes, which a call then sets."""
+    """The rules for a truth and a prediction: their shapes, their checks and their conversion.
+
+    A new kind must give three things:
+
+    - `docs`, the text about its arguments in its metrics' docstrings;
+    - `tails`, which says which shapes may follow the sample axes;
+    - `read`, which checks and converts the arrays inside the trace.
+
+    Everything else is optional. These are the steps that a kind is most likely to need:
+
+    - `example`, for streams, unless `tails` takes one number a row in both arguments;
+    - `cell_shape`, if single entries of a row may be masked or weighted;
+    - `sharing_key`, if `read` depends on an option, or gives other arrays than its parent's;
+    - `takes_ragged` and `recoded`, for rows of several lengths.
+
+    A kind that needs one of its metric's options, such as `pos_label`, declares a class attribute
+    of that name. Each call gets a copy of the kind in which that is set.
+    """
 
     docs: ClassVar[ArgumentDocs]
-    takes_tree: ClassVar[bool] = False  # Whether the prediction may be a tuple or dict of arrays.
-    takes_ragged: ClassVar[bool] = False  # Whether rows may be lists of several lengths.
-    smooth_form: ClassVar[Form] = None  # A form that its metrics take once they are smooth.
-    ranks_truth: ClassVar[bool] = False  # Whether only the order of the truth's values counts.
-    ranks_prediction: ClassVar[bool] = False  # The same for the prediction.
+
+    # What the arguments may be.
+
+    # The prediction may be a tuple or a dict of arrays, such as (mean, scale).
+    takes_tree: ClassVar[bool] = False
+    # Rows may be lists of several lengths, which `recoded` must then turn into arrays.
+    takes_ragged: ClassVar[bool] = False
+    # A dict of arrays gives a dict of results, one for each.
+    maps_dicts: ClassVar[bool] = False
+    # A mask may leave out single entries of the prediction's own last axis, such as members.
+    masks_members: ClassVar[bool] = False
+    # A weight counts rows, and so must be a whole number.
+    counts_rows: ClassVar[bool] = False
+
+    # What the numbers mean.
+
+    # Only the order of that argument's values counts, so ordered categories will do.
+    ranks_truth: ClassVar[bool] = False
+    ranks_prediction: ClassVar[bool] = False
+    # The numbers may be of any size, as lengths are, so rounding and underflow must be watched.
+    has_unit: ClassVar[bool] = True
+    # A column means the same in every row, so a stream holds all its batches to the same names.
+    has_fixed_columns: ClassVar[bool] = True
+    # Each argument has labels of its own, as classes and clusters have.
+    has_own_labels: ClassVar[bool] = False
+    # In a long table a group of rows is one sample, as the items of a query are.
+    groups_are_lists: ClassVar[bool] = False
+
+    # How a call runs.
+
+    # Absent rows may be added, so that calls of similar lengths share one program.
     may_pad: ClassVar[bool] = True
-    favours_cpu: ClassVar[bool] = False  # Whether a CPU should run even a small call at once.
-    mixes_forms: ClassVar[bool] = True  # Whether a stream may take both logits and probabilities.
-    groups_are_lists: ClassVar[bool] = False  # Whether a group of single rows is one sample.
-    masks_members: ClassVar[bool] = False  # Whether the prediction's own last axis may be masked.
-    has_unit: ClassVar[bool] = True  # Whether its numbers may be of any size, as lengths are.
-    has_fixed_columns: ClassVar[bool] = True  # Whether a column means the same in every row.
-    keeps_precision: ClassVar[bool] = False  # Whether float32 on the host gives float32 arrays.
-    maps_dicts: ClassVar[bool] = False  # Whether a dict of arrays gives a dict of results.
-    counts_rows: ClassVar[bool] = False  # Whether a weight must be a whole number of rows.
-    has_own_labels: ClassVar[bool] = False  # Whether each argument's labels are its own.
+    # A CPU should run even a small call at once.
+    favours_cpu: ClassVar[bool] = False
+    # On the host, float32 arguments give float32 arrays as results.
+    keeps_precision: ClassVar[bool] = False
+
+    # What a stream allows.
+
+    # One stream may take logits in some batches and probabilities in others.
+    mixes_forms: ClassVar[bool] = True
+    # The form of prediction that a stream expects once its metric has been made smooth.
+    smooth_form: ClassVar[Form] = None
+    # The error if the numbers in `Clean.negatives` differ. None gives that for a third label.
+    mismatch_message: ClassVar[str | None] = None
+
+    # The library sets these for each call. A kind only reads them.
 
     true_name: str = "y_true"  # Empty for a metric of one array.
     pred_name: str = "y_pred"
     offered: frozenset[str] = frozenset()  # The metric's options, for advice in messages.
-    is_shared: bool = True  # Whether it holds no numbers of one call, which may be traced.
+    is_shared: bool = True  # Whether it holds no numbers of one call, and so may be cached.
     form: Form = None
     is_encoded: bool = False  # Whether the host has numbered the labels, or done the kind's work.
-    num_arrays: int = 1  # In the prediction.
+    num_arrays: int = 1  # How many arrays the prediction has.
     num_groups: int | None = None
     stream: Batches | None = None
 
@@ -119,6 +180,64 @@ class InputKind:
         kind = object.__new__(type(self))
         kind.__dict__ = self.__dict__ | attributes
         return kind
+
+    # The steps that every kind writes.
+
+    def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
+        """From the axes after the samples, the shapes in which `read` is to get them.
+
+        It raises `ShapeMismatch` for shapes that the metric does not take.
+        """
+        raise missing_step(self, "tails", "says which shapes may follow the sample axes")
+
+    def read(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Clean:
+        """Check and convert JAX arrays that have one axis of rows, and then the clean tails."""
+        raise missing_step(self, "read", "checks and converts the arrays inside the trace")
+
+    # Optional steps about shapes and streams.
+
+    def sample_axes(self, truth: Shape, pred: Shape, sample_ndim: int) -> int:
+        """The number of leading axes that are samples, from the arguments' whole shapes."""
+        return sample_ndim
+
+    def cell_shape(self, truth: Shape, pred: Shape) -> Shape | None:
+        """From clean tails, the axes whose entries may be masked one by one, if there are any."""
+        return None
+
+    def example(self) -> tuple[Shape, Shape]:
+        """The tails of the batches that a stream expects, from which it builds its empty state."""
+        return (), ()
+
+    def sharing_key(self) -> object:
+        """Metrics with equal keys get the same arrays from `read`, and so can share statistics.
+
+        What a stream's metrics share is part of its stored format, so that must never change.
+        """
+        return type(self)
+
+    # Optional steps on the host, in the order in which the reader takes them.
+
+    def split_row(self, row: object) -> Sequence[object] | None:
+        """The items of a ragged row that is no list, such as a string. None makes it a null."""
+        return None
+
+    def truth_parts(self, y_true: PyTree) -> tuple[PyTree, ...] | None:
+        """The arrays of a truth that has several, such as (time, event). None if it is one."""
+        return None
+
+    def arrangement(self, names: Names) -> Arrangement | None:
+        """What the names of a prediction's columns or parts say, if they say anything."""
+        return None
+
+    def recoded(self, y_true: PyTree, y_pred: PyTree, declared: Schema | None) -> Recoded | None:
+        """Arrays in place of the `Argument`s, if only this kind can read those.
+
+        If it `takes_ragged`, an argument that came as lists of several lengths is a
+        `RaggedArgument`, and this step must turn it into an array.
+        """
+        return None
+
+    # Optional facts that may depend on the metric's options.
 
     @property
     def needs_num_classes(self) -> bool:
@@ -132,55 +251,8 @@ class InputKind:
 
     @property
     def uses_predicted_values(self) -> bool:
-        """The same for the prediction."""
+        """Whether the size of the prediction's values counts, however small they are."""
         return self.has_unit
-
-    def truth_parts(self, y_true: PyTree) -> tuple[PyTree, ...] | None:
-        """The arrays of a truth that has several, for a family that takes that."""
-        return None
-
-    def split_row(self, row: object) -> Sequence[object] | None:
-        """If it `takes_ragged`: the items of a row that is no list. None makes the row a null."""
-        return None
-
-    def recoded(self, y_true: PyTree, y_pred: PyTree, declared: Schema | None) -> Recoded | None:
-        """On the host: arrays in place of the `Argument`s, if only this kind can read those.
-
-        If it `takes_ragged`, an argument that came as lists of several lengths is a
-        `RaggedArgument`, and this step must turn it into an array.
-        """
-        return None
-
-    def arrangement(self, names: Names) -> Arrangement | None:
-        """What the names of a prediction's columns or parts say, if they say anything."""
-        return None
-
-    def sample_axes(self, truth: Shape, pred: Shape, given: int) -> int:
-        """The number of leading axes that are samples, from the arguments' whole shapes."""
-        return given
-
-    def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
-        """The clean form of the axes after the samples, or `ShapeMismatch`."""
-        raise missing_step(self, "tails", "says which shapes may follow the sample axes")
-
-    def cell_shape(self, truth: Shape, pred: Shape) -> Shape | None:
-        """From clean tails, the axes whose entries may be masked one by one, if there are any."""
-        return None
-
-    def read(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Clean:
-        """Check and convert JAX arrays that have one axis of rows."""
-        raise missing_step(self, "read", "checks and converts the arrays inside the trace")
-
-    def example(self) -> tuple[Shape, Shape]:
-        """The tails of the batches that a stream expects."""
-        return (), ()
-
-    def sharing_key(self) -> object:
-        """Metrics with equal keys get the same arrays from `read`, and so can share statistics.
-
-        What a stream's metrics share is part of its stored format, so that must never change.
-        """
-        return type(self)
 
     @property
     def prediction_is_table(self) -> bool | None:
@@ -189,7 +261,10 @@ class InputKind:
 
 
 class ClassKind(InputKind):
-    """For metrics of classes, whose labels the reader numbers.
+    """A kind of input for metrics of classes, whose labels the reader numbers.
+
+    Beyond the steps of any kind, a subclass writes `labelled`, to have its labels numbered, and
+    `options_for`, if its options name classes. `schema/` reads the other properties.
 
     While the schema is resolved, the options hold the user's own labels. In `read` they hold the
     classes' numbers.
@@ -245,6 +320,7 @@ class ClassKind(InputKind):
         return {}
 
     def require_all_columns(self, numbering: Numbering) -> None:
+        """Refuse scores unless the class of every column is known."""
         if len(numbering.classes) != numbering.score_width or None in numbering.classes:
             raise ValueError(
                 f"{self.pred_name} is for {numbering.score_width} classes, but {self.true_name} "
@@ -273,6 +349,11 @@ class ClassKind(InputKind):
 def squeezed(tail: Shape) -> Shape:
     """A single column is a vector."""
     return () if tail == (1,) else tail
+
+
+def alike(a: Shape, b: Shape) -> bool:
+    """Whether the shapes are equal, or differ only as a vector's and a single column's do."""
+    return a in (b, (*b, 1)) or b == (*a, 1)
 
 
 def width_of(tail: Shape) -> int:

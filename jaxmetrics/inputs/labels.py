@@ -12,7 +12,6 @@ from jax import Array
 from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.decisions import Decided
 from jaxmetrics.inputs.faults import Check, Checked, Fault, as_indicator, as_labels, within
-from jaxmetrics.inputs.host import preview, union
 from jaxmetrics.inputs.kind import (
     ArgumentDocs,
     Clean,
@@ -22,6 +21,7 @@ from jaxmetrics.inputs.kind import (
     squeezed,
     width_of,
 )
+from jaxmetrics.inputs.schema.label_lists import preview, union
 from jaxmetrics.inputs.schema.positive import (
     BinaryColumn,
     Default,
@@ -73,30 +73,43 @@ class Labels(Decided):
         return self.counts_by_class and self.num_classes is None and self.labels is None
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
-        truth, pred = squeezed(truth), squeezed(pred)
+        truth = squeezed(truth)
+        pred = squeezed(pred)
         if len(truth) > 1 or len(pred) > 1:
             raise ShapeMismatch("there may be one axis of labels after the sample_ndim axes")
-        if truth != pred and (truth or not self.form):
+        are_labels_and_scores = not truth and self.form is not None
+        if truth != pred and not are_labels_and_scores:
             raise ShapeMismatch(
                 "they must be the same; pass scores as logits= or y_proba=, which takes the argmax"
             )
-        if truth and not self.takes_tables and (not self.form or self.multilabel):
-            raise ShapeMismatch("this metric takes one label a sample, not multilabel tables")
+        if truth:
+            self._require_usable_table()
         return truth, pred
+
+    def _require_usable_table(self) -> None:
+        """Any metric takes a one-hot table of truth beside scores, but not all take multilabel."""
+        may_be_one_hot = self.form is not None and not self.multilabel
+        if not (self.takes_tables or may_be_one_hot):
+            raise ShapeMismatch("this metric takes one label a sample, not multilabel tables")
 
     def cell_shape(self, truth: Shape, pred: Shape) -> Shape | None:
         return truth if truth and (not self.form or self.is_multilabel()) else None
 
     def example(self) -> tuple[Shape, Shape]:
-        if not self.multilabel and self.average != "samples":
-            return (), (self.num_classes,) if self.form and self.num_classes else ()
+        if self.multilabel or self.average == "samples":
+            return self._example_of_tables()
+        if self.form and self.num_classes:
+            return (), (self.num_classes,)
+        return (), ()
+
+    def _example_of_tables(self) -> tuple[Shape, Shape]:
         if self.num_classes is None and (self.counts_by_class or self.is_binary):
             raise ValueError("A multilabel stream needs num_classes, the number of labels.")
         width = self.num_classes or max(2, 1 + max(map(int, self.labels or [0])))
         return (width,), (width,)
 
     def sharing_key(self) -> object:
-        positive = self.is_binary and (self.average, self.named_positive, self.labels)
+        positive = (self.average, self.named_positive, self.labels) if self.is_binary else False
         numbers = map(identity_of, (self.temperature, self.threshold))
         return Labels, self.num_classes, positive, *numbers
 
@@ -314,18 +327,18 @@ class Sequences(Decided):
     compares_spelling = False
     has_fixed_columns = False
 
-    def sample_axes(self, truth: Shape, pred: Shape, given: int) -> int:
+    def sample_axes(self, truth: Shape, pred: Shape, sample_ndim: int) -> int:
         """Where metrics of single tokens are given the same batch, its last axis is still time."""
-        return given - 1 if len(truth) == given > 1 else given
+        has_no_axis_of_time = len(truth) == sample_ndim and sample_ndim > 1
+        return sample_ndim - 1 if has_no_axis_of_time else sample_ndim
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
-        if (
-            len(truth) > 1
-            or truth != (pred[:-1] if self.form else pred)
-            or (self.form and not pred)
-        ):
+        predicted_positions = pred[:-1] if self.form else pred
+        lacks_class_axis = self.form is not None and not pred
+        if len(truth) > 1 or truth != predicted_positions or lacks_class_axis:
             raise ShapeMismatch("this takes a token, or its logits, for each sequence and position")
-        return truth or (1,), (truth or (1,)) + pred[len(truth) :]
+        positions = truth or (1,)
+        return positions, positions + pred[len(truth) :]
 
     def cell_shape(self, truth: Shape, pred: Shape) -> Shape | None:
         return truth
@@ -363,4 +376,5 @@ class Sequences(Decided):
 
 def most_likely(y_true: Array) -> Checked:
     """The class of one-hot or soft truth."""
-    return top_class(real(y_true))[0], faults.distributions(y_true)
+    labels, _ = top_class(real(y_true))
+    return labels, faults.distributions(y_true)

@@ -12,13 +12,17 @@ from jaxmetrics.statistics.rows import Rows
 
 
 class Tokens(Targets):
+    """Integer tokens, against a logit for each entry of the option `token_bytes`."""
+
     docs = Targets.docs._replace(truth="The true tokens, as integers of shape (n,).", cells="")
     token_bytes: ArrayLike = ()
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
-        if (tails := super().tails(truth, pred)) != self.example():
+        tails = super().tails(truth, pred)
+        if tails != self.example():
+            vocabulary_size = np.shape(self.token_bytes)[0]
             raise ShapeMismatch(
-                f"this takes integer tokens, and a logit for each of the {self.example()[1][0]:,} "
+                f"this takes integer tokens, and a logit for each of the {vocabulary_size:,} "
                 "entries of token_bytes"
             )
         return tails
@@ -33,7 +37,8 @@ class Attempts(InputKind):
     docs = ArgumentDocs(
         "", "Whether each sample solves its problem, of shape (problems, samples).", "samples"
     )
-    has_unit = has_fixed_columns = False
+    has_unit = False
+    has_fixed_columns = False
     k: int = 1
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:

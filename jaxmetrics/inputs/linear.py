@@ -3,25 +3,28 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import ModuleType
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmetrics.inputs.types import ArrayLike, Number, Shape
+from jaxmetrics.inputs.types import ArrayLike, Number, Shape, Vector
 from jaxmetrics.statistics.base import PyTree
 
-FEW = 2  # So many numbers a row may be held whole.
+FEW = 2  # Logits with at most so many columns are small enough to be multiplied out whole.
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class LinearLogits:
-    hidden: PyTree
-    kernel: PyTree
-    bias: PyTree
-    soft_cap: PyTree
+    """What `linear_logits` gives. It has the shape of the logits, so that it can stand for them."""
+
+    hidden: Vector
+    kernel: Vector
+    bias: Vector | None
+    soft_cap: Vector | None
 
     @property
     def on_host(self) -> bool:
@@ -44,8 +47,9 @@ class LinearLogits:
         return len(self.hidden)
 
     def reshape(self, *shape: int) -> "LinearLogits | np.ndarray":
-        """On the host: with other sample axes. Logits that have no wide rows are multiplied out."""
-        if len(shape) > 1 and shape[-1] == self.shape[-1] > FEW:
+        """The host's logits with other sample axes. Without wide rows they are multiplied out."""
+        keeps_class_axis = len(shape) > 1 and shape[-1] == self.shape[-1]
+        if keeps_class_axis and self.shape[-1] > FEW:
             return replace(self, hidden=self.hidden.reshape(*shape[:-1], len(self.kernel)))
         with np.errstate(all="ignore"):
             return in_full(jax.tree.map(lambda x: x.astype(float), self)).reshape(shape)
@@ -82,46 +86,57 @@ def linear_logits(
         >>> round(jm.cross_entropy(jnp.array([0, 2]), logits=logits).item(), 4)
         0.3955
     """
-    x = LinearLogits(
-        _factor("hidden", hidden),
-        _factor("kernel", kernel),
-        _factor("bias", bias),
-        _factor("soft_cap", soft_cap),
-    )
-    if x.hidden is None or x.kernel is None:
+    hidden_array = _factor("hidden", hidden)
+    kernel_array = _factor("kernel", kernel)
+    bias_array = _factor("bias", bias)
+    cap = _factor("soft_cap", soft_cap)
+    if hidden_array is None or kernel_array is None:
         raise TypeError("linear_logits() needs arrays as hidden and kernel.")
-    if isinstance(x.soft_cap, np.ndarray) and not np.all((x.soft_cap > 0) & (x.soft_cap < np.inf)):
+    if isinstance(cap, np.ndarray) and not np.all((cap > 0) & (cap < np.inf)):
         raise ValueError(f"soft_cap must be a positive number, not {soft_cap!r}.")
-    if x.kernel.ndim != 2 or x.ndim < 2 or x.hidden.shape[-1] != x.kernel.shape[0]:
+    logits = LinearLogits(hidden=hidden_array, kernel=kernel_array, bias=bias_array, soft_cap=cap)
+    _require_matching_shapes(logits)
+    if isinstance(cap, np.ndarray) and not logits.on_host:
+        # Left on the host, a cap such as 0.1 could make a call of JAX arrays run in float64.
+        return replace(logits, soft_cap=jnp.array(cap))
+    return logits
+
+
+def _require_matching_shapes(logits: LinearLogits) -> None:
+    hidden = logits.hidden
+    kernel = logits.kernel
+    if kernel.ndim != 2 or hidden.ndim < 2 or hidden.shape[-1] != kernel.shape[0]:
         raise ValueError(
-            f"hidden has shape {x.hidden.shape} and kernel has shape {x.kernel.shape}, but they "
+            f"hidden has shape {hidden.shape} and kernel has shape {kernel.shape}, but they "
             "must be (..., features) and (features, classes). Transpose a table of embeddings."
         )
-    for name, y, shape in ("bias", x.bias, x.shape[-1:]), ("soft_cap", x.soft_cap, ()):
-        if y is not None and y.shape != shape:
-            raise ValueError(f"{name} has shape {y.shape}, but it must have shape {shape}.")
-    if isinstance(x.soft_cap, np.ndarray) and not x.on_host:  # An option widens no call.
-        return replace(x, soft_cap=jnp.array(x.soft_cap))
-    return x
+    _require_shape("bias", logits.bias, kernel.shape[-1:])
+    _require_shape("soft_cap", logits.soft_cap, ())
 
 
-def _factor(name: str, x: ArrayLike | None) -> PyTree:
-    """A JAX array as it is, and else a copy in floats."""
-    from jaxmetrics.inputs.host import Argument  # That module needs this one.
+def _require_shape(name: str, factor: Vector | None, shape: Shape) -> None:
+    if factor is not None and factor.shape != shape:
+        raise ValueError(f"{name} has shape {factor.shape}, but it must have shape {shape}.")
 
-    if x is None or isinstance(x, Array):
-        return x
-    numbers = Argument(name, x).numbers()
+
+def _factor(name: str, value: ArrayLike | None) -> Vector | None:
+    """A JAX array stays as it is, and anything else becomes a copy in floats."""
+    from jaxmetrics.inputs.host import Argument  # That module imports this one.
+
+    if value is None or isinstance(value, Array):
+        return value
+    numbers = Argument(name, value).numbers()
     return np.array(numbers, float if numbers.dtype.kind in "biu" else numbers.dtype)
 
 
 def map_rows(fn: Callable[[np.ndarray], np.ndarray], tree: PyTree) -> PyTree:
-    """On the host: `fn` of each array that has an axis of rows, and a copy of any other."""
+    """Applies `fn` to each host array that has an axis of rows. Any other factor is copied."""
 
-    def mapped(x: PyTree) -> PyTree:
-        if not is_linear(x):
-            return fn(x)
-        return replace(jax.tree.map(np.copy, replace(x, hidden=None)), hidden=fn(x.hidden))
+    def mapped(leaf: Any) -> Any:
+        if not is_linear(leaf):
+            return fn(leaf)
+        other_factors = jax.tree.map(np.copy, replace(leaf, hidden=None))
+        return replace(other_factors, hidden=fn(leaf.hidden))
 
     return jax.tree.map(mapped, tree, is_leaf=is_linear)
 
@@ -130,32 +145,34 @@ def is_linear(x: object) -> bool:
     return isinstance(x, LinearLogits)
 
 
-def in_full(x: PyTree) -> PyTree:
-    """An argument with its logits multiplied out, if it is `LinearLogits`."""
-    if not is_linear(x):
-        return x
-    if x.on_host:
-        return _activated(np, x.hidden @ x.kernel, x)
-    return _activated(jnp, _product(x), x)
+def in_full(argument: PyTree) -> PyTree:
+    """The argument with its logits multiplied out, if it is `LinearLogits`."""
+    if not is_linear(argument):
+        return argument
+    if argument.on_host:
+        return _with_bias_and_cap(np, argument.hidden @ argument.kernel, argument)
+    return _with_bias_and_cap(jnp, _product(argument), argument)
 
 
-def _product(x: LinearLogits) -> Array:
+def _product(logits: LinearLogits) -> Array:
     with jax.numpy_dtype_promotion("standard"):  # A kernel may be wider than what it multiplies.
-        return jnp.matmul(x.hidden, x.kernel, preferred_element_type=x.dtype)
+        return jnp.matmul(logits.hidden, logits.kernel, preferred_element_type=logits.dtype)
 
 
-def _activated(xp: ModuleType, product: PyTree, x: LinearLogits) -> PyTree:
-    """With the bias and the cap."""
+def _with_bias_and_cap(xp: ModuleType, product: Vector, factors: LinearLogits) -> Vector:
+    """The logits, from the product of their first two factors. `xp` is NumPy or `jax.numpy`."""
 
-    def biased(z: PyTree, bias: PyTree) -> PyTree:
+    def biased(z: Vector, bias: Vector) -> Vector:
         return z + xp.broadcast_to(bias.astype(z.dtype), z.shape)
 
-    if x.soft_cap is None:
-        return product if x.bias is None else biased(product, x.bias)
-    cap = xp.where(x.soft_cap > 0, x.soft_cap.astype(product.dtype), np.nan)
-    if x.bias is None:
+    bias = factors.bias
+    if factors.soft_cap is None:
+        return product if bias is None else biased(product, bias)
+    # A cap in a JAX array has not been checked, so a bad one makes the logits NaN.
+    cap = xp.where(factors.soft_cap > 0, factors.soft_cap.astype(product.dtype), np.nan)
+    if bias is None:
         return cap * xp.tanh(product / cap)
     # The cap would lift -inf to a finite logit, and get a NaN gradient from it.
-    is_out = xp.isneginf(x.bias)
-    capped = cap * xp.tanh(biased(product, xp.where(is_out, 0, x.bias)) / cap)
-    return biased(capped, xp.where(is_out, -np.inf, 0))
+    is_ruled_out = xp.isneginf(bias)
+    capped = cap * xp.tanh(biased(product, xp.where(is_ruled_out, 0, bias)) / cap)
+    return biased(capped, xp.where(is_ruled_out, -np.inf, 0))

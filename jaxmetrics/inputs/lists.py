@@ -7,13 +7,12 @@ from jax import Array
 
 from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.faults import Check, Checked, Fault, as_labels
-from jaxmetrics.inputs.host import preview
 from jaxmetrics.inputs.kind import ArgumentDocs, Clean, Labelled, ShapeMismatch, Shapes, squeezed
+from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering
 from jaxmetrics.inputs.scores import MULTICLASS, MULTILABEL, LabelScores
 from jaxmetrics.inputs.types import Shape
-from jaxmetrics.statistics.arithmetic import is_float, real
-from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.cells import Cells
 from jaxmetrics.statistics.rows import Rows
 
@@ -37,18 +36,21 @@ class Lists(LabelScores):
         "items, which shortens a list",
     )
     family = "list"
-    layouts = MULTICLASS, MULTILABEL
+    layouts = (MULTICLASS, MULTILABEL)
     groups_are_lists = True
     uses_true_values = True
-    num_relevant: float | None = None  # Only a stream's settings hold it. A call's truth does.
+    # This is set only in a stream. In any other call the option travels with the truth.
+    num_relevant: float | None = None
 
     @property
     def _keeps_items(self) -> bool:
+        """Whether this is a stream of a long table, whose rows are single items."""
         return self.stream is not None and self.stream.long_table
 
-    def sample_axes(self, truth: Shape, pred: Shape, given: int) -> int:
+    def sample_axes(self, truth: Shape, pred: Shape, sample_ndim: int) -> int:
         """In a stream that keeps each list's score, a pair of vectors is one such list."""
-        return 0 if self.stream and not self._keeps_items and len(pred) == given == 1 else given
+        keeps_scores = self.stream is not None and not self._keeps_items
+        return 0 if keeps_scores and len(pred) == sample_ndim == 1 else sample_ndim
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
         if pred == (1,) and self.num_groups:
@@ -56,9 +58,9 @@ class Lists(LabelScores):
                 "each row would be a list of one item; for a long table, in which each group is a "
                 "list, pass vectors of shape (n,)"
             )
-        if truth == pred == (1,) or not (truth or pred):
+        if truth == pred and pred in ((), (1,)):
             return truth, pred
-        if pred == (1,) or not pred:
+        if pred in ((), (1,)):
             raise ShapeMismatch(
                 "pass two vectors for one list, or two columns for lists of one item"
             )
@@ -94,36 +96,46 @@ class Lists(LabelScores):
         return real(y_true), faults.finite(y_true, Fault.TRUE_NOT_FINITE)
 
     def prediction(self, x: Array, softmax: bool) -> tuple[Array, list[Check]]:
-        x = x.astype("uint8") if x.dtype == bool else x
-        if self.form == "logits":
-            return x, [Check(Fault.BAD_LOGITS, x != x)] if is_float(x) else []
-        return x, faults.probabilities(x) if self.form else faults.rankable(x)
+        """Only the order within a list counts, so logits stay as they are."""
+        scores = x.astype("uint8") if x.dtype == bool else x
+        if self.form == "y_proba":
+            return scores, faults.probabilities(scores)
+        fault = Fault.BAD_LOGITS if self.form == "logits" else Fault.PRED_NOT_FINITE
+        return scores, faults.rankable(scores, fault)
 
-    def read(self, y_true: PyTree, y_pred: Array, rows: Rows) -> Clean:
+    def read(self, y_true: Array | tuple[Array, Array], y_pred: Array, rows: Rows) -> Clean:
+        """A truth that is a pair holds the gains, and then the option `num_relevant`."""
         if not isinstance(y_true, tuple):
-            return self._gains(y_true, y_pred, rows)
+            return self._read_gains(y_true, y_pred, rows)
         if self._keeps_items:
             raise ValueError(
                 "A stream of a long table cannot keep num_relevant. In its place, add the relevant "
                 "items that were not retrieved, with a score of -inf."
             )
-        (gain, count), mask = y_true, Cells.of(rows).mask
-        clean, held = self._gains(gain, y_pred, rows), int(gain.ndim < y_pred.ndim)
-        if count.ndim == 2:  # It is the same in every cell that is present.
-            place = None if mask is None else mask.argmax(1, keepdims=True)
-            count = (count if place is None else jnp.take_along_axis(count, place, 1))[:, 0]
-            held = Cells(mask).total(clean.y_true > 0)  # type: ignore[assignment]
-        count, checks = as_labels(count, Fault.TRUE_BAD_COUNT)
-        checks = [*clean.checks, *checks, Check(Fault.TRUE_BAD_COUNT, count < held)]
-        return clean._replace(y_true=Retrieved(clean.y_true, count), checks=checks)
+        gain, num_relevant = y_true
+        mask = Cells.of(rows).mask
+        clean = self._read_gains(gain, y_pred, rows)
+        # A truth that is the column of a relevant item puts one in its list.
+        relevant_in_list: Array | int = 1 if gain.ndim < y_pred.ndim else 0
+        if num_relevant.ndim == 2:
+            num_relevant = _first_present(num_relevant, mask)
+            relevant_in_list = Cells(mask).total(clean.y_true > 0)
+        num_relevant, checks = as_labels(num_relevant, Fault.TRUE_BAD_COUNT)
+        checks.append(Check(Fault.TRUE_BAD_COUNT, num_relevant < relevant_in_list))
+        return clean._replace(y_true=Retrieved(clean.y_true, num_relevant)).with_checks(checks)
 
-    def _gains(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
-        if y_true.ndim < y_pred.ndim:
+    def _read_gains(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
+        if y_true.ndim < y_pred.ndim:  # The truth is the column of each list's one relevant item.
             return super().read(y_true, y_pred, rows)
         if y_pred.ndim == 2 and y_pred.shape[1] != 1:
             self.require_classes(y_pred.shape[1])
-        (gain, bad_gain), (score, bad_score) = (
-            self.read_table(y_true),
-            self.prediction(y_pred, False),
-        )
-        return Clean(gain, score, bad_gain + bad_score)
+        gain, gain_checks = self.read_table(y_true)
+        scores, score_checks = self.prediction(y_pred, softmax=False)
+        return Clean(gain, scores, gain_checks + score_checks)
+
+
+def _first_present(table: Array, mask: Array | None) -> Array:
+    """Each row's value, from a table that repeats it in every cell that is present."""
+    if mask is None:
+        return table[:, 0]
+    return jnp.take_along_axis(table, mask.argmax(1, keepdims=True), 1)[:, 0]

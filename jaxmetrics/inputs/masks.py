@@ -15,6 +15,8 @@ from jaxmetrics.statistics.rows import Rows, by_cell
 
 
 class Masked(NamedTuple):
+    """A batch whose absent entries are harmless, with its rows and the checks on their weights."""
+
     y_true: PyTree
     y_pred: PyTree
     rows: Rows
@@ -23,53 +25,99 @@ class Masked(NamedTuple):
 
 
 def apply_masks(data: Arrays, num_groups: int | None, keep_prediction: bool) -> Masked:
-    """Masking a term is not enough: zero times the slope at a NaN is a NaN gradient.
+    """The batch's `Rows`, and its arguments with a harmless value in each absent entry.
 
-    So absent entries get a harmless value. With `keep_prediction`, which spares a copy of wide
-    logits, the prediction's absent rows stay as they are and only pass no gradient.
+    Masking a term would not be enough: zero times the slope at a NaN is a NaN gradient. With
+    `keep_prediction`, which spares a copy of wide logits, the prediction's absent rows stay as they
+    are and only pass no gradient.
     """
+    data = _with_at_least_one_row(data)
     size = first_array(data.y_pred).shape[0]
-    if isinstance(size, int) and not size:
-        data = jax.tree.map(lambda x: jnp.ones((1, *x.shape[1:]), x.dtype), data)
-        data, size = data._replace(where=jnp.zeros(1, bool), length=None), 1
-    (y_true, y_pred, weight, present, *_), faults = data, []
+    has_fault: dict[Fault, Array] = {}
+    present = data.where
     if present is not None:
         if present.dtype != bool:
-            faults.append((Fault.BAD_MASK, ((present != 0) & (present != 1)).any()))
+            has_fault[Fault.BAD_MASK] = ((present != 0) & (present != 1)).any()
             present = present != 0
-        y_true, weight = jax.tree.map(lambda x: _blank(x, present), (y_true, weight))
-        hide = _without_gradient if keep_prediction and not by_cell(present) else _blank
-        y_pred = jax.tree.map(
-            lambda x: hide(x, present) if is_float(x) else _blank(x, present), y_pred
-        )
+        data = _with_absent_entries_hidden(data, present, keep_prediction)
     elif data.length is not None:
         present = leading(size, data.length)
+
     checks = []
+    weight = data.sample_weight
     if weight is not None:
         weight = real(weight)
         checks.append(Check(Fault.BAD_WEIGHT, ~((weight >= 0) & (weight < jnp.inf))))
+
     rows = Rows(size, weight, present, length=data.length if data.where is None else None)
     if num_groups is not None:
-        ids = data.groups.astype(jnp.int32)
-        groups, (outside,) = within(ids, num_groups, Fault.BAD_GROUP)
-        stray = outside.bad | (ids.astype(data.groups.dtype) != data.groups)
-        faults.append((Fault.BAD_GROUP, rows.hide(stray, False).any()))
+        groups, is_stray = _group_numbers(data.groups, num_groups)
+        has_fault[Fault.BAD_GROUP] = rows.hide(is_stray, False).any()
         rows = Rows(size, weight, present, groups, num_groups)
-    codes = [jnp.where(found, jnp.int32(fault), 0) for fault, found in faults]
-    return Masked(y_true, y_pred, rows, checks, jnp.stack(codes).max() if codes else None)
+    return Masked(
+        y_true=data.y_true,
+        y_pred=data.y_pred,
+        rows=rows,
+        checks=checks,
+        common_fault=_greatest_fault(has_fault),
+    )
 
 
-def _blank(x: Array, present: Array) -> Array:
-    """1 is in every metric's domain. Checks go by row, so an absent cell must pass them too."""
-    if by_cell(present) and x.shape[: present.ndim] != present.shape:
+def _with_at_least_one_row(data: Arrays) -> Arrays:
+    """An empty batch becomes one absent row, so that no later code meets an empty axis."""
+    size = first_array(data.y_pred).shape[0]
+    if not isinstance(size, int) or size:
+        return data
+    one_row = jax.tree.map(lambda x: jnp.ones((1, *x.shape[1:]), x.dtype), data)
+    return one_row._replace(where=jnp.zeros(1, bool), length=None)
+
+
+def _with_absent_entries_hidden(data: Arrays, present: Array, keep_prediction: bool) -> Arrays:
+    def blank(array: Array) -> Array:
+        return _blank(array, present)
+
+    def hide_prediction(array: Array) -> Array:
+        if keep_prediction and not by_cell(present) and is_float(array):
+            return _without_gradient(array, present)
+        return blank(array)
+
+    return data._replace(
+        y_true=jax.tree.map(blank, data.y_true),
+        sample_weight=jax.tree.map(blank, data.sample_weight),
+        y_pred=jax.tree.map(hide_prediction, data.y_pred),
+    )
+
+
+def _group_numbers(groups: Array, num_groups: int) -> tuple[Array, Array]:
+    """Each row's group as an int32 that is safe to index with, and the rows that had no such."""
+    narrowed = groups.astype(jnp.int32)
+    numbers, (out_of_range,) = within(narrowed, num_groups, Fault.BAD_GROUP)
+    has_overflowed = narrowed.astype(groups.dtype) != groups
+    return numbers, out_of_range.bad | has_overflowed
+
+
+def _greatest_fault(has_fault: dict[Fault, Array]) -> Array | None:
+    codes = [jnp.where(occurs, jnp.int32(fault), 0) for fault, occurs in has_fault.items()]
+    return jnp.stack(codes).max() if codes else None
+
+
+def _blank(array: Array, present: Array) -> Array:
+    """The array with 1 in its absent entries, because that is in every metric's domain.
+
+    Integers have no gradient, so their absent rows can stay. Their absent cells cannot, because
+    checks go by row, and an absent cell of a present row must pass them too.
+    """
+    lacks_the_cells = by_cell(present) and array.shape[: present.ndim] != present.shape
+    if lacks_the_cells:
         present = present.any(tuple(range(1, present.ndim)))
-    if not is_float(x) and not by_cell(present):
-        return x
-    return jnp.where(along_rows(present, x), x, jnp.ones((), x.dtype))
+    if not is_float(array) and not by_cell(present):
+        return array
+    return jnp.where(along_rows(present, array), array, jnp.ones((), array.dtype))
 
 
 @jax.custom_jvp
 def _without_gradient(x: Array, present: Array) -> Array:
+    """`x` itself, but its absent rows pass no gradient."""
     return x
 
 
@@ -78,4 +126,5 @@ def _without_gradient_jvp(
     primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
     x, present = primals
-    return _without_gradient(x, present), jnp.where(along_rows(present, x), tangents[0], 0)
+    tangent, _ = tangents
+    return _without_gradient(x, present), jnp.where(along_rows(present, x), tangent, 0)

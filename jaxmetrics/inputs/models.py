@@ -1,25 +1,34 @@
 """The predictions of several models, against one truth."""
 
+from typing import Any
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.containers import take_apart
 from jaxmetrics.inputs.faults import Fault, as_labels
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument
-from jaxmetrics.inputs.kind import ClassKind, Clean, Labelled, ShapeMismatch, Shapes, squeezed
+from jaxmetrics.inputs.kind import (
+    ClassKind,
+    Clean,
+    Labelled,
+    ShapeMismatch,
+    Shapes,
+    alike,
+    squeezed,
+)
 from jaxmetrics.inputs.schema.names import in_order_of
 from jaxmetrics.inputs.scores import BinaryAucScores
-from jaxmetrics.inputs.shapes import alike
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.inputs.values import Values
 from jaxmetrics.statistics.arithmetic import exactly_real
-from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.rows import Rows
 
 
-def _side_by_side(*arrays: Array) -> Array:
-    if len({x.dtype for x in arrays}) > 1:  # Rounding an integer could make a false tie.
+def _as_columns(*arrays: Array) -> Array:
+    if len({array.dtype for array in arrays}) > 1:  # Rounding an integer could make a false tie.
         arrays = tuple(map(exactly_real, arrays))
     return jnp.stack(arrays, axis=-1)
 
@@ -29,10 +38,12 @@ class TwoScores(BinaryAucScores):
 
     takes_tree = True
 
-    def read(self, y_true: Array, y_pred: PyTree, rows: Rows) -> Clean:
-        a, b = (BinaryAucScores.read(self, y_true, x, rows) for x in y_pred.values())
-        scores = _side_by_side(a.y_pred, b.y_pred)
-        return a._replace(y_pred=scores, checks=[*a.checks, *b.checks, *faults.rankable(scores)])
+    def read(self, y_true: Array, y_pred: Any, rows: Rows) -> Clean:
+        first, second = (
+            BinaryAucScores.read(self, y_true, scores, rows) for scores in y_pred.values()
+        )
+        table = _as_columns(first.y_pred, second.y_pred)
+        return first._replace(y_pred=table).with_checks([*second.checks, *faults.rankable(table)])
 
 
 class Refits(ClassKind):
@@ -42,7 +53,7 @@ class Refits(ClassKind):
 
     loss: str = "squared"
 
-    def truth_parts(self, y_true: PyTree) -> tuple[PyTree, ...]:
+    def truth_parts(self, y_true: tuple[Any, ...]) -> tuple[Any, ...]:
         return y_true
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
@@ -56,24 +67,26 @@ class Refits(ClassKind):
     def labelled(self, shapes: Shapes, has_names: bool) -> Labelled:
         return Labelled.NEITHER if self.loss == "squared" else Labelled.BOTH
 
-    def read(self, y_true: PyTree, y_pred: Array, rows: Rows) -> Clean:
+    def read(self, y_true: tuple[Array, Array], y_pred: Array, rows: Rows) -> Clean:
         if self.loss == "squared":
-            return Values().read(_side_by_side(*y_true), y_pred, rows)
-        truth, bad_truth = as_labels(_side_by_side(*y_true), Fault.TRUE_NOT_LABEL)
-        guesses, bad_guess = as_labels(y_pred, Fault.PRED_NOT_LABEL)
-        return Clean(truth, guesses, bad_truth + bad_guess)
+            return Values().read(_as_columns(*y_true), y_pred, rows)
+        truth, truth_checks = as_labels(_as_columns(*y_true), Fault.TRUE_NOT_LABEL)
+        guesses, guess_checks = as_labels(y_pred, Fault.PRED_NOT_LABEL)
+        return Clean(truth, guesses, truth_checks + guess_checks)
 
 
-def models_last(y_true: object, fits: PyTree) -> PyTree:
-    """Predictions with a first axis of models, which may be a list of frames, turned round."""
+def models_last(y_true: object, fits: object) -> np.ndarray:
+    """Moves the predictions' first axis, that of models, to the end. They may be several frames."""
     truth = Argument("y_true", y_true, ANY_ENTRY)
     if isinstance(fits, list | tuple) and truth.columns:
-        fits = [in_order_of(truth.columns, Argument("y_pred", x)).parts.as_objects() for x in fits]
+        frames = (in_order_of(truth.columns, Argument("y_pred", fit)) for fit in fits)
+        fits = [frame.parts.as_objects() for frame in frames]
     parts = take_apart("y_pred", fits)
-    fits = parts.values if parts.categories is parts.missing is None else parts.as_objects()
-    if fits.ndim < 2 or not alike(truth.shape, fits.shape[1:]):
+    are_plain_numbers = parts.categories is None and parts.missing is None
+    stack = parts.values if are_plain_numbers else parts.as_objects()
+    if stack.ndim < 2 or not alike(truth.shape, stack.shape[1:]):
         raise ValueError(
-            f"y_true has shape {truth.shape} and y_pred {fits.shape}: y_pred needs a first axis of "
-            "models, and then the shape of y_true."
+            f"y_true has shape {truth.shape} and y_pred {stack.shape}: y_pred needs a first axis "
+            "of models, and then the shape of y_true."
         )
-    return fits.transpose(*range(1, fits.ndim), 0)
+    return stack.transpose(*range(1, stack.ndim), 0)

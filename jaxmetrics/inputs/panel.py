@@ -10,16 +10,20 @@ import jax
 import numpy as np
 
 from jaxmetrics.inputs.axes import require_one_past
-from jaxmetrics.inputs.host import ANY_ENTRY, Argument, preview
+from jaxmetrics.inputs.host import ANY_ENTRY, Argument
 from jaxmetrics.inputs.parts import EXACT_IN_FLOAT64
 from jaxmetrics.inputs.ragged import Ragged
+from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.types import ArrayLike, Names
 
 
 class Panel:
     """A copy of the series, as the rows of a `Ragged` that has a column for each output.
 
-    `as_floats` converts a series whose integers float64 would round.
+    Args:
+        name: What messages call the mapping, such as "y_train".
+        series: Each group's series, with time on axis 0.
+        as_floats: Converts a series whose integers float64 would round.
     """
 
     def __init__(
@@ -30,61 +34,64 @@ class Panel:
     ) -> None:
         if not series:
             raise ValueError(f"{name} is an empty dict, but it needs a series for each group.")
-        self.name, self.labels = name, list(series)
+        self.name = name
+        self.labels = list(series)
         self.summaries: dict[Hashable, np.ndarray] = {}  # Kept, because each model asks again.
-        self.columns: Names | None = None
-        self._first_columns: tuple[Hashable, Names | None] | None = None
+        self.columns: Names | None = None  # The names in the first series that is a table.
+        self._first_table: str | None = None  # What messages call that series.
         arrays: list[Any] = list(series.values())
         if not _are_plain_vectors(arrays):
             arrays = list(map(self._numbers, self.labels, arrays))
-        values = self._joined(arrays)
-        greatest = (abs(f.reduce(values, None, initial=0)) for f in (np.fmin, np.fmax))
-        if max(greatest) >= EXACT_IN_FLOAT64:
-            for label, x in zip(self.labels, arrays, strict=True):
-                if np.isinf(x).any():
-                    raise ValueError(f"{name}[{label!r}] must hold numbers or NaN, not infinity.")
-            values = self._joined(list(map(as_floats, arrays)))
+        values = self._end_to_end(arrays)
+        if _greatest_size(values) >= EXACT_IN_FLOAT64:
+            self._require_no_infinity(arrays)
+            values = self._end_to_end(list(map(as_floats, arrays)))
         lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
         self.series = Ragged(values=values, lengths=lengths)
 
-    def _numbers(self, label: Hashable, given: object) -> np.ndarray:
+    def _name_of(self, label: Hashable) -> str:
+        return f"{self.name}[{label!r}]"
+
+    def _numbers(self, label: Hashable, series: object) -> np.ndarray:
         """A vector, or a table with its columns in the order of the first table's."""
-        name = f"{self.name}[{label!r}]"
-        try:
-            x = Argument(
-                name, np.asarray(given) if isinstance(given, jax.Array) else given, ANY_ENTRY
-            )
-        except jax.errors.TracerArrayConversionError:
-            raise TypeError(
-                f"{name} is traced, but a series for each group must be concrete. Bind the dict "
-                "with functools.partial, outside jit or vmap."
-            ) from None
-        values = x.numbers()
-        if not x.ndim:
-            raise ValueError(f"{name} must be a series, with time on axis 0, not {given!r}.")
-        require_one_past(name, given, x.columns, in_panel=True)
-        if x.shape[1:] in ((), (1,)):
+        name = self._name_of(label)
+        past = _host_argument(name, series)
+        values = past.numbers()
+        if not past.ndim:
+            raise ValueError(f"{name} must be a series, with time on axis 0, not {series!r}.")
+        require_one_past(name, series, past.columns, in_panel=True)
+        if past.shape[1:] in ((), (1,)):
             return values.ravel()
-        own = x.columns
-        first, self.columns = self._first_columns = self._first_columns or (label, own)
-        if own == self.columns:
-            return values
-        if own and self.columns and set(own) == set(self.columns):
-            return values[..., list(map(own.index, self.columns))]
+        return self._in_shared_order(name, values, past.columns)
+
+    def _in_shared_order(self, name: str, table: np.ndarray, columns: Names | None) -> np.ndarray:
+        if self._first_table is None:
+            self._first_table = name
+            self.columns = columns
+        if columns == self.columns:
+            return table
+        if columns and self.columns and set(columns) == set(self.columns):
+            return table[..., list(map(columns.index, self.columns))]
         raise ValueError(
-            f"{name} has the named columns {preview(own or ())}, but {self.name}[{first!r}] has "
+            f"{name} has the named columns {preview(columns or ())}, but {self._first_table} has "
             f"{preview(self.columns or ())}."
         )
 
-    def _joined(self, arrays: list[np.ndarray]) -> np.ndarray:
+    def _require_no_infinity(self, arrays: list[np.ndarray]) -> None:
+        for label, array in zip(self.labels, arrays, strict=True):
+            if np.isinf(array).any():
+                raise ValueError(f"{self._name_of(label)} must hold numbers or NaN, not infinity.")
+
+    def _end_to_end(self, arrays: list[np.ndarray]) -> np.ndarray:
+        """All the series as one table of floats."""
         try:
             values = np.concatenate(arrays, dtype=float)
         except ValueError:
-            odd = next(i for i, x in enumerate(arrays) if x.shape[1:] != arrays[0].shape[1:])
+            first = arrays[0]
+            odd = next(i for i, array in enumerate(arrays) if array.shape[1:] != first.shape[1:])
             raise ValueError(
-                f"{self.name}[{self.labels[odd]!r}] has shape {arrays[odd].shape}, but "
-                f"{self.name}[{self.labels[0]!r}] has {arrays[0].shape}. Only their lengths may "
-                "differ."
+                f"{self._name_of(self.labels[odd])} has shape {arrays[odd].shape}, but "
+                f"{self._name_of(self.labels[0])} has {first.shape}. Only their lengths may differ."
             ) from None
         return values if values.ndim > 1 else values[:, None]
 
@@ -101,24 +108,44 @@ class Panel:
             first = end
 
     @cached_property
-    def _place(self) -> dict[Hashable, int]:
+    def _place_of_label(self) -> dict[Hashable, int]:
         return dict(zip(self.labels, range(len(self.labels)), strict=True))
 
     def places(self, groups: Names | None, count: int) -> np.ndarray:
-        """Each group's series. Without labels they are numbers, and -1 marks one that has none.
+        """The position of each group's series. If `groups` is None, there are `count` numbers.
 
-        That is no error yet, because a numbered group may have no rows either.
+        A numbered group that has no series gets -1. That is no error yet, as it may have no rows.
         """
         labels: Sequence[Hashable] = range(count) if groups is None else groups
-        places = np.fromiter(map(self._place.get, labels, repeat(-1)), np.int64, len(labels))
+        places = np.fromiter(
+            map(self._place_of_label.get, labels, repeat(-1)), np.int64, len(labels)
+        )
         lacking = np.flatnonzero(places < 0).tolist()
         if lacking and (groups is not None or len(lacking) == count):
             raise ValueError(
                 f"{self.name} has no series for the groups "
-                f"{preview([labels[i] for i in lacking[:7]])}. Its keys are "
+                f"{preview([labels[i] for i in lacking])}. Its keys are "
                 f"{preview(self.labels)}."
             )
         return places
+
+
+def _host_argument(name: str, series: object) -> Argument:
+    try:
+        on_host = np.asarray(series) if isinstance(series, jax.Array) else series
+        return Argument(name, on_host, ANY_ENTRY)
+    except jax.errors.TracerArrayConversionError:
+        raise TypeError(
+            f"{name} is traced, but a series for each group must be concrete. Bind the dict "
+            "with functools.partial, outside jit or vmap."
+        ) from None
+
+
+def _greatest_size(values: np.ndarray) -> float:
+    """The greatest absolute value other than NaN, found without a copy of the values."""
+    least = np.fmin.reduce(values, None, initial=0)
+    greatest = np.fmax.reduce(values, None, initial=0)
+    return max(abs(least), abs(greatest))
 
 
 def _are_plain_vectors(arrays: list[Any]) -> bool:
@@ -126,5 +153,5 @@ def _are_plain_vectors(arrays: list[Any]) -> bool:
     return (
         set(map(type, arrays)) == {np.ndarray}
         and set(map(attrgetter("ndim"), arrays)) == {1}
-        and all(x.kind in "fiu" for x in set(map(attrgetter("dtype"), arrays)))
+        and all(dtype.kind in "fiu" for dtype in set(map(attrgetter("dtype"), arrays)))
     )

@@ -1,4 +1,7 @@
-"""Any data as NumPy numbers and what describes them, and how arrays and lists become that."""
+"""`Parts`: any data as NumPy numbers and what describes them, and how arrays and lists become that.
+
+Other libraries' containers are taken apart in `containers.py`, which builds on these functions.
+"""
 
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -8,22 +11,34 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from jaxmetrics.inputs.types import Names
+from jaxmetrics.inputs.types import Names, Shape
 
-EXACT_IN_FLOAT64 = 2**53
+EXACT_IN_FLOAT64 = 2**53  # From here on, float64 no longer tells every integer from the next.
 
 
 class Parts(NamedTuple):
-    """With `categories`, the values are positions in that list."""
+    """A container that has been taken apart.
+
+    Attributes:
+        values: The numbers, or with `categories`, positions in that list. A JAX array or
+            `LinearLogits` stands here as it came.
+        missing: The nulls, where `values` holds a zero in their place. None if there are none.
+        categories: The distinct values, if they are text, categories or other objects.
+        declared: Whether the user listed the categories, as in a Categorical or an Enum.
+        ordered: Whether that list runs from the least to the greatest.
+        ranks: Numbers in the same order as the values, if those are no numbers but have an order.
+        columns: The names along the last axis.
+        title: The name of a series.
+    """
 
     values: np.ndarray
-    missing: np.ndarray | None = None  # Nulls, where `values` holds a zero in their place.
+    missing: np.ndarray | None = None
     categories: Names | None = None
-    declared: bool = False  # Whether the user listed the categories, as a Categorical or an Enum.
-    ordered: bool = False  # Whether that list runs from the least to the greatest.
-    ranks: np.ndarray | None = None  # Numbers in the same order, for values that are none.
-    columns: Names | None = None  # The names along the last axis.
-    title: object = None  # The name of a series.
+    declared: bool = False
+    ordered: bool = False
+    ranks: np.ndarray | None = None
+    columns: Names | None = None
+    title: object = None
 
     def as_objects(self) -> np.ndarray:
         """The values as the user wrote them, with None for a null."""
@@ -35,123 +50,178 @@ class Parts(NamedTuple):
 
 
 def if_any(missing: np.ndarray) -> np.ndarray | None:
+    """The mask, or None if it marks nothing."""
     return missing if missing.any() else None
 
 
+def reshaped(parts: Parts, shape: Shape) -> Parts:
+    return parts._replace(
+        values=parts.values.reshape(shape),
+        missing=None if parts.missing is None else parts.missing.reshape(shape),
+        ranks=None if parts.ranks is None else parts.ranks.reshape(shape),
+    )
+
+
 def from_codes(codes: np.ndarray, categories: Iterable[object]) -> Parts:
-    """A negative code is a null."""
-    return Parts(np.maximum(codes, 0), if_any(codes < 0), tuple(categories))
+    """Each code is a position among the categories, and a negative one is a null."""
+    return Parts(np.maximum(codes, 0), missing=if_any(codes < 0), categories=tuple(categories))
 
 
-def from_numpy(name: str, x: np.ndarray) -> Parts:
+def from_numpy(name: str, array: np.ndarray) -> Parts:
     """Integers stay integers, with nulls or without, and text is numbered."""
-    kind = x.dtype.kind
-    if kind in "OUST":
-        return from_objects(name, x.ravel().tolist(), x.shape)
-    if kind in "mM":
-        distinct, codes = np.unique(x, return_inverse=True)
-        return from_codes(np.where(np.isnat(x), -1, codes), distinct)._replace(ranks=_seconds(x))
-    if kind not in "biuf" and not jnp.issubdtype(x.dtype, jnp.floating):
-        raise ValueError(f"{name} must hold real numbers here, not {x.dtype}.")
-    if x.dtype.itemsize > 8:
-        return Parts(x.astype(float))
-    return Parts(x if x.dtype.isnative else x.astype(x.dtype.newbyteorder("=")))
+    dtype = array.dtype
+    if dtype.kind in "OUST":  # Objects, and NumPy's three kinds of string.
+        return from_objects(name, array.ravel().tolist(), array.shape)
+    if dtype.kind in "mM":
+        return _from_times(array)
+    if dtype.kind not in "biuf" and not jnp.issubdtype(dtype, jnp.floating):
+        raise ValueError(f"{name} must hold real numbers here, not {dtype}.")
+    if dtype.itemsize > 8:  # JAX has no float that is wider than float64.
+        return Parts(array.astype(float))
+    if not dtype.isnative:
+        return Parts(array.astype(dtype.newbyteorder("=")))
+    return Parts(array)
 
 
-def _seconds(times: np.ndarray) -> np.ndarray:
-    """One unit for every batch, unless float64 would then make two of the times equal."""
+def _from_times(times: np.ndarray) -> Parts:
+    """Dates and durations are categories, which can be ranked."""
+    distinct, codes = np.unique(times, return_inverse=True)
+    parts = from_codes(np.where(np.isnat(times), -1, codes), distinct)
+    return parts._replace(ranks=_ranks_of_times(times))
+
+
+def _ranks_of_times(times: np.ndarray) -> np.ndarray:
+    """Seconds, so that all batches have one unit, unless float64 would make two times equal."""
     ticks = np.where(np.isnat(times), 0, times.astype(np.int64))
-    unit = np.ones((), times.dtype.str.replace("M8", "m8"))
-    seconds = ticks * (unit.astype("m8[ns]").astype(float) / 1e9)
+    one_tick = np.ones((), times.dtype.str.replace("M8", "m8"))
+    seconds = ticks * (one_tick.astype("m8[ns]").astype(float) / 1e9)
     return seconds if len(np.unique(seconds)) == len(np.unique(ticks)) else ticks
 
 
-def from_objects(name: str, objects: list[Any], shape: tuple[int, ...]) -> Parts:
+def from_objects(name: str, objects: list[Any], shape: Shape) -> Parts:
+    """Python objects become numbers if all of them are, and categories otherwise."""
     try:
         distinct = dict.fromkeys(objects)
-    except TypeError:
+    except TypeError:  # Some are lists, which cannot be hashed.
         return _from_rows(name, objects, shape)
-    kept = [x for x in distinct if x is not None and type(x).__name__ != "NAType" and x == x]
-    position = dict.fromkeys(distinct, -1) | {value: i for i, value in enumerate(kept)}
-    codes = np.fromiter(map(position.__getitem__, objects), np.int32, len(objects)).reshape(shape)
-    parts = (
-        Parts(codes, None, tuple(kept)) if len(kept) == len(distinct) else from_codes(codes, kept)
-    )
-    numbers = as_numbers(kept)
-    if numbers is None or are_rounded(kept, numbers):
-        return parts  # As labels they stay apart.
-    return Parts(np.append(numbers, numbers.dtype.type())[codes].reshape(shape), parts.missing)
+    categories = _without_nulls(distinct)
+    code_of = dict.fromkeys(distinct, -1) | {value: i for i, value in enumerate(categories)}
+    codes = np.fromiter(map(code_of.__getitem__, objects), np.int32, len(objects)).reshape(shape)
+    if len(categories) == len(distinct):
+        parts = Parts(codes, categories=tuple(categories))
+    else:
+        parts = from_codes(codes, categories)
+    numbers = as_numbers(categories)
+    if numbers is None or are_rounded(categories, numbers):
+        return parts  # As categories, huge integers stay apart.
+    zero_for_nulls = numbers.dtype.type()  # It comes last, where the code -1 points.
+    values = np.append(numbers, zero_for_nulls)[codes]
+    return Parts(values.reshape(shape), missing=parts.missing)
 
 
-def _from_rows(name: str, rows: list[Any], shape: tuple[int, ...]) -> Parts:
-    """A column of equally long lists is a table. A null stands for a whole row of them."""
-    is_row = [isinstance(x, list | tuple | np.ndarray) for x in rows]
-    lengths = {len(x) for x, whole in zip(rows, is_row, strict=True) if whole}
-    others = [x for x, whole in zip(rows, is_row, strict=True) if not whole]
-    if len(lengths) != 1 or any(x is not None and x == x for x in others):
+def _without_nulls(values: Iterable[Any]) -> list[Any]:
+    """None, pandas' NA and NaN are nulls. NA is known by its name, as it cannot be compared."""
+    return [x for x in values if x is not None and type(x).__name__ != "NAType" and x == x]
+
+
+def _from_rows(name: str, rows: list[Any], shape: Shape) -> Parts:
+    """A column of equally long lists is a table. A null stands for a whole row of nulls."""
+    lists = [row for row in rows if _is_list(row)]
+    has_one_length = len(set(map(len, lists))) == 1
+    if not has_one_length or not all(map(_is_list_or_null, rows)):
         raise ValueError(
             f"{name} is not a rectangular array: it holds sets, dicts or lists of several lengths. "
             "Give one label a row, or a table of 0 and 1 with a column for each label."
         )
-    blank = np.full(np.shape(rows[is_row.index(True)]), None).tolist()
-    table = [x if whole else blank for x, whole in zip(rows, is_row, strict=True)]
-    return reshaped(parts := from_sequence(name, table), shape + parts.values.shape[1:])
+    row_of_nulls = np.full(np.shape(lists[0]), None).tolist()
+    table = from_sequence(name, [row if _is_list(row) else row_of_nulls for row in rows])
+    return reshaped(table, shape + table.values.shape[1:])
 
 
-def reshaped(parts: Parts, shape: tuple[int, ...]) -> Parts:
-    missing, ranks = (x if x is None else x.reshape(shape) for x in (parts.missing, parts.ranks))
-    return parts._replace(values=parts.values.reshape(shape), missing=missing, ranks=ranks)
+def _is_list(row: object) -> bool:
+    return isinstance(row, list | tuple | np.ndarray)
 
 
-def from_sequence(name: str, x: Any) -> Parts:
-    """From a list, or anything else that NumPy can convert."""
+def _is_list_or_null(row: object) -> bool:
+    return _is_list(row) or row is None or row != row
+
+
+def from_sequence(name: str, sequence: Any) -> Parts:
+    """Takes a list, or anything else that NumPy can convert."""
     try:
-        array = np.asarray(x)
+        array = np.asarray(sequence)
     except ValueError as error:
         raise ValueError(
             f"{name} is not a rectangular array. Pad its rows to one length, and leave out the "
             f"padding with where=. NumPy says: {error}"
         ) from None
     # NumPy spells a number among strings as text, and rounds a huge integer among floats or nulls.
-    rounded = array.dtype == float and (abs(array) >= EXACT_IN_FLOAT64).any()
-    return from_numpy(name, np.asarray(x, object) if array.dtype.kind in "US" or rounded else array)
+    may_be_rounded = array.dtype == float and (abs(array) >= EXACT_IN_FLOAT64).any()
+    if array.dtype.kind in "US" or may_be_rounded:
+        array = np.asarray(sequence, object)
+    return from_numpy(name, array)
 
 
 def side_by_side(name: str, columns: list[Parts]) -> Parts:
-    """One table. Each column keeps its own order, and its integers keep their digits."""
-    if len({x.values.shape for x in columns}) > 1:
+    """The columns as one table. Each keeps its own order, and its integers keep their digits."""
+    if len({column.values.shape for column in columns}) > 1:
         raise ValueError(f"{name} is not a rectangular array: only some of its columns hold lists.")
-    mixed = np.result_type(*(column.values for column in columns)) == np.float64
-    ranks = [
-        x.values if x.ranks is None and (x.ordered or not x.categories) else x.ranks
-        for x in columns
+    have_same_categories = len({column.categories for column in columns}) == 1
+    if have_same_categories and not _would_round_integers(columns):
+        return _stacked(columns)
+    table = from_numpy(name, np.stack([column.as_objects() for column in columns], axis=1))
+    has_categories = any(column.categories for column in columns)
+    return table._replace(ranks=_stacked_ranks(columns) if has_categories else None)
+
+
+def _stacked(columns: list[Parts]) -> Parts:
+    """Joins columns whose values mean the same, so that the first one describes them all."""
+    first = columns[0]
+    nulls = [
+        np.zeros(column.values.shape, bool) if column.missing is None else column.missing
+        for column in columns
     ]
-    has_ranks = any(x.categories for x in columns) and all(x is not None for x in ranks)
-    if len({x.categories for x in columns}) > 1 or (mixed and any(map(_is_huge, columns))):
-        table = from_numpy(name, np.stack([x.as_objects() for x in columns], axis=1))
-        return table._replace(ranks=np.stack(ranks, axis=1) if has_ranks else None)  # type: ignore[arg-type]
-    missing = [np.zeros(x.values.shape, bool) if x.missing is None else x.missing for x in columns]
-    return columns[0]._replace(
-        values=np.stack([x.values for x in columns], axis=1),
-        missing=if_any(np.stack(missing, axis=1)),
-        ranks=None if columns[0].ranks is None else np.stack(ranks, axis=1),  # type: ignore[arg-type]
+    return first._replace(
+        values=np.stack([column.values for column in columns], axis=1),
+        missing=if_any(np.stack(nulls, axis=1)),
+        ranks=None if first.ranks is None else _stacked_ranks(columns),
         title=None,
     )
 
 
-def _is_huge(column: Parts) -> bool:
-    """Whether it holds integers that float64 may round."""
-    values = column.values
-    return values.dtype.kind in "iu" and bool((abs(values * 1.0) >= EXACT_IN_FLOAT64).any())
+def _stacked_ranks(columns: list[Parts]) -> np.ndarray | None:
+    """A table in the order of each column's values, or None if some column has no order."""
+    ranks = []
+    for column in columns:
+        if column.ranks is not None:
+            ranks.append(column.ranks)
+        elif column.ordered or not column.categories:
+            ranks.append(column.values)
+        else:
+            return None
+    return np.stack(ranks, axis=1)
+
+
+def _would_round_integers(columns: list[Parts]) -> bool:
+    """Whether the columns' common type is float64, and one holds integers too large for that."""
+    arrays = [column.values for column in columns]
+    if np.result_type(*arrays) != np.float64:
+        return False
+    integers = (array for array in arrays if array.dtype.kind in "iu")
+    return any((abs(array.astype(float)) >= EXACT_IN_FLOAT64).any() for array in integers)
 
 
 def as_numbers(values: Sequence[object]) -> np.ndarray | None:
     """A list of Python objects as an array of numbers, or None if they are something else."""
-    kinds = set(map(type, values))  # NumPy counts its durations among the integers.
-    if not all(issubclass(x, Real | Decimal | np.bool_) and x is not np.timedelta64 for x in kinds):
+    if not all(map(_is_type_of_number, set(map(type, values)))):
         return None
     array = np.array(values)
     return array.astype(float) if array.dtype == object else array
+
+
+def _is_type_of_number(cls: type) -> bool:
+    """NumPy counts its durations among the integers, but they are no numbers."""
+    return issubclass(cls, Real | Decimal | np.bool_) and cls is not np.timedelta64
 
 
 def are_rounded(values: Sequence[object], numbers: np.ndarray) -> bool:
@@ -159,5 +229,8 @@ def are_rounded(values: Sequence[object], numbers: np.ndarray) -> bool:
     if numbers.dtype != float:
         return False
     is_huge = (abs(numbers) >= EXACT_IN_FLOAT64) & np.isfinite(numbers)
-    huge = ((values[i], numbers[i].item()) for i in np.flatnonzero(is_huge).tolist())
-    return any(isinstance(x, Integral | Decimal) and int(x) != number for x, number in huge)
+    for place in np.flatnonzero(is_huge).tolist():
+        value = values[place]
+        if isinstance(value, Integral | Decimal) and int(value) != numbers[place].item():
+            return True
+    return False

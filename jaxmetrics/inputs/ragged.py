@@ -1,6 +1,6 @@
 """Rows of several lengths, such as sentences of words or the boxes of each image."""
 
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -114,9 +114,9 @@ def ragged_rows(name: str, value: object, sample_ndim: int) -> np.ndarray | None
 
 def _starts_with_string(value: Any) -> bool:
     is_vector = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) == 1
-    if not (is_vector and isinstance(value, Sized)):
+    if not (is_vector and hasattr(value, "__len__")):
         return False
-    return isinstance(next(iter(value), None), str)  # type: ignore[call-overload]
+    return isinstance(next(iter(value), None), str)
 
 
 def _as_objects(value: Any, sample_ndim: int) -> np.ndarray:

@@ -14,8 +14,9 @@ import jax
 
 from jaxmetrics.inputs.arguments import Arguments, Arrays, Format
 from jaxmetrics.inputs.convert import convert
+from jaxmetrics.inputs.converted import Converted
 from jaxmetrics.inputs.encode import encode
-from jaxmetrics.inputs.host import Argument, Converted
+from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.kind import InputKind, Shapes
 from jaxmetrics.inputs.ragged import RaggedArgument
 from jaxmetrics.inputs.schema.groups import groups_of
@@ -70,6 +71,17 @@ def read(
     shapes = [view.shapes for view in views]
     schemas = resolve_schemas(kinds, converted, shapes, group_labels, declared, on_host)
 
+    arrays, sources = _encode_views(views, schemas, on_host)
+    has_host_arrays = on_host or not all(isinstance(x, jax.Array) for x in jax.tree.leaves(arrays))
+    return Reading(arrays, sources, schemas, on_host, shapes[0].samples, has_host_arrays)
+
+
+def _encode_views(
+    views: Sequence[_View], schemas: Sequence[Schema], on_host: bool
+) -> tuple[list[Arrays], list[int]]:
+    """The distinct arrays that the kinds take, and for each kind the position of its own."""
+    if len(views) == 1:
+        return [_arrays_of(views[0], schemas[0], on_host)], [0]
     arrays: list[Arrays] = []
     sources = []
     source_by_key: dict[tuple[object, ...], int] = {}
@@ -78,8 +90,7 @@ def read(
         if source == len(arrays):
             arrays.append(_arrays_of(view, schema, on_host))
         sources.append(source)
-    has_host_arrays = on_host or not all(isinstance(x, jax.Array) for x in jax.tree.leaves(arrays))
-    return Reading(arrays, sources, schemas, on_host, shapes[0].samples, has_host_arrays)
+    return arrays, sources
 
 
 def _read_jax_arrays(
@@ -142,7 +153,8 @@ def _encoding_key(view: _View, schema: Schema) -> tuple[object, ...]:
 
 
 def _arrays_of(view: _View, schema: Schema, on_host: bool) -> Arrays:
-    kind, arguments, shapes, _ = view
+    kind = view.kind
+    arguments = view.arguments
     positions = schema.positions
     format = Format(
         form=arguments.form,
@@ -152,9 +164,9 @@ def _arrays_of(view: _View, schema: Schema, on_host: bool) -> Arrays:
         cut_class=positions.cut_class,
     )
     arrays = encode(kind, arguments, schema.numbering, format)
-    if not on_host or _is_one_list(arrays, shapes):
+    if not on_host or _is_one_list(arrays, view.shapes):
         return arrays
-    return flatten(kind, arrays, shapes)
+    return flatten(kind, arrays, view.shapes)
 
 
 def _is_one_list(arrays: Arrays, shapes: Shapes) -> bool:

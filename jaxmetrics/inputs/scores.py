@@ -12,7 +12,6 @@ from jax import Array
 
 from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.faults import Check, Checked, Fault, as_indicator, as_labels
-from jaxmetrics.inputs.host import preview, union
 from jaxmetrics.inputs.kind import (
     ArgumentDocs,
     ClassKind,
@@ -25,6 +24,7 @@ from jaxmetrics.inputs.kind import (
 )
 from jaxmetrics.inputs.labels import most_likely
 from jaxmetrics.inputs.logits import Head
+from jaxmetrics.inputs.schema.label_lists import preview, union
 from jaxmetrics.inputs.schema.positive import (
     BinaryColumn,
     Default,
@@ -52,7 +52,11 @@ class Layout(Enum):
     MULTILABEL = "two tables of one shape"
 
 
-BINARY, MULTICLASS, MULTILABEL = Layout
+BINARY = Layout.BINARY
+MULTICLASS = Layout.MULTICLASS
+MULTILABEL = Layout.MULTILABEL
+
+ROUNDED_SUM_TOLERANCE = 0.05  # This leaves room for probabilities that were rounded to two digits.
 
 
 class Logits(NamedTuple):
@@ -66,9 +70,13 @@ def values_of(scores: Array | Logits) -> Array:
 
 
 class Scores(ClassKind):
-    """Gives the truth as a boolean vector, int32 column numbers, or a boolean table."""
+    """Gives the truth as a boolean vector, int32 column numbers, or a boolean table.
 
-    family: ClassVar[str]  # Equal for the classes whose `prediction` is the same.
+    A subclass gives its `family` and writes `from_logits`. In the methods, `softmax` says that the
+    scores have a column for each of several classes, of which a row has exactly one.
+    """
+
+    family: ClassVar[str]  # Equal for the subclasses whose `prediction` gives the same.
     layouts: ClassVar[tuple[Layout, ...]] = tuple(Layout)
     default_positive: ClassVar[Default] = Default.REFUSE
 
@@ -82,6 +90,7 @@ class Scores(ClassKind):
         return faults.rankable(x)
 
     def read_table(self, y_true: Array) -> Checked:
+        """Converts and checks a multilabel table of truth."""
         return as_indicator(y_true, Fault.TRUE_NOT_INDICATOR)
 
     def is_one_hot(self) -> bool:
@@ -90,7 +99,8 @@ class Scores(ClassKind):
 
     def read_one_hot(self, y_true: Array) -> Checked:
         labels, checks = most_likely(y_true)
-        return labels, checks + as_indicator(y_true, Fault.TRUE_NOT_INDICATOR)[1]
+        _, indicator_checks = as_indicator(y_true, Fault.TRUE_NOT_INDICATOR)
+        return labels, checks + indicator_checks
 
     def takes_other_labels(self) -> bool:
         """Whether there may be several labels besides the positive one."""
@@ -102,24 +112,37 @@ class Scores(ClassKind):
         return self.layouts == (BINARY,)
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
-        truth, pred = squeezed(truth), squeezed(pred)
-        layout = MULTILABEL if truth else MULTICLASS if pred else BINARY
-        if len(pred) <= 1 and truth == pred != () and self.is_one_hot():
-            layout = MULTICLASS
-        if layout == MULTICLASS and pred == (2,) and self.keeps_one_column:
-            layout = BINARY
-        if len(pred) > 1 or truth not in ((), pred) or layout not in self.layouts:
-            raise ShapeMismatch(f"this metric takes {', or '.join(x.value for x in self.layouts)}")
+        truth = squeezed(truth)
+        pred = squeezed(pred)
+        if (
+            len(pred) > 1
+            or truth not in ((), pred)
+            or self._layout(truth, pred) not in self.layouts
+        ):
+            choices = ", or ".join(layout.value for layout in self.layouts)
+            raise ShapeMismatch(f"this metric takes {choices}")
         return truth, pred
+
+    def _layout(self, truth: Shape, pred: Shape) -> Layout:
+        if truth and not self.is_one_hot():
+            return MULTILABEL
+        return BINARY if self._is_one_score(pred) else MULTICLASS
 
     def example(self) -> tuple[Shape, Shape]:
         width = self.num_classes or len(self.labels or ())
-        tables = self.multilabel or self.average == "samples" or self.layouts == (MULTILABEL,)
-        if MULTILABEL in self.layouts and tables:
-            return (width or 2,), (width or 2,)
+        if self._expects_tables:
+            table = (width or 2,)
+            return table, table
         if MULTICLASS in self.layouts and (width > 2 or BINARY not in self.layouts):
             return (), (width or 3,)
         return (), ()
+
+    @property
+    def _expects_tables(self) -> bool:
+        """Whether a stream's batches are multilabel."""
+        if MULTILABEL not in self.layouts:
+            return False
+        return bool(self.multilabel) or self.average == "samples" or self.layouts == (MULTILABEL,)
 
     def sharing_key(self) -> object:
         positive = 1 if self.pos_label is None and self.labels is None else self.pos_label
@@ -136,18 +159,31 @@ class Scores(ClassKind):
             y_true, checks = self.read_one_hot(y_true)
         if y_true.ndim == 1 and self._is_one_score(y_pred.shape[1:]):
             return self._read_binary(y_true, y_pred, rows).with_checks(checks)
-        scores, bad_scores = self.prediction(y_pred, y_true.ndim == 1)
+        scores, score_checks = self.prediction(y_pred, softmax=y_true.ndim == 1)
         if y_true.ndim == 2:
-            y_true, bad_truth = self.read_table(y_true)
+            y_true, truth_checks = self.read_table(y_true)
         else:
-            y_true, bad_truth = _columns(y_true, y_pred.shape[1], self)
-        return Clean(y_true, scores, checks + bad_scores + bad_truth)
+            y_true, truth_checks = self._column_numbers(y_true, width=y_pred.shape[1])
+        return Clean(y_true, scores, checks + score_checks + truth_checks)
 
     def prediction(self, x: Array, softmax: bool) -> tuple[Array | Logits, list[Check]]:
         """The scores in the form that this family takes, and their checks."""
         if self.form == "logits":
             return self.from_logits(x, softmax), faults.logits(x, softmax)
-        return x, [*faults.probabilities(x) * bool(self.form), *self.check_scores(x, softmax)]
+        checks = faults.probabilities(x) if self.form == "y_proba" else []
+        return x, checks + self.check_scores(x, softmax)
+
+    def _column_numbers(self, y_true: Array, width: int) -> Checked:
+        """The column of each row's class. The columns are in the sorted order of the classes."""
+        labels, checks = as_labels(y_true, Fault.TRUE_NOT_LABEL)
+        classes = sorted(self.labels or range(width))
+        if len(classes) != width:
+            raise ValueError(
+                f"{self.pred_name} has scores for {width} classes, but labels has {len(classes)}."
+            )
+        places = position_in(labels, classes)
+        columns = jnp.minimum(places, width - 1)
+        return columns, [*checks, Check(Fault.TRUE_OUT_OF_RANGE, places == width)]
 
     def _is_one_score(self, tail: Shape) -> bool:
         return not tail or (tail == (2,) and self.keeps_one_column)
@@ -159,14 +195,16 @@ class Scores(ClassKind):
             )
         positive = positive_number(self, self.default_positive)
         if y_true.dtype == bool and positive.is_true:
-            return Clean(y_true, *self._score_of_positive(scores, BinaryColumn()))
+            score, checks = self._score_of_positive(scores, BinaryColumn())
+            return Clean(y_true, score, checks)
         labels, checks = as_labels(y_true, Fault.TRUE_NOT_LABEL)
         positives = positive_rows([labels], rows, positive)
         column = column_for_positive(self, has_two_columns=scores.ndim == 2)
         score, score_checks = self._score_of_positive(scores, column)
         checks += positives.checks + unclear_labels(labels, column) + score_checks
         negatives = () if self.takes_other_labels() else positives.negatives
-        return Clean(positives.flags[0], score, checks, negatives)
+        (is_positive,) = positives.flags
+        return Clean(is_positive, score, checks, negatives)
 
     def _score_of_positive(
         self, scores: Array, column: BinaryColumn
@@ -234,20 +272,6 @@ class Scores(ClassKind):
         )
 
 
-def _columns(y_true: Array, width: int, kind: Scores) -> Checked:
-    labels, checks = as_labels(y_true, Fault.TRUE_NOT_LABEL)
-    listed = sorted(kind.labels or range(width))
-    if len(listed) != width:
-        raise ValueError(
-            f"{kind.pred_name} has scores for {width} classes, but labels has {len(listed)}."
-        )
-    places = position_in(labels, listed)
-    return jnp.minimum(places, width - 1), [
-        *checks,
-        Check(Fault.TRUE_OUT_OF_RANGE, places == width),
-    ]
-
-
 class RankScores(Scores):
     """Scores that are compared down each column. Logits become log-odds, which do not saturate."""
 
@@ -296,7 +320,10 @@ class RankScores(Scores):
 
 
 def _log_odds(z: Array) -> Array:
-    """log(p / (1 - p)) of each class. The leader's rivals are summed on a scale of their own."""
+    """Each class's log(p / (1 - p)), from softmax logits.
+
+    The leader's rivals are summed on a scale of their own, as beside it they could underflow.
+    """
     leads = jax.nn.one_hot(jnp.argmax(z, 1), z.shape[1], dtype=bool)
     top = z.max(1, keepdims=True)
     rivals = jax.nn.logsumexp(jnp.where(leads, -jnp.inf, z), 1, keepdims=True)
@@ -325,7 +352,7 @@ class BinaryScores(RankScores):
 
 
 class BinaryAucScores(BinaryScores):
-    """As `BinaryScores`, where the greater of any two labels is positive."""
+    """One score a sample, for any two labels, of which the greater is positive."""
 
     default_positive = Default.GREATER
 
@@ -349,15 +376,17 @@ class Probabilities(Scores):
     default_positive = Default.GREATER_NUMBER
 
     def check_scores(self, x: Array, softmax: bool) -> list[Check]:
-        """A row's sum has room for probabilities that were rounded to two digits."""
-        return faults.probabilities(x) + ([faults.normalised(x, 0.05)] if softmax else [])
+        checks = faults.probabilities(x)
+        if softmax:
+            checks.append(faults.normalised(x, ROUNDED_SUM_TOLERANCE))
+        return checks
 
     def from_logits(self, z: Array, softmax: bool) -> Array | Logits:
         return jax.nn.softmax(shifted_rows(z)) if softmax else jax.nn.sigmoid(real(z))
 
 
 class Forecasts(Probabilities):
-    """For calibration, where the result depends on which class is positive."""
+    """Probabilities for calibration, where the result depends on which class is positive."""
 
     docs = Probabilities.docs._replace(truth="The true classes, of shape (n,).")
     layouts: ClassVar[tuple[Layout, ...]] = BINARY, MULTICLASS
@@ -365,6 +394,8 @@ class Forecasts(Probabilities):
 
 
 class BinaryForecasts(Forecasts):
+    """Probabilities for the calibration of exactly two classes."""
+
     docs = Forecasts.docs._replace(
         prediction="The probability of the positive class, of shape (n,), or both columns of "
         "`predict_proba`."
@@ -413,7 +444,7 @@ class Margins(Decisions):
 
     def prediction(self, x: Array, softmax: bool) -> tuple[Array | Logits, list[Check]]:
         _, checks = super().prediction(x, softmax)
-        x = Head(x, softmax, True).logits if self.form == "y_proba" else x
+        x = Head(x, softmax, is_probability=True).logits if self.form == "y_proba" else x
         return shifted_rows(x) if softmax else real(x), checks
 
 

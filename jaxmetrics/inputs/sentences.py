@@ -10,10 +10,9 @@ from jax import Array, lax
 
 from jaxmetrics.inputs.faults import Check, Fault, as_labels
 from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import ArgumentDocs, Clean, InputKind, Recoded, ShapeMismatch
+from jaxmetrics.inputs.kind import ArgumentDocs, Clean, InputKind, Recoded, ShapeMismatch, alike
 from jaxmetrics.inputs.ragged import Ragged, RaggedArgument
 from jaxmetrics.inputs.schema.schema import Schema
-from jaxmetrics.inputs.shapes import alike
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.rows import Rows
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxmetrics.inputs import faults
@@ -18,12 +19,15 @@ from jaxmetrics.statistics.arithmetic import difference, is_float, real, real_un
 from jaxmetrics.statistics.cells import Cells
 from jaxmetrics.statistics.rows import Rows
 
-# Noise and normalisation take floats some way beyond their range. A wrong scale is at least that of
-# 12 bits for 8.
-FLOAT_SLACK, INTEGER_SLACK = 16, 2
-MOST_COLOURS = 4
-# Mono, stereo, 2.1, quadraphonic, 5.1 and 7.1. Time is over ten times as long.
-CHANNELS, STEPS_FOR_A_CHANNEL = (1, 2, 3, 4, 6, 8), 10
+# Values are refused if they lie so many times `data_range` apart. Noise and normalisation take
+# floats some way beyond their range, and the least wrong scale is that of 12 bits for 8.
+FLOAT_SLACK = 16
+INTEGER_SLACK = 2
+MOST_COLOURS = 4  # Red, green, blue and alpha.
+# A last axis is taken for channels if it has the size of mono, stereo, 2.1, quadraphonic, 5.1 or
+# 7.1, and the axis before it is over so many times as long.
+CHANNELS = (1, 2, 3, 4, 6, 8)
+STEPS_FOR_A_CHANNEL = 10
 
 
 class Ranged(Vectors):
@@ -33,27 +37,35 @@ class Ranged(Vectors):
 
     def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
         clean = super().read(y_true, y_pred, rows)
-        checks = [*clean.checks, Check(Fault.TRUE_BEYOND_RANGE, self._beyond(y_true, rows))]
+        checks = [Check(Fault.TRUE_BEYOND_RANGE, self._beyond_range(y_true, rows))]
         if not is_float(y_pred):  # A model's floats may be as wrong as they like.
-            checks.append(Check(Fault.PRED_BEYOND_RANGE, self._beyond(y_pred, rows)))
-        return clean._replace(checks=checks)
+            checks.append(Check(Fault.PRED_BEYOND_RANGE, self._beyond_range(y_pred, rows)))
+        return clean.with_checks(checks)
 
-    def _beyond(self, x: Array, rows: Rows) -> Array:
+    def _beyond_range(self, values: Array, rows: Rows) -> Array:
         """The range may start anywhere, so each entry is measured from its row's first."""
         cells = Cells.of(rows.map_cells(lambda y: y.reshape(len(y), -1)))
-        flat = x.reshape(len(x), -1)
+        flat = values.reshape(len(values), -1)
         if cells.mask is None:
             origin = flat[:, :1]
         else:
             origin = jnp.take_along_axis(flat, cells.mask.argmax(1, keepdims=True), 1)
-        if is_float(x):
-            return cells.keep(abs(difference(flat, origin)) > FLOAT_SLACK * self.data_range)
-        origin = jnp.where(self.data_range <= 1, jnp.zeros_like(origin), origin)  # 0 and 1 only.
-        return cells.keep(abs(difference(flat, origin)) > INTEGER_SLACK * self.data_range)
+        slack = FLOAT_SLACK
+        if not is_float(values):
+            slack = INTEGER_SLACK
+            # Integers within a range of 1 can only be 0 and 1, so they are measured from 0.
+            origin = jnp.where(self.data_range <= 1, jnp.zeros_like(origin), origin)
+        return cells.keep(abs(difference(flat, origin)) > slack * self.data_range)
 
 
 class Pixels(Ranged):
     """Images or other arrays in any layout, whose errors are pooled or taken row by row."""
+
+    mismatch_message = (
+        "A stream cannot pool the pixels of images of several sizes. Make each pixel a row, as "
+        "with x.reshape(-1), or for the mean of the images' own scores pass "
+        'average="samples".'
+    )
 
     average: str = "micro"
 
@@ -68,12 +80,13 @@ class Pixels(Ranged):
         return shape
 
     def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
-        """A stream's sums count each image alike, so it notes their size as it does a label."""
         clean = super().read(y_true, y_pred, rows)
         if self.stream is None or self.average == "samples":
             return clean
-        size = jnp.full(rows.size, real(prod(y_true.shape[1:]))).astype(jnp.int32)
-        return clean._replace(negatives=[(size, jnp.ones(rows.size, bool))])
+        # A stream's sums count each image alike, so all its images must have one size.
+        num_pixels = jnp.full(rows.size, real(prod(y_true.shape[1:]))).astype(jnp.int32)
+        every_row = jnp.ones(rows.size, bool)
+        return clean._replace(negatives=[(num_pixels, every_row)])
 
 
 class Images(Ranged):
@@ -94,12 +107,15 @@ class Images(Ranged):
             raise ShapeMismatch(
                 "the channels seem to come first; move them last, as with jnp.moveaxis(x, -3, -1)"
             )
-        if min(shape[:2]) < WINDOW:
-            is_one = len(shape) == 2 and shape[1] <= MOST_COLOURS
-            raise ShapeMismatch(
-                f"an image of {shape[0]} × {shape[1]} pixels is smaller than the window of "
-                f"{WINDOW} × {WINDOW}{'; for a single colour image, pass sample_ndim=0' * is_one}"
+        height, width = shape[:2]
+        if min(height, width) < WINDOW:
+            objection = (
+                f"an image of {height} × {width} pixels is smaller than the window of "
+                f"{WINDOW} × {WINDOW}"
             )
+            if len(shape) == 2 and width <= MOST_COLOURS:
+                objection += "; for a single colour image, pass sample_ndim=0"
+            raise ShapeMismatch(objection)
         return shape
 
     def cell_shape(self, truth: Shape, pred: Shape) -> Shape | None:
@@ -118,11 +134,16 @@ class Images(Ranged):
                 "A window covers many pixels, so where= and sample_weight= need one entry for each "
                 "image, not for each pixel. Crop the images instead."
             )
-        y_true, y_pred = (x.reshape(*x.shape[:3], -1) for x in (y_true, y_pred))
-        return super().read(y_true, y_pred, rows)
+        return super().read(_with_channels(y_true), _with_channels(y_pred), rows)
+
+
+def _with_channels(images: Array) -> Array:
+    return images.reshape(*images.shape[:3], -1)
 
 
 class Signals(Vectors):
+    """Sound and other signals, with time on the last axis."""
+
     docs = ArgumentDocs(
         "The true signals, of shape (n, time) or (n, channels, time). A vector is one signal.",
         "The estimated signals, in the same shape.",
@@ -130,14 +151,15 @@ class Signals(Vectors):
     )
     scale_invariant: bool = False
 
-    def sample_axes(self, truth: Shape, pred: Shape, given: int) -> int:
+    def sample_axes(self, truth: Shape, pred: Shape, sample_ndim: int) -> int:
         if len(pred) > 1 and _ends_in_channels(*pred[-2:]):
             raise ValueError(
                 f"{self.pred_name} has shape {pred}, so the channels seem to come last. Put time "
                 "there, as with x.swapaxes(-1, -2). For signals that are this short, add an axis "
                 "of one channel, as with x[..., None, :]."
             )
-        return 0 if len(pred) == given == 1 and not self.num_groups else given
+        is_one_signal = len(pred) == sample_ndim == 1 and not self.num_groups
+        return 0 if is_one_signal else sample_ndim
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
         if truth[-1:] in ((), (1,)):
@@ -151,10 +173,14 @@ class Signals(Vectors):
 
     def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
         clean = super().read(y_true, y_pred, rows)
-        x, has_steps = clean.y_true, Cells.of(rows).number(y_true.shape) > 0
-        high, low = (rows.hide(y, least(x.dtype)).max(-1) for y in (x, -x))
-        is_silent = (high == -low) & has_steps & ((high == 0) | self.scale_invariant)
-        return clean._replace(checks=[*clean.checks, Check(Fault.TRUE_SILENT, is_silent)])
+        signal = clean.y_true
+        has_steps = Cells.of(rows).number(y_true.shape) > 0
+        greatest = rows.hide(signal, least(signal.dtype)).max(-1)
+        smallest = -rows.hide(-signal, least(signal.dtype)).max(-1)
+        is_constant = (greatest == smallest) & has_steps
+        # A scale-invariant ratio removes the mean, so there any constant signal is silent.
+        is_silent = is_constant & ((greatest == 0) | self.scale_invariant)
+        return clean.with_checks([Check(Fault.TRUE_SILENT, is_silent)])
 
 
 def _ends_in_channels(steps: int, channels: int) -> bool:
@@ -164,6 +190,8 @@ def _ends_in_channels(steps: int, channels: int) -> bool:
 
 
 class Gaussian(NamedTuple):
+    """A reference that is given by its moments, and not by its rows."""
+
     mean: ArrayLike
     covariance: ArrayLike
 
@@ -177,8 +205,11 @@ class Features(InputKind):
 
     @property
     def _size(self) -> int:
-        own = self.reference.mean if isinstance(self.reference, Gaussian) else self.reference
-        return own.shape[-1]  # type: ignore[union-attr]
+        """The number of the reference's features."""
+        if isinstance(self.reference, Gaussian):
+            return np.shape(self.reference.mean)[-1]
+        assert self.reference is not None
+        return self.reference.shape[-1]
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
         if pred != (self._size,):

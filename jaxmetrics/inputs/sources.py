@@ -1,7 +1,11 @@
-"""Columns that are given by name, and the frames that hold them, in chunks of a useful size."""
+"""The columns that a call with `data=` names, and that data's rows in chunks of a useful size.
+
+Every frame here is a narwhals frame. What `selected` and `Columns` hand on is the library's own.
+"""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from itertools import chain
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -9,11 +13,13 @@ import numpy as np
 
 from jaxmetrics.inputs.containers import as_frame, batches_of, without_views
 from jaxmetrics.inputs.frames import by_column
-from jaxmetrics.inputs.host import preview
-from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.inputs.schema.label_lists import preview
 
-CHUNK_ROWS, CHUNK_BYTES = 2**18, 2**24
-Selection = tuple[Hashable, ...]
+# A chunk has at most so many rows, and fewer if they would take more than so many bytes.
+CHUNK_ROWS = 2**18
+CHUNK_BYTES = 2**24
+FEWEST_CHUNK_ROWS = 256  # So many rows are also enough to estimate the size of a row from.
+Selection = tuple[Hashable, ...]  # The names of some columns.
 
 
 class Columns(NamedTuple):
@@ -23,69 +29,97 @@ class Columns(NamedTuple):
     models: dict[str, Selection]
 
     @classmethod
-    def of(cls, predictions: PyTree, **arguments: PyTree) -> "Columns":
+    def of(cls, predictions: Any, **arguments: object) -> "Columns":
+        """From the user's names of columns. A model without a name is called after its column."""
         if not isinstance(predictions, Mapping):
-            predictions = {x: x for x in _selection("predictions", predictions)}
+            predictions = {name: name for name in _selection("predictions", predictions)}
         if not predictions:
             raise ValueError("The dict of models is empty.")
-        return cls(
-            {k: _selection(k, x) for k, x in arguments.items() if x is not None},
-            {k: _selection("predictions", x) for k, x in predictions.items()},
-        )
+        of_arguments = {
+            argument: _selection(argument, names)
+            for argument, names in arguments.items()
+            if names is not None
+        }
+        of_models: dict[Any, Selection] = {
+            model: _selection("predictions", names) for model, names in predictions.items()
+        }
+        return cls(arguments=of_arguments, models=of_models)
 
-    def names(self, *but: str) -> list[Hashable]:
-        """Each once, less those that only these arguments need."""
-        own = [x for k, x in self.arguments.items() if k not in but]
-        return list(dict.fromkeys(x for y in (*own, *self.models.values()) for x in y))
+    def names(self, *skipped_arguments: str) -> list[Hashable]:
+        """The name of each column, once, less those that only the skipped arguments need."""
+        selections = [
+            names for argument, names in self.arguments.items() if argument not in skipped_arguments
+        ]
+        return list(dict.fromkeys(chain(*selections, *self.models.values())))
 
-    def argument(self, frame: Any, name: str) -> PyTree:
+    def argument(self, frame: Any, name: str) -> Any:
+        """The series or the frame for this argument, or None if the call has none."""
         return selected(frame, self.arguments[name]) if name in self.arguments else None
 
-    def by(self, frame: Any) -> dict[Hashable, PyTree] | None:
-        return {x: selected(frame, (x,)) for x in self.arguments.get("by", ())} or None
+    def by(self, frame: Any) -> dict[Hashable, Any] | None:
+        """Each column that splits the rows into segments, or None if there is none."""
+        names = self.arguments.get("by")
+        if not names:
+            return None
+        return {name: selected(frame, (name,)) for name in names}
 
-    def predictions(self, frame: Any) -> dict[str, PyTree]:
-        if all(x == (name,) for name, x in self.models.items()):
+    def predictions(self, frame: Any) -> dict[str, Any]:
+        """Each model's series or frame."""
+        are_called_after_columns = all(names == (model,) for model, names in self.models.items())
+        if are_called_after_columns:
             return by_column(frame[:, list(map(frame.columns.index, self.models))].to_native())
-        return {name: selected(frame, x) for name, x in self.models.items()}
+        return {model: selected(frame, names) for model, names in self.models.items()}
 
     def described(self, model: str) -> str:
-        """For a message: the columns that the arguments in it stand for."""
-        own = self.arguments | {"the prediction": self.models[model]}
+        """Says, for a message, which columns the arguments and this model's prediction are."""
+        selections = self.arguments | {"the prediction": self.models[model]}
+        selections.pop("by", None)
         return ", ".join(
-            f"{k} is {' and '.join(map(repr, x))}" for k, x in own.items() if k != "by"
+            f"{argument} is {' and '.join(map(repr, names))}"
+            for argument, names in selections.items()
         )
 
 
-def _selection(argument: str, given: PyTree) -> Selection:
-    listed = given if isinstance(given, list | tuple) else (given,)
-    names = tuple(x.item() if isinstance(x, np.generic) else x for x in listed)
-    if not names or not all(type(x) in (str, int) for x in names):
+def _selection(argument: str, value: object) -> Selection:
+    """The names of columns that the user gave as this argument."""
+    listed = value if isinstance(value, list | tuple) else (value,)
+    names = tuple(name.item() if isinstance(name, np.generic) else name for name in listed)
+    if not names or not all(type(name) in (str, int) for name in names):
         raise TypeError(f"With data=, {argument} takes the name of a column, or a list of names.")
     if len(set(names)) < len(names):
         raise ValueError(f"{argument} lists a column twice: {preview(names)}.")
     return names
 
 
-def selected(frame: Any, names: Selection) -> PyTree:
-    own = frame.get_column(names[0]) if len(names) == 1 else select(frame, names)
-    return own.to_native()
+def selected(frame: Any, names: Selection) -> Any:
+    """One column as a series, or several as a frame, of the library that they came from."""
+    columns = frame.get_column(names[0]) if len(names) == 1 else select(frame, names)
+    return columns.to_native()
 
 
 def select(frame: Any, names: Sequence[Hashable], holder: str = "data") -> Any:
-    known = frame.columns
-    if missing := [x for x in names if x not in known]:
-        raise ValueError(f"{holder} has no column {missing[0]!r}, but {preview(known)}.")
-    return frame[:, list(map(known.index, names))]
+    """The frame with only these columns. If one is missing, the error calls the frame `holder`."""
+    available = frame.columns
+    missing = [name for name in names if name not in available]
+    if missing:
+        raise ValueError(f"{holder} has no column {missing[0]!r}, but {preview(available)}.")
+    return frame[:, list(map(available.index, names))]
 
 
 class Chunk(NamedTuple):
-    """Some rows as a narwhals frame, and the batches in which they came: each run's and its end."""
+    """Some rows, and the batches in which they came, so that an error can name its batch.
+
+    Attributes:
+        frame: The rows.
+        numbers: For each run of rows that came in one batch, the number of that batch, from 1.
+        ends: The row at which each such run ends.
+        narrowed: The types that the columns had before `compact` replaced them.
+    """
 
     frame: Any
     numbers: np.ndarray
     ends: np.ndarray
-    narrowed: Mapping[Hashable, Any] = MappingProxyType({})  # The types that `compact` replaced.
+    narrowed: Mapping[Hashable, Any] = MappingProxyType({})
 
     @property
     def size(self) -> int:
@@ -93,37 +127,45 @@ class Chunk(NamedTuple):
 
     @property
     def batch(self) -> np.ndarray:
-        """Each row's."""
+        """The number of each row's batch."""
         return self.numbers.repeat(np.diff(self.ends, prepend=0))
 
     def take(self, rows: np.ndarray | slice) -> "Chunk":
         import narwhals
 
         batch = self.batch[rows]
-        last = np.flatnonzero(np.diff(batch, append=np.int32(0)))
-        frame = narwhals.maybe_reset_index(self.frame[rows])
-        return Chunk(frame, batch[last], last + 1, self.narrowed)
+        last_of_runs = np.flatnonzero(np.diff(batch, append=np.int32(0)))  # No batch is number 0.
+        return Chunk(
+            frame=narwhals.maybe_reset_index(self.frame[rows]),
+            numbers=batch[last_of_runs],
+            ends=last_of_runs + 1,
+            narrowed=self.narrowed,
+        )
 
     def compact(self, names: Sequence[Hashable]) -> "Chunk":
         """Only these columns, with a byte for each small integer until the rows are `joined`."""
         import narwhals
 
         frame = select(self.frame, names)
-        narrowed = {x.name: x.dtype for x in frame.iter_columns() if _fits_a_byte(x)}
+        narrowed = {
+            column.name: column.dtype for column in frame.iter_columns() if _fits_a_byte(column)
+        }
         frame = _cast(frame, dict.fromkeys(narrowed, narwhals.Int8))
         return self._replace(frame=frame, narrowed=narrowed)
 
     @staticmethod
     def joined(chunks: Sequence["Chunk"]) -> "Chunk":
-        """In the types in which the rows came."""
+        """All their rows as one chunk, in the types in which they came."""
         import narwhals
 
-        frames = [_cast(x.frame, x.narrowed) for x in chunks]
-        starts = np.cumsum([0, *(x.size for x in chunks)])
+        frames = [_cast(chunk.frame, chunk.narrowed) for chunk in chunks]
+        frame = narwhals.concat(frames) if len(frames) > 1 else frames[0]
+        starts = np.cumsum([0, *(chunk.size for chunk in chunks[:-1])])
+        ends = [chunk.ends + start for chunk, start in zip(chunks, starts, strict=True)]
         return Chunk(
-            narwhals.maybe_reset_index(narwhals.concat(frames) if frames[1:] else frames[0]),
-            np.concatenate([x.numbers for x in chunks]),
-            np.concatenate([x.ends + start for x, start in zip(chunks, starts, strict=False)]),
+            frame=narwhals.maybe_reset_index(frame),
+            numbers=np.concatenate([chunk.numbers for chunk in chunks]),
+            ends=np.concatenate(ends),
         )
 
 
@@ -139,41 +181,39 @@ def _cast(frame: Any, types: Mapping[Hashable, Any]) -> Any:
 
 
 def chunk_rows(frame: Any) -> int:
-    """So many rows like these make a chunk."""
-    head = frame[np.arange(min(len(frame), 256))]
-    return min(CHUNK_ROWS, max(CHUNK_BYTES * len(head) // max(int(head.estimated_size()), 1), 256))
+    """How many rows like these make a chunk."""
+    head = frame[np.arange(min(len(frame), FEWEST_CHUNK_ROWS))]
+    head_bytes = max(int(head.estimated_size()), 1)
+    rows_that_fit = CHUNK_BYTES * len(head) // head_bytes
+    return min(CHUNK_ROWS, max(rows_that_fit, FEWEST_CHUNK_ROWS))
 
 
-def chunks_of(source: PyTree, names: Sequence[Hashable]) -> Iterator[Chunk]:
+def chunks_of(source: object, names: Sequence[Hashable]) -> Iterator[Chunk]:
     """These columns of every batch, with small batches joined and large ones cut."""
-    waiting, rows, size = list[Chunk](), 0, 0
-    _require_batches(source)
-    for number, frame in _checked(batches_of(source, names), names):
+    waiting: list[Chunk] = []
+    waiting_rows = 0
+    size = 0
+    for number, frame in _numbered_frames(batches_of(source, names), names):
         size = size or chunk_rows(frame)
-        for start in range(0, len(frame), 2 * size):
-            part = _copied(frame[start : start + 2 * size])
-            waiting.append(Chunk(part, np.array([number], np.int32), np.array([len(part)])))
-            if (rows := rows + len(part)) >= size:
+        longest = 2 * size  # A batch that is only a little too large is not cut.
+        for start in range(0, len(frame), longest):
+            piece = _copied(frame[start : start + longest])
+            numbers = np.array([number], np.int32)
+            waiting.append(Chunk(piece, numbers=numbers, ends=np.array([len(piece)])))
+            waiting_rows += len(piece)
+            if waiting_rows >= size:
                 yield Chunk.joined(waiting)
-                waiting, rows = [], 0
+                waiting = []
+                waiting_rows = 0
     if waiting:
         yield Chunk.joined(waiting)
 
 
-def _require_batches(source: PyTree) -> None:
-    from narwhals.dependencies import is_polars_lazyframe
-
-    if is_polars_lazyframe(source) and not hasattr(source, "collect_batches"):
-        raise TypeError(
-            "A lazy frame is read in batches, which needs Polars 1.34 or later. Upgrade it, or "
-            "pass data=frame.collect()."
-        )
-
-
 def _copied(frame: Any) -> Any:
-    """A source may fill the same buffer for its next batch.
+    """A true copy, because a source may fill the same buffer for its next batch.
 
-    The libraries' own copies share memory, and so may a selection of all rows in their order.
+    The libraries' own copies share memory, and so may a selection of all rows in their order. So
+    this selects the first row twice, and then drops it once.
     """
     import narwhals
 
@@ -189,33 +229,45 @@ def _copied(frame: Any) -> Any:
     return frame
 
 
-def _are_alike(first: Any, second: Any) -> bool:
-    """Whether a pandas column of objects is called text depends on the rows that are looked at."""
-    import narwhals
-
-    return first == second or all(x in (narwhals.String, narwhals.Object) for x in (first, second))
-
-
-def _checked(batches: Iterable[object], names: Sequence[Hashable]) -> Iterator[tuple[int, Any]]:
-    first = None
+def _numbered_frames(
+    batches: Iterable[object], names: Sequence[Hashable]
+) -> Iterator[tuple[int, Any]]:
+    """Each batch that has rows, with its number. All must have one library and the same types."""
+    library = None
+    types: Mapping[Hashable, Any] = {}
     for number, batch in enumerate(batches, start=1):
-        if (frame := as_frame(batch)) is None:
+        frame = as_frame(batch)
+        if frame is None:
             raise TypeError(
                 f"Batch {number} of data is a {type(batch).__name__}, and no data frame."
             )
         if not len(frame):
             continue
         frame = without_views(select(frame, names, f"Batch {number} of data"))
-        library, schema = first = first or (frame.implementation, frame.schema)
+        if library is None:
+            library = frame.implementation
+            types = frame.schema
         if frame.implementation != library:
             raise TypeError(
                 f"Batch {number} is from {frame.implementation}, the first from {library}."
             )
-        for name, dtype in frame.schema.items():
-            if not _are_alike(dtype, schema[name]):
-                raise ValueError(
-                    f"In batch {number} the column {name!r} holds {dtype}, but in the first it "
-                    f"held {schema[name]}. Give every batch the same types, as with a CSV "
-                    "reader's dtype=."
-                )
+        _require_types(frame, number, types)
         yield number, frame
+
+
+def _require_types(frame: Any, number: int, first_types: Mapping[Hashable, Any]) -> None:
+    for name, dtype in frame.schema.items():
+        if not _are_same_type(dtype, first_types[name]):
+            raise ValueError(
+                f"In batch {number} the column {name!r} holds {dtype}, but in the first it "
+                f"held {first_types[name]}. Give every batch the same types, as with a CSV "
+                "reader's dtype=."
+            )
+
+
+def _are_same_type(first: Any, second: Any) -> bool:
+    """Whether a pandas column of objects is called text depends on the rows that are looked at."""
+    import narwhals
+
+    text_types = (narwhals.String, narwhals.Object)
+    return first == second or (first in text_types and second in text_types)

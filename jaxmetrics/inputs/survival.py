@@ -1,5 +1,7 @@
 """Times to an event, some of which are censored."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -8,13 +10,14 @@ from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.arguments import arrays_in
 from jaxmetrics.inputs.containers import columns_of, names_of_parts
 from jaxmetrics.inputs.faults import Fault
-from jaxmetrics.inputs.host import ANY_ENTRY, Argument, preview
+from jaxmetrics.inputs.host import ANY_ENTRY, Argument
 from jaxmetrics.inputs.kind import ArgumentDocs, Clean, InputKind, ShapeMismatch, squeezed
+from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.schema.roles import Roles
-from jaxmetrics.inputs.types import Shape
-from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.inputs.types import Names, Shape
 from jaxmetrics.statistics.rows import Rows
 
+# For each role that a part of the truth may have, the words and whole names that stand for it.
 _WORDS = {
     "time": "time futime duration tenure days weeks months years event_time time_to_event "
     "observed_time failure_time time_to_failure death_time time_to_death",
@@ -38,42 +41,57 @@ class Survival(InputKind):
     ranks_truth = True
     ranks_prediction = True
 
-    def truth_parts(self, y_true: PyTree) -> tuple[PyTree, ...] | None:
+    def truth_parts(self, y_true: Any) -> tuple[Any, ...] | None:
         if isinstance(y_true, tuple) and len(arrays_in(y_true)) == 2:
-            names, parts = names_of_parts(y_true), y_true
-        elif len(columns := columns_of(y_true) or {}) == 2:
-            names, parts = tuple(columns), tuple(columns.values())
-        else:
+            return _time_and_event(y_true, names_of_parts(y_true), _roles(starts_with_event=False))
+        columns = columns_of(y_true) or {}
+        if len(columns) != 2:
             return None
-        # In scikit-survival's arrays True is always an event.
-        flag = "unclear" if isinstance(y_true, np.ndarray) else "censored"
-        starts_with_flag = not isinstance(y_true, tuple) and _is_boolean(parts[0])
-        order = ("event", "time") if starts_with_flag else ("time", "event")
-        if (roles := Roles(order, _WORDS, {flag: "event"}).of(names)) is None:
-            raise ValueError(
-                f"The parts of y_true are called {preview(names)}, which leaves unclear what they "
-                "hold. Call them 'time' and 'event', where an event is True if it was observed."
-            )
-        time, event = parts if roles[0] == "time" else parts[::-1]
-        if "censored" in roles:
-            event = 1 - 1.0 * Argument("y_true", event, ANY_ENTRY).numbers()
-        return time, event
+        parts = tuple(columns.values())
+        roles = _roles(
+            starts_with_event=Argument("y_true", parts[0]).is_boolean,
+            is_structured_array=isinstance(y_true, np.ndarray),
+        )
+        return _time_and_event(parts, tuple(columns), roles)
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
         if squeezed(truth) not in ((), (2,)) or squeezed(pred):
             raise ShapeMismatch("this takes a time and an event, and one risk, for each sample")
         return squeezed(truth), ()
 
-    def read(self, y_true: PyTree, y_pred: Array, rows: Rows) -> Clean:
-        if not isinstance(y_true, tuple):
-            y_true = tuple(y_true.T) if y_true.ndim == 2 else (y_true, jnp.ones(rows.size, bool))
-        elif y_true[0].dtype == bool:
-            raise ValueError("y_true is (time, event), but its first array is boolean.")
-        time, event = y_true
+    def read(self, y_true: Array | tuple[Array, Array], y_pred: Array, rows: Rows) -> Clean:
+        if isinstance(y_true, tuple):
+            time, event = y_true
+            if time.dtype == bool:
+                raise ValueError("y_true is (time, event), but its first array is boolean.")
+        elif y_true.ndim == 2:
+            time, event = y_true.T
+        else:
+            time = y_true
+            event = jnp.ones(rows.size, bool)
         event, checks = faults.as_indicator(event, Fault.TRUE_BAD_EVENT)
         checks += faults.finite(time, Fault.TRUE_NOT_FINITE) + faults.rankable(y_pred)
         return Clean((time, event), y_pred, checks)
 
 
-def _is_boolean(column: PyTree) -> bool:
-    return Argument("y_true", column).is_boolean
+def _roles(starts_with_event: bool, is_structured_array: bool = False) -> Roles:
+    """The roles of the two parts, in the order that they have if their names say nothing."""
+    order = ("event", "time") if starts_with_event else ("time", "event")
+    # In scikit-survival's structured arrays True is always an event, whatever the field is called.
+    stand_in = "unclear" if is_structured_array else "censored"
+    return Roles(order, _WORDS, stand_ins={stand_in: "event"})
+
+
+def _time_and_event(parts: tuple[Any, ...], names: Names, roles: Roles) -> tuple[Any, Any]:
+    """The two parts in that order. A flag that marks the censored rows is turned round."""
+    role_of_part = roles.of_names(names)
+    if role_of_part is None:
+        raise ValueError(
+            f"The parts of y_true are called {preview(names)}, which leaves unclear what they "
+            "hold. Call them 'time' and 'event', where an event is True if it was observed."
+        )
+    time, event = parts if role_of_part[0] == "time" else parts[::-1]
+    if "censored" in role_of_part:
+        is_censored = Argument("y_true", event, ANY_ENTRY).numbers()
+        event = 1 - 1.0 * is_censored  # In floats, so that a null or a bad value is still found.
+    return time, event

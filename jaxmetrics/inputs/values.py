@@ -11,6 +11,8 @@ from jaxmetrics.statistics.arithmetic import difference, is_float, is_wide, real
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.rows import Rows
 
+DIFFERENCE_PRECISION = 1024  # Rounding may change a difference by one part in so many.
+
 
 class Values(InputKind):
     """Two arrays of one shape, with at least one axis of outputs.
@@ -30,7 +32,8 @@ class Values(InputKind):
             raise TypeError("A regression metric takes predicted values, not logits=.")
         if (truth or (1,)) != (pred or (1,)):
             raise ShapeMismatch("they must be the same")
-        return (outputs := self.outputs(truth or (1,))), outputs
+        outputs = self.outputs(truth or (1,))
+        return outputs, outputs
 
     def outputs(self, shape: Shape) -> Shape:
         """The shape of a row's outputs, if the metric and its stream allow it."""
@@ -58,6 +61,8 @@ class Values(InputKind):
 
 
 class OneOutput(Values):
+    """One true and one predicted value a row."""
+
     docs = ArgumentDocs("The true values, of shape (n,).", "The predicted values, of shape (n,).")
 
     def outputs(self, shape: Shape) -> Shape:
@@ -67,6 +72,8 @@ class OneOutput(Values):
 
 
 class RankedValues(Values):
+    """Values of which only the order counts."""
+
     docs = Values.docs._replace(
         truth="The true values or ordered categories, of shape (n,) or (n, *outputs)."
     )
@@ -89,6 +96,8 @@ class Vectors(Values):
 
 
 class Embeddings(Vectors):
+    """One true and one predicted vector a row."""
+
     docs = Vectors.docs._replace(truth="The true vectors, of shape (n, size).")
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
@@ -109,7 +118,7 @@ class Numbers(InputKind):
     )
     maps_dicts = True
 
-    def sample_axes(self, truth: Shape, pred: Shape, given: int) -> int:
+    def sample_axes(self, truth: Shape, pred: Shape, sample_ndim: int) -> int:
         return len(pred)
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
@@ -137,27 +146,36 @@ class Anything(InputKind):
         return truth or pred or None
 
     def read(self, y_true: Array | None, y_pred: PyTree, rows: Rows) -> Clean:
+        predictions = jax.tree.leaves(y_pred)
         if y_true is None:
-            each = (faults.finite(x, Fault.PRED_NOT_FINITE) for x in jax.tree.leaves(y_pred))
-            return Clean(None, jax.tree.map(real, y_pred), [y for x in each for y in x])
-        checks, arrays = faults.finite(y_true, Fault.TRUE_NOT_FINITE), jax.tree.leaves(y_pred)
-        for x in arrays:
-            # Beside class labels, or if it is said to be logits, a prediction may rule a class out.
-            if self.form == "logits":
-                checks += faults.logits(x, softmax=False)
-            elif x.ndim > y_true.ndim and not is_float(y_true):
-                checks += faults.finite_or_ruled_out(x)
-            else:
-                checks += faults.finite(x, Fault.PRED_NOT_FINITE)
-            if x.shape == y_true.shape and (is_wide(x) or is_wide(y_true)):
-                checks.append(Check(Fault.TOO_WIDE, _rounding_shows(y_true, x)))
-        if is_float(y_true) or all(x.shape == y_true.shape for x in arrays):
+            checks = []
+            for prediction in predictions:
+                checks += faults.finite(prediction, Fault.PRED_NOT_FINITE)
+            return Clean(None, jax.tree.map(real, y_pred), checks)
+
+        checks = faults.finite(y_true, Fault.TRUE_NOT_FINITE)
+        for prediction in predictions:
+            checks += self._check_prediction(y_true, prediction)
+            checks += _check_rounding(y_true, prediction)
+        have_one_shape = all(prediction.shape == y_true.shape for prediction in predictions)
+        if is_float(y_true) or have_one_shape:
             return Clean(real(y_true), jax.tree.map(real, y_pred), checks)
-        labels, more = as_labels(y_true, Fault.TRUE_NOT_LABEL)
-        return Clean(labels, jax.tree.map(real, y_pred), checks + more)
+        labels, label_checks = as_labels(y_true, Fault.TRUE_NOT_LABEL)
+        return Clean(labels, jax.tree.map(real, y_pred), checks + label_checks)
+
+    def _check_prediction(self, y_true: Array, prediction: Array) -> list[Check]:
+        """Beside class labels, or if it is said to be logits, it may rule a class out by -inf."""
+        if self.form == "logits":
+            return faults.logits(prediction, softmax=False)
+        if prediction.ndim > y_true.ndim and not is_float(y_true):
+            return faults.finite_or_ruled_out(prediction)
+        return faults.finite(prediction, Fault.PRED_NOT_FINITE)
 
 
-def _rounding_shows(a: Array, b: Array) -> Array:
-    """Whether as floats two numbers would keep fewer than three digits of their difference."""
+def _check_rounding(a: Array, b: Array) -> list[Check]:
+    """The check that wide integers keep three digits of their difference as floats."""
+    if a.shape != b.shape or not (is_wide(a) or is_wide(b)):
+        return []
     exact = difference(a, b)
-    return abs(real(a) - real(b) - exact) > abs(exact) / 1024
+    error = abs(real(a) - real(b) - exact)
+    return [Check(Fault.TOO_WIDE, error > abs(exact) / DIFFERENCE_PRECISION)]

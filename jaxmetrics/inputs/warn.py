@@ -16,7 +16,10 @@ class UndefinedMetricWarning(UserWarning):
 
 
 def warn(text: str, category: type[Warning] = UserWarning) -> None:
-    frame, depth = inspect.currentframe(), 1
+    """Issue a warning from the nearest caller that is outside this library."""
+    frame = inspect.currentframe()
+    depth = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("jaxmetrics."):
-        frame, depth = frame.f_back, depth + 1
+        frame = frame.f_back
+        depth += 1
     warnings.warn(text, category, stacklevel=depth)

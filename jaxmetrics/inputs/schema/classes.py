@@ -4,20 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxmetrics.inputs.arguments import is_traced
-from jaxmetrics.inputs.host import Argument, Converted, preview, union
-from jaxmetrics.inputs.kind import ClassKind, InputKind, Labelled, Shapes, width_of
+from jaxmetrics.inputs.converted import Converted
+from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.kind import ClassKind, InputKind, Labelled, Shapes, alike, width_of
 from jaxmetrics.inputs.schema.declared import holds_declared_labels
+from jaxmetrics.inputs.schema.label_lists import is_numbering, preview, union
 from jaxmetrics.inputs.schema.names import (
     classes_named,
-    is_numbering,
     numbers_named,
     places_of,
     require_same_spelling,
     require_unrelated,
 )
 from jaxmetrics.inputs.schema.schema import Numbering, Schema
-from jaxmetrics.inputs.shapes import alike
 from jaxmetrics.inputs.types import MAX_CLASSES, Label, Listed, Names, Shape
 
 
@@ -107,11 +106,11 @@ def _of_labels_and_scores(
     order = _category_order(arguments.truths) if kind.uses_class_order else None
     scores = arguments.prediction
     width = width_of(tail)
-    classes, known = classes_of_columns(class_kinds, arguments.truths[0], scores, width)
-    require_same_spelling(known, [kind.pos_label])
+    classes, known_classes = classes_of_columns(class_kinds, arguments.truths[0], scores, width)
+    require_same_spelling(known_classes, [kind.pos_label])
     return Numbering(
         classes=classes,
-        known=known,
+        known=known_classes,
         order=order,
         score_width=width,
         has_column_for_each=bool(tail),
@@ -229,7 +228,7 @@ def _are_positions(arguments: Converted, labelled: Labelled, tail: Shape) -> boo
         return True
     if any(map(_means_more_than_numbers, label_arguments)):
         return False
-    if not prediction.on_host or is_traced(arguments.where):
+    if not prediction.on_host or arguments.has_traced_mask:
         return True
     column_numbers = numbers_named(prediction.columns)
     if column_numbers and not is_numbering(sorted(column_numbers)):

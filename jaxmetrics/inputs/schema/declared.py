@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from jaxmetrics.inputs.host import Argument, preview
+from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.kind import ClassKind, InputKind
-from jaxmetrics.inputs.schema.names import is_numbering
+from jaxmetrics.inputs.schema.label_lists import is_numbering, preview
 from jaxmetrics.inputs.schema.positive import numbered_options
 from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering
 from jaxmetrics.inputs.types import Label, Names

@@ -9,26 +9,37 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, product, takewhile
 from typing import Any
 
-from jaxmetrics.inputs.host import Argument, preview, union
+from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.schema.label_lists import is_numbering, preview, union
 from jaxmetrics.inputs.types import Label, Names
 
 # Where one word of a name ends: at a separator, between letters and digits, and in camelCase.
 _BOUNDARY = re.compile(r"(?<=[\W_])|(?=[\W_])|(?<=\D)(?=\d)|(?<=\d)(?=\D)|(?<=[a-z])(?=[A-Z])")
+_NUMBER_OR_CHARACTER = re.compile(r"(?s)\d+|.")
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,40})(\.0*)?")
+_LETTER = re.compile(r"[^\W\d_]")
+_LAST_NUMBER_ONWARDS = re.compile(r"[\d.]+\D*$")
+MOST_SHARED_PIECES = 16  # No longer prefix or suffix is looked for. `bare` depends on this.
+
+
+# The forms of one name.
 
 
 def folded(name: object) -> object:
-    """Text without its case and outer spaces."""
+    """Text without its case and outer spaces. Any other name is unchanged."""
     if isinstance(name, bytes):
         name = name.decode(errors="replace")
     return name.strip().casefold() if isinstance(name, str) else name
 
 
 def _parsed(name: object) -> object:
-    """Polars and CSV files have only text for numbers and booleans."""
-    if not isinstance(name := folded(name), str):
+    """The whole number or boolean that a name spells: Polars and CSV files have only text."""
+    name = folded(name)
+    if not isinstance(name, str):
         return name
-    if whole := re.fullmatch(r"(-?[0-9]{1,40})(\.0*)?", name):
-        return int(whole[1])
+    number = _WHOLE_NUMBER.fullmatch(name)
+    if number:
+        return int(number.group(1))
     return {"true": True, "false": False}.get(name, name)
 
 
@@ -39,39 +50,51 @@ def spelt(name: object) -> object:
 
 
 def pieces_of(name: object) -> list[str]:
-    """Its words, and what separates them."""
-    return [x for x in _BOUNDARY.split(str(name).strip()) if x]
+    """A name's words, and what separates them."""
+    return [piece for piece in _BOUNDARY.split(str(name).strip()) if piece]
 
 
 def words_of(name: object) -> list[str]:
-    return [x.casefold() for x in pieces_of(name) if x.isalnum()]
+    """A name's words, without their case."""
+    return [piece.casefold() for piece in pieces_of(name) if piece.isalnum()]
+
+
+# Names without the prefix and the suffix that all of them share.
 
 
 def _trimmed(names: Sequence[Any], split: Callable[[str], list[str]]) -> list[Names]:
-    """The names with less and less of the first and last pieces that all of them share."""
-    if len(names) < 2 or not all(isinstance(x, str) for x in names):
+    """The names with every amount of their shared first and last pieces cut off.
+
+    The first item has lost none of those pieces, and the last has lost all.
+    """
+    if len(names) < 2 or not all(isinstance(name, str) for name in names):
         return [tuple(names)]
-    pieces = list(map(split, names))
-    cuts = product(_shared_lengths(pieces), _shared_lengths([x[::-1] for x in pieces]))
-    return [tuple("".join(x[start : len(x) - end]) for x in pieces) for start, end in cuts]
+    split_names = list(map(split, names))
+    prefix_lengths = _shared_prefix_lengths(split_names)
+    suffix_lengths = _shared_prefix_lengths([pieces[::-1] for pieces in split_names])
+    return [
+        tuple("".join(pieces[prefix : len(pieces) - suffix]) for pieces in split_names)
+        for prefix, suffix in product(prefix_lengths, suffix_lengths)
+    ]
 
 
-def _trimmings(names: Names) -> Iterator[Names]:
-    """The names, then without words that all share, and then without letters, as in "probacat"."""
-    yield names
-    by_word = _trimmed(names, pieces_of)
-    yield from by_word[1:]
-    yield from _trimmed(by_word[-1], re.compile(r"(?s)\d+|.").findall)[1:]
-
-
-def _shared_lengths(pieces: list[list[str]]) -> range:
-    columns = islice(zip(*pieces, strict=False), 16)
-    return lengths_of_run(len(set(map(str.casefold, x))) == 1 for x in columns)
+def _shared_prefix_lengths(split_names: list[list[str]]) -> range:
+    by_position = islice(zip(*split_names, strict=False), MOST_SHARED_PIECES)
+    return lengths_of_run(len(set(map(str.casefold, pieces))) == 1 for pieces in by_position)
 
 
 def lengths_of_run(flags: Iterable[bool]) -> range:
-    """From 0 up to the number of leading flags that are true."""
+    """The numbers from 0 up to and including that of the leading flags that are true."""
     return range(sum(takewhile(bool, flags)) + 1)
+
+
+def _trimmings(names: Names) -> Iterator[Names]:
+    """The names as they are, then less shared words, then less shared letters, for "probacat"."""
+    yield names
+    by_word = _trimmed(names, pieces_of)
+    yield from by_word[1:]
+    by_letter = _trimmed(by_word[-1], _NUMBER_OR_CHARACTER.findall)
+    yield from by_letter[1:]
 
 
 def without_shared_words(names: Sequence[object]) -> Names:
@@ -79,22 +102,28 @@ def without_shared_words(names: Sequence[object]) -> Names:
 
 
 def bare(names: Sequence[object]) -> Names:
-    """Stored streams hold a hash of this form of the names, so it must never change."""
+    """The names without their case and the words that all share, and with numbers parsed.
+
+    Stored streams hold a hash of this form, so neither it nor what it calls may ever change.
+    """
     return tuple(map(_parsed, without_shared_words(names)))
 
 
-def is_numbering(names: Sequence[object], first: int = 0) -> bool:
-    return tuple(names) == tuple(range(first, first + len(names)))
+# Matching.
 
 
 def places_of(wanted: Sequence[object], names: Names | None) -> list[int] | None:
-    """Where each wanted name stands, if all are there."""
+    """Where each wanted name stands among the `names`, or None unless all are there."""
     if names is None:
         return None
     for trimmed in _trimmings(names):
-        if (places := _places(wanted, trimmed)) is not None:
+        places = _places(wanted, trimmed)
+        if places is not None:
             return places
-    places = _places(bare(wanted), bare(names)) if len(wanted) == len(names) else None
+    if len(wanted) != len(names):
+        return None
+    # The wanted names may have a prefix of their own, as "true_a" has beside "pred_a".
+    places = _places(bare(wanted), bare(names))
     if places and not is_numbering(places) and _are_numbered_apart(wanted, names):
         return None
     return places
@@ -102,61 +131,105 @@ def places_of(wanted: Sequence[object], names: Names | None) -> list[int] | None
 
 def _places(wanted: Sequence[object], names: Names) -> list[int] | None:
     """Names are compared as they are first, because two of them may differ only in case."""
-    for form in (lambda x: x), spelt:
-        place = {form(name): i for i, name in enumerate(names)}
-        places = [place.get(form(x), -1) for x in wanted]
-        if len(place) == len(names) and len(set(places) - {-1}) == len(places):
-            return places
-    return None
+    places = _exact_places(wanted, names)
+    if places is not None:
+        return places
+    return _exact_places(list(map(spelt, wanted)), list(map(spelt, names)))
+
+
+def _exact_places(wanted: Sequence[object], names: Sequence[object]) -> list[int] | None:
+    """It gives None if a name repeats, or unless each wanted name has a place of its own."""
+    place_of = {name: place for place, name in enumerate(names)}
+    places = [place_of.get(name, -1) for name in wanted]
+    are_all_placed = len(set(places) - {-1}) == len(places)
+    return places if are_all_placed and len(place_of) == len(names) else None
 
 
 def _are_numbered_apart(wanted: Sequence[object], names: Names) -> bool:
     """Whether both have the same numbers, after different words: "lag_1" need not be "out_1"."""
-    cores = bare(names)
-    if any(re.search(r"[^\W\d_]", str(x)) for x in cores) or set(cores) != set(bare(wanted)):
+    bare_names = bare(names)
+    has_letters = any(_LETTER.search(str(name)) for name in bare_names)
+    if has_letters or set(bare_names) != set(bare(wanted)):
         return False
-    prefixes = (words_of(re.sub(r"[\d.]+\D*$", "", str(x[0]))) for x in (wanted, names))
-    return len({words[-1] for words in prefixes if words}) > 1
+    words = {_word_before_number(wanted[0]), _word_before_number(names[0])}
+    return len(words - {None}) > 1
+
+
+def _word_before_number(name: object) -> str | None:
+    words = words_of(_LAST_NUMBER_ONWARDS.sub("", str(name)))
+    return words[-1] if words else None
 
 
 def numbers_named(names: Names | None) -> list[int] | None:
-    """The whole numbers that the names spell, if all do."""
-    for trimmed in _trimmings(names or ()):
-        numbers = list(takewhile(lambda x: isinstance(x, int), map(spelt, trimmed)))
-        if names and len(set(numbers)) == len(names):
-            return [int(x) for x in numbers]  # type: ignore[call-overload]
+    """The distinct whole numbers that the names spell, or None unless all do."""
+    if not names:
+        return None
+    for trimmed in _trimmings(names):
+        numbers = _leading_integers(map(spelt, trimmed))
+        if len(set(numbers)) == len(names):
+            return numbers
     return None
+
+
+def _leading_integers(values: Iterable[object]) -> list[int]:
+    integers = []
+    for value in values:
+        if not isinstance(value, int):
+            break
+        integers.append(int(value))
+    return integers
 
 
 def classes_named(seen: Sequence[Label], names: Names | None) -> list[Label] | None:
     """The sorted classes of a frame's columns, if those `seen` are among its names."""
-    if names is None or (places := places_of(seen, names)) is None:
+    places = places_of(seen, names)
+    if names is None or places is None:
         return None
     if len(seen) == len(names):
         return list(seen)
     if seen and not isinstance(seen[0], str | bytes):
         numbers = numbers_named(names)
         return union(seen, numbers) if numbers and set(seen) <= set(numbers) else None
-    trimmed = next(x for x in _trimmings(names) if _places(seen, x) is not None)
-    others = [trimmed[i] for i in set(range(len(names))).difference(places)]
-    are_alike = not seen or all(isinstance(x, type(seen[0])) for x in others)
-    return union(seen, others) if are_alike else None
+    return _with_unseen_classes(seen, names, places)
+
+
+def _with_unseen_classes(
+    seen: Sequence[Label], names: Names, places: list[int]
+) -> list[Label] | None:
+    """The other columns name classes too, once they are trimmed as those at `places` had to be."""
+    trimmed = next(form for form in _trimmings(names) if _places(seen, form) is not None)
+    unseen = [trimmed[place] for place in set(range(len(names))).difference(places)]
+    are_of_one_type = not seen or all(isinstance(name, type(seen[0])) for name in unseen)
+    return union(seen, unseen) if are_of_one_type else None
 
 
 def in_order_of(wanted: Sequence[object] | None, frame: Argument) -> Argument:
     """The frame with its columns in the wanted order, if those are its names."""
     names = frame.columns
-    if wanted is None or names is None or len(wanted) != len(names) or tuple(wanted) == names:
+    if wanted is None or names is None:
         return frame
-    if (places := places_of(wanted, names)) is None and not is_numbering(wanted):
+    if len(wanted) != len(names) or tuple(wanted) == names:
+        return frame
+    places = places_of(wanted, names)
+    if places is not None:
+        return frame if is_numbering(places) else frame.with_columns(places)
+    if not is_numbering(wanted):
         require_unrelated(wanted, names, frame.name)
-    return frame if places is None or is_numbering(places) else frame.with_columns(places)
+    return frame
+
+
+# Refusing names that match only in part.
 
 
 def require_unrelated(wanted: Sequence[object], names: Names, argument: str) -> None:
     """Columns whose names are not the wanted ones go by position, if no name says otherwise."""
-    hints = _are_numbered_apart, _shares_a_name, _has_a_word_elsewhere
-    if len(names) > 1 and any(hint(wanted, names) for hint in hints):
+    if len(names) < 2:
+        return
+    if (
+        _are_numbered_apart(wanted, names)
+        or _shares_a_name(wanted, names)
+        or _has_a_word_elsewhere(wanted, names)
+    ):
         raise ValueError(
             f"The columns of {argument} are {preview(names)}, which match {preview(wanted)} only "
             "in part. Give them those names, or pass .to_numpy() if their positions are right."
@@ -164,35 +237,43 @@ def require_unrelated(wanted: Sequence[object], names: Names, argument: str) -> 
 
 
 def _shares_a_name(wanted: Sequence[object], names: Names) -> bool:
-    """Numbers that count the columns in order, from 0 or 1, are no names."""
-    cores = [x for x in bare(wanted) if x and isinstance(x, str)]
-    shared = set(map(spelt, (*wanted, *cores))).intersection(map(spelt, (*names, *bare(names))))
+    """Whether any name is among both. Numbers that count the columns, from 0 or 1, are no names."""
+    bare_wanted = [name for name in bare(wanted) if name and isinstance(name, str)]
+    wanted_forms = set(map(spelt, (*wanted, *bare_wanted)))
+    shared = wanted_forms.intersection(map(spelt, (*names, *bare(names))))
     numbers = numbers_named(names)
-    if numbers and (is_numbering(numbers) or is_numbering(numbers, 1)):
-        return any(isinstance(x, str) for x in shared)
+    if numbers and (is_numbering(numbers) or is_numbering(numbers, first=1)):
+        return any(isinstance(name, str) for name in shared)
     return bool(shared)
 
 
 def _has_a_word_elsewhere(wanted: Sequence[object], names: Names) -> bool:
     """Whether a wanted name is one or all of the words of a column that has another place."""
-    texts = ((i, x) for i, x in enumerate(map(spelt, wanted)) if isinstance(x, str) and len(x) > 1)
-    place = {"_".join(words_of(x)): i for i, x in texts}
-    phrases = ([*words, "_".join(words)] for words in map(words_of, names))
-    mentioned = ({place[x] for x in each if x in place} for each in phrases)
-    return any(places and i not in places for i, places in enumerate(mentioned))
+    wanted_place_of = {}
+    for place, name in enumerate(map(spelt, wanted)):
+        if isinstance(name, str) and len(name) > 1:  # A single letter is too likely by chance.
+            wanted_place_of["_".join(words_of(name))] = place
+    for place, words in enumerate(map(words_of, names)):
+        phrases = [*words, "_".join(words)]
+        mentioned = {wanted_place_of[phrase] for phrase in phrases if phrase in wanted_place_of}
+        if mentioned and place not in mentioned:
+            return True
+    return False
 
 
-def require_same_spelling(known: Sequence[Label], others: Iterable[Label | None]) -> None:
-    """A label that is all but one of the `known` is more likely a slip than a class of its own."""
-    if not known or not isinstance(known[0], str | bytes):
+def require_same_spelling(classes: Sequence[Label], labels: Iterable[Label | None]) -> None:
+    """A label that is all but one of the classes is more likely a slip than a class of its own."""
+    if not classes or not isinstance(classes[0], str | bytes):
         return
-    others = set(others)
-    if strays := others.difference(known, [None]):
-        by_spelling = {folded(x): x for x in known}
-        for label in strays:
-            if type(near := by_spelling.get(folded(label))) is type(label):
-                raise ValueError(
-                    f"The labels {near!r} and {label!r} differ only in case or spaces. Spell them "
-                    "alike. If they are two classes, list both among the truth's categories, or in "
-                    "labels= if the metric has that."
-                )
+    strays = set(labels).difference(classes, [None])
+    if not strays:
+        return
+    class_by_spelling = {folded(label): label for label in classes}
+    for label in strays:
+        similar = class_by_spelling.get(folded(label))
+        if type(similar) is type(label):
+            raise ValueError(
+                f"The labels {similar!r} and {label!r} differ only in case or spaces. Spell them "
+                "alike. If they are two classes, list both among the truth's categories, or in "
+                "labels= if the metric has that."
+            )

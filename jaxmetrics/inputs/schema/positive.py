@@ -17,7 +17,7 @@ from collections.abc import Collection, Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
-from jaxmetrics.inputs.host import preview, union
+from jaxmetrics.inputs.schema.label_lists import preview, union
 from jaxmetrics.inputs.schema.schema import ClassOptions
 from jaxmetrics.inputs.types import INT_MIN, Form, Label, Listed, Shape
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
-from jaxmetrics.inputs.host import Argument, Converted, preview
+from jaxmetrics.inputs.converted import Converted
+from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.kind import ClassKind, InputKind, Shapes
 from jaxmetrics.inputs.schema.classes import number_classes
 from jaxmetrics.inputs.schema.declared import number_of
+from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.schema.names import places_of
 from jaxmetrics.inputs.schema.positive import class_to_cut, numbered_options
 from jaxmetrics.inputs.schema.schema import NO_NAMES, Numbering, Positions, Schema
@@ -31,35 +33,23 @@ def resolve_schemas(
         declared: A stream's schema. Any other call has none.
         on_host: Whether the call has no JAX array, and so may number any labels as it likes.
     """
-    class_kinds = [kind for kind in kinds if isinstance(kind, ClassKind)]
+    class_kinds = _class_kinds(kinds)
     if not class_kinds and groups is None and not arguments.has_names:
         return [NO_NAMES] * len(kinds)
 
     column_class = class_of_single_column(class_kinds, arguments, declared, on_host)
     if column_class is not None:
         kinds = [kind.but_with(column_class=column_class) for kind in kinds]
-        class_kinds = [kind for kind in kinds if isinstance(kind, ClassKind)]
+        class_kinds = _class_kinds(kinds)
     orders = (_ranking_order(arguments.truth), _ranking_order(arguments.prediction))
 
     schemas = []
     for kind, kind_shapes in zip(kinds, shapes, strict=True):
         numbering = number_classes(kind, class_kinds, arguments, kind_shapes, declared, on_host)
         cut_class = class_to_cut(class_kinds, arguments.form, kind_shapes.predictions[0])
-        if declared is None and numbering is not None and numbering.encodes_truth:
-            assert isinstance(kind, ClassKind)
-            options = kind.options_for(numbering)
-            classes = tuple(options.get("labels") or numbering.classes)
-            positive = options.get("pos_label")
-            positions = Positions(
-                options=numbered_options(options, numbering.classes, kind.offered),
-                column_class=number_of(column_class, numbering.classes),
-                cut_class=number_of(cut_class, numbering.classes),
-                are_in_range=True,
-            )
-        else:
-            classes = None
-            positive = None
-            positions = _positions_as_they_stand(column_class, cut_class, declared)
+        classes, positive, positions = _settle_classes(
+            kind, numbering, column_class, cut_class, declared
+        )
         schema = Schema(
             classes=classes,
             positive=positive,
@@ -74,14 +64,40 @@ def resolve_schemas(
     return schemas
 
 
+def _class_kinds(kinds: Sequence[InputKind]) -> list[ClassKind]:
+    return [kind for kind in kinds if isinstance(kind, ClassKind)]
+
+
+def _settle_classes(
+    kind: InputKind,
+    numbering: Numbering | None,
+    column_class: Label | None,
+    cut_class: Label | None,
+    declared: Schema | None,
+) -> tuple[Names | None, Label | None, Positions]:
+    """The classes that a metric scores, its positive one, and what traced code is told of them."""
+    if declared is not None or numbering is None or not numbering.encodes_truth:
+        return None, None, _positions_as_they_stand(column_class, cut_class, declared)
+    assert isinstance(kind, ClassKind)
+    options = kind.options_for(numbering)
+    classes = tuple(options.get("labels") or numbering.classes)
+    positions = Positions(
+        options=numbered_options(options, numbering.classes, kind.offered),
+        column_class=number_of(column_class, numbering.classes),
+        cut_class=number_of(cut_class, numbering.classes),
+        are_in_range=True,
+    )
+    return classes, options.get("pos_label"), positions
+
+
 def resolve_positions(
     kinds: Sequence[InputKind], form: Form, prediction_tail: Shape, declared: Schema | None
 ) -> Positions | None:
-    """The same for a call of JAX arrays alone, which have no names. None if nothing is to decide.
+    """The positions for a call of JAX arrays alone, or None if there is nothing to decide.
 
     Their labels are their numbers, so only the options can say what a column is for.
     """
-    class_kinds = [kind for kind in kinds if isinstance(kind, ClassKind)]
+    class_kinds = _class_kinds(kinds)
     if not class_kinds:
         return None
     scores = UnnamedScores(form, prediction_tail)

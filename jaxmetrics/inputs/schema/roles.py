@@ -23,27 +23,43 @@ class Roles:
     def _role_of(self) -> dict[str, str]:
         return {word: role for role, words in self.words.items() for word in words.split()}
 
-    def of(self, names: Names) -> list[str] | None:
+    def of_names(self, names: Names) -> list[str] | None:
         """The role of each name, which is that of its position if neither says one.
 
-        None if the names conflict with themselves, with each other or with the metric.
+        It gives None if the names conflict with themselves, with each other or with the metric.
         """
-        by_word = list(map(self._by_word, without_shared_words(names), names))
-        stated = [next(filter(None, (*x[:1], *x[-1:])), "") for x in by_word]
-        first, second = (self.stand_ins.get(x, x) for x in stated)
+        mentions = list(map(self._roles_of_words, without_shared_words(names), names))
+        stated = list(map(_stated_role, mentions))
+        first, second = map(self._part_for, stated)
         is_swapped = first == self.parts[1] or second == self.parts[0]
         parts = self.parts[::-1] if is_swapped else self.parts
         roles = [role or part for role, part in zip(stated, parts, strict=True)]
-        for role, part, mentioned in zip(roles, parts, by_word, strict=True):
-            if self.stand_ins.get(role, role) != part or set(mentioned) - {role, None}:
+        for role, part, mentioned in zip(roles, parts, mentions, strict=True):
+            mentions_another_role = bool(set(mentioned) - {role, None})
+            if self._part_for(role) != part or mentions_another_role:
                 return None
         return roles
 
-    def _by_word(self, core: object, name: object) -> list[str | None]:
-        """What both names share is ignored, unless the rest says nothing."""
-        for words in words_of(core), words_of(name):
-            if role := self._role_of.get("_".join(words)):
-                return [role]
-            if any(roles := list(map(self._role_of.get, words))):
+    def _part_for(self, role: str) -> str:
+        return self.stand_ins.get(role, role)
+
+    def _roles_of_words(self, unshared: object, name: object) -> list[str | None]:
+        """The role of each word of a name, or a single role if the whole name has one.
+
+        The words that both names share are ignored, unless the `unshared` ones say nothing.
+        """
+        for words in (words_of(unshared), words_of(name)):
+            role_of_whole = self._role_of.get("_".join(words))
+            if role_of_whole:
+                return [role_of_whole]
+            roles = [self._role_of.get(word) for word in words]
+            if any(roles):
                 return roles
         return []
+
+
+def _stated_role(roles_of_words: list[str | None]) -> str:
+    """The role of a name's first word, or else of its last. It is empty if neither has one."""
+    if not roles_of_words:
+        return ""
+    return roles_of_words[0] or roles_of_words[-1] or ""
