@@ -37,15 +37,19 @@ def _summary(name: str, scale: Scale = ANY) -> Decorator:
     )
 
 
-def _itself(y_true: None, x: Array) -> Array:
+# A term takes a truth, as every metric's does. For these metrics it is None.
+
+
+def _as_float(y_true: None, x: Array) -> Array:
     return real(x)
 
 
-def _as_it_is(y_true: None, x: Array) -> Pair | Array:
+def _with_all_digits(y_true: None, x: Array) -> Pair | Array:
+    """Values that one float would round are summed as pairs."""
     return Pair.of(x) if is_wide(x) else x
 
 
-def _exact(y_true: None, x: Array) -> list[Check]:
+def _fits_a_float(y_true: None, x: Array) -> list[Check]:
     """A result that is one of the values must be that value."""
     return exact_as_float(x)
 
@@ -54,7 +58,7 @@ def _negated(y_true: None, x: Array) -> Array:
     return -real(x)
 
 
-def _alone(y_true: None, x: Array) -> tuple[Array]:
+def _as_only_variable(y_true: None, x: Array) -> tuple[Array]:
     return (x,)
 
 
@@ -65,7 +69,7 @@ def mean(x: ArrayLike, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
     >>> jm.summary.mean([1, 4], sample_weight=[2, 1])
     2.0
     """
-    return Plan(lambda total: total.mean, Mean(_as_it_is), is_mean=True)
+    return Plan(lambda total: total.mean, Mean(_with_all_digits), is_mean=True)
 
 
 @_summary("sum")
@@ -75,7 +79,7 @@ def sum(x: ArrayLike, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
     >>> jm.summary.sum([1, 4])
     5.0
     """
-    return Plan(lambda total: total.sum, Mean(_as_it_is), is_mean=True)
+    return Plan(lambda total: total.sum, Mean(_with_all_digits), is_mean=True)
 
 
 @_summary("std", NON_NEGATIVE)
@@ -90,7 +94,7 @@ def std(x: ArrayLike, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
         deviation = root(jnp.maximum(moments.variances[0], 0))
         return noted(deviation, needs_squares(*moments.spreads, "root"))
 
-    return Plan(finish, Moments(_alone))
+    return Plan(finish, Moments(_as_only_variable))
 
 
 @_summary("min", EXTREME)
@@ -100,7 +104,7 @@ def min(x: ArrayLike, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
     >>> jm.summary.min([1, 4])
     1.0
     """
-    return Plan(jnp.negative, Maximum(_negated), domain=_exact)
+    return Plan(jnp.negative, Maximum(_negated), domain=_fits_a_float)
 
 
 @_summary("max", EXTREME)
@@ -110,7 +114,7 @@ def max(x: ArrayLike, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
     >>> jm.summary.max([1, 4])
     4.0
     """
-    return Plan(lambda greatest: greatest, Maximum(_itself), domain=_exact)
+    return Plan(lambda greatest: greatest, Maximum(_as_float), domain=_fits_a_float)
 
 
 @_summary("quantile")
@@ -127,6 +131,6 @@ def quantile(x: ArrayLike, *, q: Fraction, **rows: Unpack[RowOptions]) -> Plan[S
     """
     return Plan(
         lambda value: value,
-        Read(Distribution(_alone), lambda sample: sample.quantile(q), bounded=True),
-        domain=_exact,
+        Read(Distribution(_as_only_variable), lambda sample: sample.quantile(q), bounded=True),
+        domain=_fits_a_float,
     ).on(Scale(tail=jnp.maximum(q, 1 - q)))

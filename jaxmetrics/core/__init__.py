@@ -1,1 +1,1 @@
-"""A metric, its bound options, its plan, and one runner for host and device."""
+"""What a metric is, and how one is called, compiled and finished."""

@@ -1,4 +1,4 @@
-"""One metric's reading of a batch of JAX arrays, inside a trace."""
+"""`read_batch`: inside a trace, turns JAX arrays into one metric's clean rows and its plan."""
 
 from collections.abc import Hashable, Mapping
 from functools import reduce
@@ -23,25 +23,30 @@ from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import PyTree, Statistic, Terms
 from jaxmetrics.statistics.rows import Rows
 
-Summaries = dict[str, PyTree]  # What a finish takes, for each need of its plan.
+Summaries = dict[str, PyTree]  # What a finish takes, under the name of each need of its plan.
+
+# The only numeric options that cannot get a NaN gradient from an absent row of the prediction.
+_OPTIONS_SAFE_FROM_ABSENT_ROWS = frozenset({"threshold", "token_bytes"})
 
 
 class Tally(NamedTuple):
-    """What decides whether a result is valid. All but `negatives` go by group."""
+    """The counts that decide whether a result is valid. All but `negatives` go by group."""
 
     rows: Array
     weight: Array
-    fault: Array
-    copies: Array
-    negatives: Array  # The greatest label that is not positive, and the complement of the least.
+    fault: Array  # The greatest `Fault` of any row, or 0.
+    copies: Array  # How often a resample holds the whole group, which is otherwise once.
+    # The greatest label that is not positive, and the bitwise complement of the least. In this
+    # form both are merged by a maximum.
+    negatives: Array
 
 
-class Known(NamedTuple):
-    """What has been taken from a batch piece by piece, so that it need never be joined."""
+class FromPieces(NamedTuple):
+    """What `pieces.py` has taken from a batch piece by piece, so that it need never be joined."""
 
     terms: Mapping[Statistic, Terms] = MappingProxyType({})
     summaries: Mapping[Statistic, PyTree] = MappingProxyType({})
-    rows: Rows | None = None  # Each as a whole, if masks or weights go by cell.
+    whole_rows: Rows | None = None
     is_weighted: Array | None = None
 
 
@@ -53,41 +58,53 @@ class Batch(NamedTuple):
     plan: Plan
     clean: Clean
     rows: Rows
-    common_fault: Array | None
+    common_fault: Array | None  # A fault in the mask or the groups, which spoils every group.
     precision: Precision
-    known: Known = Known()
+    from_pieces: FromPieces = FromPieces()
+
+    @property
+    def known(self) -> FromPieces:
+        """The name by which `estimate.py` reads `from_pieces`."""
+        return self.from_pieces
 
     def terms(self, statistic: Statistic) -> Terms:
-        return self.known.terms.get(statistic.planned) or statistic.terms(
-            *self.clean[:2], self.rows
-        )
+        terms = self.from_pieces.terms.get(statistic.planned)
+        if terms is not None:
+            return terms
+        return statistic.terms(self.clean.y_true, self.clean.y_pred, self.rows)
 
     def increment(self, statistic: Statistic) -> PyTree:
-        if statistic in self.known.summaries:
-            return statistic.as_increment(self.known.summaries[statistic])
+        """What these rows add to a stream's state of the statistic."""
+        if statistic in self.from_pieces.summaries:
+            return statistic.as_increment(self.from_pieces.summaries[statistic])
         return statistic.increment(*self.terms(statistic))
 
     def is_weighted(self) -> Array | bool:
-        """Whether some weight is other than 1."""
-        if self.known.is_weighted is not None:
-            return self.known.is_weighted
-        return self.rows.weight is not None and self.rows.hide(self.rows.weight != 1, False).any()
+        """Whether some row that is present has a weight other than 1."""
+        if self.from_pieces.is_weighted is not None:
+            return self.from_pieces.is_weighted
+        if self.rows.weight is None:
+            return False
+        return self.rows.hide(self.rows.weight != 1, False).any()
 
     def key(self, statistic: Statistic) -> Hashable:
-        """Equal for the metrics that can share one summary of the statistic."""
+        """A key that is equal for the metrics that can share one summary of the statistic."""
         return self.metric.source, self.kind.sharing_key(), self.metric.num_groups, statistic
 
     @property
     def whole_rows(self) -> Rows:
-        """Each row as a whole, even if masks or weights go by cell."""
-        return self.known.rows or self.rows.whole()
+        """The rows with one mask and one weight each, even if those were given by cell."""
+        if self.from_pieces.whole_rows is not None:
+            return self.from_pieces.whole_rows
+        return self.rows.whole()
 
     def row_faults(self) -> Array:
         """Each row's greatest fault, in absent rows too."""
-        codes = (jnp.where(c.rows, jnp.int32(c.fault), 0) for c in self.clean.checks)
+        codes = (jnp.where(check.rows, jnp.int32(check.fault), 0) for check in self.clean.checks)
         return reduce(jnp.maximum, codes, jnp.zeros(self.rows.size, jnp.int32))
 
     def tally(self, fault: Array | None = None) -> Tally:
+        """Count the rows. A caller that knows their `fault` already spares a pass over them."""
         rows = self.whole_rows
         count = rows.count()
         if fault is None:
@@ -98,16 +115,22 @@ class Batch(NamedTuple):
         for labels, is_negative in self.clean.negatives:
             low, high = rows.only(is_negative).extremes(labels)
             negatives = jnp.maximum(negatives, jnp.stack([high, ~low]))
-        return Tally(count, rows.mass(), fault, jnp.ones_like(count), negatives)
+        return Tally(
+            rows=count,
+            weight=rows.mass(),
+            fault=fault,
+            copies=jnp.ones_like(count),
+            negatives=negatives,
+        )
 
 
 def in_floats(metric: BoundMetric) -> BoundMetric:
+    """The metric with its numeric options as JAX floats."""
     return jax.tree.map(real, metric)
 
 
 def read_batch(metric: BoundMetric, arrays: Arrays, stream: Batches | None = None) -> Batch:
     """Apply the input rules to JAX arrays, and ask a leaf for its plan."""
-    definition, (form, sample_ndim, *_) = metric.definition, arrays.format
     if metric.numbers and stream is None:  # A stream has done this, once for all that it reads.
         metric = in_floats(metric)
     kind = metric.kind(arrays.format, stream)
@@ -116,40 +139,72 @@ def read_batch(metric: BoundMetric, arrays: Arrays, stream: Batches | None = Non
         y_pred=in_full(arrays.y_pred),
         groups=arrays.groups if metric.num_groups else None,
     )
-    for name, value in zip((kind.true_name, kind.pred_name, "sample_weight"), arrays, strict=False):
-        for x in jax.tree.leaves(value):
-            if jnp.issubdtype(x.dtype, jnp.complexfloating):
-                raise TypeError(f"{name} must hold real numbers, not {x.dtype}.")
-    if sample_ndim is not None:
-        if arrays.length is not None:  # The padded rows are to be one row's cells.
-            arrays = arrays._replace(
-                where=jnp.arange(len(arrays.y_pred)) < arrays.length, length=None
-            )
-        arrays = flatten(
-            kind, arrays, check_shapes(kind, arrays.y_true, arrays.y_pred, sample_ndim)
-        )
+    _require_real(kind.true_name, arrays.y_true)
+    _require_real(kind.pred_name, arrays.y_pred)
+    _require_real("sample_weight", arrays.sample_weight)
+    arrays = _with_one_axis_of_rows(kind, arrays)
     if isinstance(kind, Lists) and may_hold_empty_lists(arrays, ()):
         arrays = with_stand_ins(arrays)
-    # A traced option would get a NaN gradient from an absent row that is left as it is.
-    is_wide = isinstance(kind, ClassKind) and metric.numbers.keys() <= {
-        "threshold",
-        "token_bytes",
-    }
-    masked = apply_masks(arrays, metric.num_groups, keep_prediction=is_wide)
+
+    masked = apply_masks(arrays, metric.num_groups, _may_keep_absent_predictions(metric, kind))
     clean = kind.read(masked.y_true, masked.y_pred, masked.rows)
+    plan = _plan_for(metric, kind, arrays, clean)
+    checks = [*masked.checks, *clean.checks]
+    if plan.domain is not None:
+        checks += plan.domain(clean.y_true, clean.y_pred)
+    return Batch(
+        metric=metric,
+        kind=kind,
+        plan=plan,
+        clean=clean._replace(checks=checks),
+        rows=masked.rows,
+        common_fault=masked.common_fault,
+        precision=arrays.format.precision,
+    )
+
+
+def _require_real(name: str, argument: PyTree) -> None:
+    for array in jax.tree.leaves(argument):
+        if jnp.issubdtype(array.dtype, jnp.complexfloating):
+            raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
+
+
+def _with_one_axis_of_rows(kind: InputKind, arrays: Arrays) -> Arrays:
+    """Check the shapes and join the sample axes, unless the host has done so."""
+    sample_ndim = arrays.format.sample_ndim
+    if sample_ndim is None:
+        return arrays
+    if arrays.length is not None:
+        # The host has padded the items of a single list. Those are about to become the cells of
+        # one row, which only a mask can leave out.
+        is_present = jnp.arange(len(arrays.y_pred)) < arrays.length
+        arrays = arrays._replace(where=is_present, length=None)
+    shapes = check_shapes(kind, arrays.y_true, arrays.y_pred, sample_ndim)
+    return flatten(kind, arrays, shapes)
+
+
+def _may_keep_absent_predictions(metric: BoundMetric, kind: InputKind) -> bool:
+    """Whether the prediction's absent rows may stay as they are, which spares a copy of logits.
+
+    They may not beside most traced options, which would get a NaN gradient from such a row.
+    """
+    return isinstance(kind, ClassKind) and metric.numbers.keys() <= _OPTIONS_SAFE_FROM_ABSENT_ROWS
+
+
+def _plan_for(metric: BoundMetric, kind: InputKind, arrays: Arrays, clean: Clean) -> Plan:
+    """Call the metric's planner with the clean arguments and the options."""
     options = metric.options
     if "num_classes" in options:
-        width = form and width_of(first_array(arrays.y_pred).shape[1:])
-        options["num_classes"] = getattr(kind, "num_classes", None) or width
-    arguments = clean[:2][-len(definition.arguments) :]
-    plan = definition.planner(**dict(zip(definition.arguments, arguments, strict=True)), **options)
-    checks = [*masked.checks, *clean.checks, *(plan.domain(*clean[:2]) if plan.domain else ())]
-    return Batch(
-        metric,
-        kind,
-        plan,
-        clean._replace(checks=checks),
-        masked.rows,
-        masked.common_fault,
-        arrays.format.precision,
-    )
+        options["num_classes"] = _num_classes(kind, arrays)
+    definition = metric.definition
+    arguments = definition.name_arguments(clean.y_true, clean.y_pred)
+    return definition.planner(**arguments, **options)
+
+
+def _num_classes(kind: InputKind, arrays: Arrays) -> int | None:
+    """The number that the kind was told, or else the one that logits or probabilities show."""
+    if num_classes := getattr(kind, "num_classes", None):
+        return num_classes
+    if arrays.format.form is None:
+        return None
+    return width_of(first_array(arrays.y_pred).shape[1:])

@@ -1,4 +1,4 @@
-"""From a planner to a public metric, and from a `BoundMetric` to a function that users call."""
+"""The functions that users call: `@metric` makes one of a planner, and `Transformed` of metrics."""
 
 import inspect
 import pkgutil
@@ -8,8 +8,9 @@ from functools import update_wrapper
 from typing import Annotated, ParamSpec, Protocol, TypeVar, get_args, get_origin
 
 from jaxmetrics.core.compute import bind, compute
+from jaxmetrics.core.definition import Metric, Options
 from jaxmetrics.core.docstrings import complete
-from jaxmetrics.core.metric import REGISTRY, BoundMetric, Composite, Metric, Options, definition_of
+from jaxmetrics.core.metric import REGISTRY, BoundMetric, Composite, definition_of
 from jaxmetrics.core.options import Option
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import ANY, Scale
@@ -20,8 +21,12 @@ from jaxmetrics.statistics.base import Function, PyTree
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_LONGEST_NAME = 100  # Under `jit`, a function's name is part of a file's in JAX's persistent cache.
+
 
 class Decorator(Protocol):
+    """The type of `metric(...)`, which keeps a planner's signature and unwraps its `Plan`."""
+
     def __call__(self, planner: Callable[P, Plan[R]], /) -> Callable[P, R]: ...
 
 
@@ -38,43 +43,57 @@ def metric(
     """Define a metric by its planner, whose signature and docstring become the metric's.
 
     The planner runs while tracing. It gets the arguments as `kind` leaves them, of which it may
-    use the shapes, and the options, checked. Weights and masks never reach it. `smooth` is "counts"
-    or "order" for a metric that moves in steps, "already" for one with a useful gradient, and None
-    for one that cannot be smoothed. `scale` gives the result's range, for its intervals.
+    use the shapes, and the options, checked. Weights and masks never reach it. The name is by
+    default the planner's, and `Metric` describes the other arguments.
     """
 
     def define(planner: Callable[P, Plan[R]]) -> Callable[P, R]:
-        own = name or planner.__name__
-        definition = Metric(own, planner, kind, higher_is_better, present, by_row, smooth, scale)
+        definition = Metric(
+            name=name or planner.__name__,
+            planner=planner,
+            kind=kind,
+            higher_is_better=higher_is_better,
+            present=present,
+            by_row=by_row,
+            smooth=smooth,
+            scale=scale,
+        )
+        with_defaults = BoundMetric(definition)
 
         def public(*args: Option, **kwargs: Option) -> PyTree:
-            data, options = bind(definition, own, args, kwargs)
-            return compute([definition.plain.with_options(options)], data)[0]
+            data, options = bind(definition, definition.name, args, kwargs)
+            return compute([with_defaults.with_options(options)], data)[0]
 
-        update_wrapper(public, planner)
-        del vars(public)["__wrapped__"]
-        signature = public_signature(definition)
-        vars(public).update(__signature__=signature, higher_is_better=higher_is_better)
-        public.__annotations__ = {key: p.annotation for key, p in signature.parameters.items()}
-        public.__annotations__["return"] = signature.return_annotation
-        public.__doc__ = complete(planner.__doc__, signature, definition)
-        REGISTRY[public] = definition.plain
-        definition.origin = definition_of, (public,)
+        _describe(public, definition)
+        REGISTRY[public] = with_defaults
+        definition.origin = (definition_of, (public,))
         return public
 
     return define
 
 
-def public_signature(metric: Metric) -> inspect.Signature:
-    """With plain types in place of the rules that check the options."""
-    parameters = [
-        p.replace(annotation=get_args(p.annotation)[0])
-        if get_origin(p.annotation) is Annotated
-        else p
-        for p in metric.parameters.values()
-    ]
-    result = get_args(metric.planner.__annotations__.get("return")) or (object,)
-    return inspect.Signature(parameters, return_annotation=result[0])
+def _describe(public: Function, definition: Metric) -> None:
+    """Give a metric's function the name, the signature and the docstring that users see."""
+    update_wrapper(public, definition.planner)
+    del vars(public)["__wrapped__"]  # Tools would follow it, and show or call the planner.
+    signature = _public_signature(definition)
+    vars(public).update(__signature__=signature, higher_is_better=definition.higher_is_better)
+    annotations = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+    public.__annotations__ = annotations | {"return": signature.return_annotation}
+    public.__doc__ = complete(definition.planner.__doc__, signature, definition)
+
+
+def _public_signature(definition: Metric) -> inspect.Signature:
+    """The planner's signature without the rules that check its options, and without `Plan`."""
+    parameters = []
+    for parameter in definition.parameters.values():
+        if get_origin(parameter.annotation) is Annotated:
+            plain_type, *_ = get_args(parameter.annotation)
+            parameter = parameter.replace(annotation=plain_type)
+        parameters.append(parameter)
+    inside_plan = get_args(definition.planner.__annotations__.get("return"))
+    result_type = inside_plan[0] if inside_plan else object
+    return inspect.Signature(parameters, return_annotation=result_type)
 
 
 def _any_metric(
@@ -89,11 +108,18 @@ def _any_metric(
     sample_ndim: int = 1,
     **options: object,
 ) -> object:
-    """Lends its signature to the metrics that are made of several."""
+    """This function only lends its signature to the metrics that are made of several."""
 
 
 class Transformed(Composite):
-    """What a transformation returns: a full metric, which pickles as the call that made it."""
+    """What a transformation returns: a full metric, which pickles as the call that made it.
+
+    Args:
+        name: What the function is called.
+        named: The metrics that it computes, by name. A single one has the name None.
+        made_by: The function that makes it again, when it is unpickled.
+        args: That function's arguments.
+    """
 
     def __init__(
         self,
@@ -102,35 +128,54 @@ class Transformed(Composite):
         made_by: MetricFunction,
         *args: object,
     ) -> None:
-        self._named, self._made_from = named, (made_by, args)
-        self.__name__ = name[:100]  # Under `jit` it names a file in JAX's persistent cache.
+        self._named = named
+        self._made_from = (made_by, args)
+        self._leaves = [leaf for metric in named.values() for leaf in metric.leaves()]
+        is_single = None in named
+        has_one_leaf = is_single and len(self._leaves) == 1
+        # A metric of one leaf takes that leaf's arguments, and any other those of `_any_metric`.
+        self._sole_definition = self._leaves[0].definition if has_one_leaf else None
+        self.__name__ = name[:_LONGEST_NAME]
         self.__doc__ = f"{name}: a metric that takes the arguments of those it was made from."
-        only = named.get(None)
-        self._like = _signature_source(only) if only else None
-        signature = public_signature(self._like) if self._like else inspect.signature(_any_metric)
-        parameters = list(signature.parameters.values())
-        if any(leaf.num_groups for metric in named.values() for leaf in metric.leaves()):
-            groups = inspect.Parameter(
-                "groups", inspect.Parameter.KEYWORD_ONLY, annotation=ArrayLike
-            )
-            parameters.insert(len(parameters) - (self._like is None), groups)
-        self.__signature__ = inspect.Signature(parameters)
-        self.higher_is_better = only.metric.higher_is_better if only else None
+        self.__signature__ = self._signature()
+        self.higher_is_better = named[None].higher_is_better if is_single else None
+
+    def _signature(self) -> inspect.Signature:
+        if self._sole_definition is None:
+            *parameters, options = inspect.signature(_any_metric).parameters.values()
+            last = [options]
+        else:
+            parameters = list(_public_signature(self._sole_definition).parameters.values())
+            last = []
+        if any(leaf.num_groups for leaf in self._leaves):
+            keyword_only = inspect.Parameter.KEYWORD_ONLY
+            parameters.append(inspect.Parameter("groups", keyword_only, annotation=ArrayLike))
+        return inspect.Signature(parameters + last)
 
     def __call__(self, *args: Option, **kwargs: Option) -> PyTree:
-        data, options = bind(self._like, self.__name__, args, kwargs)
-        leaves = [leaf for metric in self._named.values() for leaf in metric.leaves()]
-        if data.y_pred is None and all(len(leaf.definition.arguments) == 1 for leaf in leaves):
+        data, options = bind(self._sole_definition, self.__name__, args, kwargs)
+        if data.y_pred is None and self._takes_one_array():
             data = data._replace(y_true=None, y_pred=data.y_true)
-        for key in options.keys() - {key for leaf in leaves for key in leaf.definition.offered}:
-            raise TypeError(f"{self.__name__}() has no option {key!r}.")
+        names = list(self._named)
+        results = compute(self._with_options(options), data, names)
+        if None in self._named:
+            return results[0]
+        return dict(zip(names, results, strict=True))
+
+    def _takes_one_array(self) -> bool:
+        return all(len(leaf.definition.arguments) == 1 for leaf in self._leaves)
+
+    def _with_options(self, options: Options) -> list[BoundMetric]:
+        """The metrics, each with those of the options that it has."""
+        for name in options:
+            if not any(name in leaf.definition.offered for leaf in self._leaves):
+                raise TypeError(f"{self.__name__}() has no option {name!r}.")
         metrics = []
         for metric in self._named.values():
-            offered = {key for leaf in metric.leaves() for key in leaf.definition.offered}
-            metrics.append(metric.with_options({k: x for k, x in options.items() if k in offered}))
-            metrics[-1].require_summary("transformed")
-        results = dict(zip(self._named, compute(metrics, data, list(self._named)), strict=True))
-        return results.get(None, results)
+            metric = metric.with_offered_options(options)
+            metric.require_summary("transformed")
+            metrics.append(metric)
+        return metrics
 
     def __repr__(self) -> str:
         return self.__name__
@@ -139,14 +184,11 @@ class Transformed(Composite):
         return self._made_from
 
 
-def _signature_source(metric: BoundMetric) -> Metric | None:
-    """The one metric whose arguments a transformed metric has, if there is just one."""
-    leaves = metric.leaves()
-    return leaves[0].definition if len(leaves) == 1 else None
-
-
 def pickled_name(wrapper: object) -> str | None:
-    """A decorator's name, if it has taken that of a function, which pickle then cannot find."""
+    """The name by which to pickle a wrapper that was used as a decorator, and otherwise None.
+
+    Such a wrapper has taken its function's place in the module, so pickle cannot find the function.
+    """
     with suppress(AttributeError, ImportError, KeyError, ValueError):
         name = vars(wrapper).get("__qualname__") or vars(wrapper)["__name__"]
         if pkgutil.resolve_name(f"{wrapper.__module__}:{name}") is wrapper:

@@ -5,13 +5,14 @@ import re
 import textwrap
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from jaxmetrics.core.metric import Metric
+from jaxmetrics.core.definition import Metric
 from jaxmetrics.statistics.base import missing_step
 
 F = TypeVar("F", bound=Callable[..., object])
 
+# The description of each argument that several functions have.
 ARGUMENTS = {
     "logits": "A model's logits, in place of the prediction: of shape (n,) for a sigmoid, or "
     "(n, classes) for a softmax. −inf rules a class out.",
@@ -76,6 +77,7 @@ ARGUMENTS = {
     "Matplotlib's for a line, such as `color`.",
     "ax": "The Matplotlib axes to draw on. By default a new figure is made.",
 }
+# These take their place for the metrics of one kind of input, by the name of its class or a base.
 FAMILY_ARGUMENTS = {
     "Labels": {
         "labels": "The classes to score, in this order. By default, all that occur, sorted, "
@@ -111,6 +113,7 @@ FAMILY_ARGUMENTS = {
         "−inf rules a class out.",
     },
 }
+# The description of a result, by the name of its type.
 RESULTS = {
     "Axes": "The Matplotlib axes.",
     "Scalar": "A float, or for JAX inputs a 0-d array, which is NaN if they hold a bad value.",
@@ -119,51 +122,85 @@ RESULTS = {
 }
 
 
+# An entry of Args is "name: text", and runs until the next line that is indented as little.
+_ARGUMENT_ENTRY = re.compile(r"(?ms)^    (\*{0,2}\w+): (.*?)(?=^    \S|\Z)")
+_WRAPPED_LINE = re.compile(r"\S.{0,86}(?=\s|$)")  # Whole words, of up to 87 characters in all.
+
+
+class _Sections(NamedTuple):
+    """The parts of a docstring as it is written in the source. Any but the prose may be empty."""
+
+    prose: str
+    arguments: dict[str, str]
+    returns: str
+    example: str  # Without its first ">>> ".
+
+
 def complete(
     doc: str | None, signature: inspect.Signature, metric: Metric | None = None
 ) -> str | None:
     """A docstring with every argument in its Args, with Returns, and with its example's heading.
 
-    It needs to describe only the arguments that the tables above, or its metric's inputs, do not.
+    `doc` needs to describe only the arguments that neither the tables above nor the metric's kind
+    of input describe.
     """
-    if doc is None:
+    if doc is None:  # Python was started with -OO.
         return None
+    written = _split_sections(doc)
+    of_inputs = {} if metric is None else _describe_inputs(metric)
+    sections = [written.prose.strip()]
+    entries = _argument_entries(signature, ARGUMENTS | of_inputs | written.arguments)
+    if entries:
+        sections.append("\n".join(["Args:", *entries]))
+    result_type = getattr(signature.return_annotation, "__name__", "")
+    returns = written.returns or RESULTS.get(result_type)
+    if returns:
+        sections.append("Returns:\n" + _wrap_entry(returns, hanging=4))
+    if written.example:
+        sections.append("Examples:\n" + textwrap.indent(">>> " + written.example, "    "))
+    return "\n\n".join(sections) + "\n"
+
+
+def _split_sections(doc: str) -> _Sections:
     text, _, example = inspect.cleandoc(doc).partition("\n>>> ")
     text, _, returns = text.partition("\nReturns:\n")
-    prose, _, listed = text.partition("\nArgs:\n")
-    own = dict(re.findall(r"(?ms)^    (\*{0,2}\w+): (.*?)(?=^    \S|\Z)", listed))
-    known = ARGUMENTS | ({} if metric is None else _of_metric(metric)) | own
-    names = ("**" * (p.kind is p.VAR_KEYWORD) + name for name, p in signature.parameters.items())
-    arguments = [_entry(f"{name}: {known[name]}") for name in names if name != "self"]
-    parts = [prose.strip(), *["\n".join(["Args:", *arguments])] * bool(arguments)]
-    result = signature.return_annotation
-    if returns := returns or RESULTS.get(getattr(result, "__name__", ""), ""):
-        parts.append("Returns:\n" + _entry(returns, hanging=4))
-    if example:
-        parts.append("Examples:\n" + textwrap.indent(">>> " + example, "    "))
-    return "\n\n".join(parts) + "\n"
+    prose, _, entries = text.partition("\nArgs:\n")
+    arguments = dict(_ARGUMENT_ENTRY.findall(entries))
+    return _Sections(prose=prose, arguments=arguments, returns=returns, example=example)
 
 
-def _of_metric(metric: Metric) -> dict[str, str]:
+def _argument_entries(signature: inspect.Signature, descriptions: dict[str, str]) -> list[str]:
+    entries = []
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            name = f"**{name}"
+        if name != "self":
+            entries.append(_wrap_entry(f"{name}: {descriptions[name]}"))
+    return entries
+
+
+def _describe_inputs(metric: Metric) -> dict[str, str]:
+    """The descriptions of arguments that depend on the metric's kind of input."""
     if not hasattr(metric.kind, "docs"):
         raise missing_step(metric.kind, "docs", "describes its two arguments for the docstring")
-    docs, known = metric.kind.docs, dict[str, str]()
-    known.update(zip(metric.arguments[::-1], (docs.prediction, docs.truth), strict=False))
+    docs = metric.kind.docs
+    descriptions = metric.name_arguments(docs.truth, docs.prediction)
     if docs.cells:
-        known["where"] = (
+        descriptions["where"] = (
             f"{ARGUMENTS['where']} A mask in the shape of a whole table leaves out single "
             f"{docs.cells}."
         )
-    for family in type(metric.kind).__mro__[::-1]:
-        known |= FAMILY_ARGUMENTS.get(family.__name__, {})
-    return known
+    for family in reversed(type(metric.kind).__mro__):
+        descriptions |= FAMILY_ARGUMENTS.get(family.__name__, {})
+    return descriptions
 
 
 @cache
-def _entry(text: str, hanging: int = 8) -> str:
-    """Wrapped and indented. `textwrap.fill` would double the time that an import takes."""
-    lines = re.findall(r"\S.{0,86}(?=\s|$)", " ".join(text.split()))
-    return "    " + f"\n{' ' * hanging}".join(lines)
+def _wrap_entry(text: str, hanging: int = 8) -> str:
+    """Wrap and indent an entry. `textwrap.fill` would double the time that an import takes."""
+    lines = _WRAPPED_LINE.findall(" ".join(text.split()))
+    line_break = "\n" + " " * hanging
+    return "    " + line_break.join(lines)
 
 
 def documented(fn: F) -> F:

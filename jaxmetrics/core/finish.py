@@ -1,7 +1,7 @@
-"""From batches to summaries, and from summaries to outcomes, inside a trace."""
+"""Inside a trace: summarises each batch, and finishes the summaries into an `Outcome`."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -10,14 +10,14 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.core.batch import Batch, Summaries, Tally
-from jaxmetrics.core.diagnostics import Diagnostics, Note, fail_if, in_range
+from jaxmetrics.core.diagnostics import Diagnostics, Note, decide_squares, fail_if
 from jaxmetrics.core.metric import BoundMetric, Combination
 from jaxmetrics.core.options import NumberOption
 from jaxmetrics.core.outcome import Outcome, split_notes
 from jaxmetrics.core.pieces import read_batches
 from jaxmetrics.core.plan import reading_of, statistic_of
 from jaxmetrics.core.series import ByGroup
-from jaxmetrics.core.thresholds import as_usable
+from jaxmetrics.core.usable_thresholds import with_usable_thresholds
 from jaxmetrics.core.weight_range import weight_failures
 from jaxmetrics.inputs.arguments import Arrays
 from jaxmetrics.inputs.faults import Check, Fault
@@ -39,8 +39,8 @@ TWO_SIZES = (
 class History(NamedTuple):
     """What a stream has been through, where that bears on its results."""
 
-    of_logits: bool | Array
-    dtype: np.dtype  # In which its sums were kept.
+    of_logits: bool | Array  # Whether its predictions were logits.
+    dtype: np.dtype  # The type in which its sums were kept.
     is_rounded: bool | Array = False  # Whether float64 scores became the nearest float32.
     is_decayed: bool | Array = False
 
@@ -48,47 +48,65 @@ class History(NamedTuple):
 def outcomes_of(
     metrics: Sequence[BoundMetric], arrays: Sequence[Arrays], diagnose: bool
 ) -> list[Outcome]:
-    """Some metrics of one batch, with each statistic summarised once.
+    """The outcome of each metric on one call's arrays. A shared statistic is summarised once.
 
     Unless asked to `diagnose`, a single metric finds out only whether some row is bad. Some
     statistics do that for free: bad rows get a term of NaN, and the inputs are read only once.
     """
     batches = read_batches(metrics, arrays)
+    may_mark_bad_rows = len(batches) == 1 and not diagnose
     shared: dict[Hashable, PyTree] = {}
     outcomes = []
     for batch in batches:
-        keys = {name: batch.key(statistic_of(need)) for name, need in batch.plan.needs.items()}
-        statistics = {keys[name]: statistic_of(need) for name, need in batch.plan.needs.items()}
-        shared.update({batch.key(x): own for x, own in batch.known.summaries.items()})
-        new = {key: (x, batch.terms(x)) for key, x in statistics.items() if key not in shared}
-        is_plain = len(batches) == 1 and not (diagnose or batch.known.summaries)
-        checks = batch.clean.checks if is_plain else ()
-        found, fault = _summarised(list(new.values()), checks)
-        shared.update(zip(new, found, strict=True))
-        summaries = {
-            name: statistic_of(need).take(shared[keys[name]], reading_of(need))
-            for name, need in batch.plan.needs.items()
-        }
+        fault = _add_summaries(shared, batch, may_mark_bad_rows)
+        summaries = {}
+        for name, need in batch.plan.needs.items():
+            statistic = statistic_of(need)
+            summaries[name] = statistic.take(shared[batch.key(statistic)], reading_of(need))
         outcomes.append(finish(batch, batch.tally(fault), summaries))
     return combine(metrics, outcomes)
 
 
-def _summarised(
+def _add_summaries(
+    shared: dict[Hashable, PyTree], batch: Batch, may_mark_bad_rows: bool
+) -> Array | None:
+    """Add the summaries that the batch needs and `shared` lacks.
+
+    Returns the rows' fault if one of the summaries has shown it, and otherwise None.
+    """
+    for statistic, summary in batch.from_pieces.summaries.items():
+        shared[batch.key(statistic)] = summary
+    needed = {batch.key(x): x for x in map(statistic_of, batch.plan.needs.values())}
+    missing = {key: (x, batch.terms(x)) for key, x in needed.items() if key not in shared}
+    wanted = list(missing.values())
+    if may_mark_bad_rows and batch.clean.checks and not batch.from_pieces.summaries:
+        summaries, fault = _summarise_marking_bad_rows(wanted, batch.clean.checks)
+    else:
+        summaries = summarise_all(wanted)
+        fault = None
+    shared.update(zip(missing, summaries, strict=True))
+    return fault
+
+
+def _summarise_marking_bad_rows(
     wanted: list[tuple[Statistic, Terms]], checks: Sequence[Check]
 ) -> tuple[list[PyTree], Array | None]:
     """The summaries, and the fault that the checks find, if one of the statistics can show it."""
-    able = (i for i, (statistic, terms) in enumerate(wanted) if statistic.shows_nan(*terms))
-    if not checks or (chosen := next(able, None)) is None:
+    able = (index for index, (statistic, terms) in enumerate(wanted) if statistic.shows_nan(*terms))
+    chosen = next(able, None)
+    if chosen is None:
         return summarise_all(wanted), None
-    statistic, (terms, rows) = wanted[chosen]
-    bad = reduce(jnp.logical_or, (check.rows for check in checks))
-    marked = jax.tree.map(lambda x: jnp.where(along_rows(bad, x), jnp.nan, x), terms)
-    found = summarise_all(
-        [*wanted[:chosen], (statistic, Terms(marked, rows)), *wanted[chosen + 1 :]]
-    )
-    witness = statistic.witness(found[chosen])
-    is_bad = jnp.isnan(witness).any(tuple(range(rows.groups is not None, witness.ndim)))
-    return found, jnp.where(is_bad, jnp.int32(Fault.UNDIAGNOSED), 0)
+    statistic, (values, rows) = wanted[chosen]
+    is_bad_row = reduce(jnp.logical_or, (check.rows for check in checks))
+    marked = jax.tree.map(lambda x: jnp.where(along_rows(is_bad_row, x), jnp.nan, x), values)
+    with_marks = list(wanted)
+    with_marks[chosen] = (statistic, Terms(marked, rows))
+    summaries = summarise_all(with_marks)
+
+    witness = statistic.witness(summaries[chosen])
+    first_axis_in_group = 0 if rows.groups is None else 1
+    has_bad_row = jnp.isnan(witness).any(tuple(range(first_axis_in_group, witness.ndim)))
+    return summaries, jnp.where(has_bad_row, jnp.int32(Fault.UNDIAGNOSED), 0)
 
 
 def finish(
@@ -98,46 +116,86 @@ def finish(
     problems: Sequence[Note] = (),
     history: History | None = None,
 ) -> Outcome:
-    """A leaf's outcome, group by group."""
-    history = history or History(
-        batch.kind.form == "logits", jnp.result_type(float), batch.precision == "rounded"
-    )
-    grouped, names = (
-        batch.metric.num_groups is not None,
-        (batch.kind.true_name, batch.kind.pred_name),
-    )
-    general = [*problems, *(_broken_options(batch.metric) if batch.metric.numbers else ())]
-    if batch.clean.negatives or batch.kind.stream:
-        general.append(fail_if(tally.negatives[0] > ~tally.negatives[1], _about_negatives(batch)))
+    """A leaf's outcome, group by group.
 
-    def of_group(
-        rows: Array, weight: Array, fault: Array, copies: Array, summaries: Summaries
-    ) -> Outcome:
-        weight = batch.plan.weight(summaries["main"]) if batch.plan.weight else weight
-        value, undefined, own = split_notes(batch.plan.apply(summaries))
-        value, more = as_usable(
-            batch.plan, value, history.of_logits, history.is_rounded, batch.precision == "widened"
+    `problems` are the caller's notes, which apply to every group. Only a stream has a `history`.
+    """
+    if history is None:
+        history = History(
+            of_logits=batch.kind.form == "logits",
+            dtype=jnp.result_type(float),
+            is_rounded=batch.precision == "rounded",
         )
-        own = [in_range(x, history.dtype, history.is_decayed) for x in own] + more
-        has_weight = (rows > 0) & (weight > 0)
-        notes = [*general, *(note._replace(applies=note.applies & has_weight) for note in own)]
-        if is_float(weight):
-            # Rows that have faded would make the others seem light.
-            count = jnp.where(history.is_decayed, 1, real(rows))
-            has_unit = batch.kind.has_unit
-            notes = weight_failures(summaries, weight, count, history.dtype, has_unit) + notes
-        errors = (note.applies.any() for note in notes if note.message.is_error)
-        invalid = reduce(jnp.logical_or, errors, fault > 0)
-        diagnostics = Diagnostics.of(fault, notes, names, grouped)
-        return Outcome(value, undefined, invalid, rows, weight, copies, (diagnostics,))
+    common_notes = [*problems, *_option_failures(batch.metric)]
+    if batch.clean.negatives or batch.kind.stream:
+        negatives_differ = tally.negatives[0] > ~tally.negatives[1]
+        common_notes.append(fail_if(negatives_differ, _about_negatives(batch)))
+    # An array that the plan gives by group may have spare entries at its end.
+    by_group = {name: array[: len(tally.rows)] for name, array in batch.plan.by_group.items()}
 
-    summaries = summaries | {k: x[: len(tally.rows)] for k, x in batch.plan.by_group.items()}
-    return (jax.vmap(of_group) if grouped else of_group)(*tally[:4], summaries)
+    finish_group = partial(_finish_group, batch, history, common_notes)
+    each_group = finish_group if batch.metric.num_groups is None else jax.vmap(finish_group)
+    return each_group(tally.rows, tally.weight, tally.fault, tally.copies, summaries | by_group)
+
+
+def _finish_group(
+    batch: Batch,
+    history: History,
+    common_notes: list[Note],
+    rows: Array,
+    weight: Array,
+    fault: Array,
+    copies: Array,
+    summaries: Summaries,
+) -> Outcome:
+    """The outcome of one group, or of all rows if there are no groups."""
+    if batch.plan.weight is not None:
+        weight = batch.plan.weight(summaries["main"])
+    value, undefined, value_notes = _apply_plan(batch, history, summaries)
+    # What a finish says of an empty group is no news, because its result is NaN anyway.
+    has_weight = (rows > 0) & (weight > 0)
+    value_notes = [note._replace(applies=note.applies & has_weight) for note in value_notes]
+    weight_notes = []
+    if is_float(weight):
+        # Rows that have faded would make the others seem light.
+        count = jnp.where(history.is_decayed, 1, real(rows))
+        weight_notes = weight_failures(summaries, weight, count, history.dtype, batch.kind.has_unit)
+    notes = [*weight_notes, *common_notes, *value_notes]
+
+    errors = (note.applies.any() for note in notes if note.message.is_error)
+    invalid = reduce(jnp.logical_or, errors, fault > 0)
+    names = (batch.kind.true_name, batch.kind.pred_name)
+    diagnostics = Diagnostics.of(fault, notes, names, grouped=batch.metric.num_groups is not None)
+    return Outcome(
+        value=value,
+        undefined=undefined,
+        invalid=invalid,
+        rows=rows,
+        weight=weight,
+        copies=copies,
+        diagnostics=(diagnostics,),
+    )
+
+
+def _apply_plan(
+    batch: Batch, history: History, summaries: Summaries
+) -> tuple[PyTree, PyTree, list[Note]]:
+    """The value of the plan's finish, how far each entry is undefined, and the notes about it."""
+    value, undefined, notes = split_notes(batch.plan.apply(summaries))
+    value, threshold_notes = with_usable_thresholds(
+        batch.plan,
+        value,
+        of_logits=history.of_logits,
+        is_rounded=history.is_rounded,
+        in_float32=batch.precision == "widened",
+    )
+    notes = [decide_squares(note, history.dtype, history.is_decayed) for note in notes]
+    return value, undefined, notes + threshold_notes
 
 
 def _about_negatives(batch: Batch) -> str:
     """The error if the numbers in `Tally.negatives` are not all the same."""
-    if isinstance(batch.kind, Pixels):
+    if isinstance(batch.kind, Pixels):  # This kind puts its images' sizes there.
         return TWO_SIZES
     defaults = batch.metric.definition.defaults
     if defaults.get("average") == "binary":
@@ -145,24 +203,25 @@ def _about_negatives(batch: Batch) -> str:
     return f"{THIRD_LABEL} Check pos_label." if "pos_label" in defaults else THIRD_LABEL
 
 
-def combine(metrics: Sequence[BoundMetric], outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """From the outcomes of the metrics' leaves, their own."""
-
-    def of(metric: BoundMetric, leaves: Iterator[Outcome]) -> Outcome:
-        if not isinstance(metric.metric, Combination):
-            return next(leaves)
-        parts, rule = [of(part, leaves) for part in metric.parts], metric.metric.combine
-        return (rule if metric.num_groups is None else jax.vmap(rule))(parts)
-
-    leaves = iter(outcomes)
-    return [of(metric, leaves) for metric in metrics]
-
-
-def _broken_options(metric: BoundMetric) -> list[Note]:
+def _option_failures(metric: BoundMetric) -> list[Note]:
     """The checks on options that may have been traced, and so could not be made beforehand."""
-    rules = metric.definition.rules
-    return [
-        fail_if(~jnp.all(rule.holds(value)), rule.requirement(name) + ".")
-        for name, value in metric.numbers.items()
-        if isinstance(rule := rules[name], NumberOption) and not isinstance(value, ByGroup)
-    ]
+    notes = []
+    for name, value in metric.numbers.items():
+        rule = metric.definition.rules[name]
+        if isinstance(rule, NumberOption) and not isinstance(value, ByGroup):
+            notes.append(fail_if(~jnp.all(rule.holds(value)), rule.requirement(name) + "."))
+    return notes
+
+
+def combine(metrics: Sequence[BoundMetric], outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """The outcome of each metric, from the outcomes of all their leaves in order."""
+    leaf_outcomes = iter(outcomes)
+    return [_combine_parts(metric, leaf_outcomes) for metric in metrics]
+
+
+def _combine_parts(metric: BoundMetric, leaf_outcomes: Iterator[Outcome]) -> Outcome:
+    if not isinstance(metric.metric, Combination):
+        return next(leaf_outcomes)
+    parts = [_combine_parts(part, leaf_outcomes) for part in metric.parts]
+    rule = metric.metric.combine
+    return rule(parts) if metric.num_groups is None else jax.vmap(rule)(parts)

@@ -17,7 +17,7 @@ from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.types import Vector
 
 
-class AsGiven:
+class Unconverted:
     """A host container, kept whole so that its index can be checked beside the data's."""
 
     def __init__(self, value: object) -> None:
@@ -27,12 +27,12 @@ class AsGiven:
 class ByRow(NamedTuple):
     """The value of a `RowOption` that has an entry for each row."""
 
-    values: AsGiven | jax.Array
+    values: Unconverted | jax.Array
 
 
 def require_none_by_row(options: Mapping[str, Option], remedy: str) -> None:
-    for name, x in options.items():
-        if isinstance(x, ByRow):
+    for name, value in options.items():
+        if isinstance(value, ByRow):
             raise TypeError(
                 f"{name} has an entry for each row, so it cannot serve batches. {remedy}"
             )
@@ -45,10 +45,10 @@ class RowOption(NumberOption):
     def read(self, name: str, value: Option) -> Option:
         if not np.ndim(value):
             return super().read(name, value)
-        return ByRow(value if isinstance(value, jax.Array) else AsGiven(value))
+        return ByRow(value if isinstance(value, jax.Array) else Unconverted(value))
 
     def resolve(self, name: str, value: Option, context: OptionContext) -> tuple[None, Arrays]:
-        """It takes the truth's shape, so that the rules of shape need not know of it."""
+        """The numbers join the truth, in its shape, so no rule of shape needs to know of them."""
         numbers = _as_array(name, value, context.arguments)
         arrays = context.arrays
         truth = arrays.y_true
@@ -60,7 +60,7 @@ class RowOption(NumberOption):
 def _as_array(name: str, value: Option, arguments: Arguments) -> Vector:
     if isinstance(value, ByRow):
         value = value.values
-    if isinstance(value, AsGiven):
+    if isinstance(value, Unconverted):
         require_aligned(arguments.data | {name: value.value})
         value = Argument(name, value.value).numbers()
     return value if isinstance(value, jax.Array) else np.array(value, np.float32)
@@ -75,8 +75,10 @@ def _along_rows_of(truth: Vector, name: str, numbers: Vector, context: OptionCon
     if numbers.shape in (samples, (*samples, 1)):
         is_flat = context.arrays.format.sample_ndim is None
         rows = (prod(samples),) if is_flat else samples
-        return numbers.reshape(rows + (1,) * (truth.ndim - len(rows)))
-    if numbers.shape != truth.shape or truth.ndim > 1:
+        item_axes = (1,) * (truth.ndim - len(rows))
+        return numbers.reshape(rows + item_axes)
+    is_beside_each_item = truth.ndim <= 1 and numbers.shape == truth.shape
+    if not is_beside_each_item:
         raise ValueError(
             f"{name} has shape {numbers.shape}, but it needs one number, or one for each row, "
             f"{samples}. In a long table, repeat a list's number in each of its rows."
@@ -91,7 +93,8 @@ class CountsOption(Rule):
         if value is not None:
             raise TypeError(f"{name}= is for a direct call. Pass the labels here.")
 
-    def in_place_of(self, name: str, table: Option, given: Arguments) -> Arguments:
-        if given.sample_weight is not None or given.where is not None:
+    def in_place_of(self, name: str, table: Option, arguments: Arguments) -> Arguments:
+        """The labels and weights that the table stands for, which replace the call's data."""
+        if arguments.sample_weight is not None or arguments.where is not None:
             raise TypeError(f"{name} holds counts already, so it takes no weights or mask.")
         return Arguments(*table_entries(name, table))

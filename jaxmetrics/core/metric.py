@@ -1,119 +1,25 @@
-"""A metric's definition, and the same with its options bound."""
+"""`BoundMetric`: a metric with its options, and how to find the one behind a user's function."""
 
-import inspect
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import lru_cache, partial
-from typing import get_args
+from functools import partial
 
 import jax
 import numpy as np
 
+from jaxmetrics.core.definition import Metric, Options
+from jaxmetrics.core.digest import Digest, undigested
 from jaxmetrics.core.given_data import require_none_by_row
-from jaxmetrics.core.options import (
-    Digest,
-    Named,
-    NumberOption,
-    Option,
-    hashable,
-    require_concrete,
-    rule_of,
-    undigested,
-)
+from jaxmetrics.core.kind_cache import Choices, kind_for_call
+from jaxmetrics.core.named_option import Named
+from jaxmetrics.core.options import NumberOption, Option, hashable, require_concrete
 from jaxmetrics.core.outcome import Outcome
-from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import ANY, Scale
 from jaxmetrics.inputs.arguments import Format
 from jaxmetrics.inputs.kind import Batches, InputKind
 from jaxmetrics.inputs.panel import Panel
 from jaxmetrics.inputs.types import MetricFunction
-from jaxmetrics.inputs.values import Anything
-from jaxmetrics.statistics.base import Function
-
-# The keywords that many metrics take, with their defaults.
-SHARED_KEYWORDS = {
-    "logits": None,
-    "y_proba": None,
-    "multilabel": None,
-    "threshold": None,
-    "num_classes": None,
-    "num_clusters": None,
-    "num_relevant": None,
-    "sample_weight": None,
-    "where": None,
-    "sample_ndim": 1,
-}
-DATA_KEYWORDS = "logits", "y_proba", "sample_weight", "where", "sample_ndim"
-PREDICTIONS = "y_proba", "y_score", "logits", "x", "features", "correct"
-LONGEST_KEPT = 2**14  # The characters of the options that a cache may hold on to.
-Options = Mapping[str, Option]
-Choices = tuple[tuple[str, Hashable], ...]
-
-
-class Metric:
-    """A planner, which maps clean arguments and options to a `Plan`, and the facts about it.
-
-    `present` turns the finished arrays into the result, outside `jit`, given the options and the
-    names of the classes. `by_row` says, from the options, that the result is each row's term and
-    not their sum. `smooth` is how `jaxmetrics.smooth` treats it.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        planner: Callable[..., Plan],
-        kind: InputKind,
-        higher_is_better: bool | None,
-        present: Function | None = None,
-        by_row: Callable[[Options], bool] | None = None,
-        smooth: str | None = None,
-        scale: Scale = ANY,
-    ) -> None:
-        self.name, self.planner, self.higher_is_better = name, planner, higher_is_better
-        self.present, self.by_row, self.smooth = present, by_row, smooth
-        self.scale, self.refusal = scale, scale.refusal
-        # A function and its arguments that give this definition again, by which it is pickled.
-        self.origin: tuple[object, ...] = ()
-        self.parameters = own = _parameters(planner)
-        self.positional = tuple(k for k, p in own.items() if p.kind is p.POSITIONAL_OR_KEYWORD)
-        first, second, *_ = own
-        self.arguments = (first,) if first in PREDICTIONS else (first, second)
-        data = {*self.arguments, *DATA_KEYWORDS}
-        self.defaults = {k: p.default for k, p in own.items() if k not in data}  # Of the options.
-        self.offered = frozenset(self.defaults)
-        self.required = tuple(k for k, x in self.defaults.items() if x is inspect.Parameter.empty)
-        self.rules = {k: rule_of(own[k].annotation) for k in self.defaults}
-        self.kind_options = frozenset(k for k in self.defaults if hasattr(kind, k))
-        self.kind = kind.but_with(
-            true_name=first * (len(self.arguments) > 1),
-            offered=self.offered,
-            **{k: self.defaults[k] for k in self.kind_options.difference(self.required)},
-        )
-        self.plain = BoundMetric(self)
-
-    @property
-    def is_formula(self) -> bool:
-        """Whether a user made it, with `mean_metric`."""
-        return isinstance(self.kind, Anything)
-
-    def __repr__(self) -> str:
-        return self.name
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return self.origin
-
-
-def _parameters(planner: Callable[..., Plan]) -> dict[str, inspect.Parameter]:
-    """The planner's, with those that its `**rows` stands for spelt out."""
-    own = dict(inspect.signature(planner).parameters)
-    shared = get_args(own.pop("rows").annotation)[0].__annotations__ if "rows" in own else {}
-    for name, default in SHARED_KEYWORDS.items():
-        if name in shared and name not in own:
-            own[name] = inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=shared[name]
-            )
-    return own
 
 
 @dataclass(frozen=True)
@@ -124,25 +30,33 @@ class Combination:
     combine: Callable[[list[Outcome]], Outcome]
     higher_is_better: bool | None
     sees_groups: bool = True  # False if empty groups make no difference to the result.
-    scale: Scale | None = ANY  # None if it is that of its part.
+    scale: Scale | None = ANY  # None if it has the scale of its only part.
 
 
-def static(default: object = None) -> Option:
-    return field(default=default, metadata={"static": True})
+_STATIC = {"static": True}  # JAX compiles anew for each value of a field that is marked so.
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class BoundMetric:
-    """A metric with checked options. As a pytree, its leaves are the options that may be traced.
+    """A metric with checked options.
 
-    It may be a `Combination` of `parts`. Those at the ends of that tree are its `leaves`.
+    It is either a *leaf*, which has a definition, or a `Combination` of `parts`. To JAX it is a
+    pytree whose arrays are the `numbers`.
+
+    Attributes:
+        metric: The definition, or the rule that combines the parts.
+        choices: The options that choose code, and so are compiled for.
+        num_groups: The number of groups in the result. The parts of a grouped metric have it too.
+        source: Which of a call's `Arrays` a leaf reads.
+        numbers: The options that are passed to the program at run time, and may be traced.
+        parts: The metrics that a combination is made of.
     """
 
-    metric: Metric | Combination = field(metadata={"static": True})
-    choices: tuple[tuple[str, Hashable], ...] = static(())  # The options that choose code.
-    num_groups: int | None = static()  # Of the result. The parts of a grouped metric have it too.
-    source: int = static(0)  # Which of a call's `Arrays` it reads.
+    metric: Metric | Combination = field(metadata=_STATIC)
+    choices: Choices = field(default=(), metadata=_STATIC)
+    num_groups: int | None = field(default=None, metadata=_STATIC)
+    source: int = field(default=0, metadata=_STATIC)
     numbers: dict[str, Option] = field(default_factory=dict, hash=False)
     parts: tuple["BoundMetric", ...] = ()
 
@@ -156,134 +70,140 @@ class BoundMetric:
 
     @property
     def definition(self) -> Metric:
-        """That of the first leaf."""
+        """A leaf's definition. A combination gives that of its first leaf."""
         return self.metric if isinstance(self.metric, Metric) else self.parts[0].definition
 
     @property
     def options(self) -> dict[str, Option]:
+        """The value of each of a leaf's options, with the defaults filled in."""
         return {**self.definition.defaults, **undigested(self.choices), **self.numbers}
 
     @property
     def offered(self) -> frozenset[str]:
-        """The options that some leaf has."""
-        return frozenset(name for leaf in self.leaves() for name in leaf.definition.offered)
+        """The names of the options that some leaf has."""
+        if not self.parts:
+            return self.definition.offered
+        return frozenset(name for part in self.parts for name in part.offered)
+
+    @property
+    def is_by_row(self) -> bool:
+        """Whether the options ask for each row's term, and not for a summary of the rows."""
+        by_row = self.definition.by_row
+        return by_row is not None and by_row(self.options)
+
+    @property
+    def is_presented(self) -> bool:
+        """Whether its result is no number or array, but something made of them, such as text."""
+        return not self.parts and self.definition.present is not None
+
+    def kind(self, format: Format, stream: Batches | None = None) -> InputKind:
+        """This leaf's kind of input, with what its options and the call say about the arrays."""
+        definition = self.definition
+        kind = kind_for_call(definition, self.choices, self.num_groups, format, stream)
+        numbers = {}
+        for name, value in self.numbers.items():
+            if name in definition.kind_options:
+                numbers[name] = value.values if isinstance(value, Named) else value
+        return kind.but_with(is_shared=False, **numbers) if numbers else kind
+
+    # The tree of parts.
 
     def leaves(self) -> list["BoundMetric"]:
-        return [leaf for part in self.parts for leaf in part.leaves()] if self.parts else [self]
+        if not self.parts:
+            return [self]
+        return [leaf for part in self.parts for leaf in part.leaves()]
 
     def map_leaves(self, fn: Callable[["BoundMetric"], "BoundMetric"]) -> "BoundMetric":
-        """Each combination takes on the grouping of its parts, if it had one."""
+        """Replace each leaf by `fn` of it. A grouped combination follows its parts' new groups."""
         if not self.parts:
             return fn(self)
         parts = tuple(part.map_leaves(fn) for part in self.parts)
-        return replace(self, parts=parts, num_groups=self.num_groups and parts[0].num_groups)
+        num_groups = None if self.num_groups is None else parts[0].num_groups
+        return replace(self, parts=parts, num_groups=num_groups)
 
     def with_leaves(self, leaves: Iterator["BoundMetric"]) -> "BoundMetric":
+        """Replace each leaf by the next of these."""
         return self.map_leaves(lambda _: next(leaves))
 
     def by_groups(self, num_groups: int) -> "BoundMetric":
+        """The same metric, with a result for each of so many groups."""
         parts = tuple(part.by_groups(num_groups) for part in self.parts)
         return replace(self, num_groups=num_groups, parts=parts)
 
-    def with_options(self, given: Options) -> "BoundMetric":
-        """With further options, checked. A combination hands each to the leaves that have it."""
-        if not given:
-            return self
-        if not self.parts:
-            rules = self.definition.rules
-            for name in given.keys() - rules.keys():
-                raise TypeError(self._unknown(name))
-            return self.setting({name: rules[name].read(name, x) for name, x in given.items()})
-        for name in given.keys() - self.offered:
-            raise TypeError(self._unknown(name))
-        return self.map_leaves(
-            lambda leaf: leaf.with_options(
-                {k: given[k] for k in given.keys() & leaf.definition.offered}
-            )
-        )
+    # Options.
 
-    def _unknown(self, name: str) -> str:
-        taken = {key for leaf in self.leaves() for key in leaf.definition.parameters}
-        if name in taken or name == "groups":
-            return f"{name} belongs to the data. Pass it with them, not in a partial."
+    def with_options(self, options: Options) -> "BoundMetric":
+        """Check further options and bind them. Each goes to the leaves that have it."""
+        if not options:
+            return self
+        offered = self.offered
+        for name in options:
+            if name not in offered:
+                raise self._unknown_option(name)
+        if self.parts:
+            return self.map_leaves(lambda leaf: leaf.with_offered_options(options))
+        rules = self.definition.rules
+        return self.setting({name: rules[name].read(name, x) for name, x in options.items()})
+
+    def with_offered_options(self, options: Options) -> "BoundMetric":
+        """Bind those of the options that the metric has, and ignore the others."""
+        offered = self.offered
+        return self.with_options({name: x for name, x in options.items() if name in offered})
+
+    def _unknown_option(self, name: str) -> TypeError:
+        parameters = {key for leaf in self.leaves() for key in leaf.definition.parameters}
+        if name in parameters or name == "groups":
+            return TypeError(f"{name} belongs to the data. Pass it with them, not in a partial.")
+        advice = ""
         if name in ("logits", "y_proba"):
             advice = f" It takes {self.definition.arguments[-1]}."
-        else:
-            advice = "".join(f" Did you mean {x!r}?" for x in get_close_matches(name, taken, 1))
-        return f"{self.name}() has no option {name!r}.{advice}"
+        elif close_matches := get_close_matches(name, parameters, 1):
+            advice = f" Did you mean {close_matches[0]!r}?"
+        return TypeError(f"{self.name}() has no option {name!r}.{advice}")
 
     def setting(self, checked: Options, source: int = 0) -> "BoundMetric":
-        """With options in their normal form. A number is passed to the code at run time."""
-        choices, numbers, rules = dict(self.choices), dict(self.numbers), self.definition.rules
+        """A leaf with these options, which are in their normal form already."""
+        rules = self.definition.rules
+        choices = dict(self.choices)
+        numbers = dict(self.numbers)
         for name, value in checked.items():
-            choices.pop(name, None), numbers.pop(name, None)
-            rule = rules[name]
-            is_number = isinstance(rule, NumberOption) and not (
-                isinstance(value, str | None) or (type(value) is float and value in rule.special)
-            )
-            (numbers if is_number else choices)[name] = value
+            if rules[name].is_passed_at_run_time(value):
+                choices.pop(name, None)
+                numbers[name] = value
+            else:
+                numbers.pop(name, None)
+                choices[name] = value
         return BoundMetric(
-            self.metric, tuple(sorted(choices.items())), self.num_groups, source, numbers
+            self.metric,
+            choices=tuple(sorted(choices.items())),
+            num_groups=self.num_groups,
+            source=source,
+            numbers=numbers,
         )
 
     def in_order(self, *orders: Sequence[object] | None) -> "BoundMetric":
-        """With the options that came as data frames matched by name to one of these orders."""
-        named = {k: x for k, x in self.numbers.items() if isinstance(x, Named)}
-        arrays = {k: x.in_order(k, *orders) for k, x in named.items()}
-        return self.setting(arrays) if named else self
+        """Match the options that came as data frames, by name, to one of these orders."""
+        ordered = {}
+        for name, value in self.numbers.items():
+            if isinstance(value, Named):
+                ordered[name] = value.in_order(name, *orders)
+        return self.setting(ordered) if ordered else self
 
     def frozen(self) -> "BoundMetric":
-        """With every option a static value, and equal for equal options however they were spelt."""
+        """The metric as a stream keeps it, with every option a static value.
 
-        def freeze(leaf: BoundMetric) -> BoundMetric:
-            metric, choices = leaf.definition, {}
-            leaf.require_options()
-            require_none_by_row(leaf.numbers, "Pass it to update, not in a partial.")
-            for name, value in leaf.in_order(leaf.options.get("labels")).options.items():
-                require_concrete(name, value)
-                if isinstance(value, Panel):
-                    raise TypeError(
-                        f"{leaf.name} cannot be streamed with a dict as {name}. Call the grouped "
-                        "metric on all rows, or pass the batches to evaluate as data=."
-                    )
-                rule, default = metric.rules[name], metric.defaults[name]
-                if isinstance(value, jax.Array):
-                    value = rule.read(name, jax.device_get(value))
-                if isinstance(rule, NumberOption) and rule.is_large:
-                    choices[name] = Digest(value)
-                elif name in metric.required or (
-                    value is not default and hashable(value) != rule.read(name, default)
-                ):
-                    choices[name] = hashable(value)
-            return BoundMetric(metric, tuple(sorted(choices.items())), leaf.num_groups)
-
-        return self.map_leaves(freeze)
+        Frozen metrics are equal if their options are, however those were spelt.
+        """
+        return self.map_leaves(_freeze)
 
     def thawed(self) -> "BoundMetric":
-        """The reverse of `frozen`: with numbers that are passed at run time."""
-
-        def thaw(leaf: BoundMetric) -> BoundMetric:
-            rules = leaf.definition.rules
-            arrays = (
-                k
-                for k, x in leaf.choices
-                if isinstance(rules[k], NumberOption) and type(x) is tuple
-            )
-            return leaf.setting(
-                undigested(leaf.choices) | {k: np.array(leaf.options[k]) for k in arrays}
-            )
-
-        return self.map_leaves(thaw)
+        """The reverse of `frozen`, in which numbers are passed at run time again."""
+        return self.map_leaves(_thaw)
 
     def require_options(self) -> None:
         for name in self.definition.required:
             if name not in self.numbers and name not in dict(self.choices):
                 raise TypeError(f"{self.name}() needs the option {name}=.")
-
-    @property
-    def is_by_row(self) -> bool:
-        by_row = self.definition.by_row
-        return by_row is not None and by_row(self.options)
 
     def require_summary(self, purpose: str) -> None:
         if any(leaf.is_by_row for leaf in self.leaves()):
@@ -292,66 +212,57 @@ class BoundMetric:
                 f"rows, so it cannot be {purpose}."
             )
 
-    def kind(self, format: Format, stream: Batches | None = None) -> InputKind:
-        """This leaf's kind of input, with what its options and the call say about the arrays."""
-        metric: Metric = self.metric  # type: ignore[assignment]
-        numbers = [x for x in self.numbers.items() if x[0] in metric.kind_options]
-        kind = _shared_kind(metric, self.choices, self.num_groups, format, stream)
-        if not numbers:
-            return kind
-        return kind.but_with(
-            is_shared=False,
-            **{name: x.values if isinstance(x, Named) else x for name, x in numbers},
-        )
 
-
-def _shared_kind(metric: Metric, choices: Choices, *call: Option) -> InputKind:
-    """The same object for the same call, so that `check_shapes` remembers what it found.
-
-    Large options are not kept.
-    """
-    if not choices:
-        return _kept_kind("", metric, (), *call)
-    for_kind = tuple([x for x in choices if x[0] in metric.kind_options])
-    spelling = repr(for_kind)
-    if len(spelling) > LONGEST_KEPT or any(type(x) is Digest for _, x in for_kind):
-        return _kind_for_call(metric, for_kind, *call).but_with(is_shared=False)
-    return _kept_kind(spelling, metric, for_kind, *call)
-
-
-@lru_cache(maxsize=256)
-def _kept_kind(spelling: str, *call: Option) -> InputKind:
-    """The `spelling` of the options tells apart those that are equal, such as 0 and False."""
-    return _kind_for_call(*call)
-
-
-def _kind_for_call(
-    metric: Metric,
-    choices: Choices,
-    num_groups: int | None,
-    format: Format,
-    stream: Batches | None,
-) -> InputKind:
-    known: dict[str, object] = undigested(choices)
-    known["chooses_positive"] = "pos_label" in known or "labels" in known
-    if stream is not None:
-        for name in "num_classes", "multilabel":
-            known[name] = getattr(stream, name) if known.get(name) is None else known[name]
-    form, _, known["column_class"], known["is_encoded"], known["cut_class"], _ = format
-    name = form or metric.arguments[-1]
-    return metric.kind.but_with(
-        form=form, pred_name=name, stream=stream, num_groups=num_groups, **known
+def _freeze(leaf: BoundMetric) -> BoundMetric:
+    leaf.require_options()
+    require_none_by_row(leaf.numbers, "Pass it to update, not in a partial.")
+    definition = leaf.definition
+    options = leaf.in_order(leaf.options.get("labels")).options
+    choices: dict[str, Hashable] = {}
+    for name, value in options.items():
+        require_concrete(name, value)
+        if isinstance(value, Panel):
+            raise TypeError(
+                f"{leaf.name} cannot be streamed with a dict as {name}. Call the grouped "
+                "metric on all rows, or pass the batches to evaluate as data=."
+            )
+        rule = definition.rules[name]
+        if isinstance(value, jax.Array):
+            value = rule.read(name, jax.device_get(value))
+        if isinstance(rule, NumberOption) and rule.is_large:
+            choices[name] = Digest(value)
+        elif not _is_default(definition, name, value):
+            choices[name] = hashable(value)
+    return BoundMetric(
+        definition, choices=tuple(sorted(choices.items())), num_groups=leaf.num_groups
     )
 
 
-# By identity, not by an attribute: `functools.wraps` would copy that to a user's wrapper.
+def _is_default(definition: Metric, name: str, value: Option) -> bool:
+    if name in definition.required:
+        return False
+    default = definition.defaults[name]
+    return value is default or hashable(value) == definition.rules[name].read(name, default)
+
+
+def _thaw(leaf: BoundMetric) -> BoundMetric:
+    options = undigested(leaf.choices)
+    for name, value in leaf.choices:
+        was_array = isinstance(leaf.definition.rules[name], NumberOption) and type(value) is tuple
+        if was_array:
+            options[name] = np.array(value)
+    return leaf.setting(options)
+
+
+# The metric behind each public function. It is found by the function's identity, because
+# `functools.wraps` would copy an attribute to a user's wrapper, which may compute something else.
 REGISTRY: dict[MetricFunction, BoundMetric] = {}
 
 
 class Composite:
-    """A metric that a transformation made. A single one has the name None."""
+    """A function that a transformation made, which holds its own metrics and is in no registry."""
 
-    _named: dict[str | None, BoundMetric]
+    _named: dict[str | None, BoundMetric]  # A single metric has the name None.
 
 
 def is_metric(fn: object) -> bool:
@@ -362,31 +273,42 @@ def is_metric(fn: object) -> bool:
 
 
 def resolve_named(metrics: object) -> dict[str | None, BoundMetric]:
-    """What is behind a dict of metrics, or behind a single one, under the name None."""
+    """The metrics behind a user's dict of them, or behind a single one, under the name None."""
     if isinstance(metrics, Mapping):
-        if not metrics or not all(isinstance(name, str) for name in metrics):
-            raise ValueError("A dict of metrics needs at least one, and strings for their names.")
-        return {name: resolve(fn) for name, fn in metrics.items()}
+        return _resolve_dict(metrics)
     if isinstance(metrics, partial):
         if metrics.args:
             raise TypeError("Bind a metric's options by keyword, and leave its data unbound.")
-        return {k: x.with_options(metrics.keywords) for k, x in resolve_named(metrics.func).items()}
-    if isinstance(metrics, list | tuple | set):
-        raise TypeError("Pass several metrics as a dict from each one's name to the metric.")
-    if isinstance(metrics, str):
-        raise TypeError(f"Pass the metric itself, such as jm.accuracy_score, not {metrics!r}.")
-    if not is_metric(metrics):
-        raise TypeError(
-            f"{getattr(metrics, '__name__', metrics)!r} is not a jaxmetrics metric of y_true and a "
-            "prediction, so it has no statistics to reuse. Bind options with functools.partial, "
-            "not with a lambda or a wrapper, and define a metric of your own with mean_metric or "
-            "derived."
-        )
-    return metrics._named if isinstance(metrics, Composite) else {None: REGISTRY[metrics]}  # type: ignore[index]
+        named = resolve_named(metrics.func)
+        return {name: metric.with_options(metrics.keywords) for name, metric in named.items()}
+    if isinstance(metrics, Composite):
+        return metrics._named
+    if callable(metrics) and is_metric(metrics):
+        return {None: REGISTRY[metrics]}
+    raise _not_a_metric(metrics)
+
+
+def _resolve_dict(metrics: Mapping[str, object]) -> dict[str | None, BoundMetric]:
+    if not metrics or not all(isinstance(name, str) for name in metrics):
+        raise ValueError("A dict of metrics needs at least one, and strings for their names.")
+    return {name: resolve(fn) for name, fn in metrics.items()}
+
+
+def _not_a_metric(value: object) -> TypeError:
+    if isinstance(value, list | tuple | set):
+        return TypeError("Pass several metrics as a dict from each one's name to the metric.")
+    if isinstance(value, str):
+        return TypeError(f"Pass the metric itself, such as jm.accuracy_score, not {value!r}.")
+    return TypeError(
+        f"{getattr(value, '__name__', value)!r} is not a jaxmetrics metric of y_true and a "
+        "prediction, so it has no statistics to reuse. Bind options with functools.partial, "
+        "not with a lambda or a wrapper, and define a metric of your own with mean_metric or "
+        "derived."
+    )
 
 
 def resolve(fn: object) -> BoundMetric:
-    """What is behind one metric."""
+    """The single metric behind a user's function."""
     named = resolve_named(fn)
     if None not in named:
         raise TypeError(f"This takes a single metric, not a dict of them: {list(named)}.")

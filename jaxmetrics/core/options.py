@@ -1,9 +1,12 @@
-"""The options of a metric, which are checked by the annotations in its signature."""
+"""The rules that check a metric's options, and the annotations that state them.
+
+A planner annotates each option with a type such as `Fraction`, which carries a `Rule`. The rule
+checks the value when it is given, and resolves it against the data once those have been read.
+"""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from hashlib import sha256
 from numbers import Integral, Real
 from typing import (
     TYPE_CHECKING,
@@ -19,11 +22,12 @@ from typing import (
 import jax
 import numpy as np
 
+from jaxmetrics.core.named_option import Named, NamedByClass
 from jaxmetrics.inputs.arguments import Arguments, Arrays
 from jaxmetrics.inputs.containers import labelled_axes
 from jaxmetrics.inputs.decisions import Cut
-from jaxmetrics.inputs.host import ANY_ENTRY, Argument, are_default, preview
-from jaxmetrics.inputs.schema.names import places_of, require_unrelated, spelt
+from jaxmetrics.inputs.host import ANY_ENTRY, Argument, are_default
+from jaxmetrics.inputs.schema.names import places_of
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import MAX_CLASSES, ArrayLike, Form, Label, Names, Number, Shape
 from jaxmetrics.statistics.base import missing_step
@@ -56,57 +60,9 @@ class Rule:
         """The value that the planner gets, and the metric's arrays, which the option may join."""
         return value, context.arrays
 
-
-class Named(NamedTuple):
-    """An option that came as a data frame or a series, with the names along its last axis."""
-
-    values: np.ndarray
-    names: Names
-
-    def in_order(self, option: str, *orders: Sequence[object] | None) -> np.ndarray:
-        """The values in the first of these orders that has exactly their names."""
-        numbers = range(len(self.names))
-        are_numbered = option == "cost_matrix" or self.are_plain_numbers
-        for order in *orders, numbers if are_numbered else None:
-            if order and len(order) == len(self.names) and (places := places_of(order, self.names)):
-                values = self.values[..., places]
-                return values[places] if option == "cost_matrix" else values
-        if order := next(filter(None, orders), None):
-            require_unrelated(order, self.names, option)
-        elif self.has_numbers_out_of_order:
-            raise self.beside_unnamed_outputs(option)
-        return self.values
-
-    @property
-    def are_plain_numbers(self) -> bool:
-        return set(map(spelt, self.names)) == set(range(len(self.names)))
-
-    @property
-    def has_numbers_out_of_order(self) -> bool:
-        """As "h1" and "h0" have. The numbers may count the outputs, or anything else."""
-        numbers = range(len(self.names))
-        is_reordered = places_of(numbers, self.names) not in (None, list(numbers))
-        return is_reordered and not self.are_plain_numbers
-
-    def beside_unnamed_outputs(self, option: str) -> ValueError:
-        return ValueError(
-            f"{option} is named {preview(self.names)}, but the outputs have no names, so their "
-            "order is unclear. Put it in the order of the outputs, and pass .to_numpy()."
-        )
-
-
-class Keyed(Named):
-    """The same, where the names must be those of the classes."""
-
-    def in_order(self, option: str, *orders: Sequence[object] | None) -> np.ndarray:
-        known = [x for x in (*orders, range(len(self.names))) if x and len(x) == len(self.names)]
-        if not any(places_of(x, self.names) for x in known):
-            raise ValueError(
-                f"{option} is given for {preview(self.names)}, which are not the classes. Give a "
-                "weight for every class, under its label, or as a list: in the order of a stream's "
-                "classes=, and otherwise in sorted order."
-            )
-        return super().in_order(option, *known)
+    def is_passed_at_run_time(self, value: Option) -> bool:
+        """Whether the program takes this value as an argument, and so is not compiled for it."""
+        return False
 
 
 def require_concrete(name: str, value: Option) -> None:
@@ -124,7 +80,7 @@ class ChoiceOption(Rule):
     values: tuple[Hashable, ...]
 
     def read(self, name: str, value: Option) -> Option:
-        if value is None or isinstance(value, str | int | float | np.generic):
+        if value is None or isinstance(value, (str, int, float, np.generic)):
             for allowed in self.values:
                 if value == allowed:
                     return allowed
@@ -161,8 +117,8 @@ class NumberOption(Rule):
     it is one of the few `special` values that have code of their own.
     """
 
-    allowed: str
-    holds: Callable[[Option], Option]
+    allowed: str  # How a message describes the numbers that are allowed.
+    holds: Callable[[Option], Option]  # Whether each entry is allowed, in NumPy or in JAX.
     ndims: Sequence[int] = (0,)
     words: tuple[str | None, ...] = ()
     special: tuple[float, ...] = ()
@@ -175,6 +131,9 @@ class NumberOption(Rule):
             raise ValueError(self.complaint(name, value))
         if type(value) is float and 0 in self.ndims and self.holds(value):
             return value
+        return self._read_array(name, value)
+
+    def _read_array(self, name: str, value: Option) -> Option:
         try:
             host = None if isinstance(value, jax.Array) else Argument(name, value, ANY_ENTRY)
             array = self.as_floats(value if host is None else host.numbers())
@@ -182,18 +141,20 @@ class NumberOption(Rule):
             raise TypeError(self.complaint(name, value)) from error
         if array.ndim not in self.ndims:
             raise ValueError(f"{self.requirement(name)}, but it has shape {array.shape}.")
-        if isinstance(array, jax.Array):
+        if isinstance(array, jax.Array):  # It may be traced, so the program checks its entries.
             return array
         if not np.all(self.holds(array)):
             raise ValueError(self.complaint(name, value))
-        if host is None or (names := self.names_in(name, host, value)) is None:
-            return array if array.ndim else float(array)
-        if name == "cost_matrix" and len(array) == len(names):
-            array = array[places_of(names, _index_of(value)) or slice(None)]
-        return Named(array, names)
+        names = None if host is None else self.names_in(name, host, value)
+        return _with_names(name, array, names, container=value)
+
+    def is_passed_at_run_time(self, value: Option) -> bool:
+        is_word = value is None or isinstance(value, str)
+        is_special = type(value) is float and value in self.special
+        return not (is_word or is_special)
 
     def resolve(self, name: str, value: Option, context: OptionContext) -> tuple[Option, Arrays]:
-        """One that came as a data frame is put in the order of the classes or the outputs."""
+        """An option that came as a data frame is put in the order of the classes or the outputs."""
         if isinstance(value, Named):
             labels = context.metric.options.get("labels")
             value = value.in_order(name, labels, context.schema.classes, context.schema.columns)
@@ -216,30 +177,56 @@ class NumberOption(Rule):
         return f"{self.requirement(name)}, not {value!r}."
 
 
+def _with_names(name: str, array: np.ndarray, names: Names | None, container: object) -> Option:
+    """The normal form of a host option: a float, an array, or a `Named` array."""
+    if names is None:
+        return array if array.ndim else float(array)
+    if name == "cost_matrix" and len(array) == len(names):
+        # If the rows have the columns' names, they are put in the columns' order.
+        row_places = places_of(names, _index_of(container))
+        if row_places:
+            array = array[row_places]
+    return Named(array, names)
+
+
+def _index_of(container: object) -> Names | None:
+    """The labels on the first labelled axis of a series or a frame."""
+    index = next((index for _, index in labelled_axes(container)), None)
+    return None if index is None else tuple(index.tolist())
+
+
 class ThresholdOption(NumberOption):
-    """0.5 stays as it is, because it may also be given where there is nothing to cut."""
+    """A probability, which becomes a `Cut`.
+
+    0.5 stays as it is, because it may also be given where there is nothing to cut.
+    """
 
     def read(self, name: str, value: Option) -> Option:
-        p = super().read(name, value.probability if isinstance(value, Cut) else value)
-        return Cut.at(p) if isinstance(p, float) and p not in self.special else p
+        probability = super().read(name, _probability_of(value))
+        if isinstance(probability, float) and probability not in self.special:
+            return Cut.at(probability)
+        return probability
+
+
+def _probability_of(threshold: Option) -> Option:
+    return threshold.probability if isinstance(threshold, Cut) else threshold
+
+
+def _is_threshold(threshold: Option) -> Option:
+    probability = _probability_of(threshold)
+    return fraction(probability) | (probability == math.inf)
 
 
 class ByClassOption(NumberOption):
+    """A number for each class: a vector, or a dict or a series that names the classes."""
+
     def read(self, name: str, value: Option) -> Option:
         if isinstance(value, Mapping):
-            return Keyed(super().read(name, list(value.values())), tuple(value))
-        own = super().read(name, value)
-        return Keyed(*own) if isinstance(own, Named) else own
-
-
-def _is_threshold(x: Option) -> Option:
-    p = x.probability if isinstance(x, Cut) else x
-    return fraction(p) | (p == math.inf)
-
-
-def _index_of(given: object) -> Names | None:
-    index = next((index for _, index in labelled_axes(given)), None)
-    return None if index is None else tuple(index.tolist())
+            return NamedByClass(super().read(name, list(value.values())), tuple(value))
+        checked = super().read(name, value)
+        if isinstance(checked, Named):
+            return NamedByClass(checked.values, checked.names)
+        return checked
 
 
 @dataclass(frozen=True)
@@ -253,14 +240,14 @@ class StaticOption(Rule):
         return None if value is None else self.normalise(name, value)
 
 
-def _label(name: str, value: Option) -> Option:
+def _read_label(name: str, value: Option) -> Option:
     array = np.asarray(value)
     if array.ndim:
         raise TypeError(f"{name} must be a single label, not {value!r}.")
     return array.item()
 
 
-def _labels(name: str, value: Option) -> tuple[Hashable, ...]:
+def _read_labels(name: str, value: Option) -> tuple[Hashable, ...]:
     array = Argument(name, value).parts.as_objects()
     if name == "groups" and array.ndim == 2:  # Groups of several columns.
         array = np.fromiter(map(tuple, array), object)
@@ -272,14 +259,14 @@ def _labels(name: str, value: Option) -> tuple[Hashable, ...]:
     return labels
 
 
-def _zero_division(name: str, value: Option) -> str | float:
+def _read_zero_division(name: str, value: Option) -> str | float:
     if isinstance(value, Real) and math.isnan(value):
         return "nan"  # NaN is not equal to itself, so it cannot be part of a cache key.
     return ChoiceOption(("warn", 0.0, 1.0, "nan")).read(name, value)
 
 
 def stand_in(least: float, most: float) -> Callable[[str, Option], str | float]:
-    """For the value of an undefined result: a number in this range, or NaN, spelt as above."""
+    """The check on what stands in for an undefined result: a number in this range, or "nan"."""
 
     def normalise(name: str, value: Option) -> str | float:
         if value == "nan" or (isinstance(value, Real) and math.isnan(value)):
@@ -291,32 +278,8 @@ def stand_in(least: float, most: float) -> Callable[[str, Option], str | float]:
     return normalise
 
 
-class Digest:
-    """Large arrays as a static value, known by the SHA-256 of their shapes and float64 bytes."""
-
-    def __init__(self, value: Option) -> None:
-        self.value, digest = jax.device_get(value), sha256()
-        for x in jax.tree.leaves(self.value):
-            for part in np.array(x.shape, "<i8"), *np.array_split(x, min(len(x), 64)):
-                digest.update(np.ascontiguousarray(part, "<f8").data)
-        self.text = digest.hexdigest()
-
-    def __repr__(self) -> str:
-        return self.text
-
-    def __hash__(self) -> int:
-        return hash(self.text)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Digest) and self.text == other.text
-
-
-def undigested(options: Iterable[tuple[str, Option]]) -> dict[str, Option]:
-    return {name: x.value if type(x) is Digest else x for name, x in options}
-
-
 def hashable(value: Option) -> Option:
-    """Arrays and lists as nested tuples."""
+    """The value, with nested tuples in place of arrays and lists."""
     if isinstance(value, np.ndarray | jax.Array):
         value = value.tolist()
     return tuple(map(hashable, value)) if isinstance(value, list) else value
@@ -327,7 +290,8 @@ def rule_of(annotation: object) -> Rule:
     if annotation is bool:
         return ChoiceOption((False, True))
     if get_origin(annotation) is Annotated:
-        return get_args(annotation)[1]
+        _, rule, *_ = get_args(annotation)
+        return rule
     if get_origin(annotation) is Literal:
         return ChoiceOption(get_args(annotation))
     raise TypeError(f"No rule checks an option of type {annotation}.")
@@ -338,16 +302,21 @@ def is_finite(x: Option) -> Option:
 
 
 def output_weights(*words: str) -> NumberOption:
+    """The rule of `multioutput`: one of these words, or a weight for each output."""
+
     def holds(x: Option) -> Option:
         return (x >= 0) & is_finite(x) & (x.sum() > 0)
 
-    return NumberOption("a non-negative weight for each output", holds, range(1, 32), words)
+    return NumberOption(
+        "a non-negative weight for each output", holds, ndims=range(1, 32), words=words
+    )
 
 
 def fraction(x: Option) -> Option:
     return (x >= 0) & (x <= 1)
 
 
+# The annotations of options that many metrics have.
 POSITIVE = NumberOption("a positive number", lambda x: (x > 0) & is_finite(x))
 Positive = Annotated[Number, POSITIVE]
 NonNegative = Annotated[Number, NumberOption("0 or more", lambda x: (x >= 0) & is_finite(x))]
@@ -355,12 +324,14 @@ Fraction = Annotated[Number, NumberOption("from 0 to 1", fraction)]
 Multioutput = Annotated[str | ArrayLike, output_weights("raw_values", "uniform_average")]
 Count = Annotated[int, IntegerOption(1)]
 NumClasses = Annotated[int | None, IntegerOption(1, MAX_CLASSES, optional=True)]
-PosLabel = Annotated[Label | None, StaticOption(_label)]
-LABELS = StaticOption(_labels)
+PosLabel = Annotated[Label | None, StaticOption(_read_label)]
+LABELS = StaticOption(_read_labels)
 LabelList = Annotated[ArrayLike | None, LABELS]
-ZeroDivision = Annotated[str | float, StaticOption(_zero_division)]
+ZeroDivision = Annotated[str | float, StaticOption(_read_zero_division)]
 Cutoff = Annotated[int | None, IntegerOption(1, optional=True)]
-CostMatrix = Annotated[ArrayLike, NumberOption("a square matrix of finite costs", is_finite, (2,))]
+CostMatrix = Annotated[
+    ArrayLike, NumberOption("a square matrix of finite costs", is_finite, ndims=(2,))
+]
 THRESHOLD = ThresholdOption(
     "a probability, or inf to predict no positive", _is_threshold, words=(None,), special=(0.5,)
 )
@@ -372,18 +343,20 @@ def read_form(value: object) -> Form:
 
 
 def read_sample_ndim(value: object) -> int:
-    if type(value) is int and value == 1:
+    if type(value) is int and value == 1:  # Nearly every call has this.
         return 1
     return IntegerOption(0, 32).read("sample_ndim", value) or 0
 
 
 class Unweighted(TypedDict, total=False):
+    """The keywords of a metric that takes no weights. A planner unpacks such a set as `**rows`."""
+
     where: ArrayLike | None
     sample_ndim: int
 
 
 class RowOptions(Unweighted, total=False):
-    """The keywords that every metric takes."""
+    """The keywords that nearly every metric takes."""
 
     sample_weight: ArrayLike | None
 
@@ -396,7 +369,7 @@ class LogitOptions(RowOptions, total=False):
 
 
 class ScoreOptions(LogitOptions, total=False):
-    """The same, for a metric whose own prediction is not called `y_proba`."""
+    """The keywords of a metric that may be given either logits or probabilities in that place."""
 
     y_proba: ArrayLike | None
 

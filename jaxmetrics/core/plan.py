@@ -1,4 +1,4 @@
-"""What a metric's definition returns: the statistics that it needs, and how to finish."""
+"""`Plan`: the statistics that a metric needs of the rows, and how to finish them."""
 
 from collections.abc import Callable
 from copy import copy
@@ -12,17 +12,23 @@ from jaxmetrics.inputs.faults import Check
 from jaxmetrics.statistics.base import Function, PyTree, Reading, Statistic
 from jaxmetrics.statistics.order import Read
 
-Need = Statistic | Read
+Need = Statistic | Read  # A statistic, or one reading of a statistic that sorts the rows.
 Result = TypeVar("Result")
 Class = TypeVar("Class", bound=type)
 
 
 class Plan(Generic[Result]):
-    """`finish(main, **others)` takes a summary for each need, and gives the metric's `Result`.
+    """What a planner returns.
 
-    `domain` gives the checks that this metric adds to those of its inputs. `is_mean` says that the
-    metric is the mean or sum of the main need's terms, so that `per_sample` can show them. A result
-    that `is_threshold`, or its field `thresholds`, is put on the scale that `threshold=` takes.
+    Args:
+        finish: `finish(main, **others)` takes a summary for each need, and gives the `Result`.
+        main: The need whose summary comes first.
+        domain: From the clean arguments, the checks that this metric adds to those of its inputs.
+        is_mean: Whether the metric is the mean or sum of the main need's terms, so that
+            `per_sample` can show them.
+        is_threshold: Whether the result is a threshold. That, or a result's field `thresholds`, is
+            put on the scale that `threshold=` takes.
+        others: Further needs, by the finish's keyword for each. None is left out.
     """
 
     def __init__(
@@ -35,36 +41,44 @@ class Plan(Generic[Result]):
         is_threshold: bool = False,
         **others: Need | None,
     ) -> None:
-        self.finish, self.domain, self.is_mean = finish, domain, is_mean
+        self.finish = finish
+        self.domain = domain
+        self.is_mean = is_mean
         self.is_threshold = is_threshold
         self.scale: Scale | tuple[Scale, ...] | None = None
         self.by_group: dict[str, Array] = {}
         self.weight: Function | None = None
-        self.needs = {"main": main} | {k: need for k, need in others.items() if need is not None}
+        self.needs = {"main": main} | {name: x for name, x in others.items() if x is not None}
 
     def on(self, scale: Scale | tuple[Scale, ...] | None) -> "Plan[Result]":
-        """With a scale in place of the metric's own, or one for each array of the result."""
+        """Set a scale in place of the metric's own, or one for each array of the result."""
         self.scale = scale
         return self
 
     def weighed(self, weight: Function) -> "Plan[Result]":
-        """If the main need weighs the rows anew: their weight, from its summary, in any unit."""
+        """Say that the main need weighs the rows anew.
+
+        `weight` gives their total weight from its summary, in any unit.
+        """
         self.weight = weight
         return self
 
     def given(self, **by_group: Array) -> "Plan[Result]":
-        """With further keywords for the finish, of which each group gets its entry of axis 0."""
+        """Set further keywords for the finish, of which each group gets its entry of axis 0."""
         self.by_group = by_group
         return self
 
-    def then(self, more: Function) -> "Plan[Result]":
-        """The same plan, with `more` applied to what its finish gives."""
+    def then(self, step: Function) -> "Plan[Result]":
+        """A copy of the plan, in which `step` is applied to what the finish gives."""
         plan = copy(self)
-        plan.finish = lambda *args, **kwargs: more(self.finish(*args, **kwargs))
+        plan.finish = lambda *args, **kwargs: step(self.finish(*args, **kwargs))
         return plan
 
     def apply(self, summaries: dict[str, PyTree]) -> PyTree:
-        return self.finish(summaries["main"], **{k: x for k, x in summaries.items() if k != "main"})
+        """Call the finish with a summary for each need."""
+        others = dict(summaries)
+        main = others.pop("main")
+        return self.finish(main, **others)
 
 
 def statistic_of(need: Need) -> Statistic:
@@ -76,7 +90,7 @@ def reading_of(need: Need) -> Reading | None:
 
 
 class Padded(NamedTuple):
-    """A result whose first `length` entries are its own. The rest repeat the last of them."""
+    """A curve in an array of fixed size. After `length` points it repeats the last of them."""
 
     values: Array
     length: Array

@@ -14,11 +14,14 @@ from jaxmetrics.core.subnormals import has_subnormals
 from jaxmetrics.inputs.arguments import ROW_ARGUMENTS, Arrays, Precision
 from jaxmetrics.inputs.host import aligned
 from jaxmetrics.inputs.kind import InputKind
+from jaxmetrics.inputs.types import Vector
 from jaxmetrics.statistics.base import PyTree
 
 EXACT_IN_FLOAT32 = 2**24
 # A false tie counts as half right, so it moves an AUC by about its share of all pairs.
 MOST_FALSE_PAIRS = 1e-5
+# Float32 has 24 bits, so differences of this share of the values keep 10, or three digits.
+LEAST_RELATIVE_SPREAD = 2.0**-14
 ADVICE = "Turn on jax_enable_x64 at the start of the program, or shift and rescale the values."
 
 
@@ -53,7 +56,7 @@ def float32_would_round(sources: Sequence[Arrays]) -> bool:
 
 
 def in_precision(arrays: Arrays, kind: InputKind, precision: Precision) -> Arrays:
-    """With copies of the host's arrays, because XLA reads an array after the call has returned."""
+    """Copy the host's arrays into that precision. XLA may read them after the call has returned."""
     if precision == "widened":
         copies = jax.tree.map(lambda x: x.copy() if isinstance(x, np.ndarray) else x, arrays)
     else:
@@ -94,7 +97,7 @@ def _require_harmless_rounding(arrays: Arrays, kind: InputKind) -> None:
 
 
 def _require_narrowable(
-    name: str, argument: PyTree, where: PyTree, ranked: bool = False, has_unit: bool = False
+    name: str, argument: PyTree, where: Vector | None, ranked: bool = False, has_unit: bool = False
 ) -> None:
     for array in jax.tree.leaves(argument):
         if isinstance(array, np.ndarray) and array.dtype.itemsize == 8:
@@ -123,7 +126,11 @@ def in_jax_type(name: str, x: PyTree, ranked: bool = False, has_unit: bool = Fal
         )
     size = abs(x[np.isfinite(x)]).max(initial=0)
     leaves_range = size > np.finfo(narrow.dtype).max or size < np.finfo(narrow.dtype).tiny
-    if harms_order(x.ravel()) if ranked else leaves_range or (has_unit and varies_too_little(x)):
+    if ranked:
+        is_harmed = harms_order(x.ravel())
+    else:
+        is_harmed = leaves_range or (has_unit and varies_too_little(x))
+    if is_harmed:
         raise ValueError(
             f"{name} is float64, and holds values that the float32 of this trace cannot tell "
             f"apart. {ADVICE}"
@@ -134,9 +141,12 @@ def in_jax_type(name: str, x: PyTree, ranked: bool = False, has_unit: bool = Fal
 def varies_too_little(x: np.ndarray) -> bool:
     """Whether float32 would keep fewer than three digits of the differences among these values."""
     finite = x[np.isfinite(x)]
-    low, high = finite.min(initial=np.inf), finite.max(initial=-np.inf)
+    low = finite.min(initial=np.inf)
+    high = finite.max(initial=-np.inf)
     size = max(-low, high)
-    return bool(high - low < 2.0**-14 * size and (low < high or size > EXACT_IN_FLOAT32))
+    is_narrow = high - low < LEAST_RELATIVE_SPREAD * size
+    may_have_differences = low < high or size > EXACT_IN_FLOAT32
+    return bool(is_narrow and may_have_differences)
 
 
 def harms_order(x: np.ndarray) -> bool:
@@ -145,10 +155,25 @@ def harms_order(x: np.ndarray) -> bool:
     with np.errstate(over="ignore"):
         rounded = ordered.astype(np.float32)
     rounded[abs(rounded) < np.finfo(np.float32).tiny] = 0  # XLA compares them so.
-    own, merged = (np.flatnonzero(np.r_[True, y[1:] != y[:-1], True]) for y in (ordered, rounded))
-    if len(own) == len(merged):
+    true_bounds = _bounds_of_ties(ordered)
+    rounded_bounds = _bounds_of_ties(rounded)
+    if len(true_bounds) == len(rounded_bounds):
         return False
-    size, distinct_in_a_tie = len(ordered), np.diff(np.searchsorted(own, merged)).max()
-    false_pairs = ((np.diff(merged) ** 2.0).sum() - (np.diff(own) ** 2.0).sum()) / 2
-    are_many = false_pairs > MOST_FALSE_PAIRS * size**2 / 2 and false_pairs >= min(3, size / 4)
-    return bool(are_many or distinct_in_a_tie > 8 + 4e-6 * size)
+    size = len(ordered)
+    false_pairs = (_sum_of_squared_runs(rounded_bounds) - _sum_of_squared_runs(true_bounds)) / 2
+    all_pairs = size**2 / 2
+    has_many_false_pairs = false_pairs > MOST_FALSE_PAIRS * all_pairs
+    # One or two false pairs may arise by chance, unless the vector is very short.
+    is_beyond_chance = false_pairs >= min(3, size / 4)
+    most_values_in_a_tie = np.diff(np.searchsorted(true_bounds, rounded_bounds)).max()
+    has_crowded_tie = most_values_in_a_tie > 8 + 4e-6 * size
+    return bool((has_many_false_pairs and is_beyond_chance) or has_crowded_tie)
+
+
+def _bounds_of_ties(ordered: np.ndarray) -> np.ndarray:
+    """Where each run of equal values starts, and where the last one ends."""
+    return np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1], True])
+
+
+def _sum_of_squared_runs(bounds: np.ndarray) -> float:
+    return (np.diff(bounds) ** 2.0).sum()

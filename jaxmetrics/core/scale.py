@@ -31,8 +31,12 @@ class Scale(NamedTuple):
         return self._replace(support=support)
 
 
-ANY, NON_NEGATIVE, AT_MOST_ONE = Scale(), Scale(0), Scale(high=1)
-RATE, CORRELATION, COUNT = Scale(0, 1), Scale(-1, 1), Scale(0, None)
+ANY = Scale()
+NON_NEGATIVE = Scale(low=0)
+AT_MOST_ONE = Scale(high=1)
+RATE = Scale(low=0, high=1)
+CORRELATION = Scale(low=-1, high=1)
+COUNT = Scale(low=0, high=None)
 EXTREME = Scale(
     tail=1.0,
     refusal="No resample can go beyond the most extreme row, so an extreme has no interval. Take a "

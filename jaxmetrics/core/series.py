@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxmetrics.core.metric import BoundMetric, Options
-from jaxmetrics.core.options import Named, NumberOption, Option, OptionContext
+from jaxmetrics.core.counting import power_of_two_from
+from jaxmetrics.core.definition import Options
+from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.core.named_option import Named
+from jaxmetrics.core.options import NumberOption, Option, OptionContext
 from jaxmetrics.core.padding import SMALL_CELLS, padded, size_class
 from jaxmetrics.core.placement import place
 from jaxmetrics.core.runner import run
@@ -21,6 +24,7 @@ from jaxmetrics.inputs.types import Names
 from jaxmetrics.statistics.base import Function, PyTree
 
 BLOCK_CELLS = 2**17  # A block stays in the cache, and one program serves panels of any size.
+ROWS_A_SERIES = 8  # A block has room for as many series as would fill it at this length.
 
 
 class ByGroup(NamedTuple):
@@ -29,12 +33,15 @@ class ByGroup(NamedTuple):
     There may be spare entries at the end, so that few lengths are compiled for.
     """
 
-    values: PyTree
+    values: PyTree  # A NumPy array, until it is passed to the program.
 
 
 @dataclass(frozen=True)
 class SeriesOption(NumberOption):
-    """A mapping becomes a `Panel`, which `summarise` reduces to an entry for each series."""
+    """A series, or a dict of them. A dict becomes a `Panel`.
+
+    `summarise` reduces a panel to an entry for each series.
+    """
 
     summarise: Callable[[Panel, Options], np.ndarray] = field(kw_only=True)
 
@@ -44,7 +51,7 @@ class SeriesOption(NumberOption):
         return super().read(name, value)
 
     def names_in(self, name: str, table: Argument, value: object) -> Names | None:
-        """The index is time, and names no outputs."""
+        """Only columns can name the outputs, because the index is time."""
         require_one_past(name, value, table.columns, in_panel=False)
         return table.columns
 
@@ -60,40 +67,53 @@ class SeriesOption(NumberOption):
                 "over the series, and pass each row's series as groups=."
             )
         places = value.places(context.schema.groups, num_groups)
-        by_series = self.summarise(value, context.metric.options)
+        summaries = self.summarise(value, context.metric.options)
         if value.columns:
-            by_series = Named(by_series, value.columns).in_order(name, context.schema.columns)
-        room = 1 << (num_groups - 1).bit_length()
-        by_group = np.full((room, *by_series.shape[1:]), np.nan)
+            summaries = Named(summaries, value.columns).in_order(name, context.schema.columns)
+        by_group = np.full((power_of_two_from(num_groups), *summaries.shape[1:]), np.nan)
         has_series = places >= 0
-        by_group[np.flatnonzero(has_series)] = by_series[places[has_series]]
+        by_group[np.flatnonzero(has_series)] = summaries[places[has_series]]
         return ByGroup(by_group), context.arrays
 
 
 def by_series(panel: Panel, step: Function, static: tuple[Hashable, ...], least: int) -> np.ndarray:
-    """`step(*static, count, values, series)` of each block, on the host and only once.
+    """A summary of each series of the panel. It is computed on the host, once, block by block.
 
-    A block is padded to at least `least` rows, by a further series. `series` numbers each row's.
+    Args:
+        panel: The series, which keep the result for later calls.
+        step: `step(*static, count, values, series)` summarises a block. `series` gives each row of
+            `values` the number of its series, which is below `count`.
+        static: The step's first arguments.
+        least: Each block is padded to at least so many rows, which form a further series.
     """
-    small = BLOCK_CELLS if panel.series.values.size > BLOCK_CELLS else SMALL_CELLS
+    key = (step, static)
+    if key not in panel.summaries:
+        panel.summaries[key] = _summarise_blocks(panel, step, static, least)
+    return panel.summaries[key]
+
+
+def _summarise_blocks(
+    panel: Panel, step: Function, static: tuple[Hashable, ...], least_rows: int
+) -> np.ndarray:
+    cells = BLOCK_CELLS if panel.series.values.size > BLOCK_CELLS else SMALL_CELLS
     width = max(prod(panel.series.values.shape[1:]), 1)
-    rows = size_class(1, width, small)
-    room = max(rows // 8, 2)
+    block_rows = size_class(1, width, cells)
+    num_series = max(block_rows // ROWS_A_SERIES, 2)  # One of them is kept for the padding.
+    placement = place(on_host=True, size=cells)
 
-    def of_block(block: Ragged) -> np.ndarray:
-        values = block.values
-        lengths = block.lengths
-        size = size_class(max(len(values), least), width, small, coarse=True)
-        numbers = np.arange(len(lengths) + 1, dtype=np.int32)
-        arrays = padded(values, size), numbers.repeat(np.append(lengths, size - len(values)))
-        found = run(step, (*static, room), *arrays, placement=place(on_host=True, size=small))
-        return np.asarray(found)[: len(lengths)]
+    def summarise_block(block: Ragged) -> np.ndarray:
+        length = len(block.values)
+        size = size_class(max(length, least_rows), width, cells, coarse=True)
+        lengths = np.append(block.lengths, size - length)
+        series = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+        values = padded(block.values, size)
+        summaries = run(step, (*static, num_series), values, series, placement=placement)
+        return np.asarray(summaries)[: len(block.lengths)]
 
-    if (step, static) not in panel.summaries:
-        blocks = map(of_block, panel.blocks(rows, room - 1))
-        panel.summaries[step, static] = np.concatenate(list(blocks))
-    return panel.summaries[step, static]
+    blocks = panel.blocks(block_rows, num_series - 1)
+    return np.concatenate([summarise_block(block) for block in blocks])
 
 
 def has_panel(metric: BoundMetric) -> bool:
-    return any(isinstance(x, Panel) for leaf in metric.leaves() for x in leaf.numbers.values())
+    options = (value for leaf in metric.leaves() for value in leaf.numbers.values())
+    return any(isinstance(value, Panel) for value in options)

@@ -17,7 +17,7 @@ from jaxmetrics.statistics.rows import Rows
 
 PyTree = Any  # Arrays, in any nest of tuples and dicts. JAX has no narrower type for it.
 Function = Callable[..., PyTree]
-Reading = Callable[[PyTree], PyTree]
+Reading = Callable[[PyTree], PyTree]  # Takes from a summary what one metric needs of it.
 
 
 def missing_step(owner: object, step: str, purpose: str) -> NotImplementedError:
@@ -29,7 +29,8 @@ class Bound:
     """A function with its last arguments filled in. Unlike `partial`, it is equal by value."""
 
     def __init__(self, fn: Function, *args: object) -> None:
-        self.fn, self.args = fn, args
+        self.fn = fn
+        self.args = args
 
     def __call__(self, *first: object) -> PyTree:
         return self.fn(*first, *self.args)
@@ -75,12 +76,12 @@ class Statistic:
 
     @property
     def goes_by_value(self) -> bool:
-        """For one that sorts: whether it uses the sorted values, and not only their order."""
+        """Whether a statistic that sorts uses the sorted values, and not only their order."""
         return False
 
     @property
     def planned(self) -> "Statistic":
-        """The one that a plan asks for, if this is how a stream holds that."""
+        """The statistic that the plan asked for. A stream may hold another in its place."""
         return self
 
     def terms(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Terms:
@@ -102,6 +103,7 @@ class Statistic:
         return False
 
     def witness(self, summary: PyTree) -> Array:
+        """The array of the summary in which a term of NaN shows."""
         raise missing_step(self, "witness", "gives the array in which `shows_nan` promises a NaN")
 
     def take(self, summary: PyTree, reading: Reading | None) -> PyTree:
@@ -113,7 +115,7 @@ class Statistic:
         return lambda counts: self.summarise(terms.values, terms.rows.repeated(counts[slot]))
 
     def steadier(self, original: Callable[[], PyTree]) -> Reading:
-        """Gives a resample's summary whatever it must keep from the `original` one of all rows."""
+        """A function that gives a resample's summary what it must keep of the `original` one."""
         return lambda resampled: resampled
 
     def by_unit(
@@ -130,11 +132,14 @@ class Statistic:
         totals: Array,
         readings: Sequence[Reading | None],
     ) -> list[PyTree]:
-        """Each reading with a first axis of resamples, given their `totals` of that table."""
+        """Each reading with a first axis of resamples, from their `totals` of `by_unit`."""
         raise missing_step(self, "resample_at_once", "reads the totals of its table `by_unit`")
 
     def empty(self, terms: PyTree, rows: Rows) -> PyTree:
-        """Zeros, in the shapes of an increment. Computing that would make XLA fold constants."""
+        """The state before any row, which is by default zeros in the shapes of an increment.
+
+        Only the shapes are evaluated, because a real increment would make XLA fold constants.
+        """
         return jax.tree.map(jnp.zeros_like, jax.eval_shape(self.increment, terms, rows))
 
     def increment(self, terms: PyTree, rows: Rows) -> PyTree:
@@ -142,26 +147,31 @@ class Statistic:
         return self.as_increment(self.summarise(terms, rows))
 
     def as_increment(self, summary: PyTree) -> PyTree:
+        """A batch's summary, in the form in which it is added to a state."""
         return summary
 
     def pooled_summary(self, stack: PyTree) -> PyTree:
-        """The summary of all the rows of those on a first axis."""
+        """Merge the summaries that are stacked on a first axis, half against half."""
         while (count := len(jax.tree.leaves(stack)[0])) > 1:
-            a, b, odd = (
-                jax.tree.map(itemgetter(slice(i * (count // 2), end)), stack)
-                for i, end in enumerate((count // 2, count // 2 * 2, count))
-            )
-            stack = jax.tree.map(lambda *x: jnp.concatenate(x), jax.vmap(self.merge)(a, b), odd)
+            half = count // 2
+            first_half = _slice_stack(stack, 0, half)
+            second_half = _slice_stack(stack, half, 2 * half)
+            left_over = _slice_stack(stack, 2 * half, count)
+            merged = jax.vmap(self.merge)(first_half, second_half)
+            stack = jax.tree.map(lambda *parts: jnp.concatenate(parts), merged, left_over)
         return jax.tree.map(itemgetter(0), stack)
 
     def add(self, state: PyTree, increment: PyTree) -> PyTree:
-        """A state has a weight for each column, where a batch may have one for them all."""
-        widened = jax.tree.map(
-            lambda x, y: jnp.broadcast_to(along_rows(y, x), x.shape), state, increment
-        )
-        return self.merge(state, widened)
+        """The state with a batch's increment added."""
+
+        # A state has a weight for each column, where a batch may have one for them all.
+        def widen(in_state: Array, in_batch: Array) -> Array:
+            return jnp.broadcast_to(along_rows(in_batch, in_state), in_state.shape)
+
+        return self.merge(state, jax.tree.map(widen, state, increment))
 
     def merge(self, a: PyTree, b: PyTree) -> PyTree:
+        """The state of the rows of both states. Either may be empty."""
         raise missing_step(self, "merge", "joins two states, as every stream needs")
 
     def decay(self, state: PyTree, factor: Array) -> PyTree:
@@ -180,20 +190,27 @@ class Statistic:
         return type(self).decay is not Statistic.decay
 
     def contents(self, state: PyTree) -> Terms:
-        """If it `keeps_rows`: those."""
+        """The rows that the state holds, for a statistic that `keeps_rows`."""
         raise missing_step(self, "contents", "gives back the rows that a state keeps")
 
     def beside(self, state: PyTree, rows: Rows, kept: Array, new: Array) -> Array:
-        """If it `keeps_rows`: a further array of entries, with these where `add` puts the rows."""
+        """Keep a further entry beside each row, for a statistic that `keeps_rows`.
+
+        It gives `kept`, with the `new` entries at the places where `add` puts their rows.
+        """
         raise missing_step(self, "beside", "keeps a resampling id beside each kept row")
 
     def blurred(self, state: PyTree, is_rounded: Array) -> PyTree:
-        """The state for a bound, which allows for equal values that stood for distinct ones."""
+        """The state to take error bounds from, if rounding may have made distinct values equal."""
         return state
 
     def failures(self, state: PyTree) -> list[tuple[Array, str]]:
         """The conditions under which the state gives no result, each with its message."""
         return []
+
+
+def _slice_stack(stack: PyTree, start: int, stop: int) -> PyTree:
+    return jax.tree.map(lambda array: array[start:stop], stack)
 
 
 def map_pairs(fn: Function, *trees: PyTree) -> PyTree:
@@ -202,7 +219,7 @@ def map_pairs(fn: Function, *trees: PyTree) -> PyTree:
 
 
 def narrowed(increment: PyTree) -> PyTree:
-    """An increment that was found in float64, in float32. Its pairs keep 48 bits."""
+    """Convert an increment that was computed in float64 to float32. Its pairs keep 48 bits."""
 
     def narrow(x: Pair | Array) -> Pair | Array:
         if isinstance(x, Pair):

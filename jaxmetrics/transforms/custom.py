@@ -1,7 +1,7 @@
-"""A user's own metric, from the formula for one row."""
+"""`mean_metric`: a user's own metric, from the formula for one row."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,25 +10,27 @@ from typing import Unpack
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import Jaxpr, JaxprEqn, Var, jaxprs_in_params
 
 from jaxmetrics.core.define import Transformed, pickled_name
+from jaxmetrics.core.definition import Metric
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.metric import Metric, definition_of
+from jaxmetrics.core.metric import BoundMetric, definition_of
 from jaxmetrics.core.options import RowOptions
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import Scale
 from jaxmetrics.inputs.arguments import first_array
-from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Prediction, Scalar, Shape
+from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Prediction, Scalar
 from jaxmetrics.inputs.values import Anything
 from jaxmetrics.statistics.arithmetic import along_rows, real
 from jaxmetrics.statistics.base import Bound, Function, PyTree, Terms
 from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import CellMean
+from jaxmetrics.transforms.row_mixing import mixes_rows
 
 
 @contextmanager
 def explaining_numpy(maker: str) -> Iterator[None]:
+    """Explain the error that JAX raises if a user's formula treats its tracers as NumPy arrays."""
     try:
         yield
     except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
@@ -41,6 +43,8 @@ def explaining_numpy(maker: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class _UserMean(CellMean):
+    """The mean of a user's formula, which is not trusted to keep the rows apart."""
+
     def example_terms(self, y_true: Array, y_pred: PyTree, rows: Rows) -> Terms:
         return Terms(jnp.zeros(rows.size, float), rows)  # The formula may not take made-up shapes.
 
@@ -48,13 +52,13 @@ class _UserMean(CellMean):
         if rows.present is not None or rows.groups is not None:
             self.require_by_row(y_true, y_pred, rows)
         if rows.present is not None:
-            y_true, y_pred = jax.tree.map(Bound(_refilled, rows.present), (y_true, y_pred))
+            y_true, y_pred = jax.tree.map(Bound(_fill_absent, rows.present), (y_true, y_pred))
         return super().terms(y_true, y_pred, rows)
 
     def require_by_row(self, y_true: Array, y_pred: PyTree, rows: Rows) -> None:
         shape = (rows.size,) if rows.present is None else rows.present.shape
-        if _mixes(jax.make_jaxpr(self.term)(y_true, y_pred).jaxpr, shape):
-            cells = " or the masked axes" * (len(shape) > 1)
+        if mixes_rows(jax.make_jaxpr(self.term)(y_true, y_pred).jaxpr, shape):
+            cells = " or the masked axes" if len(shape) > 1 else ""
             raise ValueError(
                 f"The formula of this mean_metric sums, averages or sorts over the rows{cells}, so "
                 "it would see entries that are masked, in other groups, or not in a resample. Give "
@@ -62,43 +66,13 @@ class _UserMean(CellMean):
             )
 
 
-def _refilled(x: Array, present: Array) -> Array:
+def _fill_absent(x: Array, present: Array) -> Array:
     """Absent entries copy one that is present, at which the formula and its slopes are finite."""
     if x.shape[: present.ndim] != present.shape:
         return x
     first = jnp.unravel_index(jnp.argmax(present), present.shape)
     example = lax.stop_gradient(x[first])[(None,) * present.ndim]
     return jnp.where(along_rows(present, x), x, example)
-
-
-def _mixes(jaxpr: Jaxpr, shape: Shape) -> bool:
-    """Whether a step works along the leading axes, of this shape, of the arguments' results."""
-    tainted = set(jaxpr.invars)
-    for step in jaxpr.eqns:
-        used = {i: x for i, x in enumerate(step.invars) if isinstance(x, Var) and x in tainted}
-        if not used:
-            continue
-        tainted.update(step.outvars)
-        for i, x in used.items():
-            own, mixed = getattr(x.aval, "shape", ()), _axes_mixed(step, i)
-            if any(
-                a in mixed and n != 1 and own[: a + 1] == shape[: a + 1]
-                for a, n in enumerate(shape)
-            ):
-                return True
-        if any(_mixes(inner, shape) for inner in jaxprs_in_params(step.params)):
-            return True
-    return False
-
-
-def _axes_mixed(step: JaxprEqn, operand: int) -> Sequence[object]:
-    """The axes of an operand that a reduction, a running total, a sort or a product works along."""
-    name = step.primitive.name
-    if name == "dot_general":
-        return step.params["dimension_numbers"][0][operand]
-    if name == "sort":
-        return (step.params["dimension"],)
-    return (step.params["axis"],) if name.startswith("cum") else step.params.get("axes", ())
 
 
 def _one_value_a_row(y_true: Array, y_pred: PyTree, formula: Function) -> Array:
@@ -113,44 +87,55 @@ def _one_value_a_row(y_true: Array, y_pred: PyTree, formula: Function) -> Array:
 
 
 def _takes_two(formula: Function) -> bool:
-    """A second argument whose default is a value is an option, as in `lambda x, limit=100: ...`."""
+    """Whether the formula takes a truth and a prediction, and not a single array.
+
+    A second parameter whose default is a value is an option, as in `lambda x, limit=100: ...`.
+    """
     if isinstance(formula, jnp.ufunc):
         return formula.nin == 2
     parameters = inspect.signature(formula).parameters.values()
-    own = [x for x in parameters if x.kind < x.KEYWORD_ONLY]
-    if any(x.kind is x.VAR_POSITIONAL for x in own):
+    positional = [x for x in parameters if x.kind not in (x.KEYWORD_ONLY, x.VAR_KEYWORD)]
+    if any(x.kind is x.VAR_POSITIONAL for x in positional):
         return True
-    return len(own) > 1 and (own[1].default is None or own[1].default is own[1].empty)
+    if len(positional) < 2:
+        return False
+    default = positional[1].default
+    return default is None or default is inspect.Parameter.empty
 
 
 class _Keywords(RowOptions, total=False):
     logits: ArrayLike | None
 
 
+def _plan_mean(formula: Function) -> Plan[Scalar]:
+    statistic = _UserMean(Bound(_one_value_a_row, formula))
+    return Plan(lambda total: total.mean, statistic, is_mean=True)
+
+
 class _MeanMetric(Transformed):
     def __init__(self, formula: Function, higher_is_better: bool | None, name: str | None) -> None:
-        def of_two(
+        # These two planners differ only in the signature that they give the metric.
+        def plan_for_two_arrays(
             y_true: ArrayLike, y_pred: Prediction | None = None, **rows: Unpack[_Keywords]
         ) -> Plan[Scalar]:
-            return of_one(y_pred)
+            return _plan_mean(formula)
 
-        def of_one(x: Prediction | None, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
-            return Plan(
-                lambda total: total.mean, _UserMean(Bound(_one_value_a_row, formula)), is_mean=True
-            )
+        def plan_for_one_array(x: Prediction | None, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
+            return _plan_mean(formula)
 
-        own = name or getattr(formula, "__name__", "mean_metric")
         definition = Metric(
-            own,
-            of_two if _takes_two(formula) else of_one,
-            Anything(),
-            higher_is_better,
+            name=name or getattr(formula, "__name__", "mean_metric"),
+            planner=plan_for_two_arrays if _takes_two(formula) else plan_for_one_array,
+            kind=Anything(),
+            higher_is_better=higher_is_better,
             smooth="already",
             scale=Scale(may_be_rate=True),
         )
-        definition.origin = definition_of, (self,)
-        super().__init__(own, {None: definition.plain}, _interned, formula, higher_is_better, name)
-        self.__module__, self.__doc__ = formula.__module__, formula.__doc__
+        definition.origin = (definition_of, (self,))
+        bound = BoundMetric(definition)
+        super().__init__(definition.name, {None: bound}, _interned, formula, higher_is_better, name)
+        self.__module__ = formula.__module__
+        self.__doc__ = formula.__doc__
 
     def __repr__(self) -> str:
         return f"mean_metric({self.__name__})"

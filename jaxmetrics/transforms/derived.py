@@ -48,38 +48,47 @@ def derived(
     parts = tuple(map(resolve, metrics))
     for part in parts:
         part.require_summary("part of a derived metric")
-        if not part.parts and part.definition.present:
+        if part.is_presented:
             raise TypeError(
                 f"{part.name} is no number or array, so nothing can be derived from it."
             )
-    rule = Combination(name or "derived", Bound(_apply, formula), higher_is_better)
+    rule = Combination(name or "derived", Bound(_apply_formula, formula), higher_is_better)
     bound = BoundMetric(rule, parts=parts)
     return Transformed(rule.name, {None: bound}, _derived, formula, metrics, higher_is_better, name)
 
 
 def on_scale(metric: MetricFunction, scale: Scale) -> MetricFunction:
-    """A derived metric whose range is known."""
+    """The same derived metric, with the range that its intervals are to respect."""
     bound = resolve(metric)
-    rule = replace(bound.metric, scale=scale)  # type: ignore[type-var]
+    assert isinstance(bound.metric, Combination)
+    rule = replace(bound.metric, scale=scale)
     return Transformed(bound.name, {None: replace(bound, metric=rule)}, on_scale, metric, scale)
 
 
 def _derived(
     formula: Function, metrics: tuple[MetricFunction, ...], higher: bool | None, name: str | None
 ) -> MetricFunction:
+    """`derived` with its arguments by position, as pickle passes them."""
     return derived(formula, *metrics, higher_is_better=higher, name=name)
 
 
-def _apply(parts: list[Outcome], formula: Function) -> Outcome:
+def _apply_formula(parts: list[Outcome], formula: Function) -> Outcome:
     """The result is undefined where it would be NaN if its parts had no stand-ins."""
     with explaining_numpy("derived"):
         value = jax.tree.map(real, formula(*(part.defined(FILLER) for part in parts)))
         undefined = undefined_where_nan(formula(*(part.defined() for part in parts)))
     invalid = reduce(jnp.logical_or, (part.invalid.any() for part in parts))
-    first, diagnostics = parts[0], tuple(x for part in parts for x in part.diagnostics)
+    first = parts[0]
+    # If the formula takes all groups at once, its result is no longer that of one group.
     copies = jnp.ones((), jnp.int32) if first.copies.ndim else first.copies
     return Outcome(
-        value, undefined, invalid, first.rows.sum(), first.weight.sum(), copies, diagnostics
+        value=value,
+        undefined=undefined,
+        invalid=invalid,
+        rows=first.rows.sum(),
+        weight=first.weight.sum(),
+        copies=copies,
+        diagnostics=tuple(diagnostics for part in parts for diagnostics in part.diagnostics),
     )
 
 
@@ -99,7 +108,8 @@ def zero_if_empty(metric: MetricFunction) -> MetricFunction:
     0.0
     """
     part = resolve(metric)
-    if part.num_groups or (not part.parts and (part.definition.present or part.is_by_row)):
+    is_by_row = not part.parts and part.is_by_row
+    if part.num_groups or part.is_presented or is_by_row:
         raise TypeError(
             "zero_if_empty takes a metric of numbers. Put grouped around it, not inside."
         )
@@ -110,7 +120,8 @@ def zero_if_empty(metric: MetricFunction) -> MetricFunction:
 
 
 def _zero_if_empty(parts: list[Outcome]) -> Outcome:
-    (part,), empty = parts, parts[0].empty
+    (part,) = parts
+    empty = part.empty
     return part._replace(
         value=jax.tree.map(lambda x: jnp.where(empty, 0, x), unpadded(part.value)),
         undefined=jax.tree.map(lambda x: jnp.where(empty, 0, x), part.undefined),

@@ -1,14 +1,14 @@
 """A metric for each group of rows, its average over the groups, and a metric for each row."""
 
 import inspect
-from dataclasses import replace
 from typing import Literal
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.core.compute import bind, compute_rows
+from jaxmetrics.core.by_row import compute_rows
+from jaxmetrics.core.compute import bind
 from jaxmetrics.core.counting import MAX_GROUPS
 from jaxmetrics.core.define import Transformed
 from jaxmetrics.core.diagnostics import Diagnostics, undefined_if
@@ -56,63 +56,74 @@ def grouped(
     """
     count = IntegerOption(1, MAX_GROUPS, optional=True).read("num_groups", num_groups)
     average = ChoiceOption(("macro", "weighted", None)).read("average", average)
-
-    def one(plain: BoundMetric) -> BoundMetric:
-        if any(leaf.num_groups for leaf in plain.leaves()):
-            raise TypeError("grouped takes a plain metric, not a grouped one.")
-        plain.require_summary("grouped")
-        by_group = plain.by_groups(count or GROUPS_FROM_DATA)
-        if average is None:
-            return by_group
-        if plain.definition.present and not plain.parts:
-            raise TypeError(f"{plain.name} is no number or array, so it cannot be averaged.")
-        rule = Bound(_average, average)
-        mean = Combination(
-            f"{average}_{plain.name}", rule, plain.metric.higher_is_better, False, None
-        )
-        return BoundMetric(mean, parts=(by_group,))
-
-    named = {name: one(x) for name, x in resolve_named(metric).items()}
-    name = f"grouped({', '.join(x.name for x in named.values())})"
+    named = {key: _group(plain, count, average) for key, plain in resolve_named(metric).items()}
+    name = f"grouped({', '.join(bound.name for bound in named.values())})"
     return Transformed(name, named, _grouped, metric, count, average)
 
 
 def _grouped(metric: Metrics, num_groups: int | None, average: Option) -> MetricFunction:
+    """`grouped` with its arguments by position, as pickle passes them."""
     return grouped(metric, num_groups=num_groups, average=average)
 
 
-def _average(parts: list[Outcome], average: str) -> Outcome:
-    (groups,) = parts
-    if any(map(is_padded, jax.tree.leaves(groups.value, is_padded))):
-        raise TypeError("A curve has other points in each group, so it cannot be averaged.")
-    weight = real(
-        groups.copies if average == "macro" else jnp.where(groups.copies > 0, groups.weight, 0)
+def _group(plain: BoundMetric, num_groups: int | None, average: str | None) -> BoundMetric:
+    """One metric by group, or its average over the groups."""
+    if any(leaf.num_groups for leaf in plain.leaves()):
+        raise TypeError("grouped takes a plain metric, not a grouped one.")
+    plain.require_summary("grouped")
+    by_group = plain.by_groups(num_groups or GROUPS_FROM_DATA)
+    if average is None:
+        return by_group
+    if plain.is_presented:
+        raise TypeError(f"{plain.name} is no number or array, so it cannot be averaged.")
+    rule = Combination(
+        name=f"{average}_{plain.name}",
+        combine=Bound(_average, average),
+        higher_is_better=plain.higher_is_better,
+        sees_groups=False,
+        scale=None,
     )
+    return BoundMetric(rule, parts=(by_group,))
 
-    def mean(value: Array, defined: Array) -> Array:
-        counts = ~jnp.isnan(defined)
-        weights = jnp.where(counts, along_rows(weight, value), 0)
-        return ratio((jnp.where(counts, real(value), 0) * weights).sum(0), weights.sum(0))
+
+def _average(parts: list[Outcome], average: str) -> Outcome:
+    """The mean of a grouped outcome over the groups in which it is defined."""
+    (groups,) = parts
+    if any(is_padded(leaf) for leaf in jax.tree.leaves(groups.value, is_padded)):
+        raise TypeError("A curve has other points in each group, so it cannot be averaged.")
+    if average == "macro":
+        group_weights = real(groups.copies)
+    else:
+        group_weights = real(jnp.where(groups.copies > 0, groups.weight, 0))
+
+    def mean(value: Array, nan_if_undefined: Array) -> Array:
+        is_defined = ~jnp.isnan(nan_if_undefined)
+        weights = jnp.where(is_defined, along_rows(group_weights, value), 0)
+        return ratio((jnp.where(is_defined, real(value), 0) * weights).sum(0), weights.sum(0))
 
     value = jax.tree.map(mean, groups.value, groups.defined(WHOLLY))
     undefined = undefined_where_nan(value)
-    nowhere = jnp.stack([x.any() for x in jax.tree.leaves(undefined)]).any()
-    note = undefined_if(nowhere, "The metric is undefined in every group, so its average is NaN.")
-    own = Diagnostics.of(jnp.zeros((), jnp.int32), [note], ("", ""))
-    # That a group is undefined is what leaves it out, and so no news.
-    quiet = (
-        replace(
-            x, codes=x.codes * jnp.array([1, *(not m.is_undefined for m in x.messages)], "i4")[None]
-        )
-        for x in groups.diagnostics
+    has_no_group = jnp.stack([levels.any() for levels in jax.tree.leaves(undefined)]).any()
+    text = "The metric is undefined in every group, so its average is NaN."
+    about_average = Diagnostics.of_notes([undefined_if(has_no_group, text)])
+    return Outcome(
+        value=value,
+        undefined=undefined,
+        rows=groups.rows.sum(),
+        weight=groups.weight.sum(),
+        copies=jnp.ones((), jnp.int32),
+        invalid=groups.invalid.any(),
+        # That a group is undefined is what leaves it out, and so needs no warning.
+        diagnostics=(*(part.without_undefined() for part in groups.diagnostics), about_average),
     )
-    sizes = groups.rows.sum(), groups.weight.sum(), jnp.ones((), jnp.int32)
-    return Outcome(value, undefined, groups.invalid.any(), *sizes, (*quiet, own))
 
 
 class _PerSample:
+    """What `per_sample` returns. It is no metric, because its result is no summary of the rows."""
+
     def __init__(self, metric: MetricFunction) -> None:
-        self._function, self._metric = metric, resolve(metric)
+        self._function = metric
+        self._metric = resolve(metric)
         if self._metric.parts or self._metric.num_groups:
             raise TypeError("per_sample takes a plain metric, not a grouped or a derived one.")
         self.__name__ = f"per_sample({self._metric.name})"

@@ -1,12 +1,13 @@
-"""Any metric of counts or of order, as a function with a useful gradient."""
+"""`smooth`: any metric of counts or of order, as a function with a useful gradient."""
 
 import inspect
 from dataclasses import replace
 from functools import cache
 
 from jaxmetrics.core.define import Transformed
+from jaxmetrics.core.definition import Metric
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.metric import BoundMetric, Metric, resolve
+from jaxmetrics.core.metric import BoundMetric, resolve
 from jaxmetrics.core.options import POSITIVE, Positive
 from jaxmetrics.core.plan import Need, Plan
 from jaxmetrics.inputs.types import MetricFunction, Number
@@ -40,11 +41,12 @@ def smooth(metric: MetricFunction, temperature: Number = 1.0) -> MetricFunction:
     >>> round(jm.smooth(jm.accuracy_score)([0, 1], y_proba=[0.25, 0.75]), 4)
     0.75
     """
-    plain, value = resolve(metric), POSITIVE.read("temperature", temperature)
+    plain = resolve(metric)
+    options = {"temperature": POSITIVE.read("temperature", temperature)}
     if all(leaf.definition.smooth == "already" for leaf in plain.leaves()):
         return metric
 
-    def soften(leaf: BoundMetric) -> BoundMetric:
+    def smooth_leaf(leaf: BoundMetric) -> BoundMetric:
         definition = leaf.definition
         if definition.smooth is None or leaf.is_by_row:
             raise ValueError(
@@ -54,9 +56,9 @@ def smooth(metric: MetricFunction, temperature: Number = 1.0) -> MetricFunction:
             )
         if definition.smooth == "already":
             return leaf
-        return replace(leaf, metric=_smoothed(definition)).setting({"temperature": value})
+        return replace(leaf, metric=_smoothed(definition)).setting(options)
 
-    bound = plain.map_leaves(soften)
+    bound = plain.map_leaves(smooth_leaf)
     return Transformed(f"smooth({plain.name})", {None: bound}, smooth, metric, temperature)
 
 
@@ -66,35 +68,44 @@ def _smoothed(metric: Metric) -> Metric:
 
     def planner(*, temperature: Number, **arguments: PyTree) -> Plan:
         plan = metric.planner(**arguments)
-        main, *others = (_soft(need, metric.smooth, temperature) for need in plan.needs.values())
-        named = dict(zip(list(plan.needs)[1:], others, strict=True))
-        return Plan(
-            plan.finish, main, domain=plan.domain, is_mean=plan.is_mean, is_threshold=False, **named
-        ).on(plan.scale)
+        needs = {
+            name: _smooth_need(need, metric.smooth, temperature)
+            for name, need in plan.needs.items()
+        }
+        main = needs.pop("main")
+        smooth_plan: Plan = Plan(
+            plan.finish, main, domain=plan.domain, is_mean=plan.is_mean, is_threshold=False, **needs
+        )
+        return smooth_plan.on(plan.scale)
 
-    heat = inspect.Parameter(
+    # A definition reads its options from its planner's signature.
+    further_option = inspect.Parameter(
         "temperature", inspect.Parameter.KEYWORD_ONLY, default=1.0, annotation=Positive
     )
-    parameters = [*metric.parameters.values(), heat]
+    parameters = [*metric.parameters.values(), further_option]
     vars(planner)["__signature__"] = inspect.Signature(parameters)
     planner.__annotations__ = metric.planner.__annotations__
     smoothed = Metric(
-        f"smooth_{metric.name}",
-        planner,
-        metric.kind,
-        metric.higher_is_better,
+        name=f"smooth_{metric.name}",
+        planner=planner,
+        kind=metric.kind,
+        higher_is_better=metric.higher_is_better,
         smooth="already",
         scale=metric.scale,
     )
-    smoothed.origin = _smoothed, (metric,)
+    smoothed.origin = (_smoothed, (metric,))
     return smoothed
 
 
-def _soft(need: Need, kind: str | None, temperature: Number) -> Need:
-    if kind == "counts":
+def _smooth_need(need: Need, steps: str | None, temperature: Number) -> Need:
+    """The smooth form of a need. `steps` says whether its metric is one of "counts" or "order"."""
+    if steps == "counts":
         assert not isinstance(need, Read)
         return expected(need)
-    heat = Bound(real, temperature)  # Equal by value, or if it is traced, by identity.
+    # In a `Bound`, temperatures are equal by value, or if they are traced, by identity.
+    get_temperature = Bound(real, temperature)
     if isinstance(need, Read):
-        return replace(need, statistic=replace(need.statistic, temperature=heat))
-    return replace(need, temperature=heat) if isinstance(need, ComparingMean) else need
+        return replace(need, statistic=replace(need.statistic, temperature=get_temperature))
+    if isinstance(need, ComparingMean):
+        return replace(need, temperature=get_temperature)
+    return need
