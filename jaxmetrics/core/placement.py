@@ -33,7 +33,8 @@ HOT_CELLS = 128  # The least size class of such calls.
 
 class Device(IntEnum):
     CALLERS = auto()  # As any JAX function: in the caller's trace, or on the inputs' device.
-    # The other two run at once, outside any trace, and are waited for. So they may call NumPy.
+    # The other two run at once, outside any trace. There large work is waited for, and so may
+    # call NumPy.
     ARRAYS_CPU = auto()  # The one CPU that holds the JAX arrays.
     HOST_CPU = auto()
 
@@ -56,7 +57,7 @@ class Placement(NamedTuple):
 
     @property
     def is_in_float64(self) -> bool:
-        """Whether it is so whatever the caller has set."""
+        """Whether the program computes in float64 whatever the caller has set."""
         return self.precision in ("float64", "widened")
 
 
@@ -84,7 +85,7 @@ def place(
         others: Its further inputs, which may be JAX arrays on some device, or traced.
         padding: The size classes to which the host's rows may be padded.
         size: The size of the work, in cells, if the sources do not show it.
-        precision: That to which the sources were brought as they were read.
+        precision: The precision to which the sources were brought as they were read.
         has_host_arrays: Whether they are still to be brought to one, because some are NumPy's.
         may_widen: False if they will run beside further arrays that are traced.
         updates_state: Whether it adds them to a stream's state, which has the caller's precision.
@@ -97,21 +98,41 @@ def place(
             return AS_CALLED
         return _beside_jax(sources, others, size, precision)
     if updates_state and not _needs_float64(sources):
-        return Placement(rows=padded_sizes(sources, padding)[0])
-
-    is_hot = name is not None and _count_call(name, sources)
-    if is_hot:
-        padding = padding._replace(least_cells=HOT_CELLS)
-    rows, cells = padded_sizes(sources, padding) if sources else (None, 0)
-    if (cells if size is None else size) > SMALL_CELLS:
-        effort = Effort.FULL
-    else:
-        effort = Effort.HOT if is_hot else Effort.QUICK
+        rows, _ = padded_sizes(sources, padding)
+        return Placement(rows=rows)
     if devices.has_float64():
         precision = "float64"
     elif has_host_arrays:
         precision = _precision_beside_jax(sources, may_widen=False)
+    return _on_host_cpu(sources, padding, size, precision, name)
+
+
+def _on_host_cpu(
+    sources: Sequence[Arrays],
+    padding: Padding,
+    size: float | None,
+    precision: Precision,
+    name: str | None,
+) -> Placement:
+    """Small work is compiled quickly at one size, until it is so frequent that optimising pays."""
+    is_hot = name is not None and _count_call(name, sources)
+    if is_hot:
+        padding = _for_hot_calls(padding)
+    rows, cells = padded_sizes(sources, padding) if sources else (None, 0)
+    if size is None:
+        size = cells
+    if size > SMALL_CELLS:
+        effort = Effort.FULL
+    elif is_hot:
+        effort = Effort.HOT
+    else:
+        effort = Effort.QUICK
     return Placement(Device.HOST_CPU, precision, effort, rows)
+
+
+@lru_cache(maxsize=64)
+def _for_hot_calls(padding: Padding) -> Padding:
+    return padding._replace(least_cells=HOT_CELLS)
 
 
 def _beside_jax(
@@ -157,7 +178,7 @@ def _needs_float64(sources: Sequence[Arrays]) -> bool:
 
 
 def _count_call(name: str, sources: Sequence[Arrays]) -> bool:
-    """Count a host call, and say whether its like are so many that optimising them pays."""
+    """Count a host call, and say whether such calls are so many that optimising them pays."""
     length = len(first_array(sources[0].y_pred))
     magnitude = (max(length, HOT_CELLS) - 1).bit_length()
     return next(_counter(name, magnitude)) >= HOT_AFTER

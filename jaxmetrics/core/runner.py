@@ -52,8 +52,8 @@ def run(
     if program.calls_numpy is None:
         pin.call(program.look_for_callback, *leaves)
     if program.calls_numpy:
-        return pin.call_away_from_signals(program.run_and_wait, *leaves)
-    return pin.call(program.run_and_wait, *leaves)
+        return pin.call_away_from_signals(program.run_at_once, *leaves)
+    return pin.call(program.run_at_once, *leaves)
 
 
 def _with_new_views(leaves: list[PyTree]) -> list[PyTree]:
@@ -135,8 +135,13 @@ class _Program:
         """Trace it, to learn whether it calls NumPy. `jit` keeps the trace for the run."""
         self.calls_numpy = has_callback(self.jitted.trace(*leaves).jaxpr.jaxpr)
 
-    def run_and_wait(self, *leaves: PyTree) -> PyTree:
-        return jax.block_until_ready(self.jitted(*leaves))
+    def run_at_once(self, *leaves: PyTree) -> PyTree:
+        """Large work is waited for, because a program that calls NumPy must not outlive Python.
+
+        A small program calls none, and its caller waits when it reads the result.
+        """
+        result = self.jitted(*leaves)
+        return jax.block_until_ready(result) if self._recipe.effort is Effort.FULL else result
 
 
 def _in_32_bits(x: jax.Array) -> jax.Array:

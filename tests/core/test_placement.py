@@ -33,14 +33,14 @@ ELSEWHERE = {
 def used(monkeypatch):
     """The ids of the devices that ran a program which was meant for a CPU."""
     ids = set()
-    run_and_wait = runner._Program.run_and_wait
+    run_at_once = runner._Program.run_at_once
 
     def watched(program, *leaves):
-        result = run_and_wait(program, *leaves)
+        result = run_at_once(program, *leaves)
         ids.update(device.id for x in jax.tree.leaves(result) for device in x.devices())
         return result
 
-    monkeypatch.setattr(runner._Program, "run_and_wait", watched)
+    monkeypatch.setattr(runner._Program, "run_at_once", watched)
     return ids
 
 
