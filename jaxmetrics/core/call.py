@@ -72,7 +72,7 @@ class Call(NamedTuple):
         return chosen.reshape(-1, *array.shape[1:])
 
     def place(self, name: str, others: PyTree = None, updates_state: bool = False) -> Placement:
-        """Where to run it, beside these further inputs."""
+        """Choose where to run the call, beside these further inputs."""
         return place(
             self.arrays,
             on_host=self.on_host,
@@ -85,6 +85,7 @@ class Call(NamedTuple):
         )
 
     def padded(self, placement: Placement) -> Sequence[Arrays]:
+        """The arrays as the program takes them. The host's are copies, at the padded size."""
         return pad_rows(self.arrays, placement.rows) if self.on_host else self.arrays
 
 
@@ -115,7 +116,7 @@ def run_call(
 
 
 def _without_padding(call: Call) -> Call:
-    """With no further rows and no further groups, so that only the user's own count to a limit."""
+    """The call without spare rows or groups, so that only the user's count towards a limit."""
     metrics = []
     for metric, schema in zip(call.metrics, call.schemas, strict=True):
         if schema.groups is not None:

@@ -137,13 +137,20 @@ def call_of(
     kinds: Sequence[InputKind],
     reading: Reading,
 ) -> Call:
+    """The call of these metrics, whose options are final, on data that have been read."""
     may_pad = True
     favours_cpu = False
     for kind in kinds:
         may_pad = may_pad and kind.may_pad
         favours_cpu = favours_cpu or kind.favours_cpu
     return Call(
-        metrics, reading.arrays, reading.on_host, may_pad, reading.samples, schemas, favours_cpu
+        metrics=metrics,
+        arrays=reading.arrays,
+        on_host=reading.on_host,
+        may_pad=may_pad,
+        samples=reading.samples,
+        schemas=schemas,
+        favours_cpu=favours_cpu,
     )
 
 
@@ -155,19 +162,28 @@ def _settle_leaf(
     reading: Reading,
     num_groups: int | None,
 ) -> BoundMetric:
-    """With numbers for its labels, the sizes that only the data tell, and its options resolved.
+    """Give a leaf its labels as numbers, the sizes that the data tell, and resolved options.
 
     An option may join the data. The leaf then reads arrays of its own, which `reading` gains.
     """
     source = reading.sources[index]
     schema = reading.schemas[index]
     arrays = reading.arrays[source]
-    leaf_groups = None if leaf.num_groups is None else num_groups or leaf.num_groups
+    leaf_groups = leaf.num_groups
+    if leaf_groups is not None and num_groups:  # The data have told how many there are.
+        leaf_groups = num_groups
     options: dict[str, Option] = dict(schema.positions.options)
     if not options:
         options = sizes_from_labels(leaf, kind, arrays, reading.on_host, leaf_groups)
     for name, value in leaf.numbers.items():
-        context = OptionContext(leaf, schema, leaf_groups, arguments, arrays, reading.samples)
+        context = OptionContext(
+            metric=leaf,
+            schema=schema,
+            num_groups=leaf_groups,
+            arguments=arguments,
+            arrays=arrays,
+            samples=reading.samples,
+        )
         resolved, arrays = leaf.definition.rules[name].resolve(name, value, context)
         if resolved is not value:
             options[name] = resolved
@@ -198,6 +214,7 @@ def _with_rows_of_empty_lists(arguments: Arguments, call: Call) -> Arguments | N
 
 
 def _require_arguments(leaves: Sequence[BoundMetric], arguments: Arguments) -> None:
+    """Refuse a call that lacks an array or an option, or whose groups do not suit its metrics."""
     is_grouped = False
     for leaf in leaves:
         _require_data(leaf, arguments)
@@ -255,7 +272,7 @@ def by_key(arrays: Mapping[str, PyTree], fn: Function) -> dict[str, PyTree]:
 
 
 def with_data(metrics: Sequence[BoundMetric], name: str, value: Option) -> Sequence[BoundMetric]:
-    """With an option that came with a batch, in the metrics that take it."""
+    """Bind an option that came with a batch, in those of the metrics that take it."""
     if value is None:
         return metrics
     if not any(name in metric.offered for metric in metrics):

@@ -19,7 +19,7 @@ from jaxmetrics.kernels.dispatch import cpu_only, favour_compile_time, may_call_
 from jaxmetrics.kernels.vector_sort import has_callback
 from jaxmetrics.statistics.base import Function, PyTree
 
-# Each takes about 3 MB and up to 90 memory maps. XLA aborts the process at Linux's 65,530 maps.
+# A program takes about 3 MB and up to 90 memory maps. At Linux's limit of 65,530 maps XLA aborts.
 MOST_PROGRAMS = 256
 # Float64 formulas take a third less time in AVX-512, where there is that. Only an outermost jit
 # may have options, and only a host call is sure to be one.
@@ -57,7 +57,7 @@ def run(
 
 
 def _with_new_views(leaves: list[PyTree]) -> list[PyTree]:
-    """Of the NumPy arrays, which may be a metric's options and so outlive the call.
+    """Replace each NumPy array by a new view, as it may be an option and so outlive the call.
 
     If a live jitted function has closed over an array in float32, JAX hands that to every program
     that is given the same object, also to one that expects float64.

@@ -80,8 +80,8 @@ def test_a_few_long_rows_are_sorted_in_turn():
 
 def test_a_host_call_needs_no_cpu_backend(monkeypatch):
     monkeypatch.setattr(devices, "host_cpu", lambda: None)
-    own = jm.mean_metric(lambda y, p: y - p)  # A new metric, which nothing has compiled yet.
-    assert own([1e9 + 1.5, 3], [1e9, 1]) == 1.75
+    new_metric = jm.mean_metric(lambda y, p: y - p)  # A new metric, which nothing has compiled yet.
+    assert new_metric([1e9 + 1.5, 3], [1e9, 1]) == 1.75
 
 
 @pytest.mark.thorough

@@ -21,8 +21,8 @@ def test_a_small_call_sorts_as_far_as_its_rows_reach(n):
 
 
 def test_a_frequent_call_keeps_its_answer_when_it_is_optimised():
-    found = {jm.max_error([1, 2, 5], [1, 2.5, 2]) for _ in range(HOT_AFTER + 2)}
-    assert found == {3}
+    results = {jm.max_error([1, 2, 5], [1, 2.5, 2]) for _ in range(HOT_AFTER + 2)}
+    assert results == {3}
     with pytest.raises(ValueError, match="y_pred holds NaN"):
         jm.max_error([1, 2, 5], [1, np.nan, 2])
 
@@ -54,10 +54,10 @@ def test_models_that_share_a_product_get_their_own_intervals(put):
     y, weight = rng.random(n) < 0.3, put(rng.random(n))
     models = {str(i): put((0.2 * y + 0.1 + 0.6 * rng.random(n)).round(2)) for i in range(35)}
     metrics = {"auc": jm.roc_auc_score, "brier": jm.brier_score_loss}
-    given = {"key": 3, "n_resamples": 20, "sample_weight": weight}
-    board = jm.leaderboard(metrics, put(y), models, **given)
+    options = {"key": 3, "n_resamples": 20, "sample_weight": weight}
+    board = jm.leaderboard(metrics, put(y), models, **options)
     for name in "0", "34":
-        alone = jm.bootstrap(metrics, put(y), models[name], **given)
+        alone = jm.bootstrap(metrics, put(y), models[name], **options)
         assert_same(
             {k: x[:3] for k, x in board[name].items()}, {k: x[:3] for k, x in alone.items()}, 1e-6
         )

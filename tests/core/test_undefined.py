@@ -41,10 +41,10 @@ def test_a_formula_of_counts_does_not_overflow():
 
 
 def test_a_head_that_only_decays_is_right_until_it_is_empty():
-    state, found = jm.stream(jm.mean_absolute_error).update(J([0.0, 0]), J([1e-3, 3e-3])), []
+    state, results = jm.stream(jm.mean_absolute_error).update(J([0.0, 0]), J([1e-3, 3e-3])), []
     for _ in range(40):
-        found.append(float((state := state.decay(0.1)).compute()))
-    assert found[:18] == pytest.approx([2e-3] * 18, rel=1e-5) and np.isnan(found[20:]).all()
+        results.append(float((state := state.decay(0.1)).compute()))
+    assert results[:18] == pytest.approx([2e-3] * 18, rel=1e-5) and np.isnan(results[20:]).all()
 
 
 def test_a_formula_never_sees_masked_entries():

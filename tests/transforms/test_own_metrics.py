@@ -189,8 +189,8 @@ def test_a_function_of_scikit_learn_is_compared_and_ranked():
     rows = {"where": np.arange(40) > 3, "clusters": np.arange(40) // 2}
     assert_allclose(*(jm.compare(x, Y, X, P, **options, **rows) for x in pair))
     models = pd.DataFrame({"x": X, "p": P, "near": Y + P / 2})
-    theirs, ours = (jm.leaderboard(x, Y, models, higher_is_better=True, **options) for x in pair)
-    assert theirs.pvalues == pytest.approx(ours.pvalues)
+    foreign, native = (jm.leaderboard(x, Y, models, higher_is_better=True, **options) for x in pair)
+    assert foreign.pvalues == pytest.approx(native.pvalues)
     with pytest.raises(ValueError, match="higher_is_better"):
         jm.leaderboard(pair[0], Y, models, **options)
 
@@ -208,6 +208,6 @@ def test_any_function_may_take_text_and_leave_resamples_undefined():
         1,
     )
     y, s = [0, 0, 0, 1], [0.1, 0.2, 0.6, 0.5]
-    theirs, ours = (jm.bootstrap(x, y, s, **ALIKE) for x in (sk.roc_auc_score, jm.roc_auc_score))
-    assert_allclose(theirs, ours)
-    assert ours.num_valid < 40
+    foreign, native = (jm.bootstrap(x, y, s, **ALIKE) for x in (sk.roc_auc_score, jm.roc_auc_score))
+    assert_allclose(foreign, native)
+    assert native.num_valid < 40

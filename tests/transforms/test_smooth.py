@@ -144,7 +144,7 @@ def test_ndcg_is_that_of_rax(k):
     y, s = J(rng.integers(0, 4, (6, 9)), float), J(rng.normal(size=(6, 9)), float)
     # With a cut-off, rax lets the padding compete for the top places.
     where = None if k else J(np.arange(9) < np.c_[[9, 7, 5, 4, 3, 2]])
-    ours = jm.smooth(partial(jm.ndcg_score, k=k, gain="exponential"), 0.3)
+    smooth_ndcg = jm.smooth(partial(jm.ndcg_score, k=k, gain="exponential"), 0.3)
 
     def step(x):
         return jax.nn.sigmoid(x / 0.3)
@@ -154,7 +154,7 @@ def test_ndcg_is_that_of_rax(k):
         partial(x, step_fn=step) for x in (rax.utils.approx_ranks, rax.utils.approx_cutoff)
     )
     theirs = jax.jit(partial(rax.ndcg_metric, topn=k, rank_fn=ranks, cutoff_fn=cut))
-    assert_allclose(ours(y, s, where=where), theirs(s, y, where=where), rtol=1e-5)
+    assert_allclose(smooth_ndcg(y, s, where=where), theirs(s, y, where=where), rtol=1e-5)
 
 
 @pytest.mark.thorough
@@ -209,8 +209,8 @@ def test_bad_input_is_named():
     ],
 )
 def test_the_gradient_of_an_order_takes_linear_memory(metric, shape):
-    given = jax.ShapeDtypeStruct(shape, jnp.float32)
-    compiled = jax.jit(jax.grad(jm.smooth(metric), 1)).lower(given, given).compile()
+    abstract = jax.ShapeDtypeStruct(shape, jnp.float32)
+    compiled = jax.jit(jax.grad(jm.smooth(metric), 1)).lower(abstract, abstract).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 2**26
 
 

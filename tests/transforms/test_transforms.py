@@ -32,8 +32,8 @@ def test_a_mean_metric_gets_everything():
 
 
 def test_a_mean_metric_may_take_labels_and_scores():
-    own = jm.mean_metric(lambda y, p: p[jnp.arange(len(y)), y])
-    assert jm.stream(own).update([1, 0], [[0.5, 0.5], [1.0, 0]]).compute() == 0.75
+    true_class_score = jm.mean_metric(lambda y, p: p[jnp.arange(len(y)), y])
+    assert jm.stream(true_class_score).update([1, 0], [[0.5, 0.5], [1.0, 0]]).compute() == 0.75
 
 
 def test_a_formula_that_reduces_is_refused():
