@@ -1,31 +1,52 @@
-"""Pictures of leaderboards, of reports by segment, and of ranks over many data sets."""
+"""Pictures that compare models: on a leaderboard, by segment, and by rank over many data sets."""
 
+import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.typing import ColorType
 
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.options import IntegerOption
-from jaxmetrics.plot.canvas import axes, fit_figure, legend, plain
+from jaxmetrics.plot.canvas import (
+    Style,
+    add_legend,
+    add_legend_above,
+    fit_figure,
+    labelled_axes,
+    plain_text,
+)
 from jaxmetrics.reports.benchmark import Benchmark
 from jaxmetrics.reports.entries import Entry, labels_text
 from jaxmetrics.reports.leaderboard import Leaderboard, left_out
 from jaxmetrics.reports.rank_models import Ranking
 from jaxmetrics.reports.tables.tabular import TOP
 from jaxmetrics.reports.tidy_report import Report
-from jaxmetrics.statistics.base import PyTree
+
+# Matplotlib has ten colours, so each further ten models get another marker.
+MARKERS = "os^Dv"
+MODELS_PER_MARKER = 10
+ROW_FILL = 0.7  # The share of a report's row over which its models are spread.
+FOOTNOTE_WIDTH = 70  # In letters.
+BAR_SPACING = 0.5  # Between the bars of a critical difference diagram, in rows of text.
+MOST_RANK_TICKS = 20
 
 
-def _chosen(metric: str | None, metrics: Sequence[str]) -> str:
-    if metric not in (None, *metrics) or not metrics:
+def _chosen_metric(metric: str | None, metrics: Sequence[str]) -> str:
+    """The metric that the user named, or else the first."""
+    if metric is None and metrics:
+        return metrics[0]
+    if metric is None or metric not in metrics:
         raise ValueError(f"metric must be one of {tuple(metrics)}, not {metric!r}.")
-    return metrics[0] if metric is None else metric
+    return metric
 
 
-def _axis_label(metric: str, level: float | None) -> str:
-    return plain(metric) + ("" if level is None else f", with {100 * level:g}% intervals")
+def _axis_label(metric: str, confidence_level: float | None) -> str:
+    if confidence_level is None:
+        return plain_text(metric)
+    return f"{plain_text(metric)}, with {100 * confidence_level:g}% intervals"
 
 
 @documented
@@ -44,36 +65,52 @@ def leaderboard(
     >>> jm.plot.leaderboard(board).get_xlabel()
     'huber_loss, with 95% intervals'
     """
-    metric, own_figure = _chosen(metric, board.metrics), ax is None
-    models = board.models[: IntegerOption(1, optional=True).read("top", top)]
-    ax = axes(ax, xlabel=_axis_label(metric, board.confidence_level))
-    value, low, high = np.array([board[model][metric][:3] for model in models]).T
-    best, rank = set(board.tied_with_best), np.arange(len(models))
-    tied = np.array([x in best for x in models])
-    kinds = (tied, "C0", f"Best by {plain(board.metrics[0])}, or tied"), (~tied, "0.5", "Worse")
-    for chosen, colour, label in kinds:
-        if chosen.any():
-            ax.hlines(rank[chosen], low[chosen], high[chosen], colour)
-            ax.plot(value[chosen], rank[chosen], "o", color=colour, label=label)
-    ax.set_yticks(rank, list(map(plain, models)))
-    if more := left_out(board, len(models)):
-        ax.text(
-            0.5,
-            len(rank) + 0.25,
-            more,
-            transform=ax.get_yaxis_transform(),
-            ha="center",
-            va="center",
-            size="small",
-        )
-    ax.set_ylim(len(rank) - 0.5 + 1.5 * bool(more), -1)
-    if own_figure:
-        fit_figure(ax, len(rank), max(len(plain(x)) for x in models))
-    if more:  # A full picture has no free corner.
-        legend(ax, "lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
+    metric = _chosen_metric(metric, board.metrics)
+    top = IntegerOption(1, optional=True).read("top", top)
+    models = board.models[:top]
+    names = [plain_text(model) for model in models]
+
+    is_new_figure = ax is None
+    ax = labelled_axes(ax, xlabel=_axis_label(metric, board.confidence_level))
+    _draw_standings(ax, board, metric, models)
+    ax.set_yticks(np.arange(len(models)), names)
+    if is_new_figure:
+        fit_figure(ax, rows=len(models), letters=max(map(len, names)))
+
+    # The y axis points down, so that the best model is at the top.
+    about_left_out = left_out(board, len(models))
+    if about_left_out:
+        _write_across(ax, about_left_out, y=len(models) + 0.25)
+        ax.set_ylim(len(models) + 1, -1)
+        add_legend_above(ax, columns=2)
     else:
-        legend(ax, "best")
+        ax.set_ylim(len(models) - 0.5, -1)
+        add_legend(ax, "best")
     return ax
+
+
+def _draw_standings(ax: Axes, board: Leaderboard, metric: str, models: Sequence[str]) -> None:
+    """Draw each model's value and interval in its row: in blue if it is tied with the best."""
+    intervals = [board[model][metric] for model in models]
+    values, lows, highs = np.array([(x.value, x.low, x.high) for x in intervals]).T
+    tied_with_best = set(board.tied_with_best)
+    is_tied = np.array([model in tied_with_best for model in models])
+
+    def draw(rows: np.ndarray, colour: str, label: str) -> None:
+        if rows.size:
+            ax.hlines(rows, lows[rows], highs[rows], colour)
+            ax.plot(values[rows], rows, "o", color=colour, label=label)
+
+    ranked_by = plain_text(board.metrics[0])
+    draw(np.flatnonzero(is_tied), colour="C0", label=f"Best by {ranked_by}, or tied")
+    draw(np.flatnonzero(~is_tied), colour="0.5", label="Worse")
+
+
+def _write_across(ax: Axes, text: str, y: float) -> None:
+    """Write a line of text in the middle of the axes' width."""
+    ax.text(
+        0.5, y, text, transform=ax.get_yaxis_transform(), ha="center", va="center", size="small"
+    )
 
 
 @documented
@@ -91,61 +128,132 @@ def report(report: Report, *, metric: str | None = None, ax: Axes | None = None)
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['a (n = 1)', 'b (n = 1)']
     """
-    metric = _chosen(metric, list(dict.fromkeys(x.metric for x in report.entries)))
-    own_figure = ax is None
-    ax = axes(
-        ax, xlabel=_axis_label(metric, report.confidence_level), ylabel=plain(", ".join(report.by))
-    )
-    entries = [x for x in report.entries if x.metric == metric]
-    models = list(dict.fromkeys(x.model for x in entries))
-    sizes, numbers = {(x.segment, x.part): x.n for x in entries}, report._note_numbers()
-    rows = np.arange(len(sizes))
-    for i, model in enumerate(models):
-        own = [x for x in entries if x.model == model]
-        value, low, high = np.array([(x.value, x.low, x.high) for x in own]).T
-        place = rows + 0.7 * ((i + 0.5) / len(models) - 0.5)
-        (dots,) = ax.plot(value, place, "os^Dv"[i // 10 % 5], markersize=4, label=plain(model))
-        ax.hlines(place, low, high, dots.get_color())
-        for x, y in zip(own, place, strict=True):
-            _mark(ax, x, y, numbers.get(x.reason), dots.get_color())
-    for row in rows[::2]:
-        ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
-    names = [
-        f"{plain(labels_text(x) or 'all')} (n = {n:,})"
-        + f": {plain(labels_text(part))}" * bool(part)
-        for (x, part), n in sizes.items()
-    ]
-    ax.set_yticks(rows, names)
-    ax.set_ylim(len(rows) - 0.5, -0.5)
-    ax.margins(x=0.1)  # Room for the marks.
-    shown = {x.reason for x in entries}
-    notes = [f"* {report._about_best()}"] * any(x.is_best for x in entries)
-    notes += [f"({i}) {reason}" for reason, i in numbers.items() if reason in shown]
-    notes += [f"Set aside: {reason}" for reason in report.skipped.values()]
-    lines = [line for x in notes for line in textwrap.wrap(plain(x), 70, subsequent_indent="    ")]
-    if lines:
-        look: PyTree = {"textcoords": "offset points", "va": "top", "size": "x-small"}
-        ax.annotate(
-            "\n".join(lines), (0, 0), (0, -6), xycoords=(ax.transAxes, ax.xaxis.label), **look
-        )
-    if own_figure:
-        height = len(rows) * max(0.5 * len(models), 1) + 0.6 * len(lines)
-        fit_figure(ax, height, max(map(len, names)))
-    if len(models) > 1:
-        legend(ax, "lower left", bbox_to_anchor=(0, 1), ncols=min(len(models), 4), frameon=False)
+    metrics = list(dict.fromkeys(entry.metric for entry in report.entries))
+    metric = _chosen_metric(metric, metrics)
+    entries = [entry for entry in report.entries if entry.metric == metric]
+    by_model = _entries_by_model(entries)
+    row_names = _row_names(entries)
+    note_numbers = report._note_numbers()
+
+    is_new_figure = ax is None
+    xlabel = _axis_label(metric, report.confidence_level)
+    ax = labelled_axes(ax, xlabel=xlabel, ylabel=plain_text(", ".join(report.by)))
+    _draw_models(ax, by_model, len(row_names), note_numbers)
+    _draw_rows(ax, row_names)
+    ax.margins(x=0.1)  # This leaves room for the marks after the intervals.
+    footnote_lines = _footnote_lines(report, entries, note_numbers)
+    if footnote_lines:
+        _write_below_axis_label(ax, "\n".join(footnote_lines))
+    if is_new_figure:
+        row_height = max(0.5 * len(by_model), 1)
+        height = len(row_names) * row_height + 0.6 * len(footnote_lines)
+        fit_figure(ax, rows=height, letters=max(map(len, row_names)))
+    if len(by_model) > 1:
+        add_legend_above(ax, columns=min(len(by_model), 4))
     return ax
 
 
-def _mark(ax: Axes, x: Entry, y: float, note: int | None, colour: PyTree) -> None:
-    """After the cell's interval, or at the edge if its value has no place on the axis."""
-    look: PyTree = {"va": "center", "color": colour, "size": "x-small"}
-    text = ("*" * x.is_best + f" ({note})" * bool(note)).strip()
-    if not np.isfinite(x.value):
-        text = f"{'undefined' if np.isnan(x.value) else x.value} {text}".strip()
-        ax.text(0.01, y, text, transform=ax.get_yaxis_transform(), **look)
-    elif text:
-        end = x.high if np.isfinite(x.high) else x.value
-        ax.annotate(text, (end, y), (4, 0), textcoords="offset points", **look)
+def _entries_by_model(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    by_model: dict[str, list[Entry]] = {}
+    for entry in entries:
+        by_model.setdefault(entry.model, []).append(entry)
+    return by_model
+
+
+def _row_names(entries: Sequence[Entry]) -> list[str]:
+    """A name for each segment, or for each part of its result, such as "north (n = 120): cat"."""
+    sizes = {(entry.segment, entry.part): entry.n for entry in entries}
+    names = []
+    for (segment, part), size in sizes.items():
+        segment_name = plain_text(labels_text(segment) or "all")
+        name = f"{segment_name} (n = {size:,})"
+        if part:
+            name += f": {plain_text(labels_text(part))}"
+        names.append(name)
+    return names
+
+
+def _draw_models(
+    ax: Axes,
+    by_model: Mapping[str, Sequence[Entry]],
+    num_rows: int,
+    note_numbers: Mapping[str, int],
+) -> None:
+    """Draw each model's value, interval and marks in every row, a little below the last model's."""
+    for i, (model, entries) in enumerate(by_model.items()):
+        offset = ROW_FILL * ((i + 0.5) / len(by_model) - 0.5)
+        heights = np.arange(num_rows) + offset
+        marker = MARKERS[i // MODELS_PER_MARKER % len(MARKERS)]
+        values, lows, highs = np.array([(x.value, x.low, x.high) for x in entries]).T
+        (dots,) = ax.plot(values, heights, marker, markersize=4, label=plain_text(model))
+        ax.hlines(heights, lows, highs, dots.get_color())
+        for entry, y in zip(entries, heights, strict=True):
+            _write_marks(ax, entry, y, note_numbers.get(entry.reason), dots.get_color())
+
+
+def _write_marks(
+    ax: Axes, entry: Entry, y: float, note_number: int | None, colour: ColorType
+) -> None:
+    """Write a cell's star and the number of its note after its interval.
+
+    A value that is not finite has no place on the axis, so it is written at the left edge.
+    """
+    marks = []
+    if entry.is_best:
+        marks.append("*")
+    if note_number:
+        marks.append(f"({note_number})")
+
+    style: Style = {"va": "center", "color": colour, "size": "x-small"}
+    if not np.isfinite(entry.value):
+        value = "undefined" if np.isnan(entry.value) else str(entry.value)
+        ax.text(0.01, y, " ".join([value, *marks]), transform=ax.get_yaxis_transform(), **style)
+    elif marks:
+        end = entry.high if np.isfinite(entry.high) else entry.value
+        ax.annotate(
+            " ".join(marks), xy=(end, y), xytext=(4, 0), textcoords="offset points", **style
+        )
+
+
+def _draw_rows(ax: Axes, names: Sequence[str]) -> None:
+    """Name the rows from the top down, and shade every second one."""
+    rows = np.arange(len(names))
+    for row in rows[::2]:
+        ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
+    ax.set_yticks(rows, names)
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+
+
+def _footnote_lines(
+    report: Report, entries: Sequence[Entry], note_numbers: Mapping[str, int]
+) -> list[str]:
+    """What the marks beside these entries mean, and what the report has set aside."""
+    notes = []
+    if any(entry.is_best for entry in entries):
+        notes.append(f"* {report._about_best()}")
+    reasons = {entry.reason for entry in entries}
+    for reason, number in note_numbers.items():
+        if reason in reasons:
+            notes.append(f"({number}) {reason}")
+    for reason in report.skipped.values():
+        notes.append(f"Set aside: {reason}")
+
+    lines = []
+    for note in notes:
+        lines += textwrap.wrap(plain_text(note), FOOTNOTE_WIDTH, subsequent_indent="    ")
+    return lines
+
+
+def _write_below_axis_label(ax: Axes, text: str) -> None:
+    ax.annotate(
+        text,
+        xy=(0, 0),
+        xycoords=(ax.transAxes, ax.xaxis.label),  # The axes' left edge, and the label's bottom.
+        xytext=(0, -6),
+        textcoords="offset points",
+        va="top",
+        size="x-small",
+    )
 
 
 @documented
@@ -163,56 +271,101 @@ def critical_difference(
     ['a (1.00)', 'b (2.00)', 'critical difference 1.39']
     """
     if isinstance(ranking, Benchmark):
-        ranking = ranking.rankings[_chosen(metric, list(ranking.rankings))]
-    own_figure, ax = ax is None, axes(ax)
-    names, gap = list(ranking.mean_ranks), ranking.critical_difference
+        ranking = ranking.rankings[_chosen_metric(metric, list(ranking.rankings))]
+    names = [plain_text(model) for model in ranking.mean_ranks]
     ranks = np.array(list(ranking.mean_ranks.values()))
-    count, half = len(names), (len(names) + 1) // 2
-    reach = np.searchsorted(ranks, ranks + gap) - 1
-    bars = [(i, j) for i, j in enumerate(reach) if j > i and (i == 0 or j > reach[i - 1])]
-    start, margin = 0.5 * len(bars) + 1, 0.03 * count
+    difference = ranking.critical_difference
+    runs = _runs_that_do_not_differ(ranks, difference)
+
+    # The y axis counts rows of text downwards: first the bars, then the names, then the ruler.
+    first_name_row = BAR_SPACING * len(runs) + 1
+    ruler_row = first_name_row + math.ceil(len(names) / 2) + 0.2
+    margin = 0.03 * len(names)
+
+    is_new_figure = ax is None
+    ax = labelled_axes(ax)
+    _draw_names(ax, names, ranks, first_name_row, margin)
+    _draw_bars(ax, runs, overhang=margin / 3)
+    _draw_ruler(ax, difference, ruler_row)
+    ax.set(xlim=(1, max(len(names), 1 + difference)), ylim=(ruler_row + 1, 0))
+    _draw_rank_axis(ax, len(names))
+    if is_new_figure:
+        letters_a_side = max(map(len, names)) + len(" (1.00)")
+        fit_figure(ax, rows=1.1 * ruler_row - 1.4, letters=2 * letters_a_side)
+    return ax
+
+
+def _runs_that_do_not_differ(ranks: np.ndarray, difference: float) -> list[tuple[float, float]]:
+    """The first and last rank of each longest run of models that span less than the difference.
+
+    The ranks are in ascending order.
+    """
+    last_within_reach = np.searchsorted(ranks, ranks + difference) - 1
+    runs = []
+    for first, last in enumerate(last_within_reach):
+        is_inside_earlier_run = first > 0 and last <= last_within_reach[first - 1]
+        if last > first and not is_inside_earlier_run:
+            runs.append((ranks[first], ranks[last]))
+    return runs
+
+
+def _draw_names(
+    ax: Axes, names: Sequence[str], ranks: np.ndarray, first_row: float, margin: float
+) -> None:
+    """Lead a line from each rank down and out to its name. The better half goes to the left."""
+    count = len(names)
     for i, (name, rank) in enumerate(zip(names, ranks, strict=True)):
-        left = i < half
-        depth, edge = start + (i if left else count - 1 - i), 1 - margin if left else count + margin
-        ax.plot([rank, rank, edge], [0, depth, depth], color="0.3", linewidth=0.9, clip_on=False)
+        goes_left = i < count / 2
+        # On each side the outermost model has the highest row, so that no lines cross.
+        if goes_left:
+            row = first_row + i
+            edge = 1 - margin
+        else:
+            row = first_row + (count - 1 - i)
+            edge = count + margin
+        ax.plot([rank, rank, edge], [0, row, row], color="0.3", linewidth=0.9, clip_on=False)
         ax.annotate(
-            f"{plain(name)} ({rank:.2f})",
-            (edge, depth),
-            (-3 if left else 3, 0),
+            f"{name} ({rank:.2f})",
+            xy=(edge, row),
+            xytext=(-3, 0) if goes_left else (3, 0),
             textcoords="offset points",
-            ha="right" if left else "left",
+            ha="right" if goes_left else "left",
             va="center",
             annotation_clip=False,
         )
-    for level, (i, j) in enumerate(bars, start=1):
+
+
+def _draw_bars(ax: Axes, runs: Sequence[tuple[float, float]], overhang: float) -> None:
+    """Draw a thick bar across each run of models that do not differ."""
+    for number, (first_rank, last_rank) in enumerate(runs, start=1):
+        row = BAR_SPACING * number
         ax.plot(
-            [ranks[i] - margin / 3, ranks[j] + margin / 3],
-            [0.5 * level] * 2,
+            [first_rank - overhang, last_rank + overhang],
+            [row, row],
             color="C0",
             linewidth=3.5,
             solid_capstyle="butt",
             clip_on=False,
         )
-    bottom = start + half + 0.2
-    ax.plot([1, 1 + gap], [bottom] * 2, color="C0", marker="|", clip_on=False)
+
+
+def _draw_ruler(ax: Axes, difference: float, row: float) -> None:
+    """Draw a line that is as long as the critical difference."""
+    ax.plot([1, 1 + difference], [row, row], color="C0", marker="|", clip_on=False)
     ax.annotate(
-        f"critical difference {gap:.2f}",
-        (1, bottom),
-        (0, -6),
+        f"critical difference {difference:.2f}",
+        xy=(1, row),
+        xytext=(0, -6),
         textcoords="offset points",
         va="top",
         size="small",
     )
-    ax.set(
-        xlim=(1, max(count, 1 + gap)),
-        ylim=(bottom + 1, 0),
-        xticks=range(1, count + 1, -(-count // 20)),
-        yticks=[],
-        xlabel="Mean rank (1 is best)",
-    )
+
+
+def _draw_rank_axis(ax: Axes, num_models: int) -> None:
+    """Put the line of mean ranks at the top, and hide the other three sides of the frame."""
+    step = math.ceil(num_models / MOST_RANK_TICKS)
+    ax.set(xticks=range(1, num_models + 1, step), yticks=[], xlabel="Mean rank (1 is best)")
     ax.xaxis.set(ticks_position="top", label_position="top")
-    ax.spines["top"].set_bounds(1, count)
+    ax.spines["top"].set_bounds(1, num_models)
     ax.spines[["left", "right", "bottom"]].set_visible(False)
-    if own_figure:
-        fit_figure(ax, 1.1 * bottom - 1.4, 2 * max(len(plain(x)) + 7 for x in names))
-    return ax

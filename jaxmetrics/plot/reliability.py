@@ -1,27 +1,40 @@
-"""The calibration plot."""
+"""The calibration plot, which is also called a reliability diagram."""
 
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.inputs.types import ArrayLike, Models
 from jaxmetrics.metrics.calibration import calibration_bins
-from jaxmetrics.plot.canvas import axes, guide, legend
-from jaxmetrics.plot.series import Keywords, series_of
-from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.plot.canvas import Style, add_legend, draw_guide, labelled_axes
+from jaxmetrics.plot.series import BinaryProblem, binary_problems, sort_keywords
 
-Z_95 = 1.959964
-MOST_COUNTED = 2  # With more curves than this, their counts would hide them.
+Z_95 = 1.959964  # The normal quantile of a two-sided 95% interval.
+MOST_CURVES_WITH_COUNTS = 2  # With more curves, a count beside each point would hide them.
+CALIBRATED = "Calibrated"
 
 
-def _wilson(share: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """Wilson's 95% interval, which stays sensible for a bin with few positives or none."""
-    half = Z_95 * np.sqrt(share * (1 - share) / size + (Z_95 / (2 * size)) ** 2)
-    middle = share + Z_95**2 / (2 * size)
-    return np.clip(np.array([middle - half, middle + half]) / (1 + Z_95**2 / size), 0, 1)
+class _FilledBins(NamedTuple):
+    """What `calibration_bins` gives, with an entry for each bin that is not empty."""
+
+    observed: np.ndarray  # The share of positives.
+    predicted: np.ndarray  # The mean probability.
+    rows_per_weight: np.ndarray
+    squares_per_weight: np.ndarray  # The sum of the squared weights, over that of the weights.
+    weight: np.ndarray
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.rint(self.rows_per_weight * self.weight)
+
+    @property
+    def effective_counts(self) -> np.ndarray:
+        """Kish's effective number of rows, which is less than the count if the weights differ."""
+        return self.weight / self.squares_per_weight
 
 
 @documented
@@ -48,54 +61,123 @@ def calibration(
     >>> jm.plot.calibration([0, 1, 1, 1], [0.25, 0.25, 1.0, 1.0]).lines[0].get_ydata()
     array([0.5, 1. ])
     """
-    ax = axes(ax, xlabel="Predicted probability", ylabel="Share of positives")
-    keywords = Keywords.of(calibration_bins, style)
-    series = series_of(y_true, y_proba, label, keywords, by)
-    for name, *arrays, own in series:
-        bins = partial(own.call, calibration_bins, *arrays)
-        observed, predicted, rows, squares, weight = map(np.asarray, bins())
-        if "strategy" not in keywords.options and weight.max() > 0.9 * weight.sum():
-            observed, predicted, rows, squares, weight = map(
-                np.asarray, bins(n_bins=10, strategy="quantile")
-            )
-        look: PyTree = {"marker": "o", "markersize": 4, "label": name or "Model"} | own.style
-        (line,) = ax.plot(predicted, observed, **look)
-        size = weight / squares  # Kish's effective number of rows.
-        ax.vlines(
-            predicted, *_wilson(observed, size), color=line.get_color(), linewidth=1, alpha=0.6
-        )
-        _show_counts(ax, line, np.rint(rows * weight), singly=len(series) <= MOST_COUNTED)
-    _fit(ax)
-    legend(ax, "upper left")
+    ax = labelled_axes(ax, xlabel="Predicted probability", ylabel="Share of positives")
+    keywords = sort_keywords(calibration_bins, style)
+    problems = binary_problems(y_true, y_proba, by, label, keywords)
+    has_room_for_counts = len(problems) <= MOST_CURVES_WITH_COUNTS
+    for problem in problems:
+        bins = _bins_of(problem)
+        line = _draw_bins(ax, problem, bins)
+        if has_room_for_counts and not _are_much_the_same(bins.counts):
+            _write_each_count(ax, line, bins.counts)
+        else:
+            _write_range_of_counts(ax, line, bins.counts)
+    _fit_axes(ax)
+    draw_guide(ax, [0, 1], [0, 1], CALIBRATED)
+    add_legend(ax, "upper left")
     return ax
 
 
-def _show_counts(ax: Axes, line: Line2D, counts: np.ndarray, singly: bool) -> None:
-    """Beside each point, unless they are all much the same or there are too many curves."""
-    look: PyTree = {"textcoords": "offset points", "size": "x-small", "color": line.get_color()}
-    if singly and (len(counts) < 3 or np.ptp(counts) > 0.1 * counts.max()):
-        for (x, y), count in zip(np.asarray(line.get_xydata()), counts, strict=True):
-            ax.annotate(f"{count:,.0f}", (x, y), (4, -9 if y else 3), **look)
-        return
-    span = " to ".join(f"{x:,.0f}" for x in np.unique([counts.min(), counts.max()]))
-    place = -5, 5 + 10 * sum(x.get_text().endswith("a bin") for x in ax.texts)
-    ax.annotate(f"{span} rows a bin", (1, 0), place, xycoords="axes fraction", ha="right", **look)
+def _bins_of(problem: BinaryProblem) -> _FilledBins:
+    """The usual bins, or bins of equal weight if one of the usual bins holds nearly all rows."""
+
+    def binned(**default_options: object) -> _FilledBins:
+        return _FilledBins(*map(np.asarray, problem.measure(calibration_bins, **default_options)))
+
+    bins = binned()
+    if "strategy" in problem.keywords.options:
+        return bins
+    is_lopsided = bins.weight.max() > 0.9 * bins.weight.sum()
+    return binned(n_bins=10, strategy="quantile") if is_lopsided else bins
 
 
-def _fit(ax: Axes) -> None:
-    """Both axes alike, around all curves so far, and logarithmic if they crowd towards zero."""
-    x, y = np.concatenate(
-        [line.get_xydata() for line in ax.lines if line.get_label() != "Calibrated"]
-    ).T
-    bars = (x for own in ax.collections for x in getattr(own, "get_segments", list)())
-    shown = np.concatenate([x, y, *(bar[:, 1] for bar in bars)])
-    bottom = max(1 - 1.1 * (1 - shown.min()), 0) if 0.5 < shown.min() < 1 else 0
-    top, least = min(1.1 * shown.max(), 1) or 1, x[x > 0].min(initial=1)
-    crowded = np.median(x) < top / 10
-    if crowded:
-        for scale in ax.set_xscale, ax.set_yscale:
-            scale("symlog", linthresh=10 ** np.round(np.log10(max(least, 1e-6))), linscale=0.5)
-    margin = 0.02 * (top - bottom)
-    limits = (-0.1 * least, 2 * top) if crowded else (bottom - margin, top + margin)
+def _draw_bins(ax: Axes, problem: BinaryProblem, bins: _FilledBins) -> Line2D:
+    """Draw a point and an interval for each bin, and return the line through the points."""
+    default_style: Style = {"marker": "o", "markersize": 4, "label": problem.name or "Model"}
+    (line,) = ax.plot(bins.predicted, bins.observed, **default_style | problem.keywords.style)
+    low, high = _wilson_interval(bins.observed, bins.effective_counts)
+    ax.vlines(bins.predicted, low, high, color=line.get_color(), linewidth=1, alpha=0.6)
+    return line
+
+
+def _wilson_interval(share: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Wilson's 95% interval, which stays sensible for a bin with few positives or none."""
+    middle = share + Z_95**2 / (2 * size)
+    half_width = Z_95 * np.sqrt(share * (1 - share) / size + (Z_95 / (2 * size)) ** 2)
+    divisor = 1 + Z_95**2 / size
+    low = (middle - half_width) / divisor
+    high = (middle + half_width) / divisor
+    return np.clip(low, 0, 1), np.clip(high, 0, 1)
+
+
+def _are_much_the_same(counts: np.ndarray) -> bool:
+    """Whether there are at least three counts, and all are within a tenth of the greatest."""
+    return len(counts) >= 3 and np.ptp(counts) <= 0.1 * counts.max()
+
+
+def _style_of_counts(line: Line2D) -> Style:
+    return {"textcoords": "offset points", "size": "x-small", "color": line.get_color()}
+
+
+def _write_each_count(ax: Axes, line: Line2D, counts: np.ndarray) -> None:
+    """Write each bin's count below its point, or above a point that lies on the x axis."""
+    points = np.asarray(line.get_xydata())
+    for (x, y), count in zip(points, counts, strict=True):
+        offset = (4, 3) if y == 0 else (4, -9)
+        ax.annotate(f"{count:,.0f}", xy=(x, y), xytext=offset, **_style_of_counts(line))
+
+
+def _write_range_of_counts(ax: Axes, line: Line2D, counts: np.ndarray) -> None:
+    """Write the least and the greatest count in the lower right corner, above any earlier range."""
+    ends = np.unique([counts.min(), counts.max()])
+    span = " to ".join(f"{count:,.0f}" for count in ends)
+    earlier_ranges = [text for text in ax.texts if text.get_text().endswith("a bin")]
+    ax.annotate(
+        f"{span} rows a bin",
+        xy=(1, 0),
+        xycoords="axes fraction",
+        xytext=(-5, 5 + 10 * len(earlier_ranges)),
+        ha="right",
+        **_style_of_counts(line),
+    )
+
+
+def _fit_axes(ax: Axes) -> None:
+    """Give both axes the same limits, around all the curves so far.
+
+    If the predictions crowd towards 0, as with rare events, the axes become logarithmic.
+    """
+    curves = [line for line in ax.lines if line.get_label() != CALIBRATED]
+    predicted, observed = np.concatenate([line.get_xydata() for line in curves]).T
+    bottom, top = _range_around(np.concatenate([predicted, observed, *_ends_of_intervals(ax)]))
+    is_crowded = np.median(predicted) < top / 10
+    if is_crowded:
+        least_positive = predicted[predicted > 0].min(initial=1)
+        _use_log_scales(ax, least_positive)
+        limits = (-0.1 * least_positive, 2 * top)
+    else:
+        margin = 0.02 * (top - bottom)
+        limits = (bottom - margin, top + margin)
     ax.set(xlim=limits, ylim=limits)
-    guide(ax, [0, 1], [0, 1], "Calibrated")
+
+
+def _ends_of_intervals(ax: Axes) -> list[np.ndarray]:
+    """The heights of both ends of each interval that is drawn on the axes."""
+    collections = [x for x in ax.collections if isinstance(x, LineCollection)]
+    return [bar[:, 1] for collection in collections for bar in collection.get_segments()]
+
+
+def _range_around(shares: np.ndarray) -> tuple[float, float]:
+    """A range within [0, 1] with a tenth to spare. It starts at 0, unless all shares are high."""
+    lowest = shares.min()
+    highest = shares.max()
+    bottom = max(1 - 1.1 * (1 - lowest), 0) if 0.5 < lowest < 1 else 0
+    top = 1 if highest == 0 else min(1.1 * highest, 1)
+    return bottom, top
+
+
+def _use_log_scales(ax: Axes, least_positive: float) -> None:
+    """The scales stay linear below about the least positive prediction, so that 0 has a place."""
+    linear_below = 10 ** np.round(np.log10(max(least_positive, 1e-6)))
+    ax.set_xscale("symlog", linthresh=linear_below, linscale=0.5)
+    ax.set_yscale("symlog", linthresh=linear_below, linscale=0.5)

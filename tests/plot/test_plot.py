@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxmetrics as jm
-from jaxmetrics.plot.canvas import COLUMNS, thinned
+from jaxmetrics.plot.canvas import PIXEL_COLUMNS, thinned
 from tests.ways import UNDEFINED
 
 plt.switch_backend("agg")
@@ -145,9 +145,9 @@ def test_leaderboard(ax):
 def test_a_long_leaderboard_shows_the_top(ax):
     intervals = {i: {"x": jm.Interval(-i, -i - 1, 1 - i, 1, 9)} for i in range(2000)}
     board = jm.Leaderboard(intervals, {i: 1.0 * (i < 3) for i in intervals}, 0.95)
-    own = jm.plot.leaderboard(board)
-    plt.close(own.figure)
-    assert len(own.get_yticks()) == 40 and own.figure.get_figheight() < 12
+    new_ax = jm.plot.leaderboard(board)
+    plt.close(new_ax.figure)
+    assert len(new_ax.get_yticks()) == 40 and new_ax.figure.get_figheight() < 12
     jm.plot.leaderboard(board, top=2, ax=ax)
     assert [x.get_text() for x in ax.get_yticklabels()] == ["0", "1"]
     assert ax.texts[0].get_text() == "1,998 of 2,000 models left out, 1 tied with the best."
@@ -180,11 +180,11 @@ def test_critical_difference_joins_the_models_that_do_not_differ(ax):
 def test_thinning_keeps_the_extremes_of_every_column():
     x, y = np.linspace(1, 0, 10**6), RNG.random(10**6)
     few_x, few_y = thinned(x, y)
-    assert len(few_x) <= 4 * (COLUMNS + 1) and (few_x[0], few_x[-1]) == (1, 0)
+    assert len(few_x) <= 4 * (PIXEL_COLUMNS + 1) and (few_x[0], few_x[-1]) == (1, 0)
     for extreme in np.max, np.min:
-        for column in 0, 77, COLUMNS - 1:
-            assert extreme(few_y[few_x * COLUMNS // 1 == column]) == extreme(
-                y[x * COLUMNS // 1 == column]
+        for column in 0, 77, PIXEL_COLUMNS - 1:
+            assert extreme(few_y[few_x * PIXEL_COLUMNS // 1 == column]) == extreme(
+                y[x * PIXEL_COLUMNS // 1 == column]
             )
 
 
@@ -195,9 +195,9 @@ def test_curves_by_segment(ax):
     assert legend(ax)[:4] == [
         f"{name}, site {i} (AUC = {area:.3f})"
         for i in (0, 1)
-        for own in [kept & (by == i)]
+        for rows in [kept & (by == i)]
         for name, x in models.items()
-        for area in [sk.roc_auc_score(Y[own], x[own], sample_weight=weight[own])]
+        for area in [sk.roc_auc_score(Y[rows], x[rows], sample_weight=weight[rows])]
     ]
     looks = [(x.get_color(), x.get_linestyle()) for x in ax.lines[:4]]
     assert looks == [("C0", "-"), ("C0", "--"), ("C1", "-"), ("C1", "--")]
