@@ -59,9 +59,9 @@ def _missed(y_true: Array, y_pred: Array) -> Array:
 
 def _wrong(y_true: Array, y_pred: Array, cells: Cells) -> Array:
     missed = cells.keep(_missed(y_true, y_pred))
-    return (
-        1 - (1 - missed).prod(1) if is_float(missed) else missed.any(tuple(range(1, missed.ndim)))
-    )
+    if is_float(missed):
+        return 1 - (1 - missed).prod(1)
+    return missed.any(tuple(range(1, missed.ndim)))
 
 
 def _right(y_true: Array, y_pred: Array, cells: Cells) -> Array:
@@ -165,10 +165,8 @@ def balanced_accuracy_score(
     def finish(counts: Counts) -> Noted:
         occurs = counts.support > 0
         note = warn_if((counts.seen > 0) & ~occurs, "y_pred holds classes that y_true lacks.")
-        score, classes = (
-            weighted_mean(ratio(counts.tp, counts.support, 0), occurs),
-            real(occurs.sum()),
-        )
+        score = weighted_mean(ratio(counts.tp, counts.support, 0), occurs)
+        classes = real(occurs.sum())
         if adjusted:
             score = ratio(classes * score - 1, classes - 1, jnp.where(score < 1, -jnp.inf, jnp.nan))
         return noted(

@@ -66,21 +66,16 @@ def _roc_area(sweep: Sweep, max_fpr: Number | None) -> Area:
         fpr = ratio(step.fp, sweep.segments.spread(negatives), 0)
         return limit * sweep.within(fpr, max_fpr / 2, ratio(strip, limit, 0))
 
-    area, chance = ratio(sweep.total(inside), positives * negatives), max_fpr**2 / 2
-    return Area(
-        sweep.share((1 + (area - chance) / (max_fpr - chance)) / 2),
-        sweep.positives,
-        sweep.negatives,
-    )
+    area = ratio(sweep.total(inside), positives * negatives)
+    chance = max_fpr**2 / 2
+    standardised = (1 + (area - chance) / (max_fpr - chance)) / 2  # 0.5 by chance, and 1 at best.
+    return Area(sweep.share(standardised), sweep.positives, sweep.negatives)
 
 
 def _precision_area(sweep: Sweep) -> Area:
     total = sweep.total(lambda step: precision_of(step.tp, step.fp))
-    return Area(
-        sweep.share(ratio(total, real(sweep.positives) * sweep.scale, 0)),
-        sweep.positives,
-        sweep.negatives,
-    )
+    area = ratio(total, real(sweep.positives) * sweep.scale, 0)
+    return Area(sweep.share(area), sweep.positives, sweep.negatives)
 
 
 def _of_each_row(
@@ -118,14 +113,16 @@ def _averaged(
         return Plan(over_rows, RowMean(Bound(_of_each_row, term, reading)), is_mean=True)
 
     def over_columns(area: Area) -> Noted:
-        absent, has_cells = area.positives == 0, area.positives + area.negatives > 0
+        absent = area.positives == 0
+        has_cells = area.positives + area.negatives > 0
         undefined = (jnp.isnan(area.value) | absent) & has_cells
         if area.value.ndim == 0 or average is None:
             return noted(
                 jnp.where(has_cells, area.value, jnp.nan), undefined_if(undefined, warning)
             )
         if average == "weighted":
-            value, enters = weighted_mean(area.value, area.positives, 0), ~absent | absent.all()
+            value = weighted_mean(area.value, area.positives, 0)
+            enters = ~absent | absent.all()
         else:  # A class that never occurs is no class of the problem, but NaN is left to show.
             enters = has_cells & ~(absent & multiclass & ~jnp.isnan(area.value))
             value = weighted_mean(area.value, enters)
@@ -154,9 +151,10 @@ def _with_labels(y_true: Array, y_score: Array) -> tuple[Array, Array, Array]:
 
 def _wins_by_rival(column: Sorted, width: int) -> tuple[Array, Array]:
     """By one class's score: how much of it outranks each class, and the classes' weights."""
-    (order,), ((_, own, label),) = column.orders, column.ordered
-    below, through = order.ranks(own)
-    size = order.rows.spread(order.rows.total(own))
+    (order,) = column.orders
+    ((_, is_of_class, label),) = column.ordered
+    below, through = order.ranks(is_of_class)
+    size = order.rows.spread(order.rows.total(is_of_class))
     beaten = ratio(real(size - through) + real(through - below) / 2, size, 0)
     return order.rows.histogram(label, width, beaten), order.rows.histogram(label, width)
 
@@ -168,7 +166,8 @@ def _one_vs_one(width: int, average: str | None) -> Plan[Score]:
         raise ValueError(f"multi_class='ovo' takes at most {MAX_PAIRED_CLASSES:,} classes.")
 
     def finish(tables: tuple[Array, Array]) -> Noted:
-        wins, size = tables[0], real(tables[1])
+        wins, class_weights = tables
+        size = real(class_weights)
         pairs = (size > 0) & (size.T > 0) & ~jnp.eye(width, dtype=bool)
         weight = jnp.where(pairs, size + size.T if average == "weighted" else 1, 0)
         value = weighted_mean(ratio(wins, size, 0).ravel(), weight.ravel())

@@ -70,7 +70,8 @@ def _by_quantile(
     column: Sorted, n_bins: int, kind: type[Histogram] = Histogram
 ) -> tuple[Array, ...]:
     """A value lies above the q quantile of n values if more than q (n − 1) of them are smaller."""
-    (order,), ((p, happened),) = column.orders, column.ordered
+    (order,) = column.orders
+    ((p, happened),) = column.ordered
     rows = order.rows
     one_row = 1 if rows.weight is None else jnp.minimum(-rows.weighty().max(-real(rows.weight)), 1)
     smaller = real(order.ranks(jnp.ones(rows.size, bool))[0])
@@ -108,8 +109,9 @@ class _WithSizes(Histogram):
     """Also each bin's number of rows, and the sum of their squared weights."""
 
     def summarise(self, terms: tuple[Array, tuple[Array, ...]], rows: Rows) -> tuple[Array, ...]:
-        count = rows.weighty().unweighted().histogram(terms[0], self.size)
-        squares = rows.histogram(terms[0], self.size, rows.weight)
+        bin_of_row, _ = terms
+        count = rows.weighty().unweighted().histogram(bin_of_row, self.size)
+        squares = rows.histogram(bin_of_row, self.size, rows.weight)
         return *super().summarise(terms, rows), count, squares
 
 
@@ -119,9 +121,8 @@ def _by_bin(n_bins: int, strategy: Strategy, kind: type[Histogram] = Histogram) 
     def finish(sums: tuple[Array, ...]) -> tuple[Padded, ...]:
         weight, *totals = sums
         index, count = compact(weight > 0)
-        return tuple(
-            Padded(x[index], count) for x in (*(ratio(x, weight, 0) for x in totals), weight)
-        )
+        means = [ratio(total, weight, 0) for total in totals]
+        return tuple(Padded(by_bin[index], count) for by_bin in (*means, weight))
 
     if strategy == "uniform":
         return Plan(finish, kind(Bound(_binned, n_bins), n_bins))
@@ -188,8 +189,12 @@ def expected_calibration_error(
     """
 
     def finish(sums: tuple[Array, ...]) -> Array:
-        gaps = sums[1] if len(sums) == 2 else real(sums[1]) - sums[2]
-        return ratio(magnitude(gaps).sum(), sums[0].sum())
+        if strategy == "uniform":
+            weight, gaps = sums
+        else:
+            weight, happened, predicted = sums
+            gaps = real(happened) - predicted
+        return ratio(magnitude(gaps).sum(), weight.sum())
 
     if strategy == "uniform":
         return Plan(finish, Histogram(Bound(_binned_gap, n_bins), n_bins))

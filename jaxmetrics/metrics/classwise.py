@@ -83,8 +83,11 @@ def _notes(
         f"The {rate.name} of a {unit} with no {rate.lacks} is taken to be 0. Choose another value, "
         "or silence this, with zero_division=."
     )
-    notes = [undefined_if(undefined & enters, text, quiet=True), warn_if(undefined, text)]
-    return notes if zero_division == "warn" else notes[:1] if zero_division == QUIET else []
+    quiet_note = undefined_if(undefined & enters, text, quiet=True)
+    warning = warn_if(undefined, text)
+    if zero_division == "warn":
+        return [quiet_note, warning]
+    return [quiet_note] if zero_division == QUIET else []
 
 
 def covered(counts: Counts, labels: LabelList, tables: bool) -> Array:
@@ -104,9 +107,11 @@ def over_classes(
     included = covered(counts, labels, tables)
     counts = Counts(*(jnp.where(included, real(x), 0) for x in counts))
     if average in ("binary", "micro"):
-        counts, included = Counts(*(x.sum() for x in counts)), included.any()
+        counts = Counts(*(x.sum() for x in counts))
+        included = included.any()
     top, bottom = rate.parts(counts)
-    scores, undefined = ratio(top, bottom, _stand_in(zero_division)), (bottom == 0) & included
+    scores = ratio(top, bottom, _stand_in(zero_division))
+    undefined = (bottom == 0) & included
     if average not in ("macro", "weighted"):
         notes = _notes(rate, undefined, jnp.asarray(True), "class", zero_division)
         if average is None and tables:  # A label that has no cell has no score.
@@ -115,10 +120,12 @@ def over_classes(
             notes.append(filler_if(~included, "A class does not occur at all."))
         return noted(scores, *notes)
     included &= ~jnp.isnan(scores)
-    value, enters = weighted_mean(scores, included), included
+    value = weighted_mean(scores, included)
+    enters = included
     if average == "weighted":
         support = jnp.where(included, counts.support, 0)
-        value, enters = weighted_mean(scores, support, value), (support > 0) | ~support.any()
+        value = weighted_mean(scores, support, value)
+        enters = (support > 0) | ~support.any()
     return noted(value, *_notes(rate, undefined, enters, "class", zero_division))
 
 
@@ -145,17 +152,16 @@ def row_mean(rate: Rate, labels: LabelList, zero_division: ZeroDivision) -> RowM
 
 def over_rows(total: Total, rate: Rate, zero_division: ZeroDivision) -> Noted:
     """The rate under the "samples" average, from its `row_mean`."""
-    notes = _notes(
-        rate, some_and_all(total.sum[2], total.weight), jnp.asarray(True), "sample", zero_division
-    )
+    undefined = some_and_all(total.sum[2], total.weight)  # The sums are those of `_row_rate`.
+    notes = _notes(rate, undefined, jnp.asarray(True), "sample", zero_division)
     return noted(ratio(total.sum[0], total.sum[1]), *notes)
 
 
 def _divisors(counts: Counts, rate: Rate, average: str | None) -> Array:
     sizes = jnp.where(counts.seen > 0, rate.parts(Counts(*map(real, counts)))[1], 0)
-    return (
-        sizes if average is None else of_equal_classes(sizes) if average == "macro" else sizes.sum()
-    )
+    if average is None:
+        return sizes
+    return of_equal_classes(sizes) if average == "macro" else sizes.sum()
 
 
 def rate_plan(
@@ -169,7 +175,8 @@ def rate_plan(
     if average == "samples":
         finish = Bound(over_rows, rate, zero_division)
         return Plan(finish, row_mean(rate, labels, zero_division), is_mean=True).on(RATE)
-    labels, tables = None if average == "binary" else labels, np.ndim(y_true) == 2
+    labels = None if average == "binary" else labels
+    tables = np.ndim(y_true) == 2
     finish = Bound(over_classes, rate, average, labels, zero_division, tables)
     return Plan(finish, counts_of(y_true, labels, num_classes)).on(
         RATE.on(Bound(_divisors, rate, average))

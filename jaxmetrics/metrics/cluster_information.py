@@ -32,20 +32,23 @@ AverageMethod = Literal["arithmetic", "geometric", "min", "max"]
 def _average(a: Array, b: Array, method: AverageMethod) -> Array:
     if method == "geometric":
         return root(a * b)
-    return (a + b) / 2 if method == "arithmetic" else getattr(jnp, f"{method}imum")(a, b)
+    if method == "arithmetic":
+        return (a + b) / 2
+    return jnp.minimum(a, b) if method == "min" else jnp.maximum(a, b)
 
 
-def _homogeneity(x: Entropies) -> Array:
-    return clamp(ratio(x.mutual, x.of_class, 1), 0, 1)
+def _homogeneity(entropies: Entropies) -> Array:
+    return clamp(ratio(entropies.mutual, entropies.of_class, 1), 0, 1)
 
 
-def _completeness(x: Entropies) -> Array:
-    return clamp(ratio(x.mutual, x.of_cluster, 1), 0, 1)
+def _completeness(entropies: Entropies) -> Array:
+    return clamp(ratio(entropies.mutual, entropies.of_cluster, 1), 0, 1)
 
 
-def _v_measure(x: Entropies, beta: Number) -> Array:
-    pure, whole = _homogeneity(x), _completeness(x)
-    return ratio((1 + beta) * pure * whole, beta * pure + whole, 0)
+def _v_measure(entropies: Entropies, beta: Number) -> Array:
+    homogeneity = _homogeneity(entropies)
+    completeness = _completeness(entropies)
+    return ratio((1 + beta) * homogeneity * completeness, beta * homogeneity + completeness, 0)
 
 
 @of_entropies
@@ -85,9 +88,11 @@ def normalized_mutual_info_score(
     0.6667
     """
 
-    def score(x: Entropies) -> Array:
-        value = ratio(x.mutual, _average(x.of_class, x.of_cluster, average_method), 0)
-        return jnp.where(x.of_class + x.of_cluster == 0, 1, clamp(value, 0, 1))
+    def score(entropies: Entropies) -> Array:
+        mutual = entropies.mutual
+        average = _average(entropies.of_class, entropies.of_cluster, average_method)
+        value = ratio(mutual, average, 0)
+        return jnp.where(entropies.of_class + entropies.of_cluster == 0, 1, clamp(value, 0, 1))
 
     return overlap_plan(labels_true, labels_pred, entropies_of, score)
 
@@ -116,14 +121,18 @@ def adjusted_mutual_info_score(
 
     def finish(reading: tuple[Entropies, Array]) -> Noted:
         # An entropy less the expected mutual information is the expected entropy that is left.
-        x, (class_left, cluster_left) = reading
+        entropies, (class_left, cluster_left) = reading
         is_less = class_left <= cluster_left
-        gain = jnp.where(is_less, class_left - x.class_left, cluster_left - x.cluster_left)
+        gain = jnp.where(
+            is_less, class_left - entropies.class_left, cluster_left - entropies.cluster_left
+        )
         if average_method == "geometric":
-            most = (class_left + cluster_left - (root(x.of_class) - root(x.of_cluster)) ** 2) / 2
+            both_left = class_left + cluster_left
+            gap = root(entropies.of_class) - root(entropies.of_cluster)
+            most = (both_left - gap**2) / 2
         else:
             most = _average(class_left, cluster_left, average_method)
-        has_one_side = (x.of_class == 0) != (x.of_cluster == 0)
+        has_one_side = (entropies.of_class == 0) != (entropies.of_cluster == 0)
         return noted(
             jnp.where(has_one_side, 0, clamp(ratio(gain, most, 1), -jnp.inf, 1)),
             fail_if(jnp.isnan(most), "The classes and clusters have too many distinct weights."),
@@ -189,7 +198,7 @@ def homogeneity_completeness_v_measure(
     (0.0, 1.0, 0.0)
     """
 
-    def scores(x: Entropies) -> tuple[Array, Array, Array]:
-        return _homogeneity(x), _completeness(x), _v_measure(x, beta)
+    def scores(entropies: Entropies) -> tuple[Array, Array, Array]:
+        return _homogeneity(entropies), _completeness(entropies), _v_measure(entropies, beta)
 
     return overlap_plan(labels_true, labels_pred, entropies_of, scores)

@@ -92,9 +92,9 @@ def fowlkes_mallows_score(
     0.5774
     """
 
-    def score(x: Pairs) -> Array:
-        return root(
-            ratio(x.both, x.both + x.only_cluster, 0) * ratio(x.both, x.both + x.only_class, 0)
-        )
+    def score(pairs: Pairs) -> Array:
+        precision = ratio(pairs.both, pairs.both + pairs.only_cluster, 0)
+        recall = ratio(pairs.both, pairs.both + pairs.only_class, 0)
+        return root(precision * recall)
 
     return overlap_plan(labels_true, labels_pred, pairs_of, score)

@@ -55,15 +55,16 @@ def kendall_tau(
 
 
 def _with_events(y_true: tuple[Array, Array], y_score: Array) -> tuple[Array, Array, Array]:
-    return y_true[0], y_score, y_true[1]
+    time, event = y_true
+    return time, y_score, event
 
 
 def _harrell(column: Sorted) -> tuple[Array, Array]:
     """The index, and the weight of the events."""
-    pairs = count_pairs(column, column.terms[2])
-    return clamp(ratio(pairs.falling + pairs.tied / 2, pairs.comparable), 0, 1), column.rows.total(
-        column.terms[2]
-    )
+    _, _, event = column.terms
+    pairs = count_pairs(column, event)
+    index = clamp(ratio(pairs.falling + pairs.tied / 2, pairs.comparable), 0, 1)
+    return index, column.rows.total(event)
 
 
 @metric(
@@ -86,7 +87,7 @@ def concordance_index(
     """
 
     def finish(reading: tuple[Array, Array]) -> Noted:
-        value = reading[0]
+        value, _ = reading
         return noted(
             value, undefined_if(jnp.isnan(value), "No pair is comparable, so the index is NaN.")
         )

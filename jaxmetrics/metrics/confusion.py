@@ -49,11 +49,9 @@ def listed_truth(labels: LabelList) -> Mean | None:
 
 
 def require_listed(listed: Total | None) -> list[Note]:
-    return (
-        []
-        if listed is None
-        else [fail_if(listed.sum == 0, "None of `labels` occurs in the truth.")]
-    )
+    if listed is None:
+        return []
+    return [fail_if(listed.sum == 0, "None of `labels` occurs in the truth.")]
 
 
 def _two_by_two(counts: Counts) -> Array:
@@ -95,7 +93,8 @@ def confusion_matrix(
             return noted(matrix, *require_listed(listed))
         total = matrix.sum(axis, keepdims=True)
         empty = jnp.broadcast_to(total == 0, matrix.shape)
-        note = undefined_if(empty, "The shares of a class with no rows are taken to be 0.", True)
+        text = "The shares of a class with no rows are taken to be 0."
+        note = undefined_if(empty, text, quiet=True)
         return noted(ratio(matrix, total, 0), *require_listed(listed), note)
 
     statistic = Confusion(Bound(both_listed, labels), class_count(y_true, labels, num_classes))
@@ -147,9 +146,9 @@ def _replacements(name: str, value: Option) -> tuple[str | float, str | float]:
     if isinstance(value, Mapping) and value.keys() == {"LR+", "LR-"}:
         value = value["LR+"], value["LR-"]
     plus, minus = value if isinstance(value, tuple) else (value, value)
-    return stand_in(1, math.inf)(f"{name} for 'LR+'", plus), stand_in(0, 1)(
-        f"{name} for 'LR-'", minus
-    )
+    read_plus = stand_in(1, math.inf)
+    read_minus = stand_in(0, 1)
+    return read_plus(f"{name} for 'LR+'", plus), read_minus(f"{name} for 'LR-'", minus)
 
 
 @metric(BinaryLabels(), higher_is_better=None, smooth="counts", scale=NON_NEGATIVE.on(_rarer_class))

@@ -30,11 +30,8 @@ def _moments_of_ranks(column: Sorted) -> Centred:
     ranks = []
     for order in column.orders:
         before, through = order.ranks(jnp.ones(order.rows.size, bool))
-        ranks.append(
-            order.unsort(
-                ratio(real(before) + real(through), order.rows.spread(order.rows.mass()), 0)
-            )
-        )
+        scaled_rank = ratio(real(before) + real(through), order.rows.spread(order.rows.mass()), 0)
+        ranks.append(order.unsort(scaled_rank))
     return centred(tuple(ranks), column.rows)
 
 

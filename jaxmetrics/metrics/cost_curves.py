@@ -39,14 +39,18 @@ def _envelope(curve: Curve) -> tuple[Array, Array, Array, Note]:
     curve = curve.rescaled()
     _, tps, fps = from_origin([curve.score, *curve.only_live()])
     index, _ = compact(upper_hull(fps, tps))
-    tps, fps = tps[index], fps[index]
-    width, rise = ratio(jnp.diff(fps), curve.negatives, 0), ratio(jnp.diff(tps), curve.positives, 0)
-    x, rest = ratio(width, width + rise, 0), ratio(rise, width + rise, 0)
+    tps = tps[index]
+    fps = fps[index]
+    width = ratio(jnp.diff(fps), curve.negatives, 0)
+    rise = ratio(jnp.diff(tps), curve.positives, 0)
+    x = ratio(width, width + rise, 0)
+    one_minus_x = ratio(rise, width + rise, 0)
     misses = ratio(curve.positives - tps[1:], curve.positives, 0)
-    y = misses * x + ratio(fps[1:], curve.negatives, 0) * rest
+    y = misses * x + ratio(fps[1:], curve.negatives, 0) * one_minus_x
     # An upright or level edge has its vertex at an end of the curve, and both ends are added here.
     index, count = compact(jnp.pad((width > 0) & (rise > 0), 1, constant_values=True))
-    x, y = jnp.pad(x, 1, constant_values=(0, 1))[index], jnp.pad(y, 1)[index]
+    x = jnp.pad(x, 1, constant_values=(0, 1))[index]
+    y = jnp.pad(y, 1)[index]
     return jnp.where(one_class, jnp.nan, x), jnp.where(one_class, jnp.nan, y), count, note
 
 
@@ -133,7 +137,9 @@ def best_threshold(
         cost = jnp.where(curve.live, cost, jnp.inf)
         best = jnp.argmin(cost)
         return as_threshold(
-            curve.score[best], cost[best] < 0, jnp.where(curve.live, real(curve.score), 0).max()
+            curve.score[best],
+            predicts_positives=cost[best] < 0,
+            highest=jnp.where(curve.live, real(curve.score), 0).max(),
         )
 
     return Plan(finish, whole_curve(), is_threshold=True)

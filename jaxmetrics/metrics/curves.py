@@ -22,7 +22,8 @@ from jaxmetrics.statistics.ranking import Curve, Ranking, Sweep
 
 def rarer_class(summary: PyTree) -> Array:
     """The weight of the positives or of the negatives, whichever is less, unless there are none."""
-    positives, negatives = summary.positives, summary.negatives
+    positives = summary.positives
+    negatives = summary.negatives
     return jnp.where(negatives > 0, jnp.minimum(positives, negatives), positives)
 
 
@@ -89,6 +90,11 @@ def _following(x: Array) -> Array:
     return jnp.append(x[1:], x[-1:])
 
 
+def _bends(x: Array) -> Array:
+    """Whether the step after each entry differs from the step before it."""
+    return _following(x) - x != x - previous(x)
+
+
 def points(curve: Curve) -> tuple[list[Array], Array]:
     """The scores, true positives and false positives at the distinct thresholds, and how many."""
     index, count = compact(curve.live)
@@ -109,7 +115,7 @@ def _thinned(arrays: Sequence[Array], count: Array, corner: Array) -> tuple[list
 
 
 def _where_recall_moves(arrays: Sequence[Array], count: Array) -> tuple[list[Array], Array]:
-    tps = arrays[1]
+    _, tps, _ = arrays
     return _thinned(arrays, count, (tps != previous(tps)) | (tps != _following(tps)))
 
 
@@ -183,8 +189,8 @@ def roc_curve(
     def finish(curve: Curve) -> Noted:
         arrays, count = points(curve)
         if drop_intermediate and not curve.is_bound:
-            bends = [_following(x) - x != x - previous(x) for x in arrays[1:]]
-            arrays, count = _thinned(arrays, count, bends[0] | bends[1])
+            _, tps, fps = arrays
+            arrays, count = _thinned(arrays, count, _bends(tps) | _bends(fps))
         score, tps, fps = from_origin(arrays)
         rates = ratio(fps, curve.negatives), ratio(tps, curve.positives), score
         return noted(
@@ -276,7 +282,8 @@ def det_curve(
 
     def finish(curve: Curve) -> Noted:
         arrays, count = points(curve)
-        arrays, count = from_origin(arrays), count + 1
+        arrays = from_origin(arrays)
+        count = count + 1
         if drop_intermediate:
             arrays, count = _where_recall_moves(arrays, count)
         score, tps, fps = arrays

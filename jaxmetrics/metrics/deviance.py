@@ -64,7 +64,9 @@ def _or_one(x: Number) -> Array:
 def _power_times(base: Array, exponent: Number, factor: Array) -> Array:
     """base^exponent · factor, where the power alone might leave the range of floats."""
     if isinstance(exponent, float) and exponent in (-1, 0, 1):
-        return recomputed(factor / base) if exponent < 0 else factor * base if exponent else factor
+        if exponent == -1:
+            return recomputed(factor / base)
+        return factor * base if exponent == 1 else factor
     half = base ** (exponent / 2)
     return half * factor * half
 
@@ -95,12 +97,12 @@ def _half_deviance(y: Array, mu: Array, gap: Array, q: Number) -> Array:
     ratio y/μ is never formed, as it may overflow.
     """
     y, mu, gap = jnp.broadcast_arrays(y, mu, gap)
-    log, s, rest = log_in_parts(y, mu, gap)
+    log, s, log_tail = log_in_parts(y, mu, gap)
     near = jnp.abs(log) * jnp.maximum(1, jnp.maximum(q, -q)) < SERIES_RADIUS
     if isinstance(q, float) and q in (0, 1):
         # Only the first term of the logarithm's own series cancels, so the rest of that serves.
         tangent = _power_times(mu, q - 1, gap)
-        close = s * tangent + (y * rest if q else -rest)
+        close = s * tangent + (y * log_tail if q == 1 else -log_tail)
     else:
         series = _series(jnp.where(near, log, 0), q)
         close = tangent = _power_times(mu, q - 1, jnp.where(near, mu * series, gap))
@@ -143,7 +145,9 @@ def unit_deviance(y: Array, mu: Array, gap: Array, power: Number, checked: bool 
 
 
 def _deviance(y_true: Array, y_pred: Array, power: Number) -> Array:
-    y, mu, gap = real(y_true), real(y_pred), difference(y_true, y_pred)
+    y = real(y_true)
+    mu = real(y_pred)
+    gap = difference(y_true, y_pred)
     return unit_deviance(y, mu, gap, power, checked=isinstance(power, float))
 
 

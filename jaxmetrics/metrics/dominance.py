@@ -22,25 +22,33 @@ from jaxmetrics.statistics.ranking import Curve
 
 
 def _at(points: Point, index: Array) -> Point:
-    return points[0].at[index].get(mode="clip"), points[1].at[index].get(mode="clip")
+    x, y = points
+    return x.at[index].get(mode="clip"), y.at[index].get(mode="clip")
 
 
-def _roc_leads(own: Point, other: Point) -> Array:
-    """How far each point is above the other curve, which is met at as many predicted positive."""
-    own, other = ((fps + tps, tps) for fps, tps in (own, other))
-    end = jnp.clip(jnp.searchsorted(other[0], own[0]), 1, other[0].shape[0] - 1)
-    start = _at(other, end - 1)
-    under = own[1] < start[1] - uncertainty(start[1])
-    lead = height(start, (own[0], jnp.maximum(own[1], start[1])), _at(other, end))
-    return jnp.where(under, -1, lead)
+def _roc_leads(curve: Point, rival: Point) -> Array:
+    """How far each point is above the rival curve, which is met at as many predicted positive."""
+    fps, tps = curve
+    rival_fps, rival_tps = rival
+    predicted = fps + tps
+    rival_predicted = rival_fps + rival_tps
+    rival_points = rival_predicted, rival_tps
+    # Each point is set against that edge of the rival which spans its number predicted positive.
+    end = jnp.clip(jnp.searchsorted(rival_predicted, predicted), 1, rival_predicted.shape[0] - 1)
+    start = _at(rival_points, end - 1)
+    _, start_tps = start
+    is_under = tps < start_tps - uncertainty(start_tps)
+    lead = height(start, (predicted, jnp.maximum(tps, start_tps)), _at(rival_points, end))
+    return jnp.where(is_under, -1, lead)
 
 
-def _precision_leads(own: Point, other: Point) -> Array:
-    """Where recall rises, how much steeper the ray from the origin is than at the other's step."""
-    fps, tps = own
-    rival = _at(other, jnp.searchsorted(other[1], tps - uncertainty(tps)))
+def _precision_leads(curve: Point, rival: Point) -> Array:
+    """Where recall rises, how much steeper the ray from the origin is than at the rival's step."""
+    fps, tps = curve
+    _, rival_tps = rival
+    rival_step = _at(rival, jnp.searchsorted(rival_tps, tps - uncertainty(tps)))
     origin = jnp.zeros_like(fps), jnp.zeros_like(tps)
-    return jnp.where(tps > previous(tps), height(origin, own, rival), 0)
+    return jnp.where(tps > previous(tps), height(origin, curve, rival_step), 0)
 
 
 @metric(TwoScores(), higher_is_better=None, smooth=None, name="curve_dominance")
@@ -53,12 +61,13 @@ def _dominance(
     **rows: Unpack[ScoreOptions],
 ) -> Plan[Scalar]:
     def points(both: Curve, column: int) -> Point:
-        one = jax.tree.map(lambda x: x[..., column], both).rescaled()
-        _, tps, fps = from_origin([one.score, *one.only_live()])
+        single = jax.tree.map(lambda x: x[..., column], both).rescaled()
+        _, tps, fps = from_origin([single.score, *single.only_live()])
         return fps, tps
 
     def finish(both: Curve) -> Noted:
-        a, b = points(both, 0), points(both, 1)
+        a = points(both, 0)
+        b = points(both, 1)
         leads = _roc_leads if curve == "roc" else _precision_leads
         gaps = jnp.concatenate([leads(a, b), -leads(b, a)])
         one_class = (both.positives == 0) | ((both.negatives == 0) & (curve == "roc"))

@@ -45,11 +45,12 @@ def _by_row(cells: Cells, *parts: Array) -> Array:
 
 
 def _squared_parts(truths: Array, y_pred: Array, cells: Cells) -> Array:
-    observed, noiseless = truths[..., :1], truths[..., 1:]
-    errors = difference(
-        y_pred, noiseless
-    )  # Before any mean, which would round a large common offset.
-    offset, noise = errors.mean(-1, keepdims=True), difference(observed, noiseless)
+    observed = truths[..., :1]
+    noiseless = truths[..., 1:]
+    # The differences come before any mean, which would round a large common offset.
+    errors = difference(y_pred, noiseless)
+    offset = errors.mean(-1, keepdims=True)
+    noise = difference(observed, noiseless)
     return _by_row(
         cells,
         squared(observed, y_pred),
@@ -60,7 +61,8 @@ def _squared_parts(truths: Array, y_pred: Array, cells: Cells) -> Array:
 
 
 def _zero_one_parts(truths: Array, y_pred: Array, cells: Cells) -> Array:
-    observed, noiseless = truths[..., :1], truths[..., 1:]
+    observed = truths[..., :1]
+    noiseless = truths[..., 1:]
     above, through = outranking(y_pred.reshape(-1, y_pred.shape[-1]))
     votes = (through - above).reshape(y_pred.shape)
     leaders = jnp.where(votes == votes.max(-1, keepdims=True), y_pred, 2**31 - 1)

@@ -99,7 +99,8 @@ def _huber(y_true: Array, y_pred: Array, delta: Number) -> Array:
 def _log_cosh(y_true: Array, y_pred: Array) -> Array:
     # One form keeps its digits near zero, and the other cannot overflow.
     gap = difference(y_true, y_pred)
-    near, size = jnp.abs(gap) < 1, jnp.abs(gap)
+    near = jnp.abs(gap) < 1
+    size = jnp.abs(gap)
     grown = jnp.expm1(jnp.where(near, gap, 0))
     small = jnp.log1p(grown**2 / (2 * (1 + grown)))
     return jnp.where(near, small, size + jnp.log1p(jnp.exp(-2 * size)) - math.log(2))
@@ -192,10 +193,13 @@ def median_absolute_error(
     >>> jm.median_absolute_error([0, 0, 0, 0], [1, 2, 4, 100])
     3.0
     """
+
+    def finish(reading: tuple[Array, Array]) -> Array | Noted:
+        medians, weight = reading
+        return over_outputs(medians, multioutput, weight)
+
     median = Read(Distribution(_absolute_alone), _median, bounded=True)
-    return Plan(lambda both: over_outputs(both[0], multioutput, both[1]), median).on(
-        Scale(0, tail=0.5)
-    )
+    return Plan(finish, median).on(Scale(0, tail=0.5))
 
 
 @metric(OneOutput(), higher_is_better=False, smooth="already", scale=EXTREME)

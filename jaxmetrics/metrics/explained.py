@@ -44,13 +44,15 @@ def _with_range(value: Array | Noted, error: Array, truth: Centred) -> Noted:
 
 
 def _of_variance(scores: Noted, truth: Centred, multioutput: Multioutput) -> Array | Noted:
-    (variance,), weight = truth.variances, truth.weight.value
+    (variance,) = truth.variances
+    weight = truth.weight.value
     if not (isinstance(multioutput, str) and multioutput == "variance_weighted"):
         return over_outputs(scores, multioutput, weight)
-    variance, own = (jnp.where(weight > 0, x, 0) for x in (variance, scores.value))
-    mean = over_outputs(own, jnp.where((variance == 0).all(), 1, variance), weight)
+    variance = jnp.where(weight > 0, variance, 0)
+    by_output = jnp.where(weight > 0, scores.value, 0)
+    mean = over_outputs(by_output, jnp.where((variance == 0).all(), 1, variance), weight)
     # Unforced, a constant output's NaN or -inf must show, though its weight is zero.
-    shown = on_value(lambda x: x + jnp.where(variance.any(), 0 * own.sum(), 0), mean)
+    shown = on_value(lambda x: x + jnp.where(variance.any(), 0 * by_output.sum(), 0), mean)
     return noted(
         shown, *(x._replace(applies=(x.applies | (weight == 0)).all()) for x in scores.notes)
     )
@@ -105,7 +107,8 @@ def explained_variance_score(
     """
 
     def finish(error: Centred, truth: Centred) -> Array | Noted:
-        (missed,), (variance,) = error.variances, truth.variances
+        (missed,) = error.variances
+        (variance,) = truth.variances
         scores = share_explained(missed, variance, "the explained variance", force_finite)
         return _with_range(_of_variance(scores, truth, multioutput), error.spreads[0], truth)
 

@@ -53,12 +53,13 @@ def _naive_error(
     term: Function, season: int, count: int | None, train: Array, series: Array | None = None
 ) -> Array:
     """The mean error of repeating the last season, in each column of each of `count` series."""
-    known = ~jnp.isnan(train)
-    train, both = jnp.where(known, train, 0), known[season:] & known[:-season]
+    is_observed = ~jnp.isnan(train)
+    train = jnp.where(is_observed, train, 0)
+    is_pair = is_observed[season:] & is_observed[:-season]
     if series is not None:
-        both &= along_rows(series[season:] == series[:-season], both)
+        is_pair &= along_rows(series[season:] == series[:-season], is_pair)
         series = series[season:]
-    rows = Rows(len(both), None, both, series, count)
+    rows = Rows(len(is_pair), None, is_pair, series, count)
     return ratio(rows.total(term(train[season:], train[:-season])), rows.mass(), 0)
 
 
@@ -204,7 +205,8 @@ def _crps_of_members(y_true: Array, ensemble: tuple[Array, Array | None]) -> Arr
     A masked member is put at the truth, where it adds nothing and moves no other's factor.
     """
     members, present = ensemble
-    size, errors = members.shape[-1], difference(members, y_true[..., None])
+    size = members.shape[-1]
+    errors = difference(members, y_true[..., None])
     count = size if present is None else real(present).sum(-1)
     errors = errors if present is None else jnp.where(present, errors, 0)
 
@@ -233,7 +235,9 @@ def crps_ensemble(
 
 
 def _crps_of_normal(y_true: Array, forecast: Forecast) -> Array:
-    gap, scale = difference(y_true, forecast[0]), real(forecast[1])
+    mean, scale = forecast
+    gap = difference(y_true, mean)
+    scale = real(scale)
     z = gap / scale
     density = math.sqrt(2 / math.pi) * jnp.exp(-z * z / 2)
     return gap * special.erf(z / math.sqrt(2)) + scale * (density - 1 / math.sqrt(math.pi))
@@ -256,12 +260,10 @@ def crps_normal(
 
 
 def _normal_surprise(y_true: Array, forecast: Forecast) -> Array:
-    scale = real(forecast[1])
-    return (
-        (difference(y_true, forecast[0]) / scale) ** 2 / 2
-        + jnp.log(scale)
-        + math.log(2 * math.pi) / 2
-    )
+    mean, scale = forecast
+    scale = real(scale)
+    z = difference(y_true, mean) / scale
+    return z**2 / 2 + jnp.log(scale) + math.log(2 * math.pi) / 2
 
 
 @metric(Normal(), higher_is_better=False, smooth="already")
@@ -282,16 +284,17 @@ def gaussian_nll_loss(
 
 def _room(y_true: Array, bounds: Forecast) -> tuple[Array, Array]:
     """How far the truth lies inside each end."""
-    return difference(y_true, bounds[0]), difference(bounds[1], y_true)
+    low, high = bounds
+    return difference(y_true, low), difference(high, y_true)
 
 
 def _covered(y_true: Array, bounds: Forecast, temperature: Array | None) -> Array:
     above, below = _room(y_true, bounds)
     if temperature is None:
         return (above >= 0) & (below >= 0)
-    return soft_step(-finite_scores(-above), temperature) * soft_step(
-        -finite_scores(-below), temperature
-    )
+    above_low = soft_step(-finite_scores(-above), temperature)
+    below_high = soft_step(-finite_scores(-below), temperature)
+    return above_low * below_high
 
 
 @metric(Bounds(), higher_is_better=None, smooth="order", scale=RATE)
@@ -312,7 +315,8 @@ def interval_coverage(
 
 def _winkler(y_true: Array, bounds: Forecast, alpha: Number) -> Array:
     outside = sum(jnp.maximum(-x, 0) for x in _room(y_true, bounds))
-    return difference(bounds[1], bounds[0]) + 2 / alpha * outside
+    low, high = bounds
+    return difference(high, low) + 2 / alpha * outside
 
 
 @metric(Bounds(), higher_is_better=False, smooth="already", scale=NON_NEGATIVE)

@@ -39,29 +39,40 @@ BIASED = NON_NEGATIVE.biased(
 class _NamedGaussian(Named):
     def in_order(self, option: str, *orders: Option) -> Option:
         places = Named(np.arange(len(self.names)), self.names).in_order(option, *orders)
-        return Gaussian(self.values[0][places], self.values[1][np.ix_(places, places)])
+        mean, covariance = self.values
+        return Gaussian(mean[places], covariance[np.ix_(places, places)])
 
 
 @dataclass(frozen=True)
 class _Reference(NumberOption):
     def read(self, name: str, value: Option) -> Option:
         is_pair = isinstance(value, tuple | list) and [*map(np.ndim, value[:3])] == [1, 2]
-        if not is_pair:
-            own = super().read(name, value)
-            shape = (own.values if isinstance(own, Named) else own).shape
-            return _of_size(own, shape[1], shape[0] > 1, self.requirement(name))
-        parts = [NumberOption(self.allowed, is_finite, (1, 2)).read(name, x) for x in value]
-        mean, covariance = (x.values if isinstance(x, Named) else x for x in parts)
-        own = Gaussian(mean, covariance)
-        if isinstance(parts[1], Named):
-            mean = parts[0].in_order(name, parts[1].names) if parts[0] is not mean else mean
-            own = _NamedGaussian(own._replace(mean=mean), parts[1].names)  # type: ignore[arg-type]
-        fits = covariance.shape == 2 * mean.shape
-        return _of_size(own, len(mean), fits, self.requirement(name))
+        if is_pair:
+            return self._read_gaussian(name, value)
+        features = super().read(name, value)
+        num_rows, size = _without_names(features).shape
+        return _of_size(features, size, num_rows > 1, self.requirement(name))
+
+    def _read_gaussian(self, name: str, pair: Option) -> Option:
+        """Read (mean, covariance). If both have names, the mean takes the covariance's order."""
+        rule = NumberOption(self.allowed, is_finite, (1, 2))
+        mean, covariance = [rule.read(name, part) for part in pair]
+        if isinstance(mean, Named) and isinstance(covariance, Named):
+            mean = mean.in_order(name, covariance.names)
+        gaussian: Option = Gaussian(_without_names(mean), _without_names(covariance))
+        size = len(gaussian.mean)
+        fits = gaussian.covariance.shape == (size, size)
+        if isinstance(covariance, Named):
+            gaussian = _NamedGaussian(gaussian, covariance.names)
+        return _of_size(gaussian, size, fits, self.requirement(name))
 
     def as_floats(self, array: Option) -> Option:
         """Many features would double in size."""
         return array.copy() if array.dtype == np.float32 else super().as_floats(array)
+
+
+def _without_names(array: Option) -> Option:
+    return array.values if isinstance(array, Named) else array
 
 
 def _of_size(reference: Option, size: int, fits: bool, requirement: str) -> Option:
@@ -74,10 +85,10 @@ def _of_size(reference: Option, size: int, fits: bool, requirement: str) -> Opti
     return reference
 
 
-def _all_finite(x: Option) -> Option:
-    return (
-        is_finite(x.mean).all() & is_finite(x.covariance) if type(x) is Gaussian else is_finite(x)
-    )
+def _all_finite(reference: Option) -> Option:
+    if type(reference) is Gaussian:
+        return is_finite(reference.mean).all() & is_finite(reference.covariance)
+    return is_finite(reference)
 
 
 REFERENCE = _Reference(
@@ -119,10 +130,7 @@ def _distance(
     spread = remainder + 2 * shared.sum()
     noise = jnp.finfo(spread.dtype).eps * spread
     if spread.dtype == np.float32:
-        exact = misfit_in_float64(root, other, noise > TOLERANCE * (between_means + remainder))
-        is_exact = ~jnp.isnan(exact)
-        noise = jnp.where(is_exact, 0, noise)
-        remainder += lax.stop_gradient(jnp.where(is_exact, exact - remainder, 0))
+        remainder, noise = _refined(root, other, remainder, noise, between_means)
     value = between_means + clamp(remainder, 0, np.inf)
 
     variances = covariance.diagonal()
@@ -139,6 +147,16 @@ def _distance(
     small_directions = _as_if_all_were_small(shared, directions)
     is_hidden = EPSILON * spread > TOLERANCE * jnp.maximum(value, small_directions)
     return value, (noise > room) | (is_blurred & is_hidden)
+
+
+def _refined(
+    root: Array, other: Array, remainder: Array, noise: Array, between_means: Array
+) -> tuple[Array, Array]:
+    """The remainder and its noise, taken again in float64 if that is needed and can be done."""
+    exact = misfit_in_float64(root, other, noise > TOLERANCE * (between_means + remainder))
+    is_exact = ~jnp.isnan(exact)
+    noise = jnp.where(is_exact, 0, noise)
+    return remainder + lax.stop_gradient(jnp.where(is_exact, exact - remainder, 0)), noise
 
 
 def _as_if_all_were_small(descending: Array, count: Array) -> Array:

@@ -21,7 +21,8 @@ TABLES = LabelScores()
 
 
 def _depth(y_true: Array, y_score: Array, cells: Cells) -> Array:
-    true, key = cells.keep(y_true), order_key(y_score)
+    true = cells.keep(y_true)
+    key = order_key(y_score)
     if cells.temperature is not None:
         return jnp.where(true, cells.outranking(y_score)[1], 0).max(1)
     lowest = ~jnp.where(true, ~key, 0).max(1, keepdims=True)
@@ -33,7 +34,8 @@ def _over_true_labels(x: Array, y_true: Array, cells: Cells, otherwise: float) -
 
 
 def _precision(y_true: Array, y_score: Array, cells: Cells) -> Array:
-    (_, true_above), (_, above) = cells.outranking(y_score, y_true), cells.outranking(y_score)
+    (_, true_above) = cells.outranking(y_score, y_true)
+    (_, above) = cells.outranking(y_score)
     return _over_true_labels(ratio(true_above, above, 0), y_true, cells, 1)
 
 

@@ -130,7 +130,8 @@ def _focused(surprise: Array, gamma: Number) -> Array:
 
 
 def _focal(y_true: Array, head: Head, gamma: Number, alpha: Alpha) -> Array:
-    z, shape = head.logits, Bound(_focused, gamma)
+    z = head.logits
+    shape = Bound(_focused, gamma)
     classes = z.shape[1] if head.softmax else 2
     weights = jnp.ones(classes, float) if alpha is None else real(alpha)
     if weights.ndim == 0:
@@ -226,12 +227,13 @@ def _divergences(y_true: Array, head: Head, true_logits: bool) -> Array:
         z = real(x.logits)
         return _surprises(z) if head.softmax else jax.nn.softplus(jnp.stack([z, -z], axis=-1))
 
-    own, other = surprises(teacher), surprises(head)
-    possible = own < jnp.inf
-    own = jnp.where(possible, own, 0)
-    return jnp.where(possible, _weighed(jnp.exp(-own), jnp.where(possible, other, 0) - own), 0).sum(
-        -1
-    )
+    true_surprise = surprises(teacher)
+    predicted_surprise = surprises(head)
+    possible = true_surprise < jnp.inf
+    true_surprise = jnp.where(possible, true_surprise, 0)
+    true_share = jnp.exp(-true_surprise)
+    excess = jnp.where(possible, predicted_surprise, 0) - true_surprise
+    return jnp.where(possible, _weighed(true_share, excess), 0).sum(-1)
 
 
 @metric(Distributions(), higher_is_better=False, smooth="already", scale=NON_NEGATIVE)

@@ -24,7 +24,7 @@ from jaxmetrics.statistics.cells import Cells
 from jaxmetrics.statistics.sums import Mean, RowMean, Total
 
 
-def _own(y_true: Array, scores: Array) -> Array:
+def _score_of_true_class(y_true: Array, scores: Array) -> Array:
     return jnp.take_along_axis(scores, y_true[:, None], axis=1, mode="clip")
 
 
@@ -33,28 +33,30 @@ def _hinge(y_true: Array, decision: Array) -> Array:
         margin = jnp.where(y_true, decision, -decision)
     else:
         rival = jnp.where(one_hot(y_true, decision.shape[1]), -jnp.inf, decision).max(1)
-        margin = _own(y_true, decision)[:, 0] - rival
+        margin = _score_of_true_class(y_true, decision)[:, 0] - rival
     return jnp.where(margin >= 1, 0, 1 - margin)
 
 
 def _in_top(
-    y_true: Array, y_score: Array | Logits, cells: Cells, k: int, cut: float, ties: str
+    y_true: Array, y_score: Array | Logits, cells: Cells, k: int, threshold: float, ties: str
 ) -> Array:
-    scores, heat = values_of(y_score), cells.temperature
+    scores = values_of(y_score)
+    temperature = cells.temperature
     if scores.ndim == 1:
-        lead = real(scores) - (0 if isinstance(y_score, Logits) else cut)
-        if heat is None or k > 1:
+        lead = real(scores) - (0 if isinstance(y_score, Logits) else threshold)
+        if temperature is None or k > 1:
             return ((lead > 0) == y_true) | (k > 1)
-        return soft_step(jnp.where(y_true, 1, -1) * finite_scores(lead), heat)
-    if heat is not None and k < scores.shape[1]:
+        return soft_step(jnp.where(y_true, 1, -1) * finite_scores(lead), temperature)
+    if temperature is not None and k < scores.shape[1]:
         # The true class is among the k best if it beats the k-th best of its rivals.
         scores = finite_scores(scores)
         rival = largest(jnp.where(one_hot(y_true, scores.shape[1]), -jnp.inf, scores), k)[:, -1]
-        return soft_step(_own(y_true, scores)[:, 0] - rival, heat)
-    key, own = order_key(scores), order_key(_own(y_true, scores))
+        return soft_step(_score_of_true_class(y_true, scores)[:, 0] - rival, temperature)
+    key = order_key(scores)
+    true_key = order_key(_score_of_true_class(y_true, scores))
     column = lax.broadcasted_iota(jnp.int32, key.shape, 1)
     favoured = column > y_true[:, None] if ties == "last" else column < y_true[:, None]
-    return sum_each_row(jnp.where(favoured, key >= own, key > own))[0] < k
+    return sum_each_row(jnp.where(favoured, key >= true_key, key > true_key))[0] < k
 
 
 def _not_probability(y_true: Array, y_score: Array | Logits) -> Array:
@@ -63,7 +65,9 @@ def _not_probability(y_true: Array, y_score: Array | Logits) -> Array:
 
 
 def _cannot_miss(y_true: Array, y_score: Array | Logits, k: int) -> Array:
-    return jnp.full(y_true.shape, k >= (values_of(y_score).shape[1:] or (2,))[0])
+    scores = values_of(y_score)
+    num_classes = 2 if scores.ndim == 1 else scores.shape[1]
+    return jnp.full(y_true.shape, k >= num_classes)
 
 
 @metric(Margins(), higher_is_better=False, smooth="already", scale=NON_NEGATIVE)

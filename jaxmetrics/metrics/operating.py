@@ -36,23 +36,35 @@ class _Measure(NamedTuple):
     negatives: Array
 
 
+class _PointCounts(NamedTuple):
+    """The counts at each point of a sweep, and the totals of the point's group."""
+
+    tp: Array
+    fp: Array
+    positives: Array
+    negatives: Array
+
+
 class _Point(NamedTuple):
     value: Array
     threshold: Array
-    found: Array  # False if it is best to predict no positive.
+    predicts_positives: Array  # False if it is best to predict no positive.
     positives: Array
     negatives: Array
-    highest: Array  # Of all scores.
+    highest: Array  # The highest of all scores.
 
 
-def as_threshold(score: Array, found: Array, highest: Array) -> Noted:
+def as_threshold(score: Array, predicts_positives: Array, highest: Array) -> Noted:
     """The score as a float, or infinity if no row is to be predicted positive."""
     threshold = exactly_real(score)
     return noted(
-        jnp.where(found, threshold, jnp.inf),
-        fail_if(found & jnp.isnan(threshold), "The threshold is an integer too large for a float."),
+        jnp.where(predicts_positives, threshold, jnp.inf),
         fail_if(
-            ~found & (highest == jnp.inf),
+            predicts_positives & jnp.isnan(threshold),
+            "The threshold is an integer too large for a float.",
+        ),
+        fail_if(
+            ~predicts_positives & (highest == jnp.inf),
             "It is best to predict no positive, but a score of +inf reaches every threshold.",
         ),
     )
@@ -71,42 +83,72 @@ def _at_most(a: Array, b: Array) -> Array:
 
 def _smooth_recall(sweep: SmoothSweep, met: Array, rate: Array, limit: Number) -> Array:
     """The share of the positives down to the last one at whose score the constraint is met."""
-    rows, place = sweep.segments, jnp.arange(sweep.segments.size, dtype=jnp.int32)
+    rows = sweep.segments
+    place = jnp.arange(sweep.segments.size, dtype=jnp.int32)
     reached = place <= rows.spread(rows.only(met & (sweep.own > 0)).max(place))
-    found = rows.total(sweep.own * sweep.within(rate, limit, real(reached)))
-    return ratio(found, sweep.positives, 0)
+    recalled = rows.total(sweep.own * sweep.within(rate, limit, real(reached)))
+    return ratio(recalled, sweep.positives, 0)
 
 
 def _best_point(sweep: Sweep, constraint: str, limit: Number) -> _Point:
     """The best recall under a limit on fpr or precision, or the best precision at some recall."""
-    (tp, fp), (positives, negatives), rows = sweep.points(), _totals(sweep), sweep.segments
+    counts = _PointCounts(*sweep.points(), *_totals(sweep))
+    value, met, at_origin = _objective(counts, constraint, limit)
+    best, threshold = _best_allowed(sweep, value, met)
+    if isinstance(sweep, SmoothSweep):
+        best = _smooth_best(sweep, counts, value, met, constraint, limit)
+    predicts_positives = best > at_origin
+    best = jnp.where(predicts_positives, best, at_origin)
+    highest = sweep.segments.only(sweep.live).max(sweep.score)
+    return _Point(
+        value=best,
+        threshold=threshold,
+        predicts_positives=predicts_positives,
+        positives=sweep.positives,
+        negatives=sweep.negatives,
+        highest=highest,
+    )
+
+
+def _objective(counts: _PointCounts, constraint: str, limit: Number) -> tuple[Array, Array, Array]:
+    """Each point's value, whether it meets the limit, and the value of predicting no positive."""
+    tp, fp, positives, negatives = counts
     if constraint == "recall":
-        value, met, at_origin = (
-            precision_of(tp, fp),
-            _at_most(limit * positives, tp),
-            real(limit <= 0),
-        )
+        return precision_of(tp, fp), _at_most(limit * positives, tp), real(limit <= 0)
+    if constraint == "fpr":
+        met = _at_most(fp, limit * negatives)
     else:
-        met = (
-            _at_most(fp, limit * negatives)
-            if constraint == "fpr"
-            else _at_most(limit * (tp + fp), tp)
-        )
-        value, at_origin = ratio(tp, positives, 0), real(0)
-    best = (allowed := rows.only(met & sweep.live)).max(value)
+        met = _at_most(limit * (tp + fp), tp)
+    return ratio(tp, positives, 0), met, real(0)
+
+
+def _best_allowed(sweep: Sweep, value: Array, met: Array) -> tuple[Array, Array]:
+    """The best value of the points that meet the limit, and the highest score that gives it."""
+    rows = sweep.segments
+    allowed = rows.only(met & sweep.live)
+    best = allowed.max(value)
     place = jnp.arange(rows.size, dtype=jnp.int32)
+    # `Rows` has no minimum, and ~ reverses the order of integers.
     first = ~allowed.only(_at_most(rows.spread(best), value)).max(~place)
-    score = sweep.score[jnp.minimum(first, rows.size - 1)]
-    if isinstance(sweep, SmoothSweep) and constraint == "recall":
+    return best, sweep.score[jnp.minimum(first, rows.size - 1)]
+
+
+def _smooth_best(
+    sweep: SmoothSweep,
+    counts: _PointCounts,
+    value: Array,
+    met: Array,
+    constraint: str,
+    limit: Number,
+) -> Array:
+    """The best value under `jm.smooth`, where a point near the limit counts in part."""
+    tp, fp, positives, negatives = counts
+    if constraint == "recall":
         shares = sweep.within(1 - ratio(tp, positives, 0), 1 - limit, real(met))
-        best = rows.only(sweep.live).max(value * shares)
-    elif isinstance(sweep, SmoothSweep) and constraint == "fpr":
-        best = _smooth_recall(sweep, met, ratio(fp, negatives, 0), limit)
-    elif isinstance(sweep, SmoothSweep):
-        best = _smooth_recall(sweep, met, 1 - precision_of(tp, fp), 1 - limit)
-    found = best > at_origin
-    value, highest = jnp.where(found, best, at_origin), rows.only(sweep.live).max(sweep.score)
-    return _Point(value, score, found, sweep.positives, sweep.negatives, highest)
+        return sweep.segments.only(sweep.live).max(value * shares)
+    if constraint == "fpr":
+        return _smooth_recall(sweep, met, ratio(fp, negatives, 0), limit)
+    return _smooth_recall(sweep, met, 1 - precision_of(tp, fp), 1 - limit)
 
 
 def _needs_classes(value: Array | Noted, positives: Array, negatives: Array | None = None) -> Noted:
@@ -118,12 +160,11 @@ def _needs_classes(value: Array | Noted, positives: Array, negatives: Array | No
 
 def _constrained(constraint: str, limit: Number, as_score: bool = False) -> Plan[Scalar]:
     def finish(point: _Point) -> Noted:
-        value = (
-            as_threshold(point.threshold, point.found, point.highest) if as_score else point.value
-        )
-        return _needs_classes(
-            value, point.positives, point.negatives if constraint == "fpr" else None
-        )
+        value: Array | Noted = point.value
+        if as_score:
+            value = as_threshold(point.threshold, point.predicts_positives, point.highest)
+        negatives = point.negatives if constraint == "fpr" else None
+        return _needs_classes(value, point.positives, negatives)
 
     return Plan(
         finish, Read(Ranking(scored), Bound(_best_point, constraint, limit)), is_threshold=as_score
@@ -139,17 +180,17 @@ def _of_sweep(reading: Callable[[Sweep], Array], needs_negatives: bool) -> Plan[
     )
 
 
-def _recall_at_cut(sweep: Sweep, of_tp: Number, of_fp: Number, cut: Number) -> Array:
-    """The recall where `of_tp * tp + of_fp * fp` reaches `cut`. A tie there counts in part."""
+def _recall_at_cut(sweep: Sweep, of_tp: Number, of_fp: Number, boundary: Number) -> Array:
+    """The recall where `of_tp * tp + of_fp * fp` reaches `boundary`. A tie there counts in part."""
 
     def share_taken(step: Step) -> Array:
-        surplus = of_fp * step.fp - (cut - of_tp * step.tp)
+        surplus = of_fp * step.fp - (boundary - of_tp * step.tp)
         share = jnp.clip(1 - ratio(surplus, of_tp * step.gained + of_fp * step.tied, 0), 0, 1)
         if not isinstance(sweep, SmoothSweep):
             return share
         positives, negatives = _totals(sweep)
         whole = of_tp * positives + of_fp * negatives
-        return sweep.within(ratio(surplus + cut, whole, 0), ratio(cut, whole, 0), share)
+        return sweep.within(ratio(surplus + boundary, whole, 0), ratio(boundary, whole, 0), share)
 
     return sweep.share(ratio(sweep.total(share_taken), real(sweep.positives) * sweep.scale))
 
@@ -251,10 +292,11 @@ def threshold_at(
     0.3
     """
     limits = {"fpr": fpr, "precision": precision, "recall": recall}
-    given = [(name, limit) for name, limit in limits.items() if limit is not None]
-    if len(given) != 1:
+    constraints = [(name, limit) for name, limit in limits.items() if limit is not None]
+    if len(constraints) != 1:
         raise ValueError("threshold_at takes exactly one of fpr=, precision= and recall=.")
-    return _constrained(*given[0], as_score=True)
+    constraint, limit = constraints[0]
+    return _constrained(constraint, limit, as_score=True)
 
 
 @operating
@@ -332,9 +374,12 @@ def lift_score(
     >>> jm.lift_score([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9], fraction=0.25)
     2.0
     """
-    return _of_sweep(
-        lambda x: _recall_at_cut(x, 1, 1, fraction * sum(_totals(x))) / fraction, False
-    ).on(NON_NEGATIVE.on(rarer_class))
+
+    def lift(sweep: Sweep) -> Array:
+        top_weight = fraction * sum(_totals(sweep))
+        return _recall_at_cut(sweep, of_tp=1, of_fp=1, boundary=top_weight) / fraction
+
+    return _of_sweep(lift, needs_negatives=False).on(NON_NEGATIVE.on(rarer_class))
 
 
 @operating
@@ -355,4 +400,9 @@ def break_even_point(
     >>> jm.break_even_point([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     0.5
     """
-    return _of_sweep(lambda sweep: _recall_at_cut(sweep, 1, 1, _totals(sweep)[0]), False)
+
+    def recall(sweep: Sweep) -> Array:
+        positives, _ = _totals(sweep)
+        return _recall_at_cut(sweep, of_tp=1, of_fp=1, boundary=positives)
+
+    return _of_sweep(recall, needs_negatives=False)

@@ -24,12 +24,17 @@ def over_outputs(scores: Array | Noted, multioutput: Multioutput, weight: Array)
     if isinstance(scores, Noted):
         notes = (x._replace(applies=x.applies & (weight > 0)) for x in scores.notes)
         return noted(over_outputs(scores.value, multioutput, weight), *notes)
-    if isinstance(multioutput, str):
-        if multioutput == "raw_values":
-            return jnp.where(weight > 0, scores, jnp.nan) if weight.ndim else scores
-        if not weight.ndim:
-            return ratio(scores.sum(), scores.size)
-    shares = jnp.ones(scores.shape, float) if isinstance(multioutput, str) else real(multioutput)
+    if not isinstance(multioutput, str):
+        return _mean_of_outputs(scores, real(multioutput), weight)
+    if multioutput == "raw_values":
+        return jnp.where(weight > 0, scores, jnp.nan) if weight.ndim else scores
+    if weight.ndim:
+        return _mean_of_outputs(scores, jnp.ones(scores.shape, float), weight)
+    return ratio(scores.sum(), scores.size)
+
+
+def _mean_of_outputs(scores: Array, shares: Array, weight: Array) -> Array:
+    """The mean of the scores by their `shares`, without the outputs that have no weight."""
     if shares.shape != scores.shape:
         raise ValueError(
             f"multioutput has shape {shares.shape}, but the outputs have shape {scores.shape}."
@@ -53,7 +58,8 @@ def mean_of(
 
 def share_explained(missed: Array, baseline: Array, name: str, force_finite: bool = True) -> Noted:
     """1 - missed / baseline. With nothing to explain: 1 or 0 if forced, else NaN or -inf."""
-    perfect, imperfect = (1.0, 0.0) if force_finite else (jnp.nan, -jnp.inf)
+    perfect = 1.0 if force_finite else jnp.nan
+    imperfect = 0.0 if force_finite else -jnp.inf
     fallback = jnp.where(missed == 0, perfect, imperfect)
     return noted(
         jnp.where(baseline == 0, fallback, 1 - ratio(missed, baseline, 0)),

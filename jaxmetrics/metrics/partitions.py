@@ -77,7 +77,8 @@ class Entropies(NamedTuple):
 
 def entropies_of(overlap: Overlap) -> Entropies:
     """Each is a mean of log(1 + rest / part), none of which is negative."""
-    both, total = overlap.both, overlap.rows.total(overlap.weight)
+    both = overlap.both
+    total = overlap.rows.total(overlap.weight)
     shares = (
         (overlap.outside_class, overlap.of_class),
         (overlap.outside_cluster, overlap.of_cluster),

@@ -222,7 +222,7 @@ def precision_recall_fscore_support(
         )
         for rate in (PRECISION, RECALL, f_score(beta))
     ]
-    main, *others = (plan.needs["main"] for plan in plans)
+    main, of_recall, of_fscore = (plan.needs["main"] for plan in plans)
 
     def finish(main: Counts | Total, **others: Total) -> tuple[Noted | Array | None, ...]:
         summaries = main, others.get("recall", main), others.get("fscore", main)
@@ -231,7 +231,7 @@ def precision_recall_fscore_support(
 
     if average != "samples":
         return Plan(finish, main).on((*(plan.scale for plan in plans), COUNT))  # type: ignore[arg-type]
-    return Plan(finish, main, recall=others[0], fscore=others[1], is_mean=True).on(RATE)
+    return Plan(finish, main, recall=of_recall, fscore=of_fscore, is_mean=True).on(RATE)
 
 
 @metric(Labels(), higher_is_better=False, smooth="counts")

@@ -79,13 +79,17 @@ def _labels_short_of_one(y_true: Array, y_proba: Array | Logits) -> Array:
 
 
 def _against_frequencies(term: Function, baseline: Function) -> Plan[Scalar]:
-    """`baseline(own, rest)` is a class's part in the total loss of predicting the frequencies."""
+    """The plan of a D² score, whose baseline always predicts the classes' frequencies.
+
+    `baseline(inside, outside)` is one class's part in that baseline's total loss, from the weight
+    of the rows inside the class and outside it.
+    """
 
     def finish(loss: Total, strays: Total, classes: Total, short: Total, count: Array) -> Noted:
-        own = real(classes.sum)
-        rest = jnp.maximum(others(own) + short.sum, 0)
-        constant = ((own == 0) | (rest == 0)).all()
-        score = share_explained(loss.sum, baseline(own, rest).sum(), "D²", force_finite=False)
+        inside = real(classes.sum)
+        outside = jnp.maximum(others(inside) + short.sum, 0)
+        constant = ((inside == 0) | (outside == 0)).all()
+        score = share_explained(loss.sum, baseline(inside, outside).sum(), "D²", force_finite=False)
         note = undefined_if(constant, "y_true is constant, so D² has no meaning.")
         return needs_two_rows(noted(score, note), count, "D²")
 
@@ -155,9 +159,9 @@ def d2_log_loss_score(
     -1.0
     """
 
-    def entropy(own: Array, rest: Array) -> Array:
+    def entropy(inside: Array, outside: Array) -> Array:
         # A certain class is clipped as a float64 probability of 1 would be.
-        return own * jnp.maximum(jnp.log1p(ratio(rest, own, 0)), 2.0**-52)
+        return inside * jnp.maximum(jnp.log1p(ratio(outside, inside, 0)), 2.0**-52)
 
     return _against_frequencies(_log_loss, entropy)
 
@@ -177,5 +181,5 @@ def d2_brier_score(
     0.75
     """
     return _against_frequencies(
-        Bound(_brier, False), lambda own, rest: own * ratio(rest, own + rest, 0)
+        Bound(_brier, False), lambda inside, outside: inside * ratio(outside, inside + outside, 0)
     )

@@ -1,7 +1,7 @@
 """The classification report: counted on the device, and laid out on the host."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Unpack
+from typing import Annotated, Any, NamedTuple, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -34,7 +34,18 @@ RATES = {"precision": PRECISION, "recall": RECALL, "fscore": f_score(1.0)}
 COLUMNS = "precision", "recall", "f1-score", "support"
 AVERAGES = "micro", "macro", "weighted", "samples"
 Report = str | dict[str, PyTree]
-Line = tuple[str, tuple[Score, ...]]
+
+# What the finish gives. "classes" and each average hold the four columns, and "seen" marks the
+# classes that have a line. "unlisted", which tables lack, weighs the rows outside of `labels`.
+Figures = dict[str, PyTree]
+
+
+class _Line(NamedTuple):
+    name: str
+    precision: Score
+    recall: Score
+    fscore: Score
+    support: Score
 
 
 def _names(name: str, value: Iterable[object]) -> tuple[str, ...]:
@@ -42,66 +53,107 @@ def _names(name: str, value: Iterable[object]) -> tuple[str, ...]:
 
 
 def _unlisted(y_true: Array, y_pred: Array, labels: tuple[Label, ...]) -> Array:
-    return both_listed(y_true, y_pred, labels)[0] == len(labels)
+    true_place, _ = both_listed(y_true, y_pred, labels)
+    return true_place == len(labels)
 
 
 def _class_names(shown: list[int], options: Options, classes: Sequence[Label] | None) -> list[str]:
-    names, labels = options["target_names"], classes or options["labels"]
+    """A name for each class that has a line. `shown` holds the numbers of those classes."""
+    names = options["target_names"]
     if names is None:
+        labels = classes or options["labels"]
         return [str(labels[i] if labels else i) for i in shown]
-    if classes is None and len(names) > shown[-1] and len(names) != len(shown):
+    names_go_by_number = classes is None and len(names) > shown[-1]
+    if len(names) == len(shown):
+        return list(names)
+    if names_go_by_number:
         return [names[i] for i in shown]
-    if len(names) != len(shown):
-        raise ValueError(f"target_names has {len(names)} names, for {len(shown)} classes.")
-    return list(names)
+    raise ValueError(f"target_names has {len(names)} names, for {len(shown)} classes.")
 
 
-def _text(by_class: list[Line], averages: list[Line], digits: int) -> str:
-    by_class = [(one_line(name), values) for name, values in by_class]
-    width = max(len("weighted avg"), digits, *(len(name) for name, _ in by_class))
-
-    def line(name: str, cells: Iterable[str]) -> str:
-        return f"{name:>{width}} " + "".join(f" {cell:>9}" for cell in cells) + "\n"
-
-    def figures(name: str, values: tuple[Score, ...]) -> str:
-        cells = [f"{x:.{digits}f}" for x in values[:3]] + [str(values[3])]
-        return line(name, ["", "", *cells[2:]] if name == "accuracy" else cells)
-
-    blocks = ("".join(figures(*entry) for entry in block) for block in (by_class, averages))
-    return "\n".join([line("", COLUMNS), *blocks])
+def _shown_classes(figures: Figures) -> list[int]:
+    """The numbers of the classes that have a line. Only the host can leave out the unseen ones."""
+    seen = figures["seen"]
+    num_classes = seen.shape[-1]
+    if not isinstance(seen, np.ndarray):
+        return list(range(num_classes))
+    is_seen_in_any_group = seen.reshape(-1, num_classes).any(0)
+    return np.flatnonzero(is_seen_in_any_group).tolist()
 
 
-def _present(value: PyTree, options: Options, classes: Sequence[Label] | None) -> Report:
-    seen = value["seen"]
-    as_text = not (options["output_dict"] or isinstance(seen, jax.core.Tracer) or seen.ndim > 1)
-    if as_text:
-        value = jax.device_get(value)
-    shown = list(range(seen.shape[-1]))
-    is_accuracy = "unlisted" in value and options["labels"] is None
-    if isinstance(value["seen"], np.ndarray):  # What depends on the data can be known only here.
-        shown = np.flatnonzero(value["seen"].reshape(-1, len(shown)).any(0)).tolist()
-        is_accuracy = "unlisted" in value and not np.any(value["unlisted"])
+def _micro_is_accuracy(figures: Figures, options: Options) -> bool:
+    """The micro average is the accuracy if each row has one label, and no label is left out."""
+    if "unlisted" not in figures:
+        return False
+    if isinstance(figures["seen"], np.ndarray):
+        return not np.any(figures["unlisted"])
+    return options["labels"] is None  # Off the host, the data cannot be looked at.
+
+
+def _class_lines(
+    figures: Figures, options: Options, classes: Sequence[Label] | None
+) -> list[_Line]:
+    shown = _shown_classes(figures)
     names = _class_names(shown, options, classes)
-    by_class = [
-        (name, tuple(x[..., i][()] for x in value["classes"]))
+    # Indexing with () turns a NumPy array of no axes into a number.
+    return [
+        _Line(name, *(column[..., i][()] for column in figures["classes"]))
         for name, i in zip(names, shown, strict=True)
     ]
-    averages = [
-        ("accuracy" if is_accuracy and kind == "micro" else f"{kind} avg", value[kind])
-        for kind in AVERAGES
-        if kind in value
-    ]
-    if as_text:
-        return _text(by_class, averages, options["digits"])
+
+
+def _average_lines(figures: Figures, micro_is_accuracy: bool) -> list[_Line]:
+    lines = []
+    for average in AVERAGES:
+        if average in figures:
+            name = "accuracy" if average == "micro" and micro_is_accuracy else f"{average} avg"
+            lines.append(_Line(name, *figures[average]))
+    return lines
+
+
+def _as_text(class_lines: list[_Line], average_lines: list[_Line], digits: int) -> str:
+    """The table, laid out as scikit-learn's is."""
+    class_lines = [line._replace(name=one_line(line.name)) for line in class_lines]
+    width = max(len("weighted avg"), digits, *(len(line.name) for line in class_lines))
+
+    def aligned(name: str, cells: Iterable[str]) -> str:
+        return f"{name:>{width}} " + "".join(f" {cell:>9}" for cell in cells) + "\n"
+
+    def text_of(line: _Line) -> str:
+        rates = [f"{rate:.{digits}f}" for rate in (line.precision, line.recall, line.fscore)]
+        if line.name == "accuracy":  # All three rates are the accuracy, so it is printed once.
+            rates = ["", "", rates[-1]]
+        return aligned(line.name, [*rates, str(line.support)])
+
+    blocks = ["".join(map(text_of, lines)) for lines in (class_lines, average_lines)]
+    return "\n".join([aligned("", COLUMNS), *blocks])
+
+
+def _as_dict(lines: list[_Line], micro_is_accuracy: bool) -> dict[str, PyTree]:
     report: dict[str, PyTree] = {}
-    for name, values in by_class + averages:
+    for name, *values in lines:
         if name in report:
             raise ValueError(f"Two lines of the report are called {name!r}. Set target_names=.")
-        plain = (x if isinstance(x, jax.Array | np.ndarray) else float(x) for x in values)
-        report[name] = dict(zip(COLUMNS, plain, strict=True))
-    if is_accuracy:
+        cells = [x if isinstance(x, jax.Array | np.ndarray) else float(x) for x in values]
+        report[name] = dict(zip(COLUMNS, cells, strict=True))
+    if micro_is_accuracy:
         report["accuracy"] = report["accuracy"]["precision"]
     return report
+
+
+def _present(figures: Figures, options: Options, classes: Sequence[Label] | None) -> Report:
+    """Lay the figures out as text, or as a dict if that is asked for or text is impossible."""
+    is_traced = isinstance(figures["seen"], jax.core.Tracer)
+    is_grouped = figures["seen"].ndim > 1
+    gives_text = not (options["output_dict"] or is_traced or is_grouped)
+    if gives_text:
+        figures = jax.device_get(figures)
+    micro_is_accuracy = _micro_is_accuracy(figures, options)
+    class_lines = _class_lines(figures, options, classes)
+    average_lines = _average_lines(figures, micro_is_accuracy)
+    if gives_text:
+        return _as_text(class_lines, average_lines, options["digits"])
+    return _as_dict(class_lines + average_lines, micro_is_accuracy)
 
 
 @metric(Labels(), higher_is_better=None, smooth=None, present=_present)
@@ -142,28 +194,34 @@ def classification_report(
     <BLANKLINE>
     """
     multilabel = np.ndim(y_true) == 2
-    quiet = 0.0 if zero_division == "warn" else zero_division
+    # The lines of the classes warn of a zero divisor, so their averages need not do so again.
+    without_warning = 0.0 if zero_division == "warn" else zero_division
 
-    def finish(counts: Counts, unlisted: Total | None = None, **totals: Total) -> dict[str, PyTree]:
-        def scores(average: str | None, zero: ZeroDivision) -> list[Noted]:
+    def finish(counts: Counts, unlisted: Total | None = None, **row_totals: Total) -> Figures:
+        def rates(average: str | None, stand_in: ZeroDivision) -> list[Noted]:
             return [
-                over_classes(counts, x, average, labels, zero, multilabel) for x in RATES.values()
+                over_classes(counts, rate, average, labels, stand_in, multilabel)
+                for rate in RATES.values()
             ]
 
         support = counts.support.sum()
-        value: dict[str, PyTree] = {kind: (*scores(kind, quiet), support) for kind in AVERAGES[:3]}
-        value["classes"] = *scores(None, zero_division), counts.support
-        value["seen"] = covered(counts, labels, False).astype(jnp.int32)
+        figures: Figures = {}
+        for average in "micro", "macro", "weighted":
+            figures[average] = *rates(average, without_warning), support
+        figures["classes"] = *rates(None, zero_division), counts.support
+        figures["seen"] = covered(counts, labels, tables=False).astype(jnp.int32)
         if multilabel:
-            means = (over_rows(totals[name], rate, zero_division) for name, rate in RATES.items())
-            value["samples"] = *means, support
+            means = [
+                over_rows(row_totals[name], rate, zero_division) for name, rate in RATES.items()
+            ]
+            figures["samples"] = *means, support
         else:
-            value["unlisted"] = [] if unlisted is None else [unlisted.sum]
-        return value
+            figures["unlisted"] = [] if unlisted is None else [unlisted.sum]
+        return figures
 
-    others: dict[str, PyTree] = {
-        name: row_mean(rate, labels, zero_division) for name, rate in RATES.items()
-    }
-    if not multilabel:
-        others = {"unlisted": None if labels is None else Mean(Bound(_unlisted, labels))}
-    return Plan(finish, counts_of(y_true, labels, num_classes), **others)
+    other_needs: dict[str, Any]
+    if multilabel:
+        other_needs = {name: row_mean(rate, labels, zero_division) for name, rate in RATES.items()}
+    else:
+        other_needs = {"unlisted": None if labels is None else Mean(Bound(_unlisted, labels))}
+    return Plan(finish, counts_of(y_true, labels, num_classes), **other_needs)

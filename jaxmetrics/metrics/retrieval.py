@@ -69,12 +69,17 @@ def _of_rows(y_true: PyTree, y_score: Array, cells: Cells, rule: _Rule, empty: E
 
 
 def _of_groups(column: Sorted, rule: _Rule) -> tuple[Array, ...]:
-    lists, rows = ranked_column(column, rule.gains, rule.k, rule.break_ties), column.rows
-    counts = column.terms[2] if column.terms[2:] else None
-    uneven, miscounted = (
-        jnp.zeros_like(lists.relevant, bool) if x is None else rows.max(x) > -rows.max(-x)
-        for x in (rows.weight, counts)
-    )
+    lists = ranked_column(column, rule.gains, rule.k, rule.break_ties)
+    rows = column.rows
+    counts = column.terms[2] if len(column.terms) > 2 else None  # The option `num_relevant`.
+
+    def varies_within_list(values: Array | None) -> Array:
+        if values is None:
+            return jnp.zeros_like(lists.relevant, bool)
+        return rows.max(values) > -rows.max(-values)
+
+    uneven = varies_within_list(rows.weight)
+    miscounted = varies_within_list(counts)
     if counts is not None:
         miscounted |= rows.max(counts) < lists.relevant
         lists.out_of(jnp.maximum(rows.max(counts), 0))
@@ -94,7 +99,8 @@ def _over_lists(y_score: PyTree, rule: _Rule, empty: Empty, factor: Number = 1.0
             notes += (fail_if(~jnp.isfinite(value), text),)
         if nothing is not None:
             text = "No list has a relevant item, and empty='skip' leaves them out."
-            value, notes = jnp.where(nothing, jnp.nan, value), (*notes, undefined_if(nothing, text))
+            value = jnp.where(nothing, jnp.nan, value)
+            notes = (*notes, undefined_if(nothing, text))
         return noted(value * factor, *notes)
 
     def of_table(total: Total) -> Noted:
@@ -128,17 +134,16 @@ def _dcg(lists: Ranked) -> Array:
 def _ndcg(lists: Ranked) -> Array:
     if lists.is_cut_short:  # Every relevant item has a gain of 1.
         ranks = 1.0 + np.arange(min(lists.k or DEEPEST, DEEPEST))
-        ideal = (
-            real(np.append(0, _log_discount(ranks).cumsum())).at[lists.relevant].get(mode="clip")
-        )
+        ideal_by_count = real(np.append(0, _log_discount(ranks).cumsum()))
+        ideal = ideal_by_count.at[lists.relevant].get(mode="clip")
     else:
         ideal = lists.ideal(_log_discount)
     value = clamp(ratio(_dcg(lists), ideal, 0), 0, 1)
-    return (
-        value
-        if isinstance(lists, Smooth)
-        else jnp.where(value > 1 - 6 * jnp.finfo(value.dtype).eps, clamp(value, 1, 1), value)
-    )
+    if isinstance(lists, Smooth):
+        return value
+    # A list in its best order must score exactly 1, though its two sums may round differently.
+    is_best_order = value > 1 - 6 * jnp.finfo(value.dtype).eps
+    return jnp.where(is_best_order, clamp(value, 1, 1), value)
 
 
 def _has_ideal(y_true: PyTree, y_score: Array, k: int | None) -> list[Check]:
@@ -147,20 +152,23 @@ def _has_ideal(y_true: PyTree, y_score: Array, k: int | None) -> list[Check]:
         return []
     gain, count = y_true
     checks = [Check(Fault.TRUE_TOO_MANY, (count if k is None else jnp.minimum(count, k)) > DEEPEST)]
-    return checks + [Check(Fault.TRUE_GRADED, (gain > 0) & (gain != 1))] * is_float(gain)
+    is_graded = (gain > 0) & (gain != 1)
+    if is_float(gain):
+        checks.append(Check(Fault.TRUE_GRADED, is_graded))
+    return checks
 
 
-def _found(lists: Ranked) -> Array:
+def _hits_in_top(lists: Ranked) -> Array:
     return lists.total(lists.hit * lists.within(lists.k or 0))
 
 
 def _recall(lists: Ranked) -> Array:
-    return clamp(ratio(_found(lists), lists.relevant, 0), 0, 1)
+    return clamp(ratio(_hits_in_top(lists), lists.relevant, 0), 0, 1)
 
 
 def _r_precision(lists: Ranked) -> Array:
-    found = lists.total(lists.hit * lists.within(lists.spread(lists.relevant)))
-    return clamp(ratio(found, lists.relevant, 0), 0, 1)
+    hits = lists.total(lists.hit * lists.within(lists.spread(lists.relevant)))
+    return clamp(ratio(hits, lists.relevant, 0), 0, 1)
 
 
 def _average_precision(lists: Ranked, most: int | None) -> Array:
@@ -242,8 +250,8 @@ def precision_at_k(
     >>> jm.precision_at_k([[1, 0, 1]], [[0.9, 0.5, 0.1]], k=2)
     0.5
     """
-    plan = _over_lists(y_score, _Rule(_found, k), empty)
-    return plan.then(lambda found: on_value(lambda x: ratio(x, k), found))
+    plan = _over_lists(y_score, _Rule(_hits_in_top, k), empty)
+    return plan.then(lambda hits: on_value(lambda x: ratio(x, k), hits))
 
 
 @of_lists

@@ -37,7 +37,8 @@ def _cosine(y_true: Array, y_pred: Array, cells: Cells) -> Array:
         flat = cells.keep(real(x)).reshape(len(x), -1)
         return flat * unit_scale(abs(flat).max(1, keepdims=True))  # So that no square overflows.
 
-    a, b = scaled(y_true), scaled(y_pred)
+    a = scaled(y_true)
+    b = scaled(y_pred)
     ab, aa, bb = sum_each_row(a * b, a * a, b * b)
     return clamp(ratio(ab, jnp.where(aa == bb, (aa + bb) / 2, root(aa * bb)), 0), -1, 1)
 
@@ -115,8 +116,8 @@ def _structure(y_true: Array, y_pred: Array, data_range: Number) -> Array:
     shift, noise = local_moments(difference(y_true, y_pred) * unit)
     luminance = 1 - 2 * shift**2 / (level**2 + shift**2 + 2 * (0.01 * span) ** 2)
     contrast = 1 - 2 * noise / (spread + noise + 2 * (0.03 * span) ** 2)
-    each = settled(luminance * contrast).reshape(len(y_true), -1)
-    return sum_each_row(each)[0] / each.shape[1]
+    by_window = settled(luminance * contrast).reshape(len(y_true), -1)
+    return sum_each_row(by_window)[0] / by_window.shape[1]
 
 
 def _structures(y_true: Array, y_pred: Array, data_range: Number) -> Array:
@@ -159,7 +160,8 @@ def _signal_and_noise(
 
     steps = cells.number(y_true.shape)[..., None]
     first = 0 * steps if cells.mask is None else cells.mask.argmax(-1, keepdims=True)
-    truth, guess = centred(y_true), centred(y_pred)
+    truth = centred(y_true)
+    guess = centred(y_pred)
     gain = ratio(*((x * truth).sum(-1, keepdims=True) for x in (guess, truth)), 0)
     return gain * truth, guess - gain * truth
 
@@ -167,11 +169,13 @@ def _signal_and_noise(
 def _ratios(y_true: Array, y_pred: Array, cells: Cells, scale_invariant: bool) -> Array:
     """The mean over each row's channels. An estimate with no signal in it scores −inf."""
     signal, noise = map(_decibels, _signal_and_noise(y_true, y_pred, cells, scale_invariant))
-    each = jnp.where(noise == -jnp.inf, jnp.inf, signal - noise)  # With no gradient from `signal`.
-    each = jnp.where(signal == -jnp.inf, -jnp.inf, each).reshape(len(y_true), -1)
+    # Where there is no noise the result is a constant, so that no gradient comes from `signal`.
+    by_channel = jnp.where(noise == -jnp.inf, jnp.inf, signal - noise)
+    by_channel = jnp.where(signal == -jnp.inf, -jnp.inf, by_channel).reshape(len(y_true), -1)
     if cells.mask is None:
-        return each.mean(1)
-    return weighted_mean(each, cells.number(y_true.shape).reshape(each.shape) > 0, 0)
+        return by_channel.mean(1)
+    has_steps = cells.number(y_true.shape).reshape(by_channel.shape) > 0
+    return weighted_mean(by_channel, has_steps, 0)
 
 
 @metric(Signals(), higher_is_better=True, smooth="already")

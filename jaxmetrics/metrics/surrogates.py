@@ -34,7 +34,8 @@ def _soft_outcomes(y_true: Array, head: Head) -> tuple[Array, ...]:
     p = head.probabilities
     y = real(one_hot(y_true, p.shape[1])) if y_true.ndim == 1 else y_true
     if head.softmax and p.shape[1] == 2:
-        y, p = y[:, 1:], p[:, 1:]
+        y = y[:, 1:]
+        p = p[:, 1:]
     tp, fp, fn, _ = outcomes(y, p)
     return tp, fp + TRACE, fn
 
@@ -125,15 +126,16 @@ def _pair_losses_jvp(primals: PyTree, tangents: PyTree) -> tuple[Array, Array]:
 
 
 def _mean_over_pairs(column: Sorted, margin: Number) -> tuple[Array, Array]:
-    (order,), ((_, score, positive),) = column.orders, column.ordered
+    (order,) = column.orders
+    ((_, score, positive),) = column.ordered
     rows = order.rows
-    sides = positive, ~positive
-    sizes = rows.totals(*sides)
-    shares = (
-        ratio(rows.weigh(x), rows.spread(size), 0) for x, size in zip(sides, sizes, strict=True)
-    )
-    terms = _pair_losses(score, real(positive) * margin, next(shares), next(shares), order.restart)
-    return rows.only_groups().total(terms), (sizes[0] > 0) & (sizes[1] > 0)
+    negative = ~positive
+    positives, negatives = rows.totals(positive, negative)
+    handicap = real(positive) * margin
+    positive_share = ratio(rows.weigh(positive), rows.spread(positives), 0)
+    negative_share = ratio(rows.weigh(negative), rows.spread(negatives), 0)
+    terms = _pair_losses(score, handicap, positive_share, negative_share, order.restart)
+    return rows.only_groups().total(terms), (positives > 0) & (negatives > 0)
 
 
 @metric(BinaryAucScores(), higher_is_better=False, smooth="already", scale=NON_NEGATIVE)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Hashable, Mapping
 from functools import partial
 from types import ModuleType
-from typing import Annotated, NamedTuple, Unpack
+from typing import Annotated, Any, NamedTuple, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -35,7 +35,8 @@ from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.ranking import Curve
 
 # One row for each cell of a confusion matrix: tn, fp, fn, tp.
-TRUTH, GUESS = np.array([[0, 0, 1, 1], [0, 1, 0, 1]], np.int32)
+TRUTH = np.array([0, 0, 1, 1], np.int32)
+GUESS = np.array([0, 1, 0, 1], np.int32)
 
 
 @exportable
@@ -44,49 +45,58 @@ class MetricCurve(NamedTuple):
     thresholds: Vector
 
 
-def _own_metric(name: str, value: MetricFunction) -> tuple[Hashable, ...]:
+def _metric_and_keywords(name: str, value: MetricFunction) -> tuple[Hashable, ...]:
+    """The option `metric_func` in a form that is equal by value, as a program's key must be."""
     bound = resolve(value)
     if bound.parts or bound.num_groups:
-        return (bound.frozen(), ())
-    return bound.definition, _parameters(name, value.keywords if isinstance(value, partial) else {})
+        return bound.frozen(), ()
+    keywords = value.keywords if isinstance(value, partial) else {}
+    return bound.definition, _hashable_keywords(name, keywords)
 
 
-def _parameters(name: str, value: Options) -> tuple[tuple[str, Hashable], ...]:
-    def item(x: Option) -> Hashable:
-        return tuple(x[k] for k in sorted(x)) if isinstance(x, Mapping) else hashable(x)
-
-    return tuple(
-        sorted((key, "nan" if item(x) != item(x) else item(x)) for key, x in value.items())
-    )
+def _hashable_keywords(name: str, keywords: Options) -> tuple[tuple[str, Hashable], ...]:
+    return tuple(sorted((key, _hashable_option(option)) for key, option in keywords.items()))
 
 
-def _as_one_array(result: PyTree, xp: ModuleType) -> PyTree:
-    parts = [x for x in result if x is not None] if isinstance(result, tuple) else None
-    return xp.asarray(result) if parts is None else xp.stack([xp.asarray(x, float) for x in parts])
+def _hashable_option(option: Option) -> Hashable:
+    if isinstance(option, Mapping):
+        return tuple(option[key] for key in sorted(option))
+    value = hashable(option)
+    is_nan = value != value  # NaN would make every key a new one.
+    return "nan" if is_nan else value
+
+
+def _as_one_array(result: PyTree, xp: ModuleType) -> Vector:
+    """A metric's result as an array of `xp`, with the parts of a tuple stacked."""
+    if not isinstance(result, tuple):
+        return xp.asarray(result)
+    return xp.stack([xp.asarray(part, float) for part in result if part is not None])
 
 
 def _at_one_threshold(inner: BoundMetric, weight: Array) -> Array:
     """A weight is a number of copies, so four weighted rows stand for all of them."""
-    arrays = Arrays(jnp.asarray(TRUTH), jnp.asarray(GUESS), weight, weight > 0)
+    arrays = Arrays(jnp.asarray(TRUTH), jnp.asarray(GUESS), sample_weight=weight, where=weight > 0)
     value = outcomes_of([inner], [arrays], diagnose=False)[0].result()
-    if inner.definition.present or any(map(is_padded, jax.tree.leaves(value, is_padded))):
+    is_curve = any(map(is_padded, jax.tree.leaves(value, is_padded)))
+    if is_curve or inner.definition.present:
         raise TypeError("metric_func must give numbers of a fixed shape, not a curve or a report.")
-    return _as_one_array(value, jnp)
+    return jnp.asarray(_as_one_array(value, jnp))
 
 
 @metric(BinaryScores(), higher_is_better=None, smooth=None, name="metric_at_thresholds")
 def _from_counts(
     y_true: ArrayLike,
     y_score: ArrayLike | None,
-    metric_func: Annotated[Option, StaticOption(_own_metric)],
+    metric_func: Annotated[Option, StaticOption(_metric_and_keywords)],
     *,
-    metric_params: Annotated[Option, StaticOption(_parameters)] = None,
+    metric_params: Annotated[Option, StaticOption(_hashable_keywords)] = None,
     **rows: Unpack[ScoreOptions],
 ) -> Plan[MetricCurve]:
-    given, keywords = metric_func
-    inner = given.plain if isinstance(given, Metric) else given
-    sized = any("num_classes" in leaf.definition.offered for leaf in inner.leaves())
-    inner = inner.with_options({"num_classes": 2} if sized else {})
+    inner, keywords = metric_func
+    if isinstance(inner, Metric):
+        inner = inner.plain
+    takes_num_classes = any("num_classes" in leaf.definition.offered for leaf in inner.leaves())
+    inner = inner.with_options({"num_classes": 2} if takes_num_classes else {})
     inner = inner.with_options(dict(keywords) | dict(metric_params or ()))
     inner.require_summary("taken at thresholds")
     if any(leaf.num_groups for leaf in inner.leaves()):
@@ -100,47 +110,68 @@ def _from_counts(
     return Plan(finish, whole_curve())
 
 
-def _as_array(name: str, x: object, on_device: bool) -> PyTree:
-    if isinstance(x, jax.Array):
-        return x
-    array = Argument(name, x, ANY_ENTRY)
-    return (
-        in_jax_type(name, array.numbers(), ranked=True)
-        if on_device
-        else array.parts.as_objects()
-        if array.is_text
-        else array.numbers()
-    )
+def _as_array(name: str, value: object, on_device: bool) -> Vector:
+    if isinstance(value, jax.Array):
+        return value
+    argument = Argument(name, value, ANY_ENTRY)
+    if on_device:
+        return in_jax_type(name, argument.numbers(), ranked=True)
+    return argument.parts.as_objects() if argument.is_text else argument.numbers()
 
 
 def _by_calling(
-    y_true: PyTree, y_score: PyTree, fn: MetricFunction, rows: RowOptions
+    y_true: ArrayLike, y_score: PyTree, fn: MetricFunction, rows: RowOptions
 ) -> MetricCurve:
-    thresholds = confusion_matrix_at_thresholds(y_true, y_score, **rows)[-1]
+    """The curve of a function that is no metric of this library, by a call at each threshold."""
+    thresholds = confusion_matrix_at_thresholds(y_true, y_score, **rows).thresholds
     on_device = has_jax(thresholds)
-    samples = np.shape(y_score)[: rows.get("sample_ndim", 1)]
-    y_true, y_score = (_as_array("An input", x, on_device).reshape(-1) for x in (y_true, y_score))
-    if y_score.size != y_true.size:
+    sample_shape = np.shape(y_score)[: rows.get("sample_ndim", 1)]
+    truth = _as_array("An input", y_true, on_device).reshape(-1)
+    scores = _as_array("An input", y_score, on_device).reshape(-1)
+    if scores.size != truth.size:
         raise ValueError("With a metric_func of your own, pass the positive class's column alone.")
 
-    def flat(name: str, x: PyTree) -> PyTree:
-        array: PyTree = _as_array(name, x, on_device)
-        return per_row(name, array, samples)
+    row_arrays = {}
+    for name, value in rows.items():
+        if name != "sample_ndim" and value is not None:
+            array: Any = _as_array(name, value, on_device)
+            row_arrays[name] = per_row(name, array, sample_shape)
+    values_at = _values_on_device if on_device else _values_on_host
+    return MetricCurve(values_at(thresholds, fn, truth, scores, row_arrays), thresholds)
 
-    given = {
-        name: flat(name, x) for name, x in rows.items() if name != "sample_ndim" and x is not None
-    }
-    if on_device:
 
-        def at(threshold: Array) -> Array:
-            guess = (y_score.astype(threshold.dtype) >= threshold).astype(jnp.int32)
-            return spoil(_as_one_array(fn(y_true, guess, **given), jnp), jnp.isnan(threshold))
+def _values_on_device(
+    thresholds: Vector,
+    fn: MetricFunction,
+    truth: Vector,
+    scores: Vector,
+    row_arrays: Mapping[str, Vector],
+) -> Vector:
+    def value_at(threshold: Array) -> Array:
+        guess = (scores.astype(threshold.dtype) >= threshold).astype(jnp.int32)
+        value = jnp.asarray(_as_one_array(fn(truth, guess, **row_arrays), jnp))
+        return spoil(value, jnp.isnan(threshold))
 
-        return MetricCurve(lax.map(at, thresholds), thresholds)
-    keep = (given.pop("where", np.ones(len(y_true))) != 0) & (given.get("sample_weight", 1) != 0)
-    y_true, y_score, given = jax.tree.map(lambda x: x[keep], (y_true, y_score, given))
-    values = [fn(y_true, (y_score >= t).astype(np.int32), **given) for t in thresholds]
-    return MetricCurve(np.array([_as_one_array(value, np) for value in values]), thresholds)
+    return lax.map(value_at, thresholds)
+
+
+def _values_on_host(
+    thresholds: Vector,
+    fn: MetricFunction,
+    truth: Vector,
+    scores: Vector,
+    row_arrays: Mapping[str, Vector],
+) -> Vector:
+    """Rows that are masked or have no weight are dropped, so `fn` need not know `where`."""
+    keywords = dict(row_arrays)
+    is_unmasked = keywords.pop("where", np.ones(len(truth))) != 0
+    is_kept = is_unmasked & (keywords.get("sample_weight", 1) != 0)
+    truth, scores, keywords = jax.tree.map(lambda x: x[is_kept], (truth, scores, keywords))
+    values = []
+    for threshold in thresholds:
+        guess = (scores >= threshold).astype(np.int32)
+        values.append(_as_one_array(fn(truth, guess, **keywords), np))
+    return np.array(values)
 
 
 @documented
@@ -183,13 +214,15 @@ def metric_at_thresholds(
     curve = _by_calling(y_true, y_score, partial(metric_func, **(metric_params or {})), rows)
     if form is None:
         return curve
-    named: PyTree = {form: y_score}
-    return curve._replace(thresholds=confusion_matrix_at_thresholds(y_true, **named, **rows)[-1])
+    prediction: dict[str, Any] = {form: y_score}
+    counts = confusion_matrix_at_thresholds(y_true, **prediction, **rows)
+    return curve._replace(thresholds=counts.thresholds)
 
 
 REGISTRY[metric_at_thresholds] = resolve(_from_counts)
 vars(metric_at_thresholds)["higher_is_better"] = None
-# As scikit-learn's. The defaults are there only so that `logits=` can stand in for `y_score`.
+# The signature that users see is scikit-learn's, whose first three arguments have no defaults.
+# The function has those only so that `logits=` can stand in for `y_score`.
 vars(metric_at_thresholds)["__signature__"] = inspect.signature(metric_at_thresholds).replace(
     parameters=[
         x.replace(default=x.empty) if x.kind is x.POSITIONAL_OR_KEYWORD else x

@@ -29,11 +29,12 @@ def _areas(width: Array, y: Array) -> Array:
 
 
 def _area(metrics: object, arrays: Sequence[Arrays]) -> Answer:
-    x, y, *_, length, _ = arrays[0]
-    x, y = x.ravel(), y.ravel()
+    (points,) = arrays
+    x = points.y_true.ravel()
+    y = points.y_pred.ravel()
     width = difference(x[1:], x[:-1])
-    if length is not None:
-        width = jnp.where(leading(len(x), length - 1)[:-1], width, 0)
+    if points.length is not None:
+        width = jnp.where(leading(len(x), points.length - 1)[:-1], width, 0)
     fall, rise, area = sum_each((jnp.minimum(width, 0), jnp.maximum(width, 0), _areas(width, y)))
     notes = (
         # Any entry that is not finite leaves the area so, which saves a pass to look for one.
@@ -63,7 +64,9 @@ def auc(x: ArrayLike, y: ArrayLike) -> Scalar:
     0.75
     """
     call = call_of((), (), [POINTS], read_in_precision([POINTS], Arguments(x, y)))
-    check_shapes(POINTS, *call.arrays[0][:2], 1)
-    if isinstance(size := call.samples[0], int) and size < 2:
+    (points,) = call.arrays
+    check_shapes(POINTS, points.y_true, points.y_pred, 1)
+    size = call.samples[0]
+    if isinstance(size, int) and size < 2:
         raise ValueError(f"An area needs at least 2 points, not {size}.")
     return run_call(_area, (), call).on_host() if call.on_host else run_call(_result, (), call)
