@@ -52,6 +52,21 @@ ORDER = (
     "images_and_text",
     "every_metric",
 )
+# The manual's page leads with these rows, and the README has its HEADLINES.
+DECIDING = (
+    "ROC AUC, n = 10⁶",
+    "ROC AUC, float64 NumPy in, n = 10⁶",
+    "vmap of ROC AUC, 1,000 × 10,000",
+    "Macro F1, 100 classes, n = 10⁷",
+    "MSE, n = 10⁷",
+    "MSE, NumPy in, n = 100",
+    "`roc_auc_score` of 1000 groups, n = 10⁶",
+    "100 updates of four metrics from Python, 256 × 100 logits",
+    "Ten summaries and four metrics in an MLP's training step",
+    "Cross-entropy of `linear_logits` and its gradient, 4096 × 128 × 32,768",
+    "1000 bootstrap resamples of ROC AUC, n = 10⁵",
+    "`evaluate` of AUC and AP, 50 string segments, n = 10⁶",
+)
 HEADLINES = (
     "ROC AUC, n = 10⁶",
     "vmap of ROC AUC, 1,000 × 10,000",
@@ -87,6 +102,20 @@ def speedups(race, with_targets):
     )
 
 
+def timings(races):
+    rows = [
+        [
+            race["title"],
+            duration(race["seconds"]),
+            speedups(race, with_targets=True),
+            duration(race["first"]),
+            "" if race["memory"] is None else f"{figure(race['memory'] / 1e6)} MB",
+        ]
+        for race in races
+    ]
+    return table(["work", "time", "speed beside (target)", "first call", "extra memory"], rows)
+
+
 def chart(races, path):
     shown = [race for race in races if race["peers"].keys() & set(RIVALS)]
     ax = plt.subplots(figsize=(10, 1 + 0.27 * len(shown)), layout="constrained")[1]
@@ -104,8 +133,8 @@ def chart(races, path):
     ax.figure.savefig(path, dpi=90)
 
 
-def fill(path, text):
-    pattern = r"(?s)(?<=<!-- make bench -->\n).*(?=<!-- end -->)"
+def fill(path, text, part="make bench"):
+    pattern = rf"(?s)(?<=<!-- {part} -->\n).*?(?=<!-- end -->)"
     path.write_text(re.sub(pattern, lambda _: f"\n{text}\n\n", path.read_text()))
 
 
@@ -120,28 +149,22 @@ def main(path):
     machine = f"{cpu['count']} cores of an {cpu['brand_raw']}"
     machine += "" if device.platform == "cpu" else f", and JAX on {device.device_kind}"
     versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
-    timings = [
-        [
-            race["title"],
-            duration(race["seconds"]),
-            speedups(race, with_targets=True),
-            duration(race["first"]),
-            "" if race["memory"] is None else f"{figure(race['memory'] / 1e6)} MB",
-        ]
-        for race in races
-    ]
+    by_title = {race["title"]: race for race in races}
+    deciding = [by_title[title] for title in DECIDING]
+    further = [race for race in races if race["title"] not in DECIDING]
     others = [
         [what, found if met else f"**{found}**", target] for what, found, target, met in facts
     ]
+    python = run["machine_info"]["python_version"]
+    page = ROOT / "docs" / "performance.md"
+    fill(page, f"{timings(deciding)}\n\nMeasured on {machine}, with Python {python}, {versions}.")
     parts = (
-        f"Measured on {machine}, with Python {run['machine_info']['python_version']}, {versions}.",
         "![Speed beside the fastest peer](performance.png)",
-        table(["work", "time", "speed beside (target)", "first call", "extra memory"], timings),
+        timings(further),
         table(["measure", "found", "target"], others),
     )
-    fill(ROOT / "docs" / "performance.md", "\n\n".join(parts))
+    fill(page, "\n\n".join(parts), "make bench, further rows")
     chart(races, ROOT / "docs" / "performance.png")
-    by_title = {race["title"]: race for race in races}
     rows = [[t, duration(by_title[t]["seconds"]), speedups(by_title[t], False)] for t in HEADLINES]
     fill(
         ROOT / "README.md",
