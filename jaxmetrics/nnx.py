@@ -9,10 +9,9 @@ import jax as _jax
 
 from jaxmetrics.core.docstrings import documented as _documented
 from jaxmetrics.core.intervals import Method
-from jaxmetrics.core.prepare import is_dict_of_arrays as _is_dict_of_arrays
 from jaxmetrics.inputs.types import ArrayLike, Metrics, Number, Results
 from jaxmetrics.statistics.base import PyTree
-from jaxmetrics.streaming.nested import NestedStream as _NestedStream
+from jaxmetrics.streaming import inspection as _inspection
 from jaxmetrics.streaming.nested import stream
 from jaxmetrics.streaming.stream import OnError, Stream
 
@@ -144,7 +143,7 @@ class Metric(_nnx.Metric):
     def _updated(
         self, state: Stream, args: tuple[PyTree, ...], batch: Mapping[str, PyTree]
     ) -> Stream:
-        if isinstance(state, _NestedStream):
+        if _inspection.member_names(state):
             return self._each_updated(state, args, batch)
         sources, given = self._sources(state, batch), {}
         for own, name in sources.items():
@@ -156,7 +155,7 @@ class Metric(_nnx.Metric):
             meant = _meant_by(name)
             if meant and sources.get(meant) == meant and _KEYWORDS[meant] not in given:
                 _refuse_if_given(batch, name, meant, f"pass it as {meant}=")
-        if _is_dict_of_arrays(state._settings.metrics, args[0] if args else given.get("y_pred")):
+        if _inspection.splits_into_members(state, args[0] if args else given.get("y_pred")):
             raise TypeError(
                 "A Flax metric keeps its structure, so name a dict's entries when you make it: "
                 "Metric({x: jm.stream(jm.summary.mean) for x in losses}), then update(**losses)."
@@ -172,22 +171,18 @@ class Metric(_nnx.Metric):
 
     def _sources(self, state: Stream, batch: Mapping[str, PyTree]) -> dict[str, str | None]:
         """The keywords that this stream reads, each with the name under which it is passed."""
-        settings, names = state._settings, dict(self._names)
-        unread = {"labels" if settings.takes_one_array else "values"}
-        if not any(leaf.num_groups for leaf in settings.leaves):
-            unread.add("groups")
-        if not any("num_relevant" in leaf.definition.offered for leaf in settings.leaves):
-            unread.add("num_relevant")
-        if not state._has_key:
-            unread.add("clusters")
-        if settings.takes_one_array and batch.get(names.get("values") or "values") is not None:
+        names = dict(self._names)
+        takes_one_array = _inspection.takes_one_array(state)
+        unread = {"groups", "num_relevant", "clusters"} - _inspection.optional_data_of(state)
+        unread.add("labels" if takes_one_array else "values")
+        if takes_one_array and batch.get(names.get("values") or "values") is not None:
             unread |= {"logits", "y_pred", "y_proba"}
         return {own: names.get(own, own) for own in _KEYWORDS if own not in unread}
 
     def _each_updated(
-        self, state: _NestedStream, args: tuple[PyTree, ...], batch: Mapping[str, PyTree]
+        self, state: Stream, args: tuple[PyTree, ...], batch: Mapping[str, PyTree]
     ) -> Stream:
-        members = list(state._members)
+        members = _inspection.member_names(state)
         if args or batch.keys().isdisjoint(members):
             raise TypeError(f"update() needs a keyword for one of the streams {members}.")
         for name in batch.keys() - members:
