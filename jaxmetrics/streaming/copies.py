@@ -20,9 +20,8 @@ from jax.sharding import get_abstract_mesh
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.kernels.varying import varying_axes, varying_like
 from jaxmetrics.statistics.base import PyTree
-from jaxmetrics.streaming import marks
-from jaxmetrics.streaming.format import State
-from jaxmetrics.streaming.marks import HAS_COPIED_ROWS, HAS_OWN_ROWS
+from jaxmetrics.streaming import format
+from jaxmetrics.streaming.format import Flag, State
 
 
 @custom_vmap
@@ -37,11 +36,11 @@ def _under_vmap(size: int, in_batched: PyTree, arrays: list[Array]) -> tuple[Arr
 
 def has_rows(state: State) -> Array:
     rows = state.amounts[0].rows.high
-    return (rows > 0).reshape(*state.seen.shape[:-1], -1).any(-1)
+    return (rows > 0).reshape(*format.stack_shape(state.flags), -1).any(-1)
 
 
 def _has_only_shared_rows(state: State) -> Array:
-    return has_rows(state) & ~marks.has(state.seen, HAS_OWN_ROWS)
+    return has_rows(state) & ~format.has_flag(state.flags, Flag.HAS_OWN_ROWS)
 
 
 def _is_mapped(state: State) -> Array:
@@ -56,28 +55,32 @@ def before_own_rows(state: State, increment: State) -> State:
     is_mapped = _is_mapped(increment)
     is_shared_by_type = bool(varying_axes(increment) - varying_axes(state))
     is_copied = has_rows(state) if is_shared_by_type else _has_only_shared_rows(state)
-    seen = marks.with_flag(state.seen, HAS_OWN_ROWS, is_mapped)
-    return state._replace(seen=marks.with_flag(seen, HAS_COPIED_ROWS, is_mapped & is_copied))
+    seen = format.with_flag_where(state.flags, Flag.HAS_OWN_ROWS, is_mapped)
+    return state._replace(
+        flags=format.with_flag_where(seen, Flag.HAS_COPIED_ROWS, is_mapped & is_copied)
+    )
 
 
 def merged(a: State, b: State, result: State) -> State:
     """The result of their merge, marked if one brought its own rows and the other shared ones."""
-    has_own = marks.has(result.seen, HAS_OWN_ROWS)
+    has_own = format.has_flag(result.flags, Flag.HAS_OWN_ROWS)
     is_copied = has_own & (_has_only_shared_rows(a) | _has_only_shared_rows(b))
-    return result._replace(seen=marks.with_flag(result.seen, HAS_COPIED_ROWS, is_copied))
+    return result._replace(
+        flags=format.with_flag_where(result.flags, Flag.HAS_COPIED_ROWS, is_copied)
+    )
 
 
 def shared_unless_mapped(state: State) -> State:
     """The devices' states, once merged outside the map, are one that all may start from again."""
-    shared = marks.without(state.seen, HAS_OWN_ROWS | HAS_COPIED_ROWS)
-    return state._replace(seen=jnp.where(_is_mapped(state), state.seen, shared))
+    shared = format.without_flags(state.flags, Flag.HAS_OWN_ROWS | Flag.HAS_COPIED_ROWS)
+    return state._replace(flags=jnp.where(_is_mapped(state), state.flags, shared))
 
 
 def before_reducing(state: State, axis: Hashable) -> State:
     """The state, with a fault if devices on this axis hold the same rows."""
     if lax.axis_size(axis) == 1:
         return state
-    has_copies = marks.has(state.seen, HAS_COPIED_ROWS).any()
+    has_copies = format.has_flag(state.flags, Flag.HAS_COPIED_ROWS).any()
     is_shared = _has_only_shared_rows(state).any()
     facts = jnp.stack([has_copies.astype(np.int32), is_shared.astype(np.int32), _checksum(state)])
     by_device = lax.all_gather(varying_like(facts, lax.axis_index(axis)), axis)
@@ -100,15 +103,19 @@ def _checksum(state: State) -> Array:
 
 def after_reducing(state: State) -> State:
     """It is shared now, unless its type says that it still differs along another axis."""
-    flags = HAS_COPIED_ROWS if varying_axes(state) else HAS_COPIED_ROWS | HAS_OWN_ROWS
-    return state._replace(seen=marks.without(state.seen, flags))
+    flags = (
+        Flag.HAS_COPIED_ROWS if varying_axes(state) else Flag.HAS_COPIED_ROWS | Flag.HAS_OWN_ROWS
+    )
+    return state._replace(flags=format.without_flags(state.flags, flags))
 
 
 def after_loading(leaves: list[PyTree]) -> list[PyTree]:
     """A stored stack whose states differ has each device's own rows. Any other state is shared."""
-    seen = leaves[0]
+    seen = format.flags_of(leaves)
     if seen.ndim == 1 or not all(isinstance(leaf, np.ndarray) for leaf in leaves):
         return leaves
     first = (slice(1),) * (seen.ndim - 1)
     differ = any((leaf != leaf[first]).any() for leaf in leaves)
-    return [marks.with_flag(seen, HAS_OWN_ROWS, np.array(differ)), *leaves[1:]]
+    return format.replace_flags(
+        leaves, format.with_flag_where(seen, Flag.HAS_OWN_ROWS, np.array(differ))
+    )

@@ -33,8 +33,8 @@ from jaxmetrics.kernels.draw import GOLDEN_RATIO, in_batches
 from jaxmetrics.kernels.varying import varying_axes, varying_over
 from jaxmetrics.statistics.arithmetic import ratio, real
 from jaxmetrics.statistics.base import Function, PyTree
-from jaxmetrics.streaming import marks, resampled
-from jaxmetrics.streaming.format import Ledger, State
+from jaxmetrics.streaming import format, resampled
+from jaxmetrics.streaming.format import Flag, Ledger, LedgerFlag, State
 from jaxmetrics.streaming.resampled import Sampling
 from jaxmetrics.streaming.state import Layout, Planned
 
@@ -89,7 +89,7 @@ def estimates(
 ) -> list[PyTree]:
     """The fields of each metric's `Estimate`. A stack's axes come after that of the resamples."""
     of_state: Function = partial(_of_state, Planned(layout, metrics))
-    for _ in leaves[0].shape[:-1]:
+    for _ in format.stack_shape(format.flags_of(leaves)):
         of_state = jax.vmap(of_state, out_axes=[(0, 0, 1, 0, 0)] * len(metrics))
     return of_state(
         jax.tree.unflatten(layout.structure, varying_over(leaves, varying_axes(leaves)))
@@ -112,7 +112,7 @@ def _of_state(planned: Planned, state: State) -> list[PyTree]:
                 copies = jnp.where(ends[:, 0] == ~ends[:, 1], ratio(weight, tally.weight, 0), 1)
             tallies[i] = tally._replace(weight=weight, copies=copies)
         problem = fail_if(
-            drawn.ledger.flags & resampled.OTHER_KEYS > 0,
+            format.has_ledger_flag(drawn.ledger.flags, LedgerFlag.MIXED_KEYS),
             "Streams with different keys were merged.",
         )
         own = planned.of_leaves(state, summaries, tallies, problem)
@@ -157,8 +157,8 @@ def _design(state: State) -> Design:
     drawn = state.resampled
     assert drawn is not None
     units, (rows, weight) = drawn.units.value, (x.value.sum() for x in state.amounts[0])
-    is_clustered = drawn.ledger.flags & resampled.CLUSTERED > 0
+    is_clustered = format.has_ledger_flag(drawn.ledger.flags, LedgerFlag.CLUSTERED)
     is_counted = ~is_clustered & (units[0] == real(drawn.ledger.units))
     size = jnp.where(is_counted, units[0], ratio(1, ratio(units[1:], units[0], 0).var(), 1))
-    is_plain = is_counted & (rows == units[0]) & ~marks.has(state.seen, marks.WEIGHTED)
+    is_plain = is_counted & (rows == units[0]) & ~format.has_flag(state.flags, Flag.WEIGHTED)
     return Design(size, 1, ratio(rows, weight, 0), is_plain)

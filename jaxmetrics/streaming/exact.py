@@ -15,7 +15,8 @@ import numpy as np
 from jaxmetrics.core.precision import MOST_FALSE_PAIRS, harms_order, varies_too_little
 from jaxmetrics.inputs.types import Vector
 from jaxmetrics.statistics.base import PyTree
-from jaxmetrics.streaming import marks
+from jaxmetrics.streaming import format
+from jaxmetrics.streaming.format import Flag
 from jaxmetrics.streaming.state import Layout
 
 Keys = dict[tuple[int, int], np.ndarray]  # The values to be sorted, by statistic and term.
@@ -108,15 +109,15 @@ def _rounded_columns(values: np.ndarray) -> list[np.ndarray]:
 
 def marks_of(layout: Layout, keys: Keys) -> np.ndarray:
     """Whether rounding changes these keys, and whether it would change a result."""
-    flags = np.zeros(3, np.int32)
+    flags = format.NO_FLAG
     for (statistic, _), values in keys.items():
         columns = _rounded_columns(values)
         is_harmed = varies_too_little if statistic in layout.by_value else harms_order
         if columns:
-            flags |= marks.ROUNDED
+            flags |= Flag.ROUNDED
         if any(map(is_harmed, columns)):
-            flags |= marks.HARMED
-    return flags
+            flags |= Flag.HARMED
+    return format.pack(flags)
 
 
 def covers_all_rows(layout: Layout, leaves: Sequence[PyTree], exact: Exact) -> bool:
@@ -134,18 +135,20 @@ def with_exact_keys(layout: Layout, leaves: Sequence[PyTree], exact: Exact) -> l
         terms = list(statistics[statistic].terms)
         terms[term] = from_bits(column.bits)
         statistics[statistic] = statistics[statistic]._replace(terms=tuple(terms))
-    seen = jax.device_get(state.seen) & ~(marks.ROUNDED | marks.HARMED)
-    return jax.tree.leaves(state._replace(seen=seen, statistics=tuple(statistics)))
+    seen = format.without_flags(jax.device_get(state.flags), Flag.ROUNDED | Flag.HARMED)
+    return jax.tree.leaves(state._replace(flags=seen, statistics=tuple(statistics)))
 
 
 def with_marks(layout: Layout, leaves: Sequence[PyTree], exact: Exact) -> list[PyTree]:
     """Concrete leaves that stay float32, marked for what all the exact keys show together."""
-    seen = np.array(jax.device_get(leaves[0]))
+    seen = np.array(jax.device_get(format.flags_of(leaves)))
     if covers_all_rows(layout, leaves, exact):
-        seen &= ~marks.HARMED
+        seen = format.without_flags(seen, Flag.HARMED)
     for entry in np.ndindex(seen.shape[:-1]):
-        seen[entry] |= marks_of(layout, keys_of(layout, exact, entry))
-    return [seen, *leaves[1:]]
+        seen[entry] = format.with_packed(
+            seen[entry], marks_of(layout, keys_of(layout, exact, entry))
+        )
+    return format.replace_flags(leaves, seen)
 
 
 def for_storage(layout: Layout, leaves: Sequence[PyTree], exact: Exact) -> list[PyTree]:
@@ -153,9 +156,9 @@ def for_storage(layout: Layout, leaves: Sequence[PyTree], exact: Exact) -> list[
     marked = with_marks(layout, leaves, exact)
     if not covers_all_rows(layout, leaves, exact):
         return marked
-    if marks.has(marked[0], marks.HARMED).any():
+    if format.has_flag(format.flags_of(marked), Flag.HARMED).any():
         raise ValueError(NOT_STORABLE)
-    for entry in np.ndindex(marked[0].shape[:-1]):
+    for entry in np.ndindex(format.flags_of(marked).shape[:-1]):
         for (statistic, _), values in keys_of(layout, exact, entry).items():
             if statistic not in layout.by_value and _loses_a_pair_that_counts(values):
                 raise ValueError(NOT_STORABLE)

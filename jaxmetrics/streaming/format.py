@@ -3,10 +3,8 @@
 A state dict has these entries, and no name from elsewhere in the code enters it:
 
 - `format_version`, and `fingerprint`, the SHA-256 of `describe`'s text.
-- `marks`: a flag for each of `SEEN`; then for each metric its fault code (one for each group), its
+- `marks`: the three integers of `State.flags`; then for each metric its fault code (one for each group), its
   greatest negative label, and the bitwise complement of its least. The codes are `FAULT_CODES`.
-  Version 2 uses the higher bits of those flags, as `marks.py` says. A state that has none of them
-  set is written as version 1.
 - `tally_i_j`: for the i-th distinct number of groups, ascending from none, the pair of the rows
   and the pair of their weight.
 - `statistic_i_j`: the j-th of the `fields` of the i-th statistic.
@@ -16,17 +14,34 @@ Metrics are in the order of their names, and one that is made of others stands f
 its statistics in the order of `NEEDS`, less those that an earlier one shares with it, as
 `InputKind.sharing_key` and the statistics' equality decide. Adaptive bins are found by `bin_key`,
 whose values `BIN_KEYS` pins. A stream of streams puts `stream_i_` before the entries of its i-th.
+
+A state's flags are packed into three int32, in memory as in a state dict, so that one operation
+updates them all. Only this file knows the bits. Other code names a `Flag`, or a hash:
+
+| bits | first integer | second | third |
+|---|---|---|---|
+| 0 | `WEIGHTED` | `LOGITS` | `Y_PROBA` |
+| 1 | `ROUNDED` | `HARMED` | `UNDERFLOWED` |
+| 2 to 30 | hash of the columns' names | of the truth's categories | of the prediction's |
+| 31 | `DECAYED` | `HAS_OWN_ROWS` | `HAS_COPIED_ROWS` |
+
+Version 1 has only bit 0, so a state that has no other bit set is written as version 1.
 """
 
+import enum
 import hashlib
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.inputs.types import Vector
 from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.statistics.arithmetic import AnyArray
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.binned import Bins
 from jaxmetrics.statistics.counts import Counts, Table
@@ -35,7 +50,6 @@ from jaxmetrics.statistics.moments import Centred
 from jaxmetrics.statistics.sums import Total
 
 VERSION = 2
-SEEN = "weights", "logits", "y_proba"  # Whether some batch had a weight other than 1, or that form.
 NEEDS = (
     *("main", "precision", "recall", "fscore", "unlisted", "listed"),
     *("certain", "hits_at_zero", "outside", "strays", "classes", "short"),
@@ -117,6 +131,56 @@ UNWRITTEN = "threshold", 0.5  # It differs from the default only in a tie.
 ALWAYS_WRITTEN = {"precision_recall_fscore_support": "average"}
 
 
+class Flag(enum.Flag):
+    """What a state remembers of its past. Several flags are named together with `|`."""
+
+    WEIGHTED = enum.auto()  # Some row had a weight other than 1.
+    LOGITS = enum.auto()  # Some batch was given as `logits=`.
+    Y_PROBA = enum.auto()  # Some batch was given as `y_proba=`.
+    ROUNDED = enum.auto()  # Values that are kept for sorting were rounded to float32.
+    HARMED = enum.auto()  # That rounding made false ties.
+    UNDERFLOWED = enum.auto()  # A sum was too small for float32. See `underflow.py`.
+    DECAYED = enum.auto()  # The state was decayed.
+    HAS_OWN_ROWS = enum.auto()  # `copies.py` explains this flag and the next.
+    HAS_COPIED_ROWS = enum.auto()
+
+
+class LedgerFlag(enum.IntEnum):
+    """What the ledger of a stream with a key remembers. Each value is that flag's bit."""
+
+    CLUSTERED = 1  # Some batch was resampled by cluster.
+    MIXED_KEYS = 2  # Streams with different keys were merged.
+
+
+FLAG_WORDS = 3  # The number of integers in `State.flags`.
+NO_FLAG = Flag(0)
+UNSTORED_FLAGS = Flag.DECAYED | Flag.HAS_OWN_ROWS
+# For each flag, the integer that holds it, and its bit there.
+_FLAG_PLACES = {
+    Flag.WEIGHTED: (0, 0),
+    Flag.LOGITS: (1, 0),
+    Flag.Y_PROBA: (2, 0),
+    Flag.ROUNDED: (0, 1),
+    Flag.HARMED: (1, 1),
+    Flag.UNDERFLOWED: (2, 1),
+    Flag.DECAYED: (0, 31),
+    Flag.HAS_OWN_ROWS: (1, 31),
+    Flag.HAS_COPIED_ROWS: (2, 31),
+}
+NO_HASH = 0  # No batch has had such names.
+CLASH = 2**29 - 1  # Two batches had different names. A real hash lies between these two values.
+_HASH_SHIFT = 2
+_FLAG_BITS = ~(CLASH << _HASH_SHIFT)
+
+
+class BatchFlags(NamedTuple):
+    """The flags `WEIGHTED`, `LOGITS` and `Y_PROBA`, which every batch sets, as booleans."""
+
+    weighted: Array | bool
+    logits: Array | bool
+    y_proba: Array | bool
+
+
 class Amount(NamedTuple):
     rows: Pair
     weight: Pair
@@ -145,12 +209,120 @@ class Resampled(NamedTuple):
 class State(NamedTuple):
     """A stream in memory. Faults and negatives merge by their maximum."""
 
-    seen: Array
+    flags: Array  # Packed, as the top of this file shows. It is the first leaf.
     faults: Array  # Those of all metrics, end to end.
     negatives: Array  # A row for each metric.
     amounts: tuple[Amount, ...]
     statistics: tuple[PyTree, ...]
     resampled: Resampled | None = None
+
+
+def flags_of(leaves: Sequence[Vector]) -> Vector:
+    """The packed flags among a state's flat leaves."""
+    return leaves[0]
+
+
+def replace_flags(leaves: Sequence[Vector], flags: Vector) -> list[Vector]:
+    """A state's flat leaves, with other packed flags."""
+    return [flags, *leaves[1:]]
+
+
+def stack_shape(flags: Vector) -> tuple[int, ...]:
+    """The leading axes that `vmap` put on the state that has these packed flags."""
+    return flags.shape[:-1]
+
+
+@cache
+def pack(named: Flag) -> np.ndarray:
+    """The packed flags in which only these are set. The array is shared, so never write to it."""
+    words = np.zeros(FLAG_WORDS, np.uint32)
+    for flag in named:
+        word, bit = _FLAG_PLACES[flag]
+        words[word] |= 1 << bit
+    return words.view(np.int32)
+
+
+def has_flag(flags: AnyArray, flag: Flag) -> AnyArray:
+    """Whether the flag is set, for each state of a stack."""
+    return ((flags & _in_rank_of(flags, pack(flag))) != 0).any(-1)
+
+
+def with_flags(flags: AnyArray, named: Flag) -> AnyArray:
+    return flags | _in_rank_of(flags, pack(named))
+
+
+def with_flag_where(flags: AnyArray, flag: Flag, condition: AnyArray) -> AnyArray:
+    """Set the flag in each state for which the condition holds."""
+    factor = condition.astype(np.int32)[..., None]
+    return flags | (_in_rank_of(flags, pack(flag)) * _in_rank_of(flags, factor))
+
+
+def without_flags(flags: AnyArray, named: Flag) -> AnyArray:
+    return flags & ~_in_rank_of(flags, pack(named))
+
+
+def with_packed(flags: AnyArray, packed: Vector) -> AnyArray:
+    """Add other packed flags or hashes to flags that hold no hash yet."""
+    return flags | packed
+
+
+def _in_rank_of(flags: Vector, array: AnyArray) -> AnyArray:
+    """Add leading axes, because a user may have forbidden JAX to promote ranks."""
+    return array.reshape((1,) * (flags.ndim - array.ndim) + array.shape)
+
+
+def pack_batch_flags(batch: BatchFlags, further: Flag, row_count: Array) -> Array:
+    """The packed flags of one batch. A batch without rows sets none."""
+    flags = with_flags(jnp.asarray(list(batch), jnp.int32), further)
+    return flags * jnp.minimum(row_count, 1)
+
+
+def batch_flags_in(flags: Array) -> BatchFlags:
+    """Unpack those flags from a single state."""
+    return BatchFlags(*((flags & 1) > 0))
+
+
+def pack_hashes(hashes: Sequence[int]) -> np.ndarray:
+    """The packed flags that hold these three hashes of names, and no flag."""
+    return np.array(hashes, np.int32) << _HASH_SHIFT
+
+
+def hashes_in(flags: AnyArray) -> AnyArray:
+    """The three hashes of names, on the last axis."""
+    return (flags >> _HASH_SHIFT) & CLASH
+
+
+def merge_flags(a: Array, b: Array) -> Array:
+    """A flag is set if either state has it. Two different hashes make a `CLASH`."""
+    hashes_a = hashes_in(a)
+    hashes_b = hashes_in(b)
+    agree = (hashes_a == NO_HASH) | (hashes_b == NO_HASH) | (hashes_a == hashes_b)
+    either = (a | b) & _FLAG_BITS
+    hashes = jnp.where(agree, jnp.maximum(hashes_a, hashes_b), CLASH)
+    return either | (hashes << _HASH_SHIFT)
+
+
+def version_for(flags: Vector) -> int:
+    """The oldest version that can hold these flags. Only NumPy's can be looked at."""
+    fits_version_1 = isinstance(flags, np.ndarray) and not (flags >> 1).any()
+    return 1 if fits_version_1 else 2
+
+
+def has_ledger_flag(flags: Array, flag: LedgerFlag) -> Array:
+    return (flags & np.uint32(flag)) > 0
+
+
+def pack_ledger_flags(is_clustered: Array) -> Array:
+    """The ledger's flags for one batch. `CLUSTERED` is the lowest bit."""
+    return is_clustered.astype(jnp.uint32)
+
+
+def with_ledger_flag_where(flags: Array, flag: LedgerFlag, condition: Array) -> Array:
+    return flags | np.uint32(flag) * condition
+
+
+def merge_ledger_flags(a: Array, b: Array) -> Array:
+    return a | b
 
 
 def place_of_need(name: str) -> int:
@@ -220,11 +392,11 @@ def entries(state: State) -> dict[str, Array]:
 
 def mark_places(group_counts: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where `seen`, `faults` and `negatives` stand in `marks`, given each metric's groups."""
-    ends = len(SEEN) + np.cumsum(np.add(group_counts, 2))
+    ends = FLAG_WORDS + np.cumsum(np.add(group_counts, 2))
     faults = [
         np.arange(end - 2 - count, end - 2) for end, count in zip(ends, group_counts, strict=True)
     ]
-    return np.arange(len(SEEN)), np.concatenate(faults), np.stack([ends - 2, ends - 1], axis=1)
+    return np.arange(FLAG_WORDS), np.concatenate(faults), np.stack([ends - 2, ends - 1], axis=1)
 
 
 def member_prefix(position: int) -> str:

@@ -1,80 +1,64 @@
-"""What a state remembers of its batches, in the three integers of `State.seen`.
+"""The hashes by which a state checks that all its batches have the same names.
 
-In each, bit 0 is one of `format.SEEN`, and bits 1 and 31 are flags below. The bits between hold a
-hash of names that all batches must share: those of the columns, and the ordered categories of the
-truth and of the prediction. It is 0 until a batch has such names, and `CLASH` once two differ.
+There are three: of the columns' names, and of the ordered categories of the truth and of the
+prediction. They live in the state's flags, because nothing else outlasts `jit` and a checkpoint.
 """
 
 import zlib
 from collections.abc import Sequence
-from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmetrics.core.diagnostics import Note, fail_if
 from jaxmetrics.inputs.schema.names import bare
 from jaxmetrics.inputs.schema.schema import Schema
+from jaxmetrics.streaming import format
 
-AnyArray = Any  # NumPy's or JAX's. A function here gives back the kind that it is given.
-
-# Kept values were rounded to float32; that made false ties; a sum was too small for float32.
-ROUNDED, HARMED, UNDERFLOWED = 2 * np.eye(3, dtype=np.int32)
-# The state was decayed; for the other two, see `copies.py`. Only the last is stored.
-DECAYED, HAS_OWN_ROWS, HAS_COPIED_ROWS = -(2**31) * np.eye(3, dtype=np.int32)
-WEIGHTED = np.array([1, 0, 0], np.int32)  # The first of `format.SEEN`.
-CLASH = 2**29 - 1
-FLAGS = ~(CLASH << 2)
-CLASHES = (
+DIFFERENT_COLUMNS = (
     "The stream's batches name their columns differently, or have them in different orders. Give "
-    "the stream columns=[...] or classes=[...], and it will match them by name.",
-    *["The stream's batches rank different categories. Give every batch the same ones."] * 2,
+    "the stream columns=[...] or classes=[...], and it will match them by name."
 )
+DIFFERENT_CATEGORIES = (
+    "The stream's batches rank different categories. Give every batch the same ones."
+)
+CLASH_MESSAGES = (DIFFERENT_COLUMNS, DIFFERENT_CATEGORIES, DIFFERENT_CATEGORIES)  # By hash.
 
 
 def of_names(schemas: Sequence[Schema]) -> np.ndarray | None:
-    columns = next((bare(x.columns) for x in schemas if x.columns), None)
-    names = columns, *schemas[0].orders
-    if not any(names):
+    """The packed hashes of a batch's names, or None if it has no names."""
+    columns = None
+    for schema in schemas:
+        if schema.columns:
+            columns = bare(schema.columns)
+            break
+    name_lists = (columns, *schemas[0].orders)
+    if not any(name_lists):
         return None
-    hashes = [zlib.crc32(repr(x).encode()) % (CLASH - 1) + 1 if x else 0 for x in names]
-    return np.array(hashes, np.int32) << 2
+    return format.pack_hashes([_hash_names(names) for names in name_lists])
 
 
-def hashes_in(seen: AnyArray) -> AnyArray:
-    return (seen >> 2) & CLASH
+def _hash_names(names: object) -> int:
+    """Hash names to a number between `NO_HASH` and `CLASH`. Stored states hold these numbers."""
+    if not names:
+        return format.NO_HASH
+    return zlib.crc32(repr(names).encode()) % (format.CLASH - 1) + 1
 
 
-def joined(a: Array, b: Array) -> Array:
-    x = hashes_in(a)
-    y = hashes_in(b)
-    agree = (x == 0) | (y == 0) | (x == y)
-    return ((a | b) & FLAGS) | (jnp.where(agree, jnp.maximum(x, y), CLASH) << 2)
+def require_no_clash(flags_a: np.ndarray, flags_b: np.ndarray) -> None:
+    """Raise on the host if two states, or two stacks of them, have met different names."""
+    hashes_a = format.hashes_in(flags_a)
+    hashes_b = format.hashes_in(flags_b)
+    for i, message in enumerate(CLASH_MESSAGES):
+        distinct = {*hashes_a[..., i].flat, *hashes_b[..., i].flat} - {format.NO_HASH}
+        if len(distinct) > 1:
+            raise ValueError(message)
 
 
-def has(seen: AnyArray, flag: np.ndarray) -> AnyArray:
-    return ((seen & _for_stack(flag, seen)) != 0).any(-1)
-
-
-def with_flag(seen: AnyArray, flag: np.ndarray, condition: AnyArray) -> AnyArray:
-    """The marks, with the flag set in each state for which the condition holds."""
-    factor = condition.astype(np.int32)[..., None]
-    return seen | (_for_stack(flag, seen) * _for_stack(factor, seen))
-
-
-def without(seen: AnyArray, flag: np.ndarray) -> AnyArray:
-    return seen & ~_for_stack(flag, seen)
-
-
-def _for_stack(x: AnyArray, seen: AnyArray) -> AnyArray:
-    return x.reshape((1,) * (seen.ndim - x.ndim) + x.shape)
-
-
-def stored(seen: AnyArray) -> AnyArray:
-    return without(seen, DECAYED | HAS_OWN_ROWS)
-
-
-def require_no_clash(a: np.ndarray, b: np.ndarray) -> None:
-    for i, text in enumerate(CLASHES):
-        if len({*hashes_in(a[..., i]).flat, *hashes_in(b[..., i]).flat} - {0}) > 1:
-            raise ValueError(text)
+def clash_notes(flags: Array) -> list[Note]:
+    """The errors by which a finish reports a clash that arose under a trace."""
+    hashes = format.hashes_in(flags)
+    return [
+        fail_if(name_hash == format.CLASH, message)
+        for name_hash, message in zip(hashes, CLASH_MESSAGES, strict=True)
+    ]

@@ -15,9 +15,9 @@ from jaxmetrics.inputs.arguments import Arrays
 from jaxmetrics.inputs.values import Numbers
 from jaxmetrics.statistics.base import PyTree, Terms, narrowed
 from jaxmetrics.statistics.sums import Maximum
-from jaxmetrics.streaming import marks, underflow
+from jaxmetrics.streaming import format, underflow
 from jaxmetrics.streaming.exact import Keys, from_bits
-from jaxmetrics.streaming.format import State
+from jaxmetrics.streaming.format import Flag, State
 from jaxmetrics.streaming.resampled import Sampling
 from jaxmetrics.streaming.state import Layout, Planned
 
@@ -74,7 +74,9 @@ def _increment(
         if isinstance(statistic, Maximum) and isinstance(kind, Numbers):
             extremes.append(summary)
     increment = wide._replace(
-        seen=marks.with_flag(wide.seen, marks.UNDERFLOWED, underflow.occurs_in(sums_with_units)),
+        seen=format.with_flag_where(
+            wide.flags, Flag.UNDERFLOWED, underflow.occurs_in(sums_with_units)
+        ),
         amounts=underflow.rounded_up(wide.amounts),
         statistics=tuple(statistics),
     )

@@ -25,10 +25,10 @@ from jaxmetrics.kernels.scan import running_sum
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import PyTree, Statistic, Terms, map_pairs
 from jaxmetrics.statistics.rows import Rows
-from jaxmetrics.streaming.format import Ledger, Resampled, State
+from jaxmetrics.streaming import format
+from jaxmetrics.streaming.format import Ledger, LedgerFlag, Resampled, State
 
 MAX_ENTRIES = 2**26  # Resamples × the numbers in a state.
-CLUSTERED, OTHER_KEYS = np.uint32(1), np.uint32(2)
 
 
 class Sampling(NamedTuple):
@@ -118,7 +118,7 @@ def increment(
     cells = sum(x.size for *_, own in terms for x in jax.tree.leaves(own)) + size
     units, weights, sums = in_batches(of_resample, jnp.arange(count, dtype=jnp.uint32), cells)
     checksum = _checksum(truth, batches[0].rows, ids[slots[0]])
-    flags = (present.any() & (clusters is not None)).astype(jnp.uint32)
+    flags = format.pack_ledger_flags(present.any() & (clusters is not None))
     return Resampled(
         Ledger(ledger.seed, place[-1], checksum, flags),
         jnp.stack([has_fractions(x) & (x.rows.whole().count() > 0).any() for x in batches]),
@@ -171,7 +171,13 @@ def merge(held: Sequence[Statistic], first: State, second: State) -> Resampled:
     a, b = first.resampled, second.resampled
     assert a is not None and b is not None
     count, (seed, units, _, flags) = np.uint32(len(a.units.high) - 1), a.ledger
-    stays = ((flags | b.ledger.flags) & CLUSTERED > 0) | (units == 0) | (b.ledger.units == 0)
+    stays = (
+        format.has_ledger_flag(
+            format.merge_ledger_flags(flags, b.ledger.flags), LedgerFlag.CLUSTERED
+        )
+        | (units == 0)
+        | (b.ledger.units == 0)
+    )
     shift = jnp.where(stays, 0, 1 + scrambled(units, b.ledger.units) % (count - 1))
     turned = partial(jax.tree.map, lambda x: jnp.roll(x, -shift.astype(jnp.int32), axis=0))
 
@@ -189,7 +195,10 @@ def merge(held: Sequence[Statistic], first: State, second: State) -> Resampled:
 
     moved = b._replace(
         ledger=b.ledger._replace(
-            seed=seed, flags=b.ledger.flags | OTHER_KEYS * (seed != b.ledger.seed)
+            seed=seed,
+            flags=format.with_ledger_flag_where(
+                b.ledger.flags, LedgerFlag.MIXED_KEYS, seed != b.ledger.seed
+            ),
         ),
         units=Pair(*(x.at[1:].set(turned(x[1:])) for x in b.units)),
         weights=turned(b.weights),
@@ -203,7 +212,12 @@ def merge(held: Sequence[Statistic], first: State, second: State) -> Resampled:
 def _joined(a: Resampled, b: Resampled, statistics: tuple[PyTree, ...], shift: PyTree) -> Resampled:
     x, y = a.ledger, b.ledger
     return Resampled(
-        Ledger(y.seed, x.units + y.units, x.checksum + y.checksum + shift, x.flags | y.flags),
+        Ledger(
+            y.seed,
+            x.units + y.units,
+            x.checksum + y.checksum + shift,
+            format.merge_ledger_flags(x.flags, y.flags),
+        ),
         a.fractions | b.fractions,
         a.units.plus(b.units),
         map_pairs(Pair.plus, a.weights, b.weights),

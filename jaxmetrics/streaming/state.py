@@ -36,7 +36,7 @@ from jaxmetrics.statistics.binned import Binned
 from jaxmetrics.statistics.kept import Kept
 from jaxmetrics.statistics.order import Read, column_shape
 from jaxmetrics.streaming import format, marks, resampled, underflow
-from jaxmetrics.streaming.format import Amount, Resampled, State
+from jaxmetrics.streaming.format import Amount, Flag, Resampled, State
 from jaxmetrics.streaming.resampled import Sampling
 
 MIXED_SCALES = "The stream was given both logits= and y_proba=, which cannot be ranked together."
@@ -184,7 +184,7 @@ class Planned:
             statistics.append(statistic.empty(*statistic.example_terms(*clean[:2], rows)))
         nothing = [Pair.of(jnp.zeros((count,) if count else ())) for count in self.groupings]
         plain = State(
-            jnp.zeros(len(format.SEEN), jnp.int32),
+            jnp.zeros(format.FLAG_WORDS, jnp.int32),
             jnp.zeros(sum(leaf.num_groups or 1 for leaf in self.leaves), jnp.int32),
             jnp.full((len(self.leaves), 2), INT_MIN, jnp.int32),
             tuple(Amount(zero, zero) for zero in nothing),
@@ -215,12 +215,13 @@ class Planned:
         """What a batch adds to a state."""
         batches = self.read(arrays)
         tallies, weighted = [batch.tally() for batch in batches], batches[0].is_weighted()
-        seen = [weighted if x == "weights" else arrays[0].format.form == x for x in format.SEEN]
+        form = arrays[0].format.form
+        seen = format.BatchFlags(weighted, form == "logits", form == "y_proba")
         by_grouping = {x.metric.num_groups or 0: t for x, t in zip(batches, tallies, strict=True)}
         is_rounded = arrays[0].format.precision == "rounded" and bool(
             self.layout.capacity or self.layout.bins
         )
-        flags = jnp.asarray(seen, jnp.int32) | marks.ROUNDED * is_rounded
+        flags = Flag.ROUNDED if is_rounded else format.NO_FLAG
         drawn = None
         if sampling is not None and (count := self.layout.n_resamples):
             terms = [(x, owner, batches[owner].terms(x)) for x, owner in self.held]
@@ -230,7 +231,7 @@ class Planned:
             truth = None if is_linear(arrays[0].y_true) else batches[0].clean.y_true
             drawn = resampled.increment(count, batches, terms, sampling, max(entries, 1), truth)
         return State(
-            flags * jnp.minimum(tallies[0].rows.max(), 1),
+            format.pack_batch_flags(seen, flags, tallies[0].rows.max()),
             jnp.concatenate([tally.fault.ravel() for tally in tallies]),
             jnp.stack([tally.negatives for tally in tallies]),
             tuple(Amount(*map(Pair.of, by_grouping[count][:2])) for count in self.groupings),
@@ -259,7 +260,9 @@ class Planned:
             ):
                 statistics.append(statistic.decay(old, factor))
         return State(
-            marks.without(state.seen, marks.UNDERFLOWED) | marks.DECAYED | marks.WEIGHTED,
+            format.with_flags(
+                format.without_flags(state.flags, Flag.UNDERFLOWED), Flag.DECAYED | Flag.WEIGHTED
+            ),
             jnp.where((factor >= 0) & (factor <= 1), state.faults, jnp.int32(Fault.BAD_DECAY)),
             state.negatives,
             tuple(x._replace(weight=_faded(x.weight.times(factor))) for x in state.amounts),
@@ -273,7 +276,7 @@ class Planned:
 
     def outcomes(self, state: State, unweighted: bool, tie_order: int) -> list[Outcome]:
         """Each metric's result. `tie_order` at -1 or 1 takes each histogram at an extreme."""
-        rounded = marks.has(state.seen, marks.ROUNDED)
+        rounded = format.has_flag(state.flags, Flag.ROUNDED)
         summaries = [
             x.read(x.blurred(own, rounded) if tie_order else own, unweighted, tie_order)
             for x, own in zip(self.statistics, state.statistics, strict=True)
@@ -299,19 +302,16 @@ class Planned:
         self, state: State, summaries: Sequence[PyTree], tallies: Sequence[Tally], *more: Note
     ) -> list[tuple[Summaries, Outcome]]:
         """What each member takes of the statistics' summaries, and its outcome."""
-        held, seen = self.statistics, dict(zip(format.SEEN, (state.seen & 1) > 0, strict=True))
+        held, seen = self.statistics, format.batch_flags_in(state.flags)
         rounded, harmed, decayed = (
-            marks.has(state.seen, x) for x in (marks.ROUNDED, marks.HARMED, marks.DECAYED)
+            format.has_flag(state.flags, x) for x in (Flag.ROUNDED, Flag.HARMED, Flag.DECAYED)
         )
         history, found = (
-            History(seen["logits"], state.amounts[0].rows.high.dtype, rounded, decayed),
+            History(seen.logits, state.amounts[0].rows.high.dtype, rounded, decayed),
             [],
         )
-        clashes = [
-            fail_if(x == marks.CLASH, y)
-            for x, y in zip(marks.hashes_in(state.seen), marks.CLASHES, strict=True)
-        ]
-        has_underflowed = marks.has(state.seen, marks.UNDERFLOWED)
+        clashes = marks.clash_notes(state.flags)
+        has_underflowed = format.has_flag(state.flags, Flag.UNDERFLOWED)
         for batch, uses, tally in zip(self.examples, self.layout.uses, tallies, strict=True):
             failures = (x for _, i in uses for x in held[i].failures(state.statistics[i]))
             problems = [*more, *clashes, *(fail_if(*x) for x in failures)]
@@ -321,7 +321,7 @@ class Planned:
             is_tiny = underflow.shows_in((state.amounts, sums if batch.kind.has_unit else ()))
             problems.append(fail_if(has_underflowed & is_tiny, underflow.MESSAGE))
             if not batch.kind.mixes_forms:
-                problems.append(fail_if(seen["logits"] & seen["y_proba"], MIXED_SCALES))
+                problems.append(fail_if(seen.logits & seen.y_proba, MIXED_SCALES))
             own = {
                 name: held[i].take(summaries[i], reading_of(batch.plan.needs[name]))
                 for name, i in uses
@@ -358,7 +358,7 @@ def _has_formula(metric: BoundMetric) -> bool:
 
 def _joined(a: State, b: State, statistics: tuple[PyTree, ...], drawn: Resampled | None) -> State:
     return State(
-        marks.joined(a.seen, b.seen),
+        format.merge_flags(a.flags, b.flags),
         jnp.maximum(a.faults, b.faults),
         jnp.maximum(a.negatives, b.negatives),
         map_pairs(Pair.plus, a.amounts, b.amounts),

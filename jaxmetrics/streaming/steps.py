@@ -19,7 +19,7 @@ from jaxmetrics.kernels.varying import varying_axes, varying_like, varying_over
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import Function, PyTree, Terms
 from jaxmetrics.statistics.counts import among_more_classes
-from jaxmetrics.streaming import copies
+from jaxmetrics.streaming import copies, format
 from jaxmetrics.streaming.collective import is_one_state, merge_across
 from jaxmetrics.streaming.format import Ledger, State
 from jaxmetrics.streaming.resampled import Sampling
@@ -32,7 +32,7 @@ Axes = tuple[Hashable, ...]
 
 def stacking(leaves: Leaves) -> tuple[int, ...]:
     """The leading axes that `vmap` put on a state."""
-    return leaves[0].shape[:-1]
+    return format.stack_shape(format.flags_of(leaves))
 
 
 def empty(layout: Layout, varying: Axes, metrics: Metrics, seed: Array | None) -> Leaves:
@@ -104,7 +104,7 @@ def _add(
     layout = planned.layout
     state = _checked(layout, leaves)
     if marks is not None:
-        increment = increment._replace(seen=increment.seen | marks)
+        increment = increment._replace(flags=format.with_packed(increment.flags, marks))
     if checking.value:
         faults = planned.faults_by_member(increment)
         for name, leaf, fault in zip(layout.members, planned.leaves, faults, strict=True):

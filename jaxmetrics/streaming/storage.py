@@ -13,7 +13,6 @@ from jaxmetrics.inputs.arguments import is_traced
 from jaxmetrics.inputs.types import ArrayLike, Vector
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.streaming import copies, format
-from jaxmetrics.streaming.marks import stored as stored_marks
 from jaxmetrics.streaming.settings import Settings
 from jaxmetrics.streaming.steps import Leaves
 
@@ -85,10 +84,10 @@ def save(settings: Settings, leaves: Sequence[PyTree], is_named: bool) -> dict[s
             'Only the name "<lambda>" would identify this state, so another formula could load it. '
             "Name the metric with mean_metric(formula, name=...). That still opens stored states."
         )
-    state = state._replace(seen=stored_marks(state.seen))
-    stack, xp = state.seen.shape[:-1], state.seen.__array_namespace__()
+    state = state._replace(flags=format.without_flags(state.flags, format.UNSTORED_FLAGS))
+    stack, xp = state.flags.shape[:-1], state.flags.__array_namespace__()
     marks = xp.concatenate([x.reshape(*stack, -1) for x in state[:3]], axis=-1)
-    version = 1 if xp is np and not (state.seen >> 1).any() else 2
+    version = format.version_for(state.flags)
     order = np.argsort(np.concatenate([x.ravel() for x in _places(settings)]))
     stored = header(repr(settings), version) | {"marks": marks[..., order]}
     for name, x in format.entries(state).items():

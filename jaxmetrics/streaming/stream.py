@@ -27,6 +27,7 @@ from jaxmetrics.streaming import exact, format, marks, precise, steps, storage
 from jaxmetrics.streaming.collective import axes_of
 from jaxmetrics.streaming.estimates import estimates, sampling_of
 from jaxmetrics.streaming.exact import Exact
+from jaxmetrics.streaming.format import Flag
 from jaxmetrics.streaming.positions import require_clear_outputs, require_clear_positions
 from jaxmetrics.streaming.settings import Settings
 from jaxmetrics.streaming.steps import Leaves
@@ -149,7 +150,11 @@ class Stream:
         if self._takes_exact_rows and not axes:
             exact_rows = exact.extended(layout, exact_rows, keys)
             keys = exact.keys_to_check(layout, exact_rows, keys)
-        own = exact.marks_of(layout, keys) | (0 if own is None else own)
+        own = (
+            exact.marks_of(layout, keys)
+            if own is None
+            else format.with_packed(exact.marks_of(layout, keys), own)
+        )
         leaves = run(steps.add, static, settings.metrics, self._leaves, increment, own)
         return Stream(settings, leaves, exact_rows)
 
@@ -168,7 +173,7 @@ class Stream:
         5.0
         """
         self._require_like(other)
-        self._require_same_names(other._leaves[0])
+        self._require_same_names(format.flags_of(other._leaves))
         self._require_same_draws(other, "seed", "have different keys, so they cannot be merged")
         leaves = self._run(steps.merge, self._leaves, other._leaves)
         return Stream(self._settings, leaves, self._exact_rows_with(other))
@@ -400,7 +405,7 @@ class Stream:
 
     def _require_same_names(self, other: PyTree) -> None:
         """Where it can be seen at once. Otherwise the state remembers it."""
-        if not is_traced(both := (self._leaves[0], other)):
+        if not is_traced(both := (format.flags_of(self._leaves), other)):
             marks.require_no_clash(*jax.device_get(both))
 
     def _require_like(self, other: "Stream", use: str = "merged") -> None:
@@ -485,7 +490,7 @@ class Stream:
         if not host:
             return self._named(self._finish(steps.results))
         self._require_concrete()
-        weighted = np.asarray(self._leaves[0])[..., format.SEEN.index("weights")] & 1
+        weighted = format.has_flag(np.asarray(format.flags_of(self._leaves)), Flag.WEIGHTED)
         return self._on_host(self._finish_on_host(steps.answers, not weighted.any()), on_error)
 
     def _flattened(self, results: Results) -> dict[str, object]:
@@ -500,9 +505,10 @@ class Stream:
         """Exact rows are float64, so they are scored on the host's CPU, wherever the state is."""
         leaves = self._leaves_to_finish()
         if self._exact is not None and any(x.dtype == np.float64 for x in leaves):
-            seen, *others = jax.device_get(leaves)
+            leaves = jax.device_get(leaves)
+            flags = format.with_flags(format.flags_of(leaves), Flag.ROUNDED)
             placement = place(precision="widened")
-            return self._run(step, [seen | marks.ROUNDED, *others], placement=placement)
+            return self._run(step, format.replace_flags(leaves, flags), placement=placement)
         placement = place(others=leaves, size=self._settings.layout.capacity)
         return self._run(step, leaves, placement=placement)
 
