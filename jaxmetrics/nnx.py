@@ -4,16 +4,18 @@ import difflib as _difflib
 from collections.abc import Mapping
 from functools import partial as _partial
 from importlib.util import find_spec as _find_spec
+from typing import Any
 
 import jax as _jax
 
 from jaxmetrics.core.docstrings import documented as _documented
 from jaxmetrics.core.intervals import Method
 from jaxmetrics.inputs.types import ArrayLike, Metrics, Number, Results
-from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.streaming import inspection as _inspection
+from jaxmetrics.streaming.members import MemberAt as _MemberAt
 from jaxmetrics.streaming.nested import stream
-from jaxmetrics.streaming.stream import OnError, Stream
+from jaxmetrics.streaming.stream import Stream
+from jaxmetrics.streaming.stream_results import OnError
 
 try:
     from flax import nnx as _nnx
@@ -49,19 +51,48 @@ _NEAR_MISSES = {
     "where": "where",
     "clusters": "clusters",
 }
+_LEAST_SIMILARITY = 0.85  # By `difflib`'s ratio: "weights" is close to "weight", "height" is not.
+_SHARED_BY_MEMBERS = ("axis_name", "sample_ndim")
 
 
 def _meant_by(name: str) -> str | None:
-    found = _difflib.get_close_matches(name, _NEAR_MISSES, 1, cutoff=0.85)
-    return _NEAR_MISSES[found[0]] if found else None
+    """The keyword of `Metric.update` for which this name may be a slip."""
+    matches = _difflib.get_close_matches(name, _NEAR_MISSES, 1, cutoff=_LEAST_SIMILARITY)
+    return _NEAR_MISSES[matches[0]] if matches else None
 
 
-def _refuse_if_given(batch: Mapping[str, PyTree], name: str, own: str, remedy: str) -> None:
+def _refuse_if_given(batch: Mapping[str, Any], name: str, keyword: str, remedy: str) -> None:
+    """Refuse a value that was passed under `name`, but seems to be meant for `keyword`."""
     if batch[name] is not None:
         raise TypeError(
             f"jaxmetrics.nnx.Metric does not read {name}=. If it is meant, {remedy}. If it is for "
-            f"another metric, say so with keywords={{{own!r}: None}}."
+            f"another metric, say so with keywords={{{keyword!r}: None}}."
         )
+
+
+def _stream_arguments(
+    batch: Mapping[str, Any], passed_as: Mapping[str, str | None]
+) -> dict[str, Any]:
+    """Pick the data for `Stream.update` from a batch, given the name of each keyword there."""
+    arguments = {}
+    for keyword, name in passed_as.items():
+        if not name or batch.get(name) is None:
+            continue
+        argument = _KEYWORDS[keyword]
+        if argument in arguments:
+            raise TypeError(f"update() got {argument}= twice, once as {name}=.")
+        arguments[argument] = batch[name]
+    return arguments
+
+
+def _refuse_near_misses(
+    batch: Mapping[str, Any], passed_as: Mapping[str, str | None], arguments: Mapping[str, Any]
+) -> None:
+    """Refuse an unread name that is close to a keyword which was neither renamed nor passed."""
+    for name in batch.keys() - passed_as.values():
+        keyword = _meant_by(name)
+        if keyword and passed_as.get(keyword) == keyword and _KEYWORDS[keyword] not in arguments:
+            _refuse_if_given(batch, name, keyword, f"pass it as {keyword}=")
 
 
 class Metric(_nnx.Metric):
@@ -87,16 +118,18 @@ class Metric(_nnx.Metric):
         *,
         keywords: Mapping[str, str | None] | None = None,
         sample_ndim: int = 1,
-        **stream_options: PyTree,
+        **stream_options: Any,
     ) -> None:
-        names = dict(keywords or {})
-        if unknown := names.keys() - _KEYWORDS.keys():
+        renames = dict(keywords or {})
+        unknown = renames.keys() - _KEYWORDS.keys()
+        if unknown:
             raise ValueError(f"keywords can rename {list(_KEYWORDS)}, not {sorted(unknown)}.")
         if isinstance(metrics, Stream) and stream_options:
             raise TypeError("A Stream has its options already.")
-        self._names, self._sample_ndim = tuple(names.items()), sample_ndim
+        self._names = tuple(renames.items())  # Flax needs static attributes to be hashable.
+        self._sample_ndim = sample_ndim
         state = metrics if isinstance(metrics, Stream) else stream(metrics, **stream_options)
-        self._state: PyTree = _nnx.metrics.MetricState(state)
+        self._state: Any = _nnx.metrics.MetricState(state)
 
     @property
     def stream(self) -> Stream:
@@ -123,7 +156,7 @@ class Metric(_nnx.Metric):
         self._state.set_value(self.stream.from_state_dict(stored))
 
     @_documented
-    def update(self, **batch: PyTree) -> None:
+    def update(self, **batch: Any) -> None:
         """Add a batch, and ignore the keywords that are meant for other metrics.
 
         Args:
@@ -140,65 +173,65 @@ class Metric(_nnx.Metric):
         """
         self._state.set_value(self._updated(self.stream, (), batch))
 
-    def _updated(
-        self, state: Stream, args: tuple[PyTree, ...], batch: Mapping[str, PyTree]
-    ) -> Stream:
+    def _updated(self, state: Stream, args: tuple[Any, ...], batch: Mapping[str, Any]) -> Stream:
+        """The stream after a batch of keywords. Only a member can be given positional `args`."""
         if _inspection.member_names(state):
-            return self._each_updated(state, args, batch)
-        sources, given = self._sources(state, batch), {}
-        for own, name in sources.items():
-            if name and batch.get(name) is not None:
-                if _KEYWORDS[own] in given:
-                    raise TypeError(f"update() got {_KEYWORDS[own]}= twice, once as {name}=.")
-                given[_KEYWORDS[own]] = batch[name]
-        for name in batch.keys() - sources.values():
-            meant = _meant_by(name)
-            if meant and sources.get(meant) == meant and _KEYWORDS[meant] not in given:
-                _refuse_if_given(batch, name, meant, f"pass it as {meant}=")
-        if _inspection.splits_into_members(state, args[0] if args else given.get("y_pred")):
+            return self._with_members_updated(state, args, batch)
+        passed_as = self._keywords_read_by(state, batch)
+        arguments = _stream_arguments(batch, passed_as)
+        _refuse_near_misses(batch, passed_as, arguments)
+        prediction = args[0] if args else arguments.get("y_pred")
+        if _inspection.splits_into_members(state, prediction):
             raise TypeError(
                 "A Flax metric keeps its structure, so name a dict's entries when you make it: "
                 "Metric({x: jm.stream(jm.summary.mean) for x in losses}), then update(**losses)."
             )
-        if "labels" in sources and "y_true" in batch:
-            given.setdefault("y_true", batch["y_true"])
+        if "labels" in passed_as and "y_true" in batch:
+            arguments.setdefault("y_true", batch["y_true"])
         return state.update(
             *args,
-            **given,
+            **arguments,
             sample_ndim=batch.get("sample_ndim", self._sample_ndim),
             axis_name=batch.get("axis_name"),
         )
 
-    def _sources(self, state: Stream, batch: Mapping[str, PyTree]) -> dict[str, str | None]:
+    def _keywords_read_by(self, state: Stream, batch: Mapping[str, Any]) -> dict[str, str | None]:
         """The keywords that this stream reads, each with the name under which it is passed."""
-        names = dict(self._names)
-        takes_one_array = _inspection.takes_one_array(state)
+        renames = dict(self._names)
         unread = {"groups", "num_relevant", "clusters"} - _inspection.optional_data_of(state)
-        unread.add("labels" if takes_one_array else "values")
-        if takes_one_array and batch.get(names.get("values") or "values") is not None:
-            unread |= {"logits", "y_pred", "y_proba"}
-        return {own: names.get(own, own) for own in _KEYWORDS if own not in unread}
+        if _inspection.takes_one_array(state):
+            unread.add("labels")
+            has_values = batch.get(renames.get("values") or "values") is not None
+            if has_values:  # Any prediction beside them is for another metric.
+                unread |= {"logits", "y_pred", "y_proba"}
+        else:
+            unread.add("values")
+        keywords = [keyword for keyword in _KEYWORDS if keyword not in unread]
+        return {keyword: renames.get(keyword, keyword) for keyword in keywords}
 
-    def _each_updated(
-        self, state: Stream, args: tuple[PyTree, ...], batch: Mapping[str, PyTree]
+    def _with_members_updated(
+        self, state: Stream, args: tuple[Any, ...], batch: Mapping[str, Any]
     ) -> Stream:
+        """A stream of streams, after each member that the batch names has taken its part."""
         members = _inspection.member_names(state)
         if args or batch.keys().isdisjoint(members):
             raise TypeError(f"update() needs a keyword for one of the streams {members}.")
         for name in batch.keys() - members:
-            if (own := _meant_by(name)) and own not in dict(self._names):
-                _refuse_if_given(batch, name, own, "put it in the dict of a member's keywords")
-        shared = {name: batch[name] for name in ("axis_name", "sample_ndim") if name in batch}
-        whole: Stream = state
-        for name in filter(batch.__contains__, members):
-            x = batch[name]
-            if isinstance(x, Mapping):
-                change = _partial(self._updated, args=(), batch={**shared, **x})
-            else:
-                arrays = x if isinstance(x, tuple) else (x,)
-                change = _partial(self._updated, args=arrays, batch=shared)
-            whole = whole.at[name].apply(change)
-        return whole
+            keyword = _meant_by(name)
+            if keyword and keyword not in dict(self._names):
+                _refuse_if_given(batch, name, keyword, "put it in the dict of a member's keywords")
+        shared = {name: batch[name] for name in _SHARED_BY_MEMBERS if name in batch}
+        for name in members:
+            if name in batch:
+                state = state.at[name].apply(_partial(self._member_updated, batch[name], shared))
+        return state
+
+    def _member_updated(self, part: Any, shared: Mapping[str, Any], member: Stream) -> Stream:
+        """A member's part of a batch is a dict of keywords, a tuple of arrays, or one array."""
+        if isinstance(part, Mapping):
+            return self._updated(member, (), {**shared, **part})
+        arrays = part if isinstance(part, tuple) else (part,)
+        return self._updated(member, arrays, shared)
 
     @_documented
     def decay(self, factor: Number) -> None:
@@ -288,13 +321,16 @@ class Metric(_nnx.Metric):
 
 
 class _Member:
-    def __init__(self, metric: Metric, member: PyTree) -> None:
-        self._metric, self._member = metric, member
+    """`metric.at[name]`, which changes one member of a stream of streams in place."""
+
+    def __init__(self, metric: Metric, member: _MemberAt) -> None:
+        self._metric = metric
+        self._member = member
 
     def __getitem__(self, name: str) -> "_Member":
         return _Member(self._metric, self._member[name])
 
-    def update(self, *args: PyTree, **batch: PyTree) -> None:
+    def update(self, *args: Any, **batch: Any) -> None:
         """Add a batch to this member, with the arguments of `Stream.update` or `Metric.update`."""
         self._set(self._member.apply(lambda state: self._metric._updated(state, args, batch)))
 

@@ -3,8 +3,9 @@
 A state dict has these entries, and no name from elsewhere in the code enters it:
 
 - `format_version`, and `fingerprint`, the SHA-256 of `describe`'s text.
-- `marks`: the three integers of `State.flags`; then for each metric its fault code (one for each group), its
-  greatest negative label, and the bitwise complement of its least. The codes are `FAULT_CODES`.
+- `marks`: the three integers of the flags, below. Then for each metric its fault code (one for each
+  group), its greatest negative label, and the bitwise complement of its least. The codes are
+  `FAULT_CODES`.
 - `tally_i_j`: for the i-th distinct number of groups, ascending from none, the pair of the rows
   and the pair of their weight.
 - `statistic_i_j`: the j-th of the `fields` of the i-th statistic.
@@ -50,10 +51,24 @@ from jaxmetrics.statistics.moments import Centred
 from jaxmetrics.statistics.sums import Total
 
 VERSION = 2
+# The keywords by which plans take statistics, in the order in which those are stored.
 NEEDS = (
-    *("main", "precision", "recall", "fscore", "unlisted", "listed"),
-    *("certain", "hits_at_zero", "outside", "strays", "classes", "short"),
-    *("size", "truth", "baseline", "count"),
+    "main",
+    "precision",
+    "recall",
+    "fscore",
+    "unlisted",
+    "listed",
+    "certain",
+    "hits_at_zero",
+    "outside",
+    "strays",
+    "classes",
+    "short",
+    "size",
+    "truth",
+    "baseline",
+    "count",
 )
 FAULT_CODES = {
     1: "UNDIAGNOSED",
@@ -126,8 +141,9 @@ STREAM_DEFAULTS = {
     "groups": None,
     "n_resamples": None,
 }
-UNWRITTEN = "threshold", 0.5  # It differs from the default only in a tie.
-# A metric's options enter it unless they have their default. These enter it always.
+# This choice does not enter the fingerprint, because it differs from the default only in a tie.
+UNWRITTEN = ("threshold", 0.5)
+# A metric's options enter the fingerprint unless they have their default. These enter it always.
 ALWAYS_WRITTEN = {"precision_recall_fscore_support": "average"}
 
 
@@ -182,39 +198,59 @@ class BatchFlags(NamedTuple):
 
 
 class Amount(NamedTuple):
+    """How many rows there have been, and their weight, in each group or in all."""
+
     rows: Pair
     weight: Pair
 
 
 class Ledger(NamedTuple):
-    """Four uint32, which wrap around."""
+    """What a stream with a key records of its draws: four uint32, which wrap around."""
 
     seed: Array
     units: Array  # The entries of axis 0 so far that had a row present.
-    checksum: Array
-    flags: Array
+    checksum: Array  # Of the truth and the units' ids, by which two streams are paired.
+    flags: Array  # The bits of `LedgerFlag`.
 
 
 class Resampled(NamedTuple):
-    """The further state of a stream that has a key. See `resampled.py`."""
+    """The further state of a stream that has a key. See `poisson_bootstrap.py`."""
 
     ledger: Ledger
     fractions: Array  # For each metric that may be a rate, whether it met a term besides 0 and 1.
-    units: Pair  # Their decayed number, and then that in each resample.
+    units: Pair  # The decayed number of units in the sample, and then in each resample.
     weights: tuple[Pair, ...]  # As in `amounts`, for each resample.
     ends: tuple[Array | None, ...]  # For each group, its greatest id and its least's complement.
     statistics: tuple[PyTree, ...]  # A stack of states, or for kept rows their ids and shifts.
+
+    @property
+    def size(self) -> int:
+        """The number of resamples of a single state."""
+        return len(self.units.high) - 1
 
 
 class State(NamedTuple):
     """A stream in memory. Faults and negatives merge by their maximum."""
 
     flags: Array  # Packed, as the top of this file shows. It is the first leaf.
-    faults: Array  # Those of all metrics, end to end.
-    negatives: Array  # A row for each metric.
-    amounts: tuple[Amount, ...]
+    faults: Array  # The codes of all metric leaves and their groups, end to end.
+    negatives: Array  # A row for each metric leaf, as in its `Tally`.
+    amounts: tuple[Amount, ...]  # One for each distinct number of groups.
     statistics: tuple[PyTree, ...]
     resampled: Resampled | None = None
+
+    @property
+    def row_counts(self) -> Array:
+        """The number of rows so far, roughly, in each group or in all. It has the state's dtype."""
+        return self.amounts[0].rows.high
+
+
+class MarkPlaces(NamedTuple):
+    """Where the first three fields of a `State` stand in the entry `marks`."""
+
+    flags: np.ndarray
+    faults: np.ndarray
+    negatives: np.ndarray
 
 
 def flags_of(leaves: Sequence[Vector]) -> Vector:
@@ -336,7 +372,7 @@ def place_of_need(name: str) -> int:
 
 
 def pairs(*numbers: Pair) -> list[Array]:
-    """A pair is two floats whose sum is the number."""
+    """The two floats of each pair, end to end. Their sum is the number."""
     return [part for number in numbers for part in (number.high, number.low)]
 
 
@@ -369,34 +405,43 @@ def fields(state: PyTree) -> list[Array]:
 
 
 def entries(state: State) -> dict[str, Array]:
-    """All but the header and the marks."""
-    parts = {
+    """All entries of a state dict but the header and the marks."""
+    sections = {
         "tally": [pairs(amount.rows, amount.weight) for amount in state.amounts],
         "statistic": [fields(statistic) for statistic in state.statistics],
     }
-    if (drawn := state.resampled) is not None:
-        ends = [x for x in drawn.ends if x is not None]
-        parts["draws"] = [
-            [*drawn.ledger, drawn.fractions],
-            pairs(drawn.units, *drawn.weights),
-            ends,
-        ]
-        parts["resampled"] = [fields(statistic) for statistic in drawn.statistics]
+    if state.resampled is not None:
+        sections |= _resampled_sections(state.resampled)
+    named = {}
+    for section, parts in sections.items():
+        for i, arrays in enumerate(parts):
+            for j, array in enumerate(arrays):
+                named[f"{section}_{i}_{j}"] = array
+    return named
+
+
+def _resampled_sections(resampled: Resampled) -> dict[str, list[list[Array]]]:
     return {
-        f"{kind}_{i}_{j}": array
-        for kind, part in parts.items()
-        for i, arrays in enumerate(part)
-        for j, array in enumerate(arrays)
+        "draws": [
+            [*resampled.ledger, resampled.fractions],
+            pairs(resampled.units, *resampled.weights),
+            [ends for ends in resampled.ends if ends is not None],
+        ],
+        "resampled": [fields(statistic) for statistic in resampled.statistics],
     }
 
 
-def mark_places(group_counts: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Where `seen`, `faults` and `negatives` stand in `marks`, given each metric's groups."""
-    ends = FLAG_WORDS + np.cumsum(np.add(group_counts, 2))
-    faults = [
-        np.arange(end - 2 - count, end - 2) for end, count in zip(ends, group_counts, strict=True)
-    ]
-    return np.arange(FLAG_WORDS), np.concatenate(faults), np.stack([ends - 2, ends - 1], axis=1)
+def mark_places(group_counts: list[int]) -> MarkPlaces:
+    """The places in `marks`, for metric leaves that have these numbers of groups."""
+    faults: list[int] = []
+    negatives = []
+    start = FLAG_WORDS
+    for num_groups in group_counts:
+        faults_end = start + num_groups
+        faults += range(start, faults_end)
+        negatives.append([faults_end, faults_end + 1])
+        start = faults_end + 2
+    return MarkPlaces(np.arange(FLAG_WORDS), np.array(faults), np.array(negatives))
 
 
 def member_prefix(position: int) -> str:
@@ -404,25 +449,37 @@ def member_prefix(position: int) -> str:
 
 
 def describe(
-    names: Sequence[str | None], metrics: Sequence[BoundMetric], own: Mapping[str, object]
+    names: Sequence[str | None],
+    metrics: Sequence[BoundMetric],
+    stream_options: Mapping[str, object],
 ) -> str:
-    """Such as `'f1': f1_score(average='macro'), 'loss': cross_entropy(), num_classes=10`."""
-    named = zip(names, metrics, strict=True)
-    parts = [("" if name is None else f"{name!r}: ") + _describe_metric(x) for name, x in named]
-    chosen = [(key, own[key]) for key, usual in STREAM_DEFAULTS.items() if own[key] != usual]
-    parts += [f"{key}={x!r}" for key, x in chosen if (key, x) != UNWRITTEN]
+    """The text that identifies a stream's settings.
+
+    An example is `'f1': f1_score(average='macro'), 'loss': cross_entropy(), num_classes=10`.
+    """
+    parts = []
+    for name, metric in zip(names, metrics, strict=True):
+        label = "" if name is None else f"{name!r}: "
+        parts.append(label + _describe_metric(metric))
+    for key, default in STREAM_DEFAULTS.items():
+        value = stream_options[key]
+        if value != default and (key, value) != UNWRITTEN:
+            parts.append(f"{key}={value!r}")
     return ", ".join(parts)
 
 
 def _describe_metric(metric: BoundMetric) -> str:
-    chosen = dict(x for x in metric.choices if x != UNWRITTEN)
-    if always := ALWAYS_WRITTEN.get(metric.name):
-        chosen[always] = metric.options[always]
+    chosen = dict(choice for choice in metric.choices if choice != UNWRITTEN)
+    if metric.name in ALWAYS_WRITTEN:
+        option = ALWAYS_WRITTEN[metric.name]
+        chosen[option] = metric.options[option]
     if "y_train" in chosen:  # It may be long.
         chosen["y_train"] = fingerprint(repr(chosen["y_train"])).tobytes().hex()
-    options = [f"{key}={chosen[key]!r}" for key in sorted(chosen)]
-    groups = [f"num_groups={metric.num_groups}"] if metric.num_groups else []
-    return f"{metric.name}({', '.join([*map(_describe_metric, metric.parts), *options, *groups])})"
+    arguments = [_describe_metric(part) for part in metric.parts]
+    arguments += [f"{key}={chosen[key]!r}" for key in sorted(chosen)]
+    if metric.num_groups:
+        arguments.append(f"num_groups={metric.num_groups}")
+    return f"{metric.name}({', '.join(arguments)})"
 
 
 def describe_members(names: list[str]) -> str:

@@ -1,9 +1,17 @@
 """What the rest of the library may ask of a stream, beyond the methods that users have."""
 
+import jax
+import numpy as np
+
 from jaxmetrics.core.estimate import Estimate
 from jaxmetrics.core.prepare import is_dict_of_arrays
 from jaxmetrics.inputs.types import Names
+from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.statistics.counts import among_more_classes
+from jaxmetrics.streaming import result_steps
+from jaxmetrics.streaming.layout import flatten
 from jaxmetrics.streaming.stream import Stream
+from jaxmetrics.streaming.stream_results import finish_on_host, resampled_estimates
 
 
 def member_names(state: Stream) -> list[str]:
@@ -18,7 +26,7 @@ def takes_one_array(state: Stream) -> bool:
 
 def optional_data_of(state: Stream) -> set[str]:
     """Which of `groups`, `num_relevant` and `clusters` the stream's `update` has a use for."""
-    leaves = state._settings.leaves
+    leaves = state._settings.metric_leaves
     keywords = set()
     if any(leaf.num_groups for leaf in leaves):
         keywords.add("groups")
@@ -35,20 +43,39 @@ def splits_into_members(state: Stream, prediction: object) -> bool:
 
 
 def classes_of(state: Stream) -> Names:
-    """The classes that it was given, if any."""
+    """The classes that the stream was given, if any."""
     return state._settings.options.classes or ()
 
 
 def has_fault(state: Stream) -> bool:
     """Whether some batch has held a bad value."""
-    return state._has_fault()
+    return bool(np.asarray(state._contents.state.faults).any())
 
 
 def estimates_of(state: Stream) -> dict[str | None, Estimate]:
-    """Each metric's, on the host, with resamples if the stream has a key."""
-    return state._estimates()
+    """Each metric's estimate, on the host. It has resamples if the stream has a key."""
+    contents = state._contents
+    if contents.has_key:
+        estimates = resampled_estimates(contents, host=True)
+    else:
+        answers = jax.device_get(finish_on_host(contents, result_steps.defined))
+        estimates = [Estimate.alone(answer.value, answer.diagnostics) for answer in answers]
+    return dict(zip(contents.settings.options.names, estimates, strict=True))
 
 
 def with_classes_of(state: Stream, empty: Stream) -> Stream:
-    """The state, carried over to a stream that has its classes and more."""
-    return state._with_classes_of(empty)
+    """The state, carried over to an empty stream that has its classes and more."""
+    all_classes = classes_of(empty)
+    places = np.array([all_classes.index(label) for label in classes_of(state)])
+
+    def widen(statistics: tuple[PyTree, ...], templates: tuple[PyTree, ...]) -> tuple[PyTree, ...]:
+        pairs = zip(statistics, templates, strict=True)
+        return tuple(among_more_classes(counts, template, places) for counts, template in pairs)
+
+    old = state._contents.state
+    template = empty._contents.state
+    new = old._replace(statistics=widen(old.statistics, template.statistics))
+    if old.resampled is not None and template.resampled is not None:
+        statistics = widen(old.resampled.statistics, template.resampled.statistics)
+        new = new._replace(resampled=old.resampled._replace(statistics=statistics))
+    return Stream(empty._settings, flatten(new))

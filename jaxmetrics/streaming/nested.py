@@ -1,6 +1,7 @@
 """A stream of streams, for heads that take different batches, and `stream`, which makes either."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
@@ -9,18 +10,24 @@ from jaxmetrics.core.diagnostics import naming, prefix_of
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.estimate import typed_key
 from jaxmetrics.core.guards import unguarded
+from jaxmetrics.core.intervals import Method
+from jaxmetrics.core.options import Option
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.types import ArrayLike, Key, Metrics, Number, Results, Vector
 from jaxmetrics.kernels.varying import varying_over
-from jaxmetrics.statistics.base import PyTree
-from jaxmetrics.streaming import format, steps, storage
+from jaxmetrics.streaming import format, storage, update_steps
 from jaxmetrics.streaming.collective import axes_of
-from jaxmetrics.streaming.settings import StreamOptions, settings_of
-from jaxmetrics.streaming.stream import NO_KEY, OnError, Stream, flat_dict
+from jaxmetrics.streaming.settings import settings_of
+from jaxmetrics.streaming.stream import NO_KEY, Stream
+from jaxmetrics.streaming.stream_options import read_stream_options
+from jaxmetrics.streaming.stream_results import OnError, flat_dict
+
+T = TypeVar("T")
+DEFAULT_RESAMPLES = 200
 
 
 class NestedStream(Stream):
-    """Each method applies to every member. They are in the order of their names."""
+    """A stream whose methods apply to each of its members, in the order of their names."""
 
     __slots__ = ("_members",)
 
@@ -33,92 +40,105 @@ class NestedStream(Stream):
     def __reduce__(self) -> tuple[object, ...]:
         return NestedStream, (self._members,)
 
-    def update(self, *args: PyTree, **kwargs: PyTree) -> Stream:
-        """Takes a dict with one array for each member."""
-        batch = kwargs.pop("y_pred", None) if not args else args[0]
-        if args[1:] or not isinstance(batch, Mapping) or batch.keys() != self._members.keys():
+    def update(self, *args: Any, **kwargs: Any) -> Stream:
+        """Update every member, from a dict that has one array for each."""
+        arrays = args[0] if args else kwargs.pop("y_pred", None)
+        has_each_member = isinstance(arrays, Mapping) and arrays.keys() == self._members.keys()
+        if len(args) > 1 or not has_each_member:
             raise TypeError(
                 f"This is a stream of streams. Update one of {list(self._members)} with "
                 "state.at[name].update(...), or all with a dict of one array for each."
             )
-        return NestedStream(self._each(lambda name, x: x.update(batch[name], **kwargs)))
+        return self._change_each(lambda name, member: member.update(arrays[name], **kwargs))
 
     def merge(self, other: Stream) -> Stream:
-        self._require_like(other)
-        return NestedStream(self._each(lambda name, x: x.merge(other.at[name].get())))
+        self._require_like(other, "merged")
+        return self._change_each(lambda name, member: member.merge(other._members[name]))
 
     def all_reduce(self, axis_name: Hashable) -> Stream:
-        return NestedStream(self._each(lambda _, x: x.all_reduce(axis_name)))
+        return self._change_each(lambda _, member: member.all_reduce(axis_name))
 
     def decay(self, factor: Number) -> Stream:
-        return NestedStream(self._each(lambda _, x: x.decay(factor)))
+        return self._change_each(lambda _, member: member.decay(factor))
 
     def reset(self) -> Stream:
-        return NestedStream(self._each(lambda _, x: x.reset()))
+        return self._change_each(lambda _, member: member.reset())
 
     def error_bounds(self, *, host: bool = False) -> tuple[Results, Results]:
-        both = self._each(lambda _, x: x.error_bounds(host=host))
-        low, high = ({name: x[side] for name, x in both.items()} for side in (0, 1))
-        return low, high
+        bounds = self._map_members(lambda _, member: member.error_bounds(host=host))
+        lows = {name: low for name, (low, _) in bounds.items()}
+        highs = {name: high for name, (_, high) in bounds.items()}
+        return lows, highs
 
     def from_state_dict(self, stored: Mapping[str, ArrayLike]) -> Stream:
         storage.check_header(stored, format.describe_members(list(self._members)))
         prefixes = {name: format.member_prefix(i) for i, name in enumerate(self._members)}
-        storage.check_names(
-            stored, [key for key in stored if key.startswith((*prefixes.values(),))]
-        )
+        any_prefix = tuple(prefixes.values())
+        storage.check_names(stored, [key for key in stored if key.startswith(any_prefix)])
 
         def load(name: str, member: Stream) -> Stream:
-            start = prefixes[name]
-            return member.from_state_dict(
-                {k.removeprefix(start): stored[k] for k in stored if k.startswith(start)}
-            )
+            prefix = prefixes[name]
+            keys = [key for key in stored if key.startswith(prefix)]
+            return member.from_state_dict({key.removeprefix(prefix): stored[key] for key in keys})
 
-        return NestedStream(self._each(load))
+        return self._change_each(load)
 
-    def _each(self, fn: Callable[[str, Stream], PyTree]) -> dict[str, PyTree]:
+    def _map_members(self, fn: Callable[[str, Stream], T]) -> dict[str, T]:
+        """Call `fn` with each name and member. An error or a warning gets that name in front."""
         results = {}
         for name, member in self._members.items():
             with naming(prefix_of(name)):
                 results[name] = fn(name, member)
         return results
 
+    def _change_each(self, change: Callable[[str, Stream], Stream]) -> Stream:
+        return NestedStream(self._map_members(change))
+
     def _identity(self) -> Hashable:
         return tuple(self._members)
 
-    def _save(self, is_named: bool) -> dict[str, Vector]:
-        return storage.header(format.describe_members(list(self._members))) | {
-            format.member_prefix(i) + key: x
-            for i, member in enumerate(self._members.values())
-            for key, x in member._save(is_named=True).items()
-        }
-
-    def _compute(self, host: bool, on_error: OnError) -> Results:
-        return self._each(lambda _, x: x._compute(host, on_error))
-
-    def _summarised(self, others: Sequence[Stream], *how: PyTree) -> Results:
-        """Of the members that have a key."""
-        if not self._has_key:
-            raise TypeError(NO_KEY)
-        found = self._each(
-            lambda name, x: x._has_key and x._summarised([y._members[name] for y in others], *how)
-        )
-        return {name: x for name, x in found.items() if x is not False}
-
     @property
     def _has_key(self) -> bool:
-        return any(x._has_key for x in self._members.values())
+        return any(member._has_key for member in self._members.values())
 
-    def _flattened(self, results: Results) -> dict[str, object]:
+    def _compute(self, host: bool, on_error: OnError) -> Results:
+        return self._map_members(lambda _, member: member._compute(host, on_error))
+
+    def _flat_results(self, results: Results) -> dict[str, object]:
         return flat_dict(results)
 
+    def _summarise_resamples(
+        self, other: Stream | None, level: Number, method: Method, host: bool
+    ) -> Results:
+        """The intervals or comparisons of those members that have a key."""
+        if not self._has_key:
+            raise TypeError(NO_KEY)
 
-Stream._nested = NestedStream
-jax.tree_util.register_pytree_node(
-    NestedStream,
-    lambda s: (tuple(s._members.values()), tuple(s._members)),
-    lambda names, members: NestedStream(dict(zip(names, members, strict=True))),
-)
+        def summarise(name: str, member: Stream) -> Results:
+            other_member = None if other is None else other._members[name]
+            return member._summarise_resamples(other_member, level, method, host)
+
+        keyed = {name: member for name, member in self._members.items() if member._has_key}
+        return NestedStream(keyed)._map_members(summarise)
+
+    def _save(self, is_named: bool) -> dict[str, Vector]:
+        stored = storage.header(format.describe_members(list(self._members)))
+        for i, member in enumerate(self._members.values()):
+            for key, array in member._save(is_named=True).items():
+                stored[format.member_prefix(i) + key] = array
+        return stored
+
+
+def _flatten(state: NestedStream) -> tuple[Sequence[Stream], tuple[str, ...]]:
+    return tuple(state._members.values()), tuple(state._members)
+
+
+def _unflatten(names: Sequence[str], members: Sequence[Stream]) -> NestedStream:
+    return NestedStream(dict(zip(names, members, strict=True)))
+
+
+jax.tree_util.register_pytree_node(NestedStream, _flatten, _unflatten)
+Stream._nest = NestedStream
 
 
 @documented
@@ -167,24 +187,46 @@ def stream(
     >>> state.update([0, 0, 0], [1, 1, 1]).update([0], [9]).compute(host=True)
     {'mae': 3.0, 'max': 9.0}
     """
-    options = {
-        **{"classes": classes, "groups": groups, "columns": columns},
-        **{"num_classes": num_classes, "num_outputs": num_outputs, "multilabel": multilabel},
-        **{"threshold": threshold, "capacity": capacity, "bins": bins},
-        "n_resamples": 200 if n_resamples is None and key is not None else n_resamples,
+    if n_resamples is None and key is not None:
+        n_resamples = DEFAULT_RESAMPLES
+    keywords: dict[str, Option] = {
+        "classes": classes,
+        "groups": groups,
+        "columns": columns,
+        "num_classes": num_classes,
+        "num_outputs": num_outputs,
+        "multilabel": multilabel,
+        "threshold": threshold,
+        "capacity": capacity,
+        "bins": bins,
+        "n_resamples": n_resamples,
     }
     if isinstance(metrics, Mapping) and any(isinstance(x, Stream) for x in metrics.values()):
-        members = {k: x for k, x in metrics.items() if isinstance(k, str) and isinstance(x, Stream)}
-        if len(members) < len(metrics) or any(x is not None for x in options.values()):
-            raise TypeError(
-                "A stream of streams takes only streams, with strings for their names. Put each "
-                "metric in one of them, and give the options to those."
-            )
-        return varying_over(NestedStream(members), axes_of(varying))
-    if key is None and n_resamples is not None:
-        raise TypeError("n_resamples= needs a key=, such as key=0.")
-    settings = settings_of(StreamOptions.of(metrics, **options))  # type: ignore[arg-type]
-    seed = None if key is None else unguarded(jax.random.bits, typed_key(key, False), (), np.uint32)
-    return Stream(
-        settings, run(steps.empty, (settings.layout, axes_of(varying)), settings.metrics, seed)
+        return varying_over(_stream_of_streams(metrics, keywords), axes_of(varying))
+    return _stream_of_metrics(cast(Metrics, metrics), keywords, key, varying)
+
+
+def _stream_of_streams(members: Mapping[str, Any], keywords: Mapping[str, Option]) -> NestedStream:
+    are_named_streams = all(
+        isinstance(name, str) and isinstance(member, Stream) for name, member in members.items()
     )
+    has_options = any(value is not None for value in keywords.values())
+    if has_options or not are_named_streams:
+        raise TypeError(
+            "A stream of streams takes only streams, with strings for their names. Put each "
+            "metric in one of them, and give the options to those."
+        )
+    return NestedStream(members)
+
+
+def _stream_of_metrics(
+    metrics: Metrics, keywords: Mapping[str, Option], key: Key | None, varying: Hashable
+) -> Stream:
+    if key is None and keywords["n_resamples"] is not None:
+        raise TypeError("n_resamples= needs a key=, such as key=0.")
+    settings = settings_of(read_stream_options(metrics, keywords))
+    seed = None
+    if key is not None:
+        seed = unguarded(jax.random.bits, typed_key(key, for_host=False), (), np.uint32)
+    leaves = run(update_steps.empty, (settings.layout, axes_of(varying)), settings.metrics, seed)
+    return Stream(settings, leaves)

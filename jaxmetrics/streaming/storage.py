@@ -3,21 +3,24 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxmetrics.core.guards import unguarded
 from jaxmetrics.inputs.arguments import is_traced
-from jaxmetrics.inputs.types import ArrayLike, Vector
-from jaxmetrics.statistics.base import PyTree
-from jaxmetrics.streaming import copies, format
+from jaxmetrics.inputs.types import ArrayLike, Shape, Vector
+from jaxmetrics.streaming import copies, exact, format
+from jaxmetrics.streaming.contents import StreamContents
+from jaxmetrics.streaming.format import MarkPlaces, State
+from jaxmetrics.streaming.layout import Leaves, flatten
 from jaxmetrics.streaming.settings import Settings
-from jaxmetrics.streaming.steps import Leaves
 
-HEADER = "format_version", "fingerprint"
-ANONYMOUS = "<lambda>", "mean_metric"
+HEADER = ("format_version", "fingerprint")
+ANONYMOUS = ("<lambda>", "mean_metric")  # The names of a `mean_metric` that was given none.
 StateDict = Mapping[str, ArrayLike]
 
 
@@ -28,7 +31,8 @@ def header(description: str, version: int = 1) -> dict[str, Vector]:
     }
 
 
-def check_header(stored: StateDict, description: str, *former: str) -> None:
+def check_header(stored: StateDict, description: str, *former_descriptions: str) -> None:
+    """Refuse all but a state dict that this release can read, of a stream so described."""
     if not isinstance(stored, Mapping) or not set(HEADER) <= stored.keys():
         raise ValueError("This is not a state dict: it has no format_version and fingerprint.")
     version = np.asarray(_fetched(stored["format_version"]))
@@ -41,130 +45,190 @@ def check_header(stored: StateDict, description: str, *former: str) -> None:
             f"This state has format version {version.item()}, and this release of jaxmetrics reads "
             f"up to version {format.VERSION}. Upgrade jaxmetrics."
         )
-    known = map(format.fingerprint, (description, *former))
-    if not any(np.array_equal(stored["fingerprint"], x) for x in known):
+    fingerprints = map(format.fingerprint, (description, *former_descriptions))
+    if not any(np.array_equal(stored["fingerprint"], accepted) for accepted in fingerprints):
         raise ValueError(
             f"This state was saved with other names, metrics or options than these: {description}."
         )
 
 
 def check_names(stored: StateDict, expected: Collection[str]) -> None:
-    if odd := stored.keys() ^ {*expected, *HEADER}:
-        raise ValueError(f"The state dict has missing or unknown entries: {sorted(map(str, odd))}.")
+    """Refuse a state dict whose entries, beside the header, are not exactly these."""
+    mismatches = stored.keys() ^ {*expected, *HEADER}
+    if mismatches:
+        raise ValueError(
+            f"The state dict has missing or unknown entries: {sorted(map(str, mismatches))}."
+        )
 
 
-def _fetched(x: ArrayLike) -> Vector:
+def _fetched(array: ArrayLike) -> Vector:
     """A NumPy copy if there can be one. It belongs to no device, and outlives a donation."""
-    if isinstance(x, jax.Array) and (
-        isinstance(x, jax.core.Tracer) or not (x.is_fully_addressable or x.is_fully_replicated)
-    ):
-        return jnp.copy(x)
+    if isinstance(array, jax.Array) and not _can_be_fetched(array):
+        return jnp.copy(array)
     try:
-        return np.array(x)
+        return np.array(array)
     except ValueError:  # It is ragged, and will be reported as an entry of the wrong type.
-        return np.array(x, object)
+        return np.array(array, object)
 
 
-def _places(settings: Settings) -> tuple[np.ndarray, ...]:
-    return format.mark_places([leaf.num_groups or 1 for leaf in settings.leaves])
+def _can_be_fetched(array: Array) -> bool:
+    if isinstance(array, jax.core.Tracer):
+        return False
+    return array.is_fully_addressable or array.is_fully_replicated
 
 
-def save(settings: Settings, leaves: Sequence[PyTree], is_named: bool) -> dict[str, Vector]:
-    """Columns have a weight each only once a mask has made them differ."""
-    state = jax.tree.unflatten(settings.layout.structure, map(_fetched, leaves))
-    is_lone = not is_named and settings.options.names == (None,)
-    rows = state.amounts[0].rows.high
-    # An empty state is still written, as the template against which a stored one is restored.
-    if (
-        is_lone
-        and any(x.name in ANONYMOUS for x in settings.leaves)
-        and (is_traced(rows) or rows.any())
-    ):
+def _mark_places(settings: Settings) -> MarkPlaces:
+    return format.mark_places([leaf.num_groups or 1 for leaf in settings.metric_leaves])
+
+
+def save(contents: StreamContents, is_named: bool) -> dict[str, Vector]:
+    """The stream's state dict. `is_named` says whether it is a member of a stream of streams."""
+    settings = contents.settings
+    leaves: Sequence[Vector] = contents.leaves
+    if contents.exact_rows is not None and contents.is_concrete:
+        leaves = exact.leaves_to_store(settings.layout, leaves, contents.exact_rows)
+    state = settings.layout.unflatten(map(_fetched, leaves))
+    if settings.has_lone_metric and not is_named:
+        _require_identifiable(settings, state)
+
+    state = state._replace(flags=format.without_flags(state.flags, format.UNSTORED_FLAGS))
+    stored = header(settings.description, format.version_for(state.flags))
+    stored["marks"] = _join_marks(settings, state)
+    stack_rank = len(format.stack_shape(state.flags))
+    for name, entry in format.entries(state).items():
+        stored[name] = _without_equal_columns(entry, stack_rank + settings.entry_ranks[name])
+    return stored
+
+
+def _require_identifiable(settings: Settings, state: State) -> None:
+    """Refuse the state of a formula that has no name.
+
+    An empty state is still written, as the template against which a stored one is restored.
+    """
+    if not any(leaf.name in ANONYMOUS for leaf in settings.metric_leaves):
+        return
+    if is_traced(state.row_counts) or state.row_counts.any():
         raise ValueError(
             'Only the name "<lambda>" would identify this state, so another formula could load it. '
             "Name the metric with mean_metric(formula, name=...). That still opens stored states."
         )
-    state = state._replace(flags=format.without_flags(state.flags, format.UNSTORED_FLAGS))
-    stack, xp = state.flags.shape[:-1], state.flags.__array_namespace__()
-    marks = xp.concatenate([x.reshape(*stack, -1) for x in state[:3]], axis=-1)
-    version = format.version_for(state.flags)
-    order = np.argsort(np.concatenate([x.ravel() for x in _places(settings)]))
-    stored = header(repr(settings), version) | {"marks": marks[..., order]}
-    for name, x in format.entries(state).items():
-        rank = len(stack) + settings.entry_ranks[name]
-        columns = x.reshape(*x.shape[:rank], -1)
-        alike = x.ndim > rank and isinstance(x, np.ndarray)
-        alike = alike and np.array_equal(columns.min(-1), columns.max(-1), equal_nan=True)
-        stored[name] = np.array(columns[..., 0]) if alike else x
-    return stored
 
 
-def _before_naming(settings: Settings) -> list[str]:
-    """How a lone `mean_metric` was described before the user gave it a name."""
-    own = [x.name for x in settings.leaves if x.definition.is_formula]
-    if settings.options.names != (None,) or not own:
-        return []
-    names = "|".join(map(re.escape, own))
-    return [re.sub(rf"(?<!\w)({names})\(", f"{x}(", repr(settings)) for x in ANONYMOUS]
+def _join_marks(settings: Settings, state: State) -> Vector:
+    """The entry `marks`, which holds the state's flags, faults and negatives."""
+    stack_shape = format.stack_shape(state.flags)
+    xp = state.flags.__array_namespace__()
+    parts = [state.flags, state.faults, state.negatives]
+    end_to_end = xp.concatenate([part.reshape(*stack_shape, -1) for part in parts], axis=-1)
+    places = np.concatenate([part.ravel() for part in _mark_places(settings)])
+    return end_to_end[..., np.argsort(places)]
+
+
+def _without_equal_columns(entry: Vector, rank: int) -> Vector:
+    """Columns are stored with a weight each only once a mask has made their weights differ.
+
+    The entry's axes after the first `rank` are those of the columns.
+    """
+    if entry.ndim <= rank or not isinstance(entry, np.ndarray):
+        return entry
+    columns = entry.reshape(*entry.shape[:rank], -1)
+    are_equal = np.array_equal(columns.min(-1), columns.max(-1), equal_nan=True)
+    return np.array(columns[..., 0]) if are_equal else entry
 
 
 def load(settings: Settings, stored: StateDict) -> Leaves:
-    check_header(stored, repr(settings), *_before_naming(settings))
+    """The leaves of a stored state, which must have been saved with these settings."""
+    check_header(stored, settings.description, *_descriptions_before_naming(settings))
+    # In version 1, a metric with threshold=0.5 may share its counts with one that has none.
     former = settings.without_even_thresholds()
-    if former.layout.uses != settings.layout.uses and stored.keys() == {
-        *HEADER,
-        "marks",
-        *former.entry_ranks,
-    }:
-        return _with_own_statistics(settings, former, _load(former, stored))
-    return _load(settings, stored)
+    shares_differently = former.layout.uses != settings.layout.uses
+    if shares_differently and stored.keys() == {*HEADER, "marks", *former.entry_ranks}:
+        return _unshare_statistics(settings, former, _load_entries(former, stored))
+    return _load_entries(settings, stored)
 
 
-def _with_own_statistics(settings: Settings, former: Settings, leaves: Leaves) -> Leaves:
-    """In version 1, a metric with threshold=0.5 may share its counts with one that has none."""
-    state = jax.tree.unflatten(former.layout.structure, leaves)
+def _descriptions_before_naming(settings: Settings) -> list[str]:
+    """How a lone `mean_metric` was described before the user gave it a name."""
+    names = [leaf.name for leaf in settings.metric_leaves if leaf.definition.is_formula]
+    if not settings.has_lone_metric or not names:
+        return []
+    any_name = "|".join(map(re.escape, names))
+    call = re.compile(rf"(?<!\w)({any_name})\(")
+    return [call.sub(f"{anonymous}(", settings.description) for anonymous in ANONYMOUS]
+
+
+def _unshare_statistics(settings: Settings, former: Settings, leaves: Leaves) -> Leaves:
+    """Give each statistic of these settings a copy of the one that served it in the former."""
+    state = former.layout.unflatten(leaves)
     uses = zip(chain(*settings.layout.uses), chain(*former.layout.uses), strict=True)
-    sources = {place: old for (_, place), (_, old) in uses}
-    statistics = tuple(state.statistics[sources[i]] for i in range(len(sources)))
-    return tuple(map(jnp.copy, jax.tree.leaves(state._replace(statistics=statistics))))
+    former_places = {use.place: former_use.place for use, former_use in uses}
+    statistics = tuple(state.statistics[former_places[i]] for i in range(len(former_places)))
+    return tuple(jnp.copy(leaf) for leaf in flatten(state._replace(statistics=statistics)))
 
 
-def _load(settings: Settings, stored: StateDict) -> Leaves:
-    plain = settings.empty_entries(by_column=False)
-    by_column = settings.empty_entries(by_column=True)
-    check_names(stored, ["marks", *plain])
-    marks, places = _fetched(stored["marks"]), _places(settings)
-    stack = marks.shape[:-1]
-    _require(
-        "marks", marks, [jax.ShapeDtypeStruct((sum(x.size for x in places),), np.int32)], stack
-    )
-    if isinstance(marks, np.ndarray) and (
-        odd := set(np.unique(marks[..., places[1]]).tolist()) - {0, *format.FAULT_CODES}
-    ):
-        raise ValueError(
-            f"The state dict is damaged: 'marks' holds the unknown fault code {min(odd)}."
+def _load_entries(settings: Settings, stored: StateDict) -> Leaves:
+    """Check each entry, and put it in its place among the leaves."""
+    narrow_entries = settings.empty_entries(by_column=False)
+    wide_entries = settings.empty_entries(by_column=True)
+    check_names(stored, ["marks", *narrow_entries])
+    places = _mark_places(settings)
+    marks = _read_marks(stored, places)
+    stack_shape = marks.shape[:-1]
+
+    # This state has, in place of each array, that array's position among the leaves. They are
+    # NumPy's integers, because `format.fields` knows a lone array by its shape.
+    positions: Any = settings.layout.unflatten(np.arange(settings.layout.num_arrays))
+    leaves = {
+        positions.flags: marks[..., places.flags],
+        positions.faults: marks[..., places.faults],
+        positions.negatives: marks[..., places.negatives],
+    }
+    entry_positions = format.entries(positions)
+    for name, wide in wide_entries.items():
+        entry = _fetched(stored[name])
+        _require_entry(
+            name, entry, wide.dtype, [narrow_entries[name].shape, wide.shape], stack_shape
         )
-    leaves = [marks[..., x] for x in places] + [marks] * len(plain)
-    positions = format.entries(jax.tree.unflatten(settings.layout.structure, range(len(leaves))))
-    for name, wide in by_column.items():
-        x = _require(name, _fetched(stored[name]), [plain[name], wide], stack)
-        x = x.reshape(x.shape + (1,) * (len(stack) + wide.ndim - x.ndim))
-        leaves[positions[name]] = x.__array_namespace__().broadcast_to(x, stack + wide.shape)
-    return tuple(unguarded(jnp.array, x) for x in copies.after_loading(leaves))
+        leaves[entry_positions[name]] = _for_each_column(entry, stack_shape + wide.shape)
+    in_order = [leaves[position] for position in sorted(leaves)]
+    return tuple(unguarded(jnp.array, leaf) for leaf in copies.after_loading(in_order))
 
 
-def _require(name: str, x: Vector, models: list[PyTree], stack: tuple[int, ...]) -> Vector:
-    dtype, shape = models[0].dtype, stack + models[0].shape
-    if x.dtype == dtype and x.shape in [stack + model.shape for model in models]:
-        return x
-    widths = {x.dtype.itemsize, dtype.itemsize}
-    other_precision = x.dtype.kind == dtype.kind == "f" and widths == {4, 8} and name == "tally_0_0"
+def _read_marks(stored: StateDict, places: MarkPlaces) -> Vector:
+    marks = _fetched(stored["marks"])
+    length = sum(part.size for part in places)
+    _require_entry("marks", marks, np.dtype(np.int32), [(length,)], marks.shape[:-1])
+    if isinstance(marks, np.ndarray):
+        codes = set(np.unique(marks[..., places.faults]).tolist())
+        unknown = codes - {0, *format.FAULT_CODES}
+        if unknown:
+            raise ValueError(
+                f"The state dict is damaged: 'marks' holds the unknown fault code {min(unknown)}."
+            )
+    return marks
+
+
+def _for_each_column(entry: Vector, shape: Shape) -> Vector:
+    """Undo `_without_equal_columns`."""
+    entry = entry.reshape(entry.shape + (1,) * (len(shape) - entry.ndim))
+    return entry.__array_namespace__().broadcast_to(entry, shape)
+
+
+def _require_entry(
+    name: str, entry: Vector, dtype: np.dtype, shapes: list[Shape], stack_shape: Shape
+) -> None:
+    """Refuse an entry unless it has this type, and one of these shapes after the stack's."""
+    stacked_shapes = [stack_shape + shape for shape in shapes]
+    if entry.dtype == dtype and entry.shape in stacked_shapes:
+        return
+    # A change of precision shows in the first float to be checked. In any other it is damage.
+    are_floats = entry.dtype.kind == dtype.kind == "f"
+    widths = {entry.dtype.itemsize, dtype.itemsize}
+    if name == "tally_0_0" and are_floats and widths == {4, 8}:
+        advice = "Set jax_enable_x64 as it was for saving."
+    else:
+        advice = "The state dict is damaged, or was cast or reshaped after it was saved."
     raise ValueError(
-        f"The entry {name!r} is {x.dtype} of shape {x.shape}, but should be {dtype} of shape "
-        f"{shape}. "
-        + (
-            "Set jax_enable_x64 as it was for saving."
-            if other_precision
-            else "The state dict is damaged, or was cast or reshaped after it was saved."
-        )
+        f"The entry {name!r} is {entry.dtype} of shape {entry.shape}, but should be {dtype} of "
+        f"shape {stacked_shapes[0]}. {advice}"
     )

@@ -23,9 +23,9 @@ MESSAGE = f"The stream's sums are too small for its float32. {ADVICE}"
 
 def any_size(sums: PyTree, holds: Callable[[Array], Array]) -> Array:
     """Whether a condition holds for the absolute value of any of these floats or pairs."""
-    parts = jax.tree.leaves(sums, lambda x: isinstance(x, Pair))
-    arrays = [x.high if isinstance(x, Pair) else x for x in parts]
-    return jnp.array([holds(abs(x)).any() for x in arrays if is_float(x)], bool).any()
+    parts = jax.tree.leaves(sums, lambda part: isinstance(part, Pair))
+    arrays = [part.high if isinstance(part, Pair) else part for part in parts]
+    return jnp.array([holds(abs(array)).any() for array in arrays if is_float(array)], bool).any()
 
 
 def _underflows(size: Array) -> Array:
@@ -33,16 +33,22 @@ def _underflows(size: Array) -> Array:
 
 
 def occurs_in(wide_sums: PyTree) -> Array:
+    """Whether float32 would take any of these float64 sums for 0."""
     return any_size(wide_sums, _underflows)
 
 
 def rounded_up(wide_sums: PyTree) -> PyTree:
-    """A sum becomes positive, so that two cannot cancel. A maximum keeps its sign."""
+    """Give each sum that would underflow the least size that float32 has.
 
-    def round_up(x: Pair | Array) -> Pair | Array:
-        if isinstance(x, Pair):
-            return x._replace(high=jnp.where(_underflows(abs(x.high)), LEAST, x.high))
-        return jnp.where(_underflows(abs(x)), jnp.sign(x) * LEAST, x) if is_float(x) else x
+    A sum, which is a pair, becomes positive, so that two cannot cancel. A maximum keeps its sign.
+    """
+
+    def round_up(part: Pair | Array) -> Pair | Array:
+        if isinstance(part, Pair):
+            return part._replace(high=jnp.where(_underflows(abs(part.high)), LEAST, part.high))
+        if not is_float(part):
+            return part
+        return jnp.where(_underflows(abs(part)), jnp.sign(part) * LEAST, part)
 
     return map_pairs(round_up, wide_sums)
 

@@ -1,4 +1,4 @@
-"""Batches that go by position, where a stream's names leave the positions in doubt."""
+"""Refusing a batch that goes by position, where a stream's names leave the positions in doubt."""
 
 from math import prod
 
@@ -14,36 +14,39 @@ from jaxmetrics.streaming.settings import Settings
 def require_clear_positions(settings: Settings, batch: Arguments) -> None:
     """Refuse a JAX array in which a number could be either a label or the position of another."""
     if settings.has_unclear_groups and isinstance(batch.groups, jax.Array):
-        raise _unclear("groups", "groups", settings.options.groups)
+        raise _unclear_numbers_error("groups", "groups", settings.options.groups)
     if not settings.has_unclear_classes:
         return
     if _holds_one_number_a_sample(batch.y_true, batch.sample_ndim):
-        raise _unclear("y_true", "classes", settings.options.classes)
-    kinds = [leaf.definition.kind for leaf in settings.leaves]
-    takes_labels = any(isinstance(x, ClassKind) and not x.takes_scores for x in kinds)
-    is_labels = takes_labels and batch.form is None
-    if is_labels and _holds_one_number_a_sample(batch.y_pred, batch.sample_ndim):
-        raise _unclear("y_pred", "classes", settings.options.classes)
+        raise _unclear_numbers_error("y_true", "classes", settings.options.classes)
+    predicts_labels = batch.form is None and _takes_predicted_labels(settings)
+    if predicts_labels and _holds_one_number_a_sample(batch.y_pred, batch.sample_ndim):
+        raise _unclear_numbers_error("y_pred", "classes", settings.options.classes)
 
 
 def require_clear_outputs(settings: Settings, batch: Arguments) -> None:
     """Refuse outputs that have no names, if those of an option are numbered out of order."""
     error = settings.options.unnamed_batch_error
-    if error and not any(map(_has_named_columns, (batch.y_true, batch.y_pred))):
+    if error and not (_has_named_columns(batch.y_true) or _has_named_columns(batch.y_pred)):
         raise ValueError(error)
 
 
-def _has_named_columns(x: object) -> bool:
-    if x is None or isinstance(x, tuple | dict) or has_jax(x):
+def _takes_predicted_labels(settings: Settings) -> bool:
+    kinds = [leaf.definition.kind for leaf in settings.metric_leaves]
+    return any(isinstance(kind, ClassKind) and not kind.takes_scores for kind in kinds)
+
+
+def _has_named_columns(value: object) -> bool:
+    if value is None or isinstance(value, tuple | dict) or has_jax(value):
         return False
-    return bool(Argument("", x).columns)
+    return bool(Argument("", value).columns)
 
 
-def _holds_one_number_a_sample(x: object, sample_ndim: int) -> bool:
-    return isinstance(x, jax.Array) and prod(x.shape[sample_ndim:]) == 1
+def _holds_one_number_a_sample(value: object, sample_ndim: int) -> bool:
+    return isinstance(value, jax.Array) and prod(value.shape[sample_ndim:]) == 1
 
 
-def _unclear(argument: str, option: str, labels: Names | None) -> ValueError:
+def _unclear_numbers_error(argument: str, option: str, labels: Names | None) -> ValueError:
     as_text = preview([str(label) for label in labels or ()])
     return ValueError(
         f"{argument} is a JAX array, whose numbers could be the stream's {option} "

@@ -1,0 +1,84 @@
+"""Reading a batch's `clusters=`: 32 bits for each id, the same in every batch and process."""
+
+from hashlib import blake2s
+
+import numpy as np
+from jax import Array
+
+from jaxmetrics.core.call import Call
+from jaxmetrics.core.estimate import missing_id
+from jaxmetrics.core.padding import padded, size_class
+from jaxmetrics.inputs.alignment import require_aligned
+from jaxmetrics.inputs.arguments import Arguments, fetched, is_traced
+from jaxmetrics.inputs.convert import host_mask
+from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.types import ArrayLike, Vector
+from jaxmetrics.kernels.draw import GOLDEN_RATIO
+
+INTEGER_KINDS = "iub"  # As `dtype.kind` has them.
+
+
+def read_clusters(clusters: ArrayLike, arguments: Arguments, call: Call) -> Vector:
+    """A uint32 for each entry of the batch's axis 0. On the host they are padded, as rows are."""
+    require_aligned(arguments.data | {"clusters": clusters})
+    ids = Argument("clusters", clusters, _mask_for(clusters, arguments, call))
+    num_entries = call.samples[0] if call.samples else 1
+    _require_one_id_each(ids, num_entries)
+    integers = _host_integers(ids) if ids.on_host else _device_integers(ids)
+    numbers = _in_32_bits(integers).reshape(num_entries)
+    return padded(np.asarray(numbers), size_class(num_entries)) if call.on_host else numbers
+
+
+def _mask_for(clusters: ArrayLike, arguments: Arguments, call: Call) -> np.ndarray | None:
+    """The batch's mask on the host. Only ids that can be null are worth a wait for it."""
+    present = call.present()
+    where = arguments.where if present is None else present
+    are_integers = isinstance(clusters, Array | np.ndarray) and clusters.dtype.kind in INTEGER_KINDS
+    if are_integers or is_traced(where):
+        return None
+    return host_mask(fetched(where))
+
+
+def _require_one_id_each(ids: Argument, num_entries: int) -> None:
+    is_vector = ids.shape in ((num_entries,), (num_entries, 1))
+    is_lone_id = num_entries == 1 and ids.shape == ()
+    if not (is_vector or is_lone_id):
+        raise ValueError(
+            f"clusters has shape {ids.shape}, but it needs one id for each of the {num_entries} "
+            "entries of axis 0."
+        )
+
+
+def _device_integers(ids: Argument) -> Vector:
+    values = ids.parts.values
+    if values.dtype.kind not in INTEGER_KINDS:
+        raise TypeError(f"clusters must hold integers, not {values.dtype}.")
+    return values
+
+
+def _host_integers(ids: Argument) -> Vector:
+    if ids.missing is not None:
+        raise ValueError(missing_id("clusters"))
+    labels, codes = ids.distinct
+    if any(label != label for label in labels):  # Only NaN differs from itself.
+        raise ValueError(missing_id("clusters"))
+    values = ids.parts.values
+    if ids.parts.categories is None and values.dtype.kind in INTEGER_KINDS:
+        return values
+    integers = [_as_integer(label) for label in labels]
+    return np.array([*integers, 0], np.int64)[codes]  # The 0 is for entries that have no label.
+
+
+def _as_integer(label: object) -> int:
+    """A whole number stands for itself. Any other label is hashed alike in every process."""
+    if isinstance(label, int | float) and label % 1 == 0 and -(2**63) <= label < 2**63:
+        return int(label)
+    return int.from_bytes(blake2s(str(label).encode(), digest_size=8).digest(), signed=True)
+
+
+def _in_32_bits(integers: Vector) -> Vector:
+    """Mix the high half of 64 bits into the low one. An id that fits int32 keeps its bits."""
+    if integers.dtype.itemsize != 8:
+        return integers.astype(np.uint32)
+    high = (integers - integers.astype(np.int32).astype(integers.dtype)) >> 32
+    return integers.astype(np.uint32) + high.astype(np.uint32) * GOLDEN_RATIO

@@ -1,0 +1,74 @@
+"""`StreamLayout`: which statistics a stream's state holds, and how its flat arrays nest."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import jax
+from jax import Array
+from jax.tree_util import PyTreeDef
+
+from jaxmetrics.inputs.kind import Batches
+from jaxmetrics.inputs.types import Shape, Vector
+from jaxmetrics.statistics.base import Function
+from jaxmetrics.streaming import format
+from jaxmetrics.streaming.format import State
+
+Leaves = tuple[Array, ...]  # The arrays of a `State`, flat, as a stream carries them.
+
+
+class StatisticUse(NamedTuple):
+    """Which of the state's statistics serves one need of a plan."""
+
+    need: str
+    place: int  # In `State.statistics`.
+
+
+class SortKey(NamedTuple):
+    """One of the terms by which a statistic's kept rows are sorted."""
+
+    statistic: int
+    term: int
+
+
+class StreamLayout(NamedTuple):
+    """What a stream's programs are compiled for.
+
+    A metric that is made of others stands for the plain metrics in it, its *leaves*. The fields
+    that have defaults follow from the others, and `find_layout` fills them in.
+    """
+
+    names: tuple[str | None, ...]  # One for each metric.
+    leaf_names: tuple[str | None, ...]  # For each metric leaf, the name of its metric.
+    batches: tuple[Batches, ...]  # For each metric leaf, what it was told about the batches.
+    capacity: int | None
+    bins: int | None
+    n_resamples: int | None
+    uses: tuple[tuple[StatisticUse, ...], ...] = ()  # For each metric leaf, one for each need.
+    structure: PyTreeDef | None = None  # That of the `State`.
+    by_value: frozenset[int] = frozenset()  # The kept statistics that use more than their order.
+    sort_keys: tuple[SortKey, ...] = ()
+
+    @property
+    def num_arrays(self) -> int:
+        """How many arrays a state has."""
+        assert self.structure is not None
+        return self.structure.num_leaves
+
+    def unflatten(self, leaves: Iterable[object]) -> State:
+        return jax.tree.unflatten(self.structure, leaves)
+
+
+def flatten(state: State) -> Leaves:
+    return tuple(jax.tree.leaves(state))
+
+
+def stack_shape_of(leaves: Sequence[Vector]) -> Shape:
+    """The leading axes that `vmap` put on a state. A single state has none."""
+    return format.stack_shape(format.flags_of(leaves))
+
+
+def over_stack(stack_shape: Shape, fn: Function) -> Function:
+    """Make a function of single states take stacks of this shape."""
+    for _ in stack_shape:
+        fn = jax.vmap(fn)
+    return fn
