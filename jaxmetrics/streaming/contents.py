@@ -9,7 +9,7 @@ from jaxmetrics.inputs.arguments import is_traced
 from jaxmetrics.inputs.types import Shape, Vector
 from jaxmetrics.statistics.base import Function, PyTree
 from jaxmetrics.streaming import format
-from jaxmetrics.streaming.exact import ExactColumns
+from jaxmetrics.streaming.exact import ExactColumns, ExactRows, as_columns
 from jaxmetrics.streaming.format import Ledger, State
 from jaxmetrics.streaming.layout import Leaves, StreamLayout, stack_shape_of
 from jaxmetrics.streaming.poisson_bootstrap import resampled_part
@@ -21,7 +21,7 @@ class StreamContents(NamedTuple):
 
     settings: Settings
     leaves: Leaves
-    exact_rows: ExactColumns | None = None  # Only once it has kept rows of float64.
+    exact_rows: ExactRows | None = None  # Only once it has kept rows of float64.
 
     @property
     def layout(self) -> StreamLayout:
@@ -47,6 +47,11 @@ class StreamContents(NamedTuple):
     def ledger(self) -> Ledger:
         """The ledger of a stream that has a key."""
         return resampled_part(self.state).ledger
+
+    @property
+    def exact_columns(self) -> ExactColumns | None:
+        """The exact rows as leaves. Making those may cost as much as the capacity."""
+        return None if self.exact_rows is None else as_columns(self.exact_rows)
 
     @property
     def is_concrete(self) -> bool:

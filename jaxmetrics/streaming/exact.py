@@ -3,9 +3,13 @@
 A state is float32, which may tie such values. So from its first float64 batch on, a stream has
 further leaves with their bits. They serve as long as they cover every kept row. Where they do not,
 or inside a trace, the state's flags say whether the rounding did harm.
+
+Those leaves have the length of the stream's capacity. So that an update need not copy them, the
+host only lists the batches, as `AppendedRows`, and joins them when the leaves are asked for.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import jax
@@ -52,43 +56,102 @@ def values_in(
     return values
 
 
+class _BatchLink(NamedTuple):
+    """A list of batches, from the last back. States that have the same past share its links."""
+
+    values: SortValues
+    earlier: "_BatchLink | None"
+
+
+class AppendedRows:
+    """The exact rows of one concrete state, as the batches in which they came. It is immutable."""
+
+    def __init__(self, capacity: int, last: _BatchLink, counts: dict[SortKey, int]) -> None:
+        self.capacity = capacity
+        self.last = last
+        self.counts = counts  # The number of rows so far, in the order of the layout's sort keys.
+
+    def _batches(self, key: SortKey) -> list[np.ndarray]:
+        batches = []
+        link: _BatchLink | None = self.last
+        while link is not None:
+            batches.append(link.values[key])
+            link = link.earlier
+        return batches[::-1]
+
+    def values(self) -> SortValues:
+        return {key: np.concatenate(self._batches(key)) for key in self.counts}
+
+    @cached_property
+    def columns(self) -> ExactColumns:
+        """The rows as a stream's leaves, padded with zeros to the capacity."""
+        columns = []
+        for key, used in self.counts.items():
+            padded = np.zeros((self.capacity, *self.last.values[key].shape[1:]))
+            np.concatenate(self._batches(key), out=padded[:used])
+            bits = padded[..., None].view(np.uint32)
+            columns.append(ExactColumn(bits, np.array(used, np.int32)))
+        return tuple(columns)
+
+
+ExactRows = ExactColumns | AppendedRows  # A stream has the columns once JAX has rebuilt it.
+
+
+def as_columns(rows: ExactRows) -> ExactColumns:
+    return rows.columns if isinstance(rows, AppendedRows) else rows
+
+
+def copy_values(layout: StreamLayout, rows: ExactRows) -> SortValues:
+    """The rows of one concrete state, in arrays that outlive a donation of its leaves."""
+    if isinstance(rows, AppendedRows):
+        return rows.values()
+    return {key: values.copy() for key, values in values_in(layout, rows).items()}
+
+
+def _as_appended(layout: StreamLayout, rows: ExactRows) -> AppendedRows:
+    if isinstance(rows, AppendedRows):
+        return rows
+    values = copy_values(layout, rows)
+    counts = {key: len(values[key]) for key in layout.sort_keys}
+    return AppendedRows(layout.capacity or 0, _BatchLink(values, earlier=None), counts)
+
+
 def extended(
-    layout: StreamLayout, columns: ExactColumns | None, new_values: SortValues
-) -> ExactColumns | None:
-    """Append rows on the host. Past the capacity there is no result, so they are left out."""
+    layout: StreamLayout, rows: ExactRows | None, new_values: SortValues
+) -> ExactRows | None:
+    """Append rows on the host. Past the capacity there is no result, so they are left out.
+
+    The new values are kept and not copied, so nothing else may write to them.
+    """
     if not layout.sort_keys or not new_values:
-        return columns
+        return rows
+    counts = {key: len(new_values[key]) for key in layout.sort_keys}
+    earlier = None
+    if rows is not None:
+        appended = _as_appended(layout, rows)
+        counts = {key: appended.counts[key] + count for key, count in counts.items()}
+        earlier = appended.last
     capacity = layout.capacity or 0
-    old_values = values_in(layout, columns) if columns else {}
-    longer_columns = []
-    for key in layout.sort_keys:
-        new_rows = new_values[key]
-        old_rows = old_values.get(key, new_rows[:0])
-        used = len(old_rows) + len(new_rows)
-        if used > capacity:
-            return columns
-        padded = np.zeros((capacity, *new_rows.shape[1:]))
-        np.concatenate([old_rows, new_rows], out=padded[:used])
-        bits = padded[..., None].view(np.uint32)
-        longer_columns.append(ExactColumn(bits, np.array(used, np.int32)))
-    return tuple(longer_columns)
+    if max(counts.values()) > capacity:
+        return rows
+    return AppendedRows(capacity, _BatchLink(new_values, earlier), counts)
 
 
 def values_to_check(
-    layout: StreamLayout, columns: ExactColumns | None, new_values: SortValues
+    layout: StreamLayout, rows: ExactRows | None, new_values: SortValues
 ) -> SortValues:
     """The values in which to look for false ties, once a batch's have been appended.
 
     Those are the batch's own. To find ties across batches at a cost that stays proportional to the
     rows, they are all values so far whenever their number has passed a power of two.
     """
-    if columns is None:
+    if rows is None:
         return new_values
-    all_values = values_in(layout, columns)
+    appended = _as_appended(layout, rows)
     key = layout.sort_keys[0]
-    rows_now = len(all_values[key])
+    rows_now = appended.counts[key]
     rows_before = max(rows_now - len(new_values[key]), 0)
-    return all_values if rows_now.bit_length() > rows_before.bit_length() else new_values
+    return appended.values() if rows_now.bit_length() > rows_before.bit_length() else new_values
 
 
 def joined(a: ExactColumns, b: ExactColumns) -> ExactColumns:

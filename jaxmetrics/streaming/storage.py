@@ -85,8 +85,9 @@ def save(contents: StreamContents, is_named: bool) -> dict[str, Vector]:
     """The stream's state dict. `is_named` says whether it is a member of a stream of streams."""
     settings = contents.settings
     leaves: Sequence[Vector] = contents.leaves
-    if contents.exact_rows is not None and contents.is_concrete:
-        leaves = exact.leaves_to_store(settings.layout, leaves, contents.exact_rows)
+    exact_columns = contents.exact_columns
+    if exact_columns is not None and contents.is_concrete:
+        leaves = exact.leaves_to_store(settings.layout, leaves, exact_columns)
     state = settings.layout.unflatten(map(_fetched, leaves))
     if settings.has_lone_metric and not is_named:
         _require_identifiable(settings, state)

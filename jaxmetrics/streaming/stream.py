@@ -20,7 +20,7 @@ from jaxmetrics.streaming import storage, stream_results, update_steps, updating
 from jaxmetrics.streaming.collective import axes_of
 from jaxmetrics.streaming.compatibility import require_same_key
 from jaxmetrics.streaming.contents import StreamContents
-from jaxmetrics.streaming.exact import ExactColumns
+from jaxmetrics.streaming.exact import ExactRows, as_columns
 from jaxmetrics.streaming.layout import Leaves
 from jaxmetrics.streaming.members import MemberAt
 from jaxmetrics.streaming.settings import Settings
@@ -46,12 +46,13 @@ class Stream:
     _nest: ClassVar[Callable[[Mapping[str, "Stream"]], "Stream"]]
 
     def __init__(
-        self, settings: Settings, leaves: Leaves, exact_rows: ExactColumns | None = None
+        self, settings: Settings, leaves: Leaves, exact_rows: ExactRows | None = None
     ) -> None:
         self._contents = StreamContents(settings, tuple(leaves), exact_rows)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Stream, tuple(self._contents)
+        contents = self._contents
+        return Stream, (contents.settings, contents.leaves, contents.exact_columns)
 
     def __repr__(self) -> str:
         return f"Stream({self._settings})"
@@ -373,7 +374,7 @@ def _flatten(state: Stream) -> tuple[Sequence[Any], Settings]:
     settings, leaves, exact_rows = state._contents
     if exact_rows is None:
         return leaves, settings
-    return (*leaves, exact_rows), settings
+    return (*leaves, as_columns(exact_rows)), settings
 
 
 def _unflatten(settings: Settings, children: Sequence[Any]) -> Stream:

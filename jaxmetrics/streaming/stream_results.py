@@ -126,7 +126,7 @@ def _require_concrete(contents: StreamContents) -> None:
 def _leaves_to_finish(contents: StreamContents) -> Sequence[Vector]:
     """The leaves, with the exact rows if those can be used, and else with what they show."""
     layout = contents.layout
-    columns = contents.exact_rows
+    columns = contents.exact_columns
     if columns is None or not contents.is_concrete:
         return contents.leaves
     if has_float64() and exact.covers_all_rows(layout, contents.leaves, columns):

@@ -15,7 +15,7 @@ from jaxmetrics.streaming.cluster_ids import read_clusters
 from jaxmetrics.streaming.collective import AxisNames, axes_of
 from jaxmetrics.streaming.compatibility import require_same_key, require_same_names
 from jaxmetrics.streaming.contents import StreamContents
-from jaxmetrics.streaming.exact import ExactColumns
+from jaxmetrics.streaming.exact import ExactRows
 from jaxmetrics.streaming.float64_batches import summarise_in_float64
 from jaxmetrics.streaming.poisson_bootstrap import Sampling
 from jaxmetrics.streaming.unnamed_batches import require_clear_outputs, require_clear_positions
@@ -122,15 +122,15 @@ def merge_streams(a: StreamContents, b: StreamContents) -> StreamContents:
     return StreamContents(a.settings, leaves, _merge_exact_rows(a, b))
 
 
-def _merge_exact_rows(a: StreamContents, b: StreamContents) -> ExactColumns | None:
+def _merge_exact_rows(a: StreamContents, b: StreamContents) -> ExactRows | None:
     """As many exact rows as can be joined. If some are missing, the finish will do without."""
     if b.exact_rows is not None and _takes_exact_rows(a) and _takes_exact_rows(b):
-        return exact.extended(a.layout, a.exact_rows, exact.values_in(a.layout, b.exact_rows))
+        return exact.extended(a.layout, a.exact_rows, exact.copy_values(a.layout, b.exact_rows))
     if a.stack_shape != b.stack_shape:  # The result is a stack, so only a stack's rows fit it.
         return a.exact_rows if a.stack_shape else None
     if a.exact_rows is None or b.exact_rows is None:
         return a.exact_rows
-    return run(exact.joined, (), a.exact_rows, b.exact_rows)
+    return run(exact.joined, (), a.exact_columns, b.exact_columns)
 
 
 def reset_stream(contents: StreamContents) -> StreamContents:
@@ -138,5 +138,5 @@ def reset_stream(contents: StreamContents) -> StreamContents:
     leaves = contents.run(update_steps.reset, contents.leaves)
     exact_rows = None
     if contents.exact_rows is not None and is_traced(leaves):  # A loop's carry keeps its structure.
-        exact_rows = exact.emptied(contents.exact_rows)
+        exact_rows = exact.emptied(exact.as_columns(contents.exact_rows))
     return StreamContents(contents.settings, leaves, exact_rows)

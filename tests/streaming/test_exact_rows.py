@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import tracemalloc
 
 import jax
 import jax.numpy as jnp
@@ -45,6 +46,36 @@ def test_a_copy_gives_the_value_and_goes_on(how):
     assert state.update(Y, CLOSE).compute(host=True) == 0.75
     want = sk.roc_auc_score(np.r_[Y, Y], np.r_[CLOSE, CLOSE[::-1]])
     assert empty().update(Y, CLOSE[::-1]).merge(state).compute(host=True) == want
+
+
+def test_an_old_state_can_be_updated_again():
+    start = empty().update(Y, CLOSE)
+    leaves = [np.array(leaf) for leaf in jax.tree.leaves(start)]
+    rising = start.update(Y, CLOSE)
+    falling = start.update(Y, CLOSE[::-1])
+    assert rising.compute(host=True) == 0.75
+    assert falling.compute(host=True) == 0.5
+    np.testing.assert_equal(jax.device_get(jax.tree.leaves(start)), leaves)
+
+
+def test_they_outlive_the_leaves_of_an_earlier_state():
+    start = jax.tree.map(jnp.array, empty().update(Y, CLOSE))
+    later = start.update(Y, CLOSE)
+    for leaf in jax.tree.leaves(start):
+        leaf.delete()
+    assert later.compute(host=True) == 0.75
+
+
+def test_an_update_does_not_copy_the_capacity():
+    capacity = 10**6
+    state = jm.stream(jm.roc_auc_score, capacity=capacity).update(Y, CLOSE).update(Y, CLOSE)
+    tracemalloc.start()
+    try:
+        state.update(Y, CLOSE)
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak_bytes < capacity
 
 
 @pytest.mark.thorough
