@@ -40,9 +40,9 @@ class ExactColumn(NamedTuple):
 ExactColumns = tuple[ExactColumn, ...]  # One for each of a layout's `sort_keys`.
 
 
-def from_bits(bits: Vector) -> np.ndarray:
+def from_bits(bits: np.ndarray) -> np.ndarray:
     """Float64 values, from a last axis of two uint32."""
-    return np.ascontiguousarray(jax.device_get(bits)).view(np.float64)[..., 0]
+    return np.ascontiguousarray(bits).view(np.float64)[..., 0]
 
 
 def values_in(
@@ -52,7 +52,7 @@ def values_in(
     values = {}
     for key, column in zip(layout.sort_keys, columns, strict=True):
         used = np.asarray(jax.device_get(column.used))[entry]
-        values[key] = from_bits(column.bits)[entry][:used]
+        values[key] = from_bits(jax.device_get(column.bits))[entry][:used]
     return values
 
 
@@ -192,8 +192,13 @@ def _columns_that_round(values: np.ndarray) -> list[np.ndarray]:
     if not len(values):
         return []
     columns = values.reshape(len(values), -1).T
+    return [column for column in columns if _is_changed_by_float32(column)]
+
+
+def _is_changed_by_float32(column: np.ndarray) -> bool:
     with np.errstate(over="ignore"):
-        return [x for x in columns if not np.array_equal(x.astype(np.float32), x, equal_nan=True)]
+        differs = column.astype(np.float32) != column
+    return bool((differs & ~np.isnan(column)).any())
 
 
 def covers_all_rows(layout: StreamLayout, leaves: Sequence[Vector], columns: ExactColumns) -> bool:
@@ -213,7 +218,7 @@ def with_exact_values(
     for key, column in zip(layout.sort_keys, columns, strict=True):
         kept = statistics[key.statistic]
         terms = list(kept.terms)
-        terms[key.term] = from_bits(column.bits)
+        terms[key.term] = from_bits(jax.device_get(column.bits))
         statistics[key.statistic] = kept._replace(terms=tuple(terms))
     flags = format.without_flags(jax.device_get(state.flags), Flag.ROUNDED | Flag.HARMED)
     return jax.tree.leaves(state._replace(flags=flags, statistics=tuple(statistics)))

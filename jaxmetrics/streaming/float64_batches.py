@@ -43,21 +43,22 @@ def summarise_in_float64(
     layout: StreamLayout, call: Call, sampling: Sampling | None, placement: Placement
 ) -> tuple[State, SortValues]:
     """What the batch adds to a state of float32, and the exact values by which it is sorted."""
-    if call.on_host:
+    if call.on_host and sampling is not None:
         sampling = jax.device_get(sampling)
     increment, refusals, sort_bits = run_call(
         _increment, (layout,), call, sampling, placement=placement
     )
-    if call.on_host:
-        increment = jax.device_get(increment)
-    is_too_large, rounds_an_integer = jax.device_get(refusals)
+    if call.on_host:  # As NumPy arrays, the increment can join a state on any device.
+        increment, refusals, sort_bits = jax.device_get((increment, refusals, sort_bits))
+    else:
+        refusals, sort_bits = jax.device_get((refusals, sort_bits))
+    is_too_large, rounds_an_integer = refusals
     if is_too_large:
         raise ValueError(TOO_LARGE)
     if rounds_an_integer:
         raise ValueError(ROUNDS_AN_INTEGER)
     sort_values = {
-        key: from_bits(column.bits)[column.is_present]
-        for key, column in jax.device_get(sort_bits).items()
+        key: from_bits(column.bits)[column.is_present] for key, column in sort_bits.items()
     }
     return increment, sort_values
 
