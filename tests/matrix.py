@@ -344,6 +344,7 @@ OTHER_KINDS = (
     "coverage_error-multilabel",
     "cross_entropy-multiclass-class_weight=(0.5, 1, 2, 4)",
     "frechet_distance-features",
+    "pass_at_k-attempts",
     "interval_coverage-multioutput",
     "soft_f1_loss-multiclass",
     "word_error_rate-transcripts",

@@ -35,6 +35,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -396,7 +397,7 @@ def fields(state: PyTree) -> list[Array]:
             return pairs(state)
         case tuple() if all(isinstance(part, Pair) for part in state):
             return pairs(*state)  # A histogram of fixed bins: the weights, then each sum.
-    if hasattr(state, "shape"):  # A maximum.
+    if jax.tree_util.all_leaves([state]):  # A maximum.
         return [state]
     raise NotImplementedError(
         f"A state of the type {type(state).__name__} cannot be stored yet. Add a case for it to "
