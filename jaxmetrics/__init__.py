@@ -190,7 +190,8 @@ from jaxmetrics.streaming.stream import Stream
 from jaxmetrics.transforms.checks import checked
 from jaxmetrics.transforms.custom import mean_metric
 from jaxmetrics.transforms.derived import derived, zero_if_empty
-from jaxmetrics.transforms.grouping import grouped, per_sample
+from jaxmetrics.transforms.grouping import grouped
+from jaxmetrics.transforms.per_sample import per_sample
 from jaxmetrics.transforms.smooth import smooth
 from jaxmetrics.uncertainty.delong import delong, delong_test
 from jaxmetrics.uncertainty.mcnemar import mcnemar_test

@@ -15,7 +15,8 @@ from jax import Array
 
 from jaxmetrics.core.define import Decorator, metric
 from jaxmetrics.core.diagnostics import Noted, needs_squares, noted
-from jaxmetrics.core.options import Fraction, RowOptions
+from jaxmetrics.core.keywords import RowOptions
+from jaxmetrics.core.options import Fraction
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import ANY, EXTREME, NON_NEGATIVE, Scale
 from jaxmetrics.inputs.faults import Check, exact_as_float

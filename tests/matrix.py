@@ -14,8 +14,8 @@ from scipy import special
 
 import jaxmetrics as jm
 from jaxmetrics.core.define import Transformed
-from jaxmetrics.core.metric import REGISTRY, resolve_named
 from jaxmetrics.core.options import ChoiceOption
+from jaxmetrics.core.registry import REGISTRY, resolve_named
 from jaxmetrics.inputs import (
     costs,
     forecasts,

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from jaxmetrics.core.metric import resolve
 from jaxmetrics.core.prepare import one_prediction
+from jaxmetrics.core.registry import resolve
 from jaxmetrics.inputs.arguments import Arguments, Arrays, Format
 from jaxmetrics.inputs.kind import InputKind
 from jaxmetrics.inputs.reader import read

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxmetrics as jm
-from jaxmetrics.core.metric import definition_of
+from jaxmetrics.core.registry import definition_of
 from tests.matrix import METRICS, Case, layouts_of
 
 PAGE = (Path(__file__).parent.parent / "docs" / "metrics.md").read_text()

@@ -62,11 +62,6 @@ class Batch(NamedTuple):
     precision: Precision
     from_pieces: FromPieces = FromPieces()
 
-    @property
-    def known(self) -> FromPieces:
-        """The name by which `estimate.py` reads `from_pieces`."""
-        return self.from_pieces
-
     def terms(self, statistic: Statistic) -> Terms:
         terms = self.from_pieces.terms.get(statistic.planned)
         if terms is not None:

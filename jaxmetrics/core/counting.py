@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.core.metric import BoundMetric, Combination
-from jaxmetrics.core.padding import SMALL_CELLS
+from jaxmetrics.core.padding import SMALL_CELLS, power_of_two_from
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.arguments import Arrays, first_array, is_traced
 from jaxmetrics.inputs.faults import Fault, as_labels
@@ -160,8 +160,3 @@ def _formula_sees_groups(metric: BoundMetric) -> bool:
     if metric.metric.sees_groups and any(part.num_groups for part in metric.parts):
         return True
     return any(_formula_sees_groups(part) for part in metric.parts)
-
-
-def power_of_two_from(count: int) -> int:
-    """The least power of two that is at least `count`."""
-    return 1 << (count - 1).bit_length()

@@ -7,12 +7,14 @@ from contextlib import suppress
 from functools import update_wrapper
 from typing import Annotated, ParamSpec, Protocol, TypeVar, get_args, get_origin
 
-from jaxmetrics.core.compute import bind, compute
+from jaxmetrics.core.bind import bind
+from jaxmetrics.core.compute import compute
 from jaxmetrics.core.definition import Metric, Options
 from jaxmetrics.core.docstrings import complete
-from jaxmetrics.core.metric import REGISTRY, BoundMetric, Composite, definition_of
+from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.options import Option
 from jaxmetrics.core.plan import Plan
+from jaxmetrics.core.registry import REGISTRY, Composite, definition_of
 from jaxmetrics.core.scale import ANY, Scale
 from jaxmetrics.inputs.kind import InputKind
 from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Prediction

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 from jaxmetrics.core.given_data import CountsOption
 from jaxmetrics.core.options import Option, rule_of
@@ -11,9 +11,6 @@ from jaxmetrics.core.scale import ANY, Scale
 from jaxmetrics.inputs.kind import InputKind
 from jaxmetrics.inputs.values import Anything
 from jaxmetrics.statistics.base import Function, PyTree
-
-if TYPE_CHECKING:
-    from jaxmetrics.core.metric import BoundMetric
 
 Options = Mapping[str, Option]
 
@@ -114,13 +111,6 @@ class Metric:
         """The truth and the prediction, under the names that the planner has for them."""
         arrays = (y_true, y_pred) if len(self.arguments) > 1 else (y_pred,)
         return dict(zip(self.arguments, arrays, strict=True))
-
-    @property
-    def plain(self) -> "BoundMetric":
-        """The metric with its default options."""
-        from jaxmetrics.core.metric import BoundMetric  # That module needs this one.
-
-        return BoundMetric(self)
 
     @property
     def is_formula(self) -> bool:

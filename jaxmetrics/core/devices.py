@@ -38,6 +38,12 @@ def has_float64() -> bool:
     return host_cpu() is not None or jax.default_backend() != "tpu"
 
 
+@cache
+def _default_cpu() -> "jax.Device | None":
+    """The host's CPU, if that is where JAX runs by default."""
+    return host_cpu() if jax.default_backend() == "cpu" else None
+
+
 def is_tracing() -> bool:
     """The arguments do not show it, because a trace may close over concrete arrays."""
     return isinstance(unguarded(_constant), jax.core.Tracer)
@@ -77,9 +83,7 @@ class Pin(NamedTuple):
 
     def _call_here(self, fn: Function, *args: PyTree) -> PyTree:
         default = jax.default_device.value
-        is_default = (
-            default is None and self.device is host_cpu() and jax.default_backend() == "cpu"
-        )
+        is_default = default is None and self.device is _default_cpu()
         if is_default or self.device is None:
             return outside_traces(self.x64, fn, *args)
         # The context is entered twice, for the reason that `outside_traces` gives.

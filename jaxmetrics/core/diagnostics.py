@@ -18,7 +18,7 @@ from jax.typing import ArrayLike
 
 from jaxmetrics.inputs.data_error import DataError
 from jaxmetrics.inputs.faults import Fault
-from jaxmetrics.inputs.host import preview
+from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
 from jaxmetrics.statistics.arithmetic import least_square
 from jaxmetrics.statistics.base import PyTree

@@ -161,7 +161,7 @@ def has_fractions(batch: Batch) -> Array:
     if not any(scale.may_be_rate for scale in _scales(batch)):
         return jnp.ones((), bool)
     main = statistic_of(batch.plan.needs["main"])
-    computed = batch.known.terms.get(main)
+    computed = batch.from_pieces.terms.get(main)
     terms, rows = computed or (main.term(batch.clean.y_true, batch.clean.y_pred), batch.rows)
     if isinstance(terms, Pair):
         terms = terms.value

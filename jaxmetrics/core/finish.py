@@ -21,7 +21,6 @@ from jaxmetrics.core.usable_thresholds import with_usable_thresholds
 from jaxmetrics.core.weight_range import weight_failures
 from jaxmetrics.inputs.arguments import Arrays
 from jaxmetrics.inputs.faults import Check, Fault
-from jaxmetrics.inputs.signals import Pixels
 from jaxmetrics.statistics.arithmetic import along_rows, is_float, real
 from jaxmetrics.statistics.base import PyTree, Statistic, Terms
 from jaxmetrics.statistics.together import summarise_all
@@ -29,10 +28,6 @@ from jaxmetrics.statistics.together import summarise_all
 THIRD_LABEL = (
     "A binary metric met more than one label besides the positive one. For one class against the "
     "rest, pass labels == positive."
-)
-TWO_SIZES = (
-    "A stream cannot pool the pixels of images of several sizes. Make each pixel a row, as with "
-    'x.reshape(-1), or for the mean of the images\' own scores pass average="samples".'
 )
 
 
@@ -195,8 +190,8 @@ def _apply_plan(
 
 def _about_negatives(batch: Batch) -> str:
     """The error if the numbers in `Tally.negatives` are not all the same."""
-    if isinstance(batch.kind, Pixels):  # This kind puts its images' sizes there.
-        return TWO_SIZES
+    if batch.kind.mismatch_message is not None:
+        return batch.kind.mismatch_message
     defaults = batch.metric.definition.defaults
     if defaults.get("average") == "binary":
         return f"{THIRD_LABEL} Check pos_label, or for several classes choose an average=."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxmetrics.inputs.host import preview
+from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.schema.names import places_of, require_unrelated, spelt
 from jaxmetrics.inputs.types import Names
 

@@ -14,7 +14,6 @@ from typing import (
     Any,
     Literal,
     NamedTuple,
-    TypedDict,
     get_args,
     get_origin,
 )
@@ -26,7 +25,8 @@ from jaxmetrics.core.named_option import Named, NamedByClass
 from jaxmetrics.inputs.arguments import Arguments, Arrays
 from jaxmetrics.inputs.containers import labelled_axes
 from jaxmetrics.inputs.decisions import Cut
-from jaxmetrics.inputs.host import ANY_ENTRY, Argument, are_default
+from jaxmetrics.inputs.host import ANY_ENTRY, Argument
+from jaxmetrics.inputs.schema.label_lists import are_default
 from jaxmetrics.inputs.schema.names import places_of
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import MAX_CLASSES, ArrayLike, Form, Label, Names, Number, Shape
@@ -346,35 +346,3 @@ def read_sample_ndim(value: object) -> int:
     if type(value) is int and value == 1:  # Nearly every call has this.
         return 1
     return IntegerOption(0, 32).read("sample_ndim", value) or 0
-
-
-class Unweighted(TypedDict, total=False):
-    """The keywords of a metric that takes no weights. A planner unpacks such a set as `**rows`."""
-
-    where: ArrayLike | None
-    sample_ndim: int
-
-
-class RowOptions(Unweighted, total=False):
-    """The keywords that nearly every metric takes."""
-
-    sample_weight: ArrayLike | None
-
-
-class LogitOptions(RowOptions, total=False):
-    """The keywords of a metric that may be given a model's logits in place of its prediction."""
-
-    logits: ArrayLike | None
-    multilabel: Multilabel
-
-
-class ScoreOptions(LogitOptions, total=False):
-    """The keywords of a metric that may be given either logits or probabilities in that place."""
-
-    y_proba: ArrayLike | None
-
-
-class LabelOptions(ScoreOptions, total=False):
-    """The keywords of a metric of predicted labels."""
-
-    threshold: Annotated[Number | None, THRESHOLD]

@@ -1,7 +1,7 @@
 """Host arrays are padded to one of a few lengths, so that few programs are compiled."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 from typing import NamedTuple
 
@@ -12,7 +12,9 @@ from jaxmetrics.inputs.linear import map_rows
 from jaxmetrics.statistics.base import PyTree
 
 ALIGNMENT = 64  # XLA reads a buffer aligned like this in place.
-SMALL_CELLS = 2**12
+SMALL_CELLS = 2**12  # Up to this size, compiling takes far longer than any number of padded rows.
+_COARSE_BITS = 14  # Inputs of up to 2 ** this many cells are padded to a power of two.
+_ALIGNED_FROM = 2**14  # XLA copies a smaller array in less time than it takes to align it.
 
 
 class Padding(NamedTuple):
@@ -28,19 +30,24 @@ SIZE_CLASSES = Padding()
 NO_PADDING = Padding(is_exact=True)
 
 
+@lru_cache(maxsize=1024)
 def size_class(length: int, width: int = 1, small: int = SMALL_CELLS, coarse: bool = False) -> int:
     """The number of rows to pad to, so that few lengths are ever compiled for.
 
     All inputs of up to `small` cells share one size. Large ones grow by an eighth at most, or if
     the classes are to be `coarse`, to a power of two.
     """
-    least = 1 << max((small // max(width, 1)).bit_length() - 1, 0)
-    if length <= least:
-        return least
-    bits = (length - 1).bit_length()
-    cells = bits + (max(width, 1) - 1).bit_length()
-    finer = 0 if cells <= 14 or coarse else min(max(cells - 14, 2), 4)
-    step = 1 << max(bits - finer, 0)
+    width = max(width, 1)
+    least_rows = 1 << max((small // width).bit_length() - 1, 0)
+    if length <= least_rows:
+        return least_rows
+    length_bits = (length - 1).bit_length()
+    cell_bits = length_bits + (width - 1).bit_length()
+    if coarse or cell_bits <= _COARSE_BITS:
+        return power_of_two_from(length)
+    # The larger the input, the more its padding costs, so the more classes a doubling has.
+    significant_bits = min(max(cell_bits - _COARSE_BITS, 2), 4)
+    step = 1 << max(length_bits - significant_bits, 0)
     return -(-length // step) * step
 
 
@@ -57,7 +64,7 @@ def padded(x: np.ndarray, length: int) -> np.ndarray:
     It is a copy even if none are, because XLA may read it after the call has returned.
     """
     shape = (length, *x.shape[1:])
-    if x.size < 2**14:
+    if x.size < _ALIGNED_FROM:
         out = np.zeros(shape, x.dtype)
     else:
         out = aligned_empty(shape, x.dtype)
@@ -105,3 +112,8 @@ def _padded_argument(argument: PyTree, size: int) -> PyTree:
     if type(argument) is np.ndarray:
         return padded(argument, size)
     return map_rows(partial(padded, length=size), argument)
+
+
+def power_of_two_from(count: int) -> int:
+    """The least power of two that is at least `count`."""
+    return 1 << (count - 1).bit_length()

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxmetrics.core.counting import power_of_two_from
 from jaxmetrics.core.definition import Options
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.named_option import Named
 from jaxmetrics.core.options import NumberOption, Option, OptionContext
-from jaxmetrics.core.padding import SMALL_CELLS, padded, size_class
+from jaxmetrics.core.padding import SMALL_CELLS, padded, power_of_two_from, size_class
 from jaxmetrics.core.placement import place
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.arguments import Arrays

@@ -12,7 +12,7 @@ from jaxmetrics.inputs.arguments import Arrays
 from jaxmetrics.inputs.kind import InputKind
 from jaxmetrics.statistics.base import PyTree
 
-BLOCK = 2**16  # So many entries stay in the cache.
+BLOCK = 2**18  # So many entries stay in the cache from one pass over them to the next.
 # For each type: its bits as unsigned and as signed integers, and those of its least normal number.
 _BITS = {
     np.dtype(np.float32): (np.uint32, np.int32, 1 << 23),

@@ -12,7 +12,6 @@ from jaxmetrics.inputs.faults import FILL_IN, Fault
 from jaxmetrics.inputs.linear import is_linear
 from jaxmetrics.inputs.parts import Parts, are_rounded, as_numbers, if_any
 from jaxmetrics.inputs.schema.label_lists import are_default, union
-from jaxmetrics.inputs.schema.label_lists import preview as preview
 from jaxmetrics.inputs.types import Label, Names, Shape
 
 # Whole numbers are looked up in a table, and not sorted, if their range is below both of these.

@@ -8,14 +8,8 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, noted, undefined_if, warn_if
-from jaxmetrics.core.options import (
-    LabelList,
-    LabelOptions,
-    NumClasses,
-    RowOptions,
-    StaticOption,
-    stand_in,
-)
+from jaxmetrics.core.keywords import LabelOptions, RowOptions
+from jaxmetrics.core.options import LabelList, NumClasses, StaticOption, stand_in
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import CORRELATION, COUNT, RATE, of_equal_classes
 from jaxmetrics.inputs.labels import Matches, Sequences, SingleLabels

@@ -8,12 +8,8 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, noted, undefined_if, warn_if
-from jaxmetrics.core.options import (
-    LabelList,
-    NumberOption,
-    PosLabel,
-    ScoreOptions,
-)
+from jaxmetrics.core.keywords import ScoreOptions
+from jaxmetrics.core.options import LabelList, NumberOption, PosLabel
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import RATE, Scale, of_equal_classes
 from jaxmetrics.inputs.scores import AucScores, RankScores

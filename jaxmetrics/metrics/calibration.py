@@ -9,13 +9,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.core.define import metric
-from jaxmetrics.core.options import (
-    IntegerOption,
-    LabelList,
-    LogitOptions,
-    PosLabel,
-    ScoreOptions,
-)
+from jaxmetrics.core.keywords import LogitOptions, ScoreOptions
+from jaxmetrics.core.options import IntegerOption, LabelList, PosLabel
 from jaxmetrics.core.plan import Padded, Plan, exportable
 from jaxmetrics.core.scale import EXTREME
 from jaxmetrics.inputs.scores import BinaryForecasts, Forecasts

@@ -7,7 +7,8 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, noted, undefined_if
-from jaxmetrics.core.options import Multioutput, RowOptions
+from jaxmetrics.core.keywords import RowOptions
+from jaxmetrics.core.options import Multioutput
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import CORRELATION, Scale
 from jaxmetrics.inputs.survival import Survival

@@ -9,14 +9,8 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Note, Noted, fail_if, noted, undefined_if, warn_if
-from jaxmetrics.core.options import (
-    LabelList,
-    LabelOptions,
-    NumClasses,
-    Option,
-    StaticOption,
-    stand_in,
-)
+from jaxmetrics.core.keywords import LabelOptions
+from jaxmetrics.core.options import LabelList, NumClasses, Option, StaticOption, stand_in
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import COUNT, NON_NEGATIVE, RATE
 from jaxmetrics.inputs.labels import BinaryLabels, Labels, SingleLabels

@@ -8,7 +8,8 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Note, Noted, noted, undefined_if
-from jaxmetrics.core.options import CostMatrix, PosLabel, ScoreOptions
+from jaxmetrics.core.keywords import ScoreOptions
+from jaxmetrics.core.options import CostMatrix, PosLabel
 from jaxmetrics.core.plan import Plan, exportable
 from jaxmetrics.core.scale import (
     ANY,

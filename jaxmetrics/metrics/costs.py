@@ -7,7 +7,8 @@ from jax import Array, lax
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.options import CostMatrix, LabelList, LabelOptions, LogitOptions
+from jaxmetrics.core.keywords import LabelOptions, LogitOptions
+from jaxmetrics.core.options import CostMatrix, LabelList
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import Scale
 from jaxmetrics.inputs.costs import Beliefs, CostedLabels

@@ -8,7 +8,8 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, fail_if, noted, undefined_if
-from jaxmetrics.core.options import Multilabel, PosLabel, ScoreOptions, Unweighted
+from jaxmetrics.core.keywords import ScoreOptions, Unweighted
+from jaxmetrics.core.options import Multilabel, PosLabel
 from jaxmetrics.core.plan import Padded, Plan, exportable
 from jaxmetrics.core.scale import ANY
 from jaxmetrics.inputs.scores import BinaryScores, CurveScores

@@ -9,7 +9,8 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, needs_squares, noted, undefined_if
-from jaxmetrics.core.options import NumberOption, RowOptions, is_finite
+from jaxmetrics.core.keywords import RowOptions
+from jaxmetrics.core.options import NumberOption, is_finite
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import AT_MOST_ONE, NON_NEGATIVE
 from jaxmetrics.inputs.faults import Check, Fault

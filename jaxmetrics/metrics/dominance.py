@@ -9,7 +9,8 @@ from jax import Array
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, fail_if, noted
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.options import PosLabel, RowOptions, ScoreOptions, read_form
+from jaxmetrics.core.keywords import RowOptions, ScoreOptions
+from jaxmetrics.core.options import PosLabel, read_form
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.models import TwoScores
 from jaxmetrics.inputs.types import ArrayLike, Form, Label, Prediction, Scalar

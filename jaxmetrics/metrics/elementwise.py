@@ -4,11 +4,12 @@ from typing import Unpack
 
 import numpy as np
 
-from jaxmetrics.core.compute import bind, compute_rows
+from jaxmetrics.core.bind import bind
+from jaxmetrics.core.by_row import compute_rows
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.metric import resolve
-from jaxmetrics.core.options import RowOptions
+from jaxmetrics.core.keywords import RowOptions
 from jaxmetrics.core.prepare import prepare
+from jaxmetrics.core.registry import resolve
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument
 from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Score
 from jaxmetrics.metrics.errors import mean_absolute_error, mean_squared_error

@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.options import RowOptions
+from jaxmetrics.core.keywords import RowOptions
 from jaxmetrics.core.plan import Plan, exportable
 from jaxmetrics.inputs.models import Refits, models_last
 from jaxmetrics.inputs.types import ArrayLike, Prediction, Scalar

@@ -8,7 +8,8 @@ from jax import Array, lax
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, needs_finite, needs_squares, noted, undefined_if
-from jaxmetrics.core.options import Multioutput, Positive, RowOptions
+from jaxmetrics.core.keywords import RowOptions
+from jaxmetrics.core.options import Multioutput, Positive
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import EXTREME, NON_NEGATIVE, Scale
 from jaxmetrics.inputs.faults import Check, Fault

@@ -7,7 +7,8 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, needs_finite, needs_squares, noted, on_value
-from jaxmetrics.core.options import Fraction, Multioutput, RowOptions, output_weights
+from jaxmetrics.core.keywords import RowOptions
+from jaxmetrics.core.options import Fraction, Multioutput, output_weights
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import AT_MOST_ONE
 from jaxmetrics.inputs.types import ArrayLike, Number, Score

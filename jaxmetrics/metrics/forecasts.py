@@ -11,9 +11,10 @@ from jax import Array
 from jax.scipy import special
 
 from jaxmetrics.core.define import metric
+from jaxmetrics.core.definition import Options
 from jaxmetrics.core.diagnostics import Noted, fail_if, needs_squares, noted, undefined_if
-from jaxmetrics.core.metric import Options
-from jaxmetrics.core.options import Count, Multioutput, NumberOption, RowOptions, fraction
+from jaxmetrics.core.keywords import RowOptions
+from jaxmetrics.core.options import Count, Multioutput, NumberOption, fraction
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import NON_NEGATIVE, RATE
 from jaxmetrics.core.series import ByGroup, SeriesOption, by_series

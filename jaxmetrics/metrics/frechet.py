@@ -10,7 +10,9 @@ from jax import Array, lax
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, fail_if, needs_squares, noted, undefined_if
-from jaxmetrics.core.options import Named, NumberOption, Option, RowOptions, is_finite
+from jaxmetrics.core.keywords import RowOptions
+from jaxmetrics.core.named_option import Named
+from jaxmetrics.core.options import NumberOption, Option, is_finite
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import NON_NEGATIVE
 from jaxmetrics.inputs.signals import Features, Gaussian

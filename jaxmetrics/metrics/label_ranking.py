@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmetrics.core.define import metric
-from jaxmetrics.core.options import ScoreOptions
+from jaxmetrics.core.keywords import ScoreOptions
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import NON_NEGATIVE, RATE
 from jaxmetrics.inputs.scores import LabelScores

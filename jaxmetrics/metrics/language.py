@@ -12,14 +12,8 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, noted, undefined_if
-from jaxmetrics.core.options import (
-    Count,
-    IntegerOption,
-    NumberOption,
-    Option,
-    RowOptions,
-    is_finite,
-)
+from jaxmetrics.core.keywords import RowOptions
+from jaxmetrics.core.options import Count, IntegerOption, NumberOption, Option, is_finite
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import NON_NEGATIVE, RATE
 from jaxmetrics.inputs.language import Attempts, Tokens

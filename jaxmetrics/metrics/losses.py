@@ -10,13 +10,12 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.core.define import metric
+from jaxmetrics.core.keywords import LogitOptions, RowOptions
 from jaxmetrics.core.options import (
     ByClassOption,
-    LogitOptions,
     Multilabel,
     NonNegative,
     NumberOption,
-    RowOptions,
     fraction,
     is_finite,
 )

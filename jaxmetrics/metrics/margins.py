@@ -8,7 +8,8 @@ from jax import Array, lax
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, noted, warn_if
-from jaxmetrics.core.options import Count, LabelList, ScoreOptions
+from jaxmetrics.core.keywords import ScoreOptions
+from jaxmetrics.core.options import Count, LabelList
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import COUNT, NON_NEGATIVE, RATE
 from jaxmetrics.inputs.scores import Logits, Margins, TopScores, values_of

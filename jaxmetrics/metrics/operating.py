@@ -8,13 +8,8 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, fail_if, noted, on_value, undefined_if
-from jaxmetrics.core.options import (
-    Fraction,
-    NumberOption,
-    PosLabel,
-    ScoreOptions,
-    fraction,
-)
+from jaxmetrics.core.keywords import ScoreOptions
+from jaxmetrics.core.options import Fraction, NumberOption, PosLabel, fraction
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import NON_NEGATIVE, RATE, Scale
 from jaxmetrics.inputs.scores import CurveScores

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.core.options import NumClasses, RowOptions
+from jaxmetrics.core.keywords import RowOptions
+from jaxmetrics.core.options import NumClasses
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.partitions import Labelling
 from jaxmetrics.statistics.arithmetic import clamp, is_float, ratio, real

@@ -8,10 +8,10 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted
+from jaxmetrics.core.keywords import LabelOptions
 from jaxmetrics.core.options import (
     ChoiceOption,
     LabelList,
-    LabelOptions,
     NumberOption,
     NumClasses,
     PosLabel,

@@ -7,7 +7,8 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, noted, undefined_if
-from jaxmetrics.core.options import LabelList, LogitOptions, PosLabel
+from jaxmetrics.core.keywords import LogitOptions
+from jaxmetrics.core.options import LabelList, PosLabel
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import AT_MOST_ONE, NON_NEGATIVE
 from jaxmetrics.inputs.logits import Head

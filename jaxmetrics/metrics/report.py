@@ -9,16 +9,10 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.core.define import metric
+from jaxmetrics.core.definition import Options
 from jaxmetrics.core.diagnostics import Noted
-from jaxmetrics.core.metric import Options
-from jaxmetrics.core.options import (
-    IntegerOption,
-    LabelList,
-    LabelOptions,
-    NumClasses,
-    StaticOption,
-    ZeroDivision,
-)
+from jaxmetrics.core.keywords import LabelOptions
+from jaxmetrics.core.options import IntegerOption, LabelList, NumClasses, StaticOption, ZeroDivision
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.text import one_line
 from jaxmetrics.inputs.labels import Labels

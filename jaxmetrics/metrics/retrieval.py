@@ -14,7 +14,8 @@ from jax import Array
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Note, Noted, fail_if, noted, on_value, undefined_if
 from jaxmetrics.core.given_data import RowOption
-from jaxmetrics.core.options import Count, Cutoff, Positive, ScoreOptions
+from jaxmetrics.core.keywords import ScoreOptions
+from jaxmetrics.core.options import Count, Cutoff, Positive
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import ANY, RATE
 from jaxmetrics.inputs.faults import Check, Fault

@@ -7,7 +7,8 @@ from jax import Array, lax
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, needs_squares, noted
-from jaxmetrics.core.options import Positive, RowOptions
+from jaxmetrics.core.keywords import RowOptions
+from jaxmetrics.core.options import Positive
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import CORRELATION, Scale
 from jaxmetrics.inputs.signals import Images, Pixels, Signals

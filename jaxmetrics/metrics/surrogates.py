@@ -8,7 +8,8 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, noted, undefined_if
-from jaxmetrics.core.options import LogitOptions, NonNegative, ScoreOptions
+from jaxmetrics.core.keywords import LogitOptions, ScoreOptions
+from jaxmetrics.core.options import NonNegative
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import NON_NEGATIVE, RATE
 from jaxmetrics.inputs.logits import Head, Targets

@@ -12,14 +12,17 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.core.define import metric
+from jaxmetrics.core.definition import Metric, Options
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.finish import outcomes_of
-from jaxmetrics.core.metric import REGISTRY, BoundMetric, Metric, Options, is_metric, resolve
-from jaxmetrics.core.options import Option, RowOptions, ScoreOptions, StaticOption, hashable
+from jaxmetrics.core.keywords import RowOptions, ScoreOptions
+from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.core.options import Option, StaticOption, hashable
 from jaxmetrics.core.outcome import spoil
 from jaxmetrics.core.plan import Plan, exportable, is_padded
 from jaxmetrics.core.precision import in_jax_type
 from jaxmetrics.core.prepare import one_prediction
+from jaxmetrics.core.registry import REGISTRY, is_metric, resolve
 from jaxmetrics.inputs.arguments import Arrays, has_jax
 from jaxmetrics.inputs.host import ANY_ENTRY, Argument
 from jaxmetrics.inputs.scores import BinaryScores
@@ -94,7 +97,7 @@ def _from_counts(
 ) -> Plan[MetricCurve]:
     inner, keywords = metric_func
     if isinstance(inner, Metric):
-        inner = inner.plain
+        inner = BoundMetric(inner)
     takes_num_classes = any("num_classes" in leaf.definition.offered for leaf in inner.leaves())
     inner = inner.with_options({"num_classes": 2} if takes_num_classes else {})
     inner = inner.with_options(dict(keywords) | dict(metric_params or ()))

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.metric import resolve
 from jaxmetrics.core.prepare import prepare
+from jaxmetrics.core.registry import resolve
 from jaxmetrics.inputs.arguments import Arguments, fetched
 from jaxmetrics.inputs.types import ArrayLike
 from jaxmetrics.metrics.errors import root_mean_squared_error

@@ -12,14 +12,15 @@ import numpy as np
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.lines import Line2D
 
-from jaxmetrics.core.metric import resolve
 from jaxmetrics.core.options import read_form
+from jaxmetrics.core.registry import resolve
 from jaxmetrics.inputs.alignment import require_aligned
 from jaxmetrics.inputs.arguments import Arguments, fetched
 from jaxmetrics.inputs.convert import host_mask
 from jaxmetrics.inputs.frames import by_column, holds_models
-from jaxmetrics.inputs.host import Argument, preview
+from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.schema.classes import classes_of_columns
+from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.schema.names import in_order_of
 from jaxmetrics.inputs.types import ArrayLike, Form, Label, MetricFunction, Models, Results
 from jaxmetrics.plot.canvas import Style, plain_text

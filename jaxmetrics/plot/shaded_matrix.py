@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxmetrics.core.compute import bind, compute
+from jaxmetrics.core.bind import bind
+from jaxmetrics.core.compute import compute
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.metric import resolve
 from jaxmetrics.core.prepare import prepare
+from jaxmetrics.core.registry import resolve
 from jaxmetrics.inputs.arguments import fetched
 from jaxmetrics.inputs.types import ArrayLike
 from jaxmetrics.metrics.confusion import confusion_matrix as confusion_matrix_metric

@@ -16,7 +16,7 @@ from jaxmetrics.core.intervals import LEVEL, Method
 from jaxmetrics.inputs.arguments import fetched
 from jaxmetrics.inputs.containers import as_frame
 from jaxmetrics.inputs.frames import by_column
-from jaxmetrics.inputs.host import preview
+from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.types import Column, Form, Key, Metrics, Models
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
 from jaxmetrics.reports.leaderboard import BoardRules, Leaderboard

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import NamedTuple
 
-from jaxmetrics.inputs.host import preview
+from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
 from jaxmetrics.reports.entries import (
     OVERALL,

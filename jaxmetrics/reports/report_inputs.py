@@ -11,7 +11,8 @@ from jaxmetrics.core.options import require_concrete
 from jaxmetrics.inputs.arguments import Arguments, Format, fetched
 from jaxmetrics.inputs.containers import as_frame, columns_of
 from jaxmetrics.inputs.frames import by_column, holds_models
-from jaxmetrics.inputs.host import Argument, are_default
+from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.schema.label_lists import are_default
 from jaxmetrics.inputs.sources import Columns, chunks_of, select
 from jaxmetrics.reports.gatherer import Gatherer
 from jaxmetrics.reports.request import ReportScores, Request

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jaxmetrics.core.diagnostics import announce, prefix_of
 from jaxmetrics.core.estimate import Estimate
 from jaxmetrics.inputs.arguments import Arguments
-from jaxmetrics.inputs.host import preview
+from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Form, Metrics
 from jaxmetrics.reports.entries import By, Segment

@@ -11,8 +11,9 @@ from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.prepare import prepare
 from jaxmetrics.inputs.arguments import Arguments, Format
 from jaxmetrics.inputs.convert import host_mask
-from jaxmetrics.inputs.host import Argument, preview, union
+from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.kind import ClassKind, InputKind, squeezed, width_of
+from jaxmetrics.inputs.schema.label_lists import preview, union
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Label, Names, Shape
 from jaxmetrics.reports.entries import Segment

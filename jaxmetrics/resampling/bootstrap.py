@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import jax
 
-from jaxmetrics.core.compute import present
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.estimate import reported
 from jaxmetrics.core.guards import unguarded
 from jaxmetrics.core.intervals import Comparison, Comparisons, Interval, Intervals, Method
 from jaxmetrics.core.outcome import to_host
 from jaxmetrics.core.prepare import by_key, is_dict_of_arrays, one_prediction
+from jaxmetrics.core.present import present
 from jaxmetrics.inputs.arguments import Arguments, is_traced
 from jaxmetrics.inputs.types import ArrayLike, Form, Key, Metrics, Number, Prediction, Results
 from jaxmetrics.resampling.estimate_models import Estimates, estimate_models

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from jaxmetrics.core.metric import BoundMetric, is_metric, resolve, resolve_named
+from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.options import THRESHOLD
+from jaxmetrics.core.registry import is_metric, resolve, resolve_named
 from jaxmetrics.inputs.types import Metrics, Number
 from jaxmetrics.resampling.foreign import Foreign
 

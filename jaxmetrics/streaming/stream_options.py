@@ -9,18 +9,19 @@ import jax
 import numpy as np
 
 from jaxmetrics.core.diagnostics import naming, prefix_of
-from jaxmetrics.core.metric import BoundMetric, resolve_named
+from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.core.named_option import Named
 from jaxmetrics.core.options import (
     LABELS,
     THRESHOLD,
     ChoiceOption,
     IntegerOption,
-    Named,
     Option,
     Rule,
     StaticOption,
     require_concrete,
 )
+from jaxmetrics.core.registry import resolve_named
 from jaxmetrics.inputs.arguments import Format
 from jaxmetrics.inputs.decisions import Cut
 from jaxmetrics.inputs.kind import GROUPS_FROM_DATA, Batches

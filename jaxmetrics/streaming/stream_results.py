@@ -7,7 +7,6 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxmetrics.core.compute import present
 from jaxmetrics.core.devices import has_float64
 from jaxmetrics.core.diagnostics import Diagnostics, announce, prefix_of
 from jaxmetrics.core.estimate import Estimate, reported
@@ -15,6 +14,7 @@ from jaxmetrics.core.intervals import LEVEL, METHOD, Method
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.outcome import Answer, spoil, with_nan_for_counts
 from jaxmetrics.core.placement import place
+from jaxmetrics.core.present import present
 from jaxmetrics.inputs.arguments import is_traced
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Names, Number, Results, Vector

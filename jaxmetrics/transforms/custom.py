@@ -14,9 +14,10 @@ from jax import Array, lax
 from jaxmetrics.core.define import Transformed, pickled_name
 from jaxmetrics.core.definition import Metric
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.metric import BoundMetric, definition_of
-from jaxmetrics.core.options import RowOptions
+from jaxmetrics.core.keywords import RowOptions
+from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.plan import Plan
+from jaxmetrics.core.registry import definition_of
 from jaxmetrics.core.scale import Scale
 from jaxmetrics.inputs.arguments import first_array
 from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Prediction, Scalar

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 
 from jaxmetrics.core.define import Transformed
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.metric import BoundMetric, Combination, resolve
+from jaxmetrics.core.metric import BoundMetric, Combination
 from jaxmetrics.core.outcome import FILLER, Outcome, undefined_where_nan, unpadded
+from jaxmetrics.core.registry import resolve
 from jaxmetrics.core.scale import Scale
 from jaxmetrics.inputs.types import MetricFunction
 from jaxmetrics.statistics.arithmetic import real

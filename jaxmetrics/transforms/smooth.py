@@ -7,9 +7,10 @@ from functools import cache
 from jaxmetrics.core.define import Transformed
 from jaxmetrics.core.definition import Metric
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.metric import BoundMetric, resolve
+from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.options import POSITIVE, Positive
 from jaxmetrics.core.plan import Need, Plan
+from jaxmetrics.core.registry import resolve
 from jaxmetrics.inputs.types import MetricFunction, Number
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import Bound, PyTree

@@ -16,7 +16,8 @@ from jaxmetrics.core.intervals import (
     score_interval,
     student_test,
 )
-from jaxmetrics.core.options import PosLabel, RowOptions, ScoreOptions, read_form
+from jaxmetrics.core.keywords import RowOptions, ScoreOptions
+from jaxmetrics.core.options import PosLabel, read_form
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.models import TwoScores
 from jaxmetrics.inputs.scores import BinaryAucScores

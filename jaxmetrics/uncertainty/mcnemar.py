@@ -5,11 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from jaxmetrics.core.compute import compute_rows
+from jaxmetrics.core.by_row import compute_rows
 from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.intervals import LEVEL, Comparison
-from jaxmetrics.core.metric import resolve
 from jaxmetrics.core.options import (
     THRESHOLD,
     ChoiceOption,
@@ -18,6 +17,7 @@ from jaxmetrics.core.options import (
     require_concrete,
 )
 from jaxmetrics.core.prepare import prepare
+from jaxmetrics.core.registry import resolve
 from jaxmetrics.inputs.alignment import require_aligned
 from jaxmetrics.inputs.arguments import Arguments, fetched
 from jaxmetrics.inputs.types import ArrayLike, Form, Label, MetricFunction

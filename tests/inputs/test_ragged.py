@@ -11,7 +11,7 @@ import pytest
 
 import jaxmetrics as jm
 from jaxmetrics.core.define import metric
-from jaxmetrics.core.options import RowOptions
+from jaxmetrics.core.keywords import RowOptions
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.kind import ArgumentDocs, Clean, InputKind, Recoded
 from jaxmetrics.inputs.ragged import Ragged, RaggedArgument
