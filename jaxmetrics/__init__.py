@@ -35,10 +35,9 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from jaxmetrics import summary as summary
-from jaxmetrics.core.intervals import Comparison, Interval
-from jaxmetrics.inputs.linear import linear_logits
+from jaxmetrics.inputs.linear_logits import linear_logits
 from jaxmetrics.inputs.warn import UndefinedMetricWarning
-from jaxmetrics.metrics.agreement import (
+from jaxmetrics.metrics.classification.agreement import (
     accuracy_score,
     balanced_accuracy_score,
     cohen_kappa_score,
@@ -48,9 +47,25 @@ from jaxmetrics.metrics.agreement import (
     matthews_corrcoef,
     zero_one_loss,
 )
-from jaxmetrics.metrics.areas import average_precision_score, mean_average_precision, roc_auc_score
-from jaxmetrics.metrics.calibration import calibration_curve, expected_calibration_error
-from jaxmetrics.metrics.cluster_information import (
+from jaxmetrics.metrics.classification.classification_report import classification_report
+from jaxmetrics.metrics.classification.confusion import (
+    class_likelihood_ratios,
+    confusion_matrix,
+    multilabel_confusion_matrix,
+)
+from jaxmetrics.metrics.classification.precision_recall import (
+    f1_score,
+    false_negative_rate,
+    false_positive_rate,
+    fbeta_score,
+    jaccard_score,
+    negative_predictive_value,
+    precision_recall_fscore_support,
+    precision_score,
+    recall_score,
+    specificity_score,
+)
+from jaxmetrics.metrics.clustering.information import (
     adjusted_mutual_info_score,
     completeness_score,
     homogeneity_completeness_v_measure,
@@ -59,38 +74,82 @@ from jaxmetrics.metrics.cluster_information import (
     normalized_mutual_info_score,
     v_measure_score,
 )
-from jaxmetrics.metrics.cluster_pairs import (
+from jaxmetrics.metrics.clustering.pair_counting import (
     adjusted_rand_score,
     fowlkes_mallows_score,
     pair_confusion_matrix,
     rand_score,
 )
-from jaxmetrics.metrics.concordance import concordance_index, kendall_tau
-from jaxmetrics.metrics.confusion import (
-    class_likelihood_ratios,
-    confusion_matrix,
-    multilabel_confusion_matrix,
+from jaxmetrics.metrics.correlation.coefficients import (
+    concordance_corrcoef,
+    pearson_corrcoef,
+    spearman_corrcoef,
 )
-from jaxmetrics.metrics.correlation import concordance_corrcoef, pearson_corrcoef, spearman_corrcoef
-from jaxmetrics.metrics.cost_curves import best_threshold, cost_curve, cost_curve_area
-from jaxmetrics.metrics.costs import bayes_decision, bayes_risk, cost_sensitive_error
-from jaxmetrics.metrics.curves import (
+from jaxmetrics.metrics.correlation.concordance import concordance_index, kendall_tau
+from jaxmetrics.metrics.costs.cost_curves import best_threshold, cost_curve, cost_curve_area
+from jaxmetrics.metrics.costs.decision_costs import bayes_decision, bayes_risk, cost_sensitive_error
+from jaxmetrics.metrics.curves.at_thresholds import metric_at_thresholds
+from jaxmetrics.metrics.curves.dominance import curve_dominance
+from jaxmetrics.metrics.curves.threshold_curves import (
     confusion_matrix_at_thresholds,
     det_curve,
     gain_curve,
     precision_recall_curve,
     roc_curve,
 )
-from jaxmetrics.metrics.deviance import (
+from jaxmetrics.metrics.curves.trapezoid import auc
+from jaxmetrics.metrics.forecast_errors import (
+    crps_ensemble,
+    crps_normal,
+    gaussian_nll_loss,
+    interval_coverage,
+    interval_score,
+    mean_absolute_scaled_error,
+    mean_pinball_loss,
+    root_mean_squared_scaled_error,
+)
+from jaxmetrics.metrics.language_models import bits_per_byte, pass_at_k, word_error_rate
+from jaxmetrics.metrics.losses.cross_entropy import (
+    cross_entropy,
+    focal_loss,
+    kl_divergence,
+    perplexity,
+)
+from jaxmetrics.metrics.losses.surrogates import pairwise_auc_loss, soft_f1_loss
+from jaxmetrics.metrics.probabilities.calibration import (
+    calibration_curve,
+    expected_calibration_error,
+)
+from jaxmetrics.metrics.probabilities.scoring_rules import (
+    brier_score_loss,
+    d2_brier_score,
+    d2_log_loss_score,
+    log_loss,
+)
+from jaxmetrics.metrics.ranking.label_ranking import (
+    coverage_error,
+    label_ranking_average_precision_score,
+    label_ranking_loss,
+)
+from jaxmetrics.metrics.ranking.retrieval import (
+    average_precision_at_k,
+    dcg_score,
+    hit_rate_at_k,
+    mean_reciprocal_rank,
+    ndcg_score,
+    precision_at_k,
+    r_precision,
+    recall_at_k,
+)
+from jaxmetrics.metrics.regression.bias_variance import BiasVariance, bias_variance_decomposition
+from jaxmetrics.metrics.regression.deviance import (
     d2_tweedie_score,
     mean_gamma_deviance,
     mean_poisson_deviance,
     mean_tweedie_deviance,
 )
-from jaxmetrics.metrics.dominance import curve_dominance
-from jaxmetrics.metrics.elementwise import absolute_error, squared_error
-from jaxmetrics.metrics.ensemble import BiasVariance, bias_variance_decomposition
-from jaxmetrics.metrics.errors import (
+from jaxmetrics.metrics.regression.elementwise import absolute_error, squared_error
+from jaxmetrics.metrics.regression.errors import (
     huber_loss,
     log_cosh_loss,
     max_error,
@@ -105,32 +164,19 @@ from jaxmetrics.metrics.errors import (
     symmetric_mean_absolute_percentage_error,
     weighted_mean_absolute_percentage_error,
 )
-from jaxmetrics.metrics.explained import (
+from jaxmetrics.metrics.regression.explained import (
     d2_absolute_error_score,
     d2_pinball_score,
     explained_variance_score,
     r2_score,
 )
-from jaxmetrics.metrics.forecasts import (
-    crps_ensemble,
-    crps_normal,
-    gaussian_nll_loss,
-    interval_coverage,
-    interval_score,
-    mean_absolute_scaled_error,
-    mean_pinball_loss,
-    root_mean_squared_scaled_error,
+from jaxmetrics.metrics.scores.areas import (
+    average_precision_score,
+    mean_average_precision,
+    roc_auc_score,
 )
-from jaxmetrics.metrics.frechet import frechet_distance
-from jaxmetrics.metrics.label_ranking import (
-    coverage_error,
-    label_ranking_average_precision_score,
-    label_ranking_loss,
-)
-from jaxmetrics.metrics.language import bits_per_byte, pass_at_k, word_error_rate
-from jaxmetrics.metrics.losses import cross_entropy, focal_loss, kl_divergence, perplexity
-from jaxmetrics.metrics.margins import hinge_loss, top_k_accuracy_score
-from jaxmetrics.metrics.operating import (
+from jaxmetrics.metrics.scores.margins import hinge_loss, top_k_accuracy_score
+from jaxmetrics.metrics.scores.operating_points import (
     break_even_point,
     equal_error_rate,
     ks_statistic,
@@ -140,44 +186,13 @@ from jaxmetrics.metrics.operating import (
     recall_at_precision,
     threshold_at,
 )
-from jaxmetrics.metrics.precision_recall import (
-    f1_score,
-    false_negative_rate,
-    false_positive_rate,
-    fbeta_score,
-    jaccard_score,
-    negative_predictive_value,
-    precision_recall_fscore_support,
-    precision_score,
-    recall_score,
-    specificity_score,
-)
-from jaxmetrics.metrics.probabilities import (
-    brier_score_loss,
-    d2_brier_score,
-    d2_log_loss_score,
-    log_loss,
-)
-from jaxmetrics.metrics.report import classification_report
-from jaxmetrics.metrics.retrieval import (
-    average_precision_at_k,
-    dcg_score,
-    hit_rate_at_k,
-    mean_reciprocal_rank,
-    ndcg_score,
-    precision_at_k,
-    r_precision,
-    recall_at_k,
-)
-from jaxmetrics.metrics.similarity import (
+from jaxmetrics.metrics.signals.frechet import frechet_distance
+from jaxmetrics.metrics.signals.similarity import (
     cosine_similarity,
     peak_signal_noise_ratio,
     signal_noise_ratio,
     structural_similarity,
 )
-from jaxmetrics.metrics.surrogates import pairwise_auc_loss, soft_f1_loss
-from jaxmetrics.metrics.thresholds import metric_at_thresholds
-from jaxmetrics.metrics.trapezoid import auc
 from jaxmetrics.reports.benchmark import Benchmark, benchmark
 from jaxmetrics.reports.evaluate import evaluate
 from jaxmetrics.reports.gate import Regressions
@@ -187,13 +202,14 @@ from jaxmetrics.reports.tidy_report import Report
 from jaxmetrics.resampling.bootstrap import bootstrap, compare
 from jaxmetrics.streaming.nested import stream
 from jaxmetrics.streaming.stream import Stream
-from jaxmetrics.transforms.checks import checked
-from jaxmetrics.transforms.custom import mean_metric
+from jaxmetrics.transforms.checked import checked
 from jaxmetrics.transforms.derived import derived, zero_if_empty
 from jaxmetrics.transforms.grouping import grouped
+from jaxmetrics.transforms.mean_metric import mean_metric
 from jaxmetrics.transforms.per_sample import per_sample
 from jaxmetrics.transforms.smooth import smooth
 from jaxmetrics.uncertainty.delong import delong, delong_test
+from jaxmetrics.uncertainty.intervals import Comparison, Interval
 from jaxmetrics.uncertainty.mcnemar import mcnemar_test
 
 __version__ = "0.2.0"

@@ -9,13 +9,13 @@ from typing import Any
 import jax as _jax
 
 from jaxmetrics.core.docstrings import documented as _documented
-from jaxmetrics.core.intervals import Method
 from jaxmetrics.inputs.types import ArrayLike, Metrics, Number, Results
 from jaxmetrics.streaming import inspection as _inspection
 from jaxmetrics.streaming.members import MemberAt as _MemberAt
 from jaxmetrics.streaming.nested import stream
 from jaxmetrics.streaming.stream import Stream
 from jaxmetrics.streaming.stream_results import OnError
+from jaxmetrics.uncertainty.intervals import Method
 
 try:
     from flax import nnx as _nnx

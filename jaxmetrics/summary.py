@@ -20,8 +20,8 @@ from jaxmetrics.core.options import Fraction
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import ANY, EXTREME, NON_NEGATIVE, Scale
 from jaxmetrics.inputs.faults import Check, exact_as_float
+from jaxmetrics.inputs.kinds.values import Numbers
 from jaxmetrics.inputs.types import ArrayLike, Scalar
-from jaxmetrics.inputs.values import Numbers
 from jaxmetrics.kernels.pair import Pair
 from jaxmetrics.statistics.arithmetic import is_wide, real, root
 from jaxmetrics.statistics.moments import Centred, Moments

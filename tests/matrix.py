@@ -16,27 +16,27 @@ import jaxmetrics as jm
 from jaxmetrics.core.define import Transformed
 from jaxmetrics.core.options import ChoiceOption
 from jaxmetrics.core.registry import REGISTRY, resolve_named
-from jaxmetrics.inputs import (
-    costs,
-    forecasts,
+from jaxmetrics.inputs.kinds import (
+    class_scores,
+    cost_matrices,
+    forecast_parts,
+    labellings,
     labels,
-    language,
-    lists,
-    logits,
-    partitions,
-    scores,
+    loss_targets,
+    ranked_lists,
     sentences,
     signals,
     survival,
+    tokens_and_attempts,
     values,
 )
 
 ROWS, CLASSES, OUTPUTS = 48, 4, 3
 METRICS = {name: fn for name in jm.__all__ if (fn := getattr(jm, name)) in REGISTRY}
 LAYOUTS = {
-    scores.BINARY: "binary",
-    scores.MULTICLASS: "multiclass",
-    scores.MULTILABEL: "multilabel",
+    class_scores.BINARY: "binary",
+    class_scores.MULTICLASS: "multiclass",
+    class_scores.MULTILABEL: "multilabel",
 }
 
 
@@ -44,10 +44,10 @@ OWN_LAYOUTS = {
     signals.Images: "images",
     signals.Signals: "signals",
     signals.Features: "features",
-    language.Attempts: "attempts",
+    tokens_and_attempts.Attempts: "attempts",
     sentences.Sentences: "transcripts",
-    partitions.Partitions: "clusters",
-    partitions.CountedPartitions: "clusters",
+    labellings.Partitions: "clusters",
+    labellings.CountedPartitions: "clusters",
 }
 # For these a weight is a number of rows.
 COUNTED = "adjusted_", "rand_score", "fowlkes_", "pair_confusion_matrix"
@@ -57,7 +57,7 @@ def layouts_of(inputs):
     if type(inputs) in OWN_LAYOUTS:
         return [OWN_LAYOUTS[type(inputs)]]
     match inputs:
-        case language.Tokens():
+        case tokens_and_attempts.Tokens():
             return ["multiclass"]
         case values.OneOutput() | survival.Survival():
             return ["single"]
@@ -65,7 +65,7 @@ def layouts_of(inputs):
             return ["multioutput"]
         case values.Values():
             return ["single", "multioutput"]
-        case costs.CostedLabels() | costs.Beliefs():
+        case cost_matrices.CostedLabels() | cost_matrices.Beliefs():
             return ["multiclass"]
         case labels.BinaryLabels():
             return ["binary"]
@@ -73,9 +73,9 @@ def layouts_of(inputs):
             return ["binary", "multiclass", *["multilabel"] * inputs.takes_tables]
         case labels.Sequences():
             return ["multilabel"]
-        case scores.Scores():
+        case class_scores.Scores():
             return [LAYOUTS[layout] for layout in inputs.layouts]
-    assert isinstance(inputs, logits.Targets), inputs
+    assert isinstance(inputs, loss_targets.Targets), inputs
     return list(LAYOUTS.values())
 
 
@@ -120,7 +120,7 @@ class Case:
             given["average"] = "macro"
         if self.layout == "multiclass" and "multi_class" in defaults:
             given["multi_class"] = "ovr"
-        if self.layout == "multilabel" and isinstance(self.definition.kind, logits.Targets):
+        if self.layout == "multilabel" and isinstance(self.definition.kind, loss_targets.Targets):
             given["multilabel"] = True
         if "output_dict" in defaults:
             given["output_dict"] = True
@@ -169,17 +169,17 @@ class Case:
             shape = (rows, OUTPUTS) if self.layout == "multioutput" else rows
             truth = rng.gamma(2, size=shape) + 0.25
             guess = truth * rng.lognormal(0, 0.4, shape)
-            if isinstance(inputs, forecasts.Members):
+            if isinstance(inputs, forecast_parts.Members):
                 more = rng.lognormal(0, 0.4, (2, *truth.shape))
                 parts = [guess, guess + more[0], guess * more[1]]
                 guess = np.stack(
-                    parts[:2] if isinstance(inputs, forecasts.TwoParameters) else parts, -1
+                    parts[:2] if isinstance(inputs, forecast_parts.TwoParameters) else parts, -1
                 )
             truth, guess = (np.ceil(x / step) * step for x in (truth, guess))
             if isinstance(inputs, survival.Survival):
                 return np.c_[np.ceil(4 * truth), rng.random(rows) < 0.7], -guess
             return truth, guess
-        if self.layout == "multilabel" and isinstance(inputs, scores.Likelihoods):
+        if self.layout == "multilabel" and isinstance(inputs, class_scores.Likelihoods):
             truth, proba = Case(self.name, "multiclass").data(seed, rows, ties)
             return np.eye(CLASSES, dtype=int)[truth], proba
         if self.layout == "multilabel":
@@ -297,7 +297,7 @@ def _applies(option, name, layout):
 
 
 def _usual_layout(name, layouts):
-    if isinstance(REGISTRY[METRICS[name]].definition.kind, lists.Lists) and "dcg" in name:
+    if isinstance(REGISTRY[METRICS[name]].definition.kind, ranked_lists.Lists) and "dcg" in name:
         return "multilabel"
     return ([x for x in layouts if x != "multilabel"] or layouts)[-1 if "roc" not in name else 0]
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from jaxmetrics.core.prepare import one_prediction
 from jaxmetrics.core.registry import resolve
-from jaxmetrics.inputs.arguments import Arguments, Arrays, Format
-from jaxmetrics.inputs.kind import InputKind
+from jaxmetrics.inputs.call_data import Arguments, Arrays, Format
+from jaxmetrics.inputs.kinds.kind import InputKind
 from jaxmetrics.inputs.reader import read
 from jaxmetrics.inputs.schema.schema import Schema
 

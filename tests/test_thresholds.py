@@ -27,10 +27,14 @@ STACKED = {
     "resampling.schedules.THREADS_FROM": 0,
     "resampling.estimate_models.THREADS_FROM": 0,
     "resampling.shared_sizes.COMPILATION": 0,
-    "inputs.host.TABLE_LIMIT": 0,
+    "inputs.argument.TABLE_LIMIT": 0,
 }
 SEGMENT_BY_SEGMENT = {"reports.gatherer.AT_ONCE": 1}
-STREAMED = {"inputs.sources.CHUNK_ROWS": 12, "reports.gatherer.BLOCKS": 2, **SEGMENT_BY_SEGMENT}
+STREAMED = {
+    "inputs.containers.chunks.CHUNK_ROWS": 12,
+    "reports.gatherer.BLOCKS": 2,
+    **SEGMENT_BY_SEGMENT,
+}
 RESAMPLED_IN_PARTS = {
     "resampling.schedules.SHARING_MODELS": 1,
     "resampling.schedules.SHARING_UNITS": 1,

@@ -15,7 +15,7 @@ import jaxmetrics as jm
 from benchmarks import inputs
 from benchmarks.accelerator import data, formulas
 from benchmarks.accelerator.answers import error_of, require_default_device
-from jaxmetrics.inputs.lists import Lists
+from jaxmetrics.inputs.kinds.ranked_lists import Lists
 from jaxmetrics.kernels.dispatch import as_accelerator
 from tests.matrix import CASES, is_typical, mask, poisoned
 

@@ -11,7 +11,7 @@ from jax import Array
 from jaxmetrics.core.call import Call, run_call
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.pieces import read_batches
-from jaxmetrics.inputs.arguments import Arrays
+from jaxmetrics.inputs.call_data import Arrays
 from jaxmetrics.inputs.data_error import DataError
 from jaxmetrics.inputs.faults import Fault
 

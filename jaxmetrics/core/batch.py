@@ -11,11 +11,11 @@ from jax import Array
 
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.inputs.arguments import Arrays, Precision, first_array
-from jaxmetrics.inputs.empty_lists import may_hold_empty_lists, with_stand_ins
-from jaxmetrics.inputs.kind import Batches, ClassKind, Clean, InputKind, width_of
-from jaxmetrics.inputs.linear import in_full
-from jaxmetrics.inputs.lists import Lists
+from jaxmetrics.inputs.call_data import Arrays, Precision, first_array
+from jaxmetrics.inputs.kinds.empty_lists import may_hold_empty_lists, with_stand_ins
+from jaxmetrics.inputs.kinds.kind import Batches, ClassKind, Clean, InputKind, width_of
+from jaxmetrics.inputs.kinds.ranked_lists import Lists
+from jaxmetrics.inputs.linear_logits import in_full
 from jaxmetrics.inputs.masks import apply_masks
 from jaxmetrics.inputs.shapes import check_shapes, flatten
 from jaxmetrics.inputs.types import INT_MIN

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from jaxmetrics.core.definition import Metric, Options
 from jaxmetrics.core.options import Option, read_sample_ndim
 from jaxmetrics.core.prepare import one_prediction
-from jaxmetrics.inputs.arguments import Arguments
+from jaxmetrics.inputs.call_data import Arguments
 from jaxmetrics.inputs.types import Form
 from jaxmetrics.statistics.base import PyTree
 

@@ -18,7 +18,7 @@ from jaxmetrics.core.outcome import Answer
 from jaxmetrics.core.pieces import read_batches
 from jaxmetrics.core.plan import statistic_of
 from jaxmetrics.core.present import in_input_precision
-from jaxmetrics.inputs.arguments import Arrays, first_array
+from jaxmetrics.inputs.call_data import Arrays, first_array
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.base import PyTree, Statistic
 from jaxmetrics.statistics.rows import SeparateRows

@@ -11,9 +11,9 @@ from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.padding import NO_PADDING, SIZE_CLASSES, pad_rows
 from jaxmetrics.core.placement import Placement, place
 from jaxmetrics.core.runner import run
-from jaxmetrics.inputs.arguments import Arrays, Precision, first_array
-from jaxmetrics.inputs.empty_lists import are_empty, may_hold_empty_lists
-from jaxmetrics.inputs.linear import map_rows
+from jaxmetrics.inputs.call_data import Arrays, Precision, first_array
+from jaxmetrics.inputs.kinds.empty_lists import are_empty, may_hold_empty_lists
+from jaxmetrics.inputs.linear_logits import map_rows
 from jaxmetrics.inputs.schema.schema import NO_NAMES, Schema
 from jaxmetrics.inputs.types import Shape, Vector
 from jaxmetrics.statistics.base import Function, PyTree

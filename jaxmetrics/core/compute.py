@@ -13,7 +13,7 @@ from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.outcome import Answer
 from jaxmetrics.core.prepare import by_key, is_dict_of_arrays, prepare
 from jaxmetrics.core.present import in_input_precision, present
-from jaxmetrics.inputs.arguments import Arguments, Arrays
+from jaxmetrics.inputs.call_data import Arguments, Arrays
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.statistics.base import PyTree
 

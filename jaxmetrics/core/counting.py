@@ -11,9 +11,9 @@ from jax import Array
 from jaxmetrics.core.metric import BoundMetric, Combination
 from jaxmetrics.core.padding import SMALL_CELLS, power_of_two_from
 from jaxmetrics.core.runner import run
-from jaxmetrics.inputs.arguments import Arrays, first_array, is_traced
+from jaxmetrics.inputs.call_data import Arrays, first_array, is_traced
 from jaxmetrics.inputs.faults import Fault, as_labels
-from jaxmetrics.inputs.kind import GROUPS_FROM_DATA, InputKind, squeezed
+from jaxmetrics.inputs.kinds.kind import GROUPS_FROM_DATA, InputKind, squeezed
 from jaxmetrics.inputs.reader import Reading
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.shapes import per_row

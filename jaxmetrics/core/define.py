@@ -16,7 +16,7 @@ from jaxmetrics.core.options import Option
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.registry import REGISTRY, Composite, definition_of
 from jaxmetrics.core.scale import ANY, Scale
-from jaxmetrics.inputs.kind import InputKind
+from jaxmetrics.inputs.kinds.kind import InputKind
 from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Prediction
 from jaxmetrics.statistics.base import Function, PyTree
 

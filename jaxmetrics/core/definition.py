@@ -4,12 +4,12 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import get_args
 
-from jaxmetrics.core.given_data import CountsOption
+from jaxmetrics.core.data_options import CountsOption
 from jaxmetrics.core.options import Option, rule_of
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import ANY, Scale
-from jaxmetrics.inputs.kind import InputKind
-from jaxmetrics.inputs.values import Anything
+from jaxmetrics.inputs.kinds.kind import InputKind
+from jaxmetrics.inputs.kinds.values import Anything
 from jaxmetrics.statistics.base import Function, PyTree
 
 Options = Mapping[str, Option]

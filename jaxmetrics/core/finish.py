@@ -16,10 +16,10 @@ from jaxmetrics.core.options import NumberOption
 from jaxmetrics.core.outcome import Outcome, split_notes
 from jaxmetrics.core.pieces import read_batches
 from jaxmetrics.core.plan import reading_of, statistic_of
-from jaxmetrics.core.series import ByGroup
+from jaxmetrics.core.series_option import ByGroup
 from jaxmetrics.core.usable_thresholds import with_usable_thresholds
 from jaxmetrics.core.weight_range import weight_failures
-from jaxmetrics.inputs.arguments import Arrays
+from jaxmetrics.inputs.call_data import Arrays
 from jaxmetrics.inputs.faults import Check, Fault
 from jaxmetrics.statistics.arithmetic import along_rows, is_float, real
 from jaxmetrics.statistics.base import PyTree, Statistic, Terms

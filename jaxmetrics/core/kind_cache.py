@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from jaxmetrics.core.definition import Metric
 from jaxmetrics.core.digest import Digest, undigested
-from jaxmetrics.inputs.arguments import Format
-from jaxmetrics.inputs.kind import Batches, InputKind
+from jaxmetrics.inputs.call_data import Format
+from jaxmetrics.inputs.kinds.kind import Batches, InputKind
 
 Choices = tuple[tuple[str, Hashable], ...]  # The names and values of static options, sorted.
 

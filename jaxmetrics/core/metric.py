@@ -7,16 +7,16 @@ from difflib import get_close_matches
 import jax
 import numpy as np
 
+from jaxmetrics.core.data_options import require_none_by_row
 from jaxmetrics.core.definition import Metric, Options
 from jaxmetrics.core.digest import Digest, undigested
-from jaxmetrics.core.given_data import require_none_by_row
 from jaxmetrics.core.kind_cache import Choices, kind_for_call
 from jaxmetrics.core.named_option import Named
 from jaxmetrics.core.options import NumberOption, Option, hashable, require_concrete
 from jaxmetrics.core.outcome import Outcome
 from jaxmetrics.core.scale import ANY, Scale
-from jaxmetrics.inputs.arguments import Format
-from jaxmetrics.inputs.kind import Batches, InputKind
+from jaxmetrics.inputs.call_data import Format
+from jaxmetrics.inputs.kinds.kind import Batches, InputKind
 from jaxmetrics.inputs.panel import Panel
 
 

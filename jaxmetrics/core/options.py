@@ -22,10 +22,10 @@ import jax
 import numpy as np
 
 from jaxmetrics.core.named_option import Named, NamedByClass
-from jaxmetrics.inputs.arguments import Arguments, Arrays
-from jaxmetrics.inputs.containers import labelled_axes
-from jaxmetrics.inputs.decisions import Cut
-from jaxmetrics.inputs.host import ANY_ENTRY, Argument
+from jaxmetrics.inputs.argument import ANY_ENTRY, Argument
+from jaxmetrics.inputs.call_data import Arguments, Arrays
+from jaxmetrics.inputs.containers.take_apart import labelled_axes
+from jaxmetrics.inputs.kinds.decisions import Cut
 from jaxmetrics.inputs.schema.label_lists import are_default
 from jaxmetrics.inputs.schema.names import places_of
 from jaxmetrics.inputs.schema.schema import Schema

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxmetrics.inputs.arguments import Arrays, first_array
-from jaxmetrics.inputs.linear import map_rows
+from jaxmetrics.inputs.call_data import Arrays, first_array
+from jaxmetrics.inputs.linear_logits import map_rows
 from jaxmetrics.statistics.base import PyTree
 
 ALIGNMENT = 64  # XLA reads a buffer aligned like this in place.

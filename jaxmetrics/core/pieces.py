@@ -18,13 +18,13 @@ from jax import Array
 from jaxmetrics.core.batch import Batch, FromPieces, read_batch
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.plan import statistic_of
-from jaxmetrics.inputs.arguments import Arrays, first_array
+from jaxmetrics.inputs.call_data import Arrays, first_array
 from jaxmetrics.inputs.faults import Check
-from jaxmetrics.inputs.kind import Shapes
-from jaxmetrics.inputs.linear import FEW, LinearLogits, in_full, is_linear
+from jaxmetrics.inputs.kinds.kind import Shapes
+from jaxmetrics.inputs.linear_logits import FEW, LinearLogits, in_full, is_linear
 from jaxmetrics.inputs.shapes import check_shapes, flatten
-from jaxmetrics.inputs.types import Shape
-from jaxmetrics.kernels.sums import devices_of
+from jaxmetrics.inputs.types import Shape, Vector
+from jaxmetrics.kernels.reductions import devices_of
 from jaxmetrics.kernels.tiles import Tiling
 from jaxmetrics.kernels.varying import varying_like
 from jaxmetrics.statistics.arithmetic import along_rows, real
@@ -208,7 +208,7 @@ def _arrays_to_split(
     return data
 
 
-def _blank_absent_rows(hidden: Array, where: Array | None) -> Array:
+def _blank_absent_rows(hidden: Vector, where: Array | None) -> Vector:
     """A NaN in an absent row would reach the kernel's gradient."""
     if where is None:
         return hidden

@@ -20,9 +20,9 @@ import jax
 
 from jaxmetrics.core import devices
 from jaxmetrics.core.diagnostics import checking
+from jaxmetrics.core.narrowing import float32_would_round, rounding_of
 from jaxmetrics.core.padding import SIZE_CLASSES, SMALL_CELLS, Padding, padded_sizes
-from jaxmetrics.core.precision import float32_would_round, rounding_of
-from jaxmetrics.inputs.arguments import Arrays, Precision, first_array, is_traced
+from jaxmetrics.inputs.call_data import Arrays, Precision, first_array, is_traced
 from jaxmetrics.statistics.base import PyTree
 
 # A program that was compiled quickly loses up to a millisecond a call, and optimising it takes up

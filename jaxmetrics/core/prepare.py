@@ -10,13 +10,13 @@ from jaxmetrics.core.call import Call
 from jaxmetrics.core.counting import count_groups, sizes_from_labels, with_groups
 from jaxmetrics.core.diagnostics import naming, prefix_of
 from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.core.narrowing import in_precision
 from jaxmetrics.core.options import Option, OptionContext
 from jaxmetrics.core.placement import place
-from jaxmetrics.core.precision import in_precision
 from jaxmetrics.core.subnormals import with_subnormals_widened
-from jaxmetrics.inputs.arguments import Arguments, Format, has_jax, is_traced
-from jaxmetrics.inputs.host import ANY_ENTRY, Argument
-from jaxmetrics.inputs.kind import Batches, InputKind
+from jaxmetrics.inputs.argument import ANY_ENTRY, Argument
+from jaxmetrics.inputs.call_data import Arguments, Format, has_jax, is_traced
+from jaxmetrics.inputs.kinds.kind import Batches, InputKind
 from jaxmetrics.inputs.reader import Reading, read
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Form

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxmetrics.inputs.arguments import Arrays
-from jaxmetrics.inputs.kind import InputKind
+from jaxmetrics.inputs.call_data import Arrays
+from jaxmetrics.inputs.kinds.kind import InputKind
 from jaxmetrics.statistics.base import PyTree
 
 BLOCK = 2**18  # So many entries stay in the cache from one pass over them to the next.

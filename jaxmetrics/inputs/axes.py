@@ -8,13 +8,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from jaxmetrics.inputs.arguments import Arguments, arrays_in
-from jaxmetrics.inputs.containers import labelled_axes
-from jaxmetrics.inputs.forecasts import Members, Quantiles
-from jaxmetrics.inputs.kind import InputKind
+from jaxmetrics.inputs.call_data import Arguments, arrays_in
+from jaxmetrics.inputs.containers.take_apart import labelled_axes
+from jaxmetrics.inputs.kinds.forecast_parts import Members, Quantiles
+from jaxmetrics.inputs.kinds.kind import InputKind
+from jaxmetrics.inputs.kinds.signals import Images, Pixels, Signals
 from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.schema.names import words_of
-from jaxmetrics.inputs.signals import Images, Pixels, Signals
 from jaxmetrics.inputs.types import Names
 
 # The words, separated by spaces, by which an axis of each sort is known.

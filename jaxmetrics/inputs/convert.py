@@ -6,15 +6,15 @@ from functools import partial
 import jax
 import numpy as np
 
-from jaxmetrics.inputs.alignment import require_aligned
-from jaxmetrics.inputs.arguments import Arguments, is_one_array, is_traced
+from jaxmetrics.inputs.argument import ANY_ENTRY, Argument
 from jaxmetrics.inputs.axes import require_layout
-from jaxmetrics.inputs.containers import PLAIN, names_of_parts
+from jaxmetrics.inputs.call_data import Arguments, is_one_array, is_traced
+from jaxmetrics.inputs.containers.alignment import require_aligned
+from jaxmetrics.inputs.containers.take_apart import PLAIN, names_of_parts
 from jaxmetrics.inputs.converted import Converted
 from jaxmetrics.inputs.faults import Fault
-from jaxmetrics.inputs.host import ANY_ENTRY, Argument
-from jaxmetrics.inputs.kind import Arrangement, InputKind
-from jaxmetrics.inputs.linear import LinearLogits, is_linear
+from jaxmetrics.inputs.kinds.kind import Arrangement, InputKind
+from jaxmetrics.inputs.linear_logits import LinearLogits, is_linear
 from jaxmetrics.inputs.ragged import RaggedArgument, ragged_rows
 from jaxmetrics.inputs.schema.groups import as_one_column
 from jaxmetrics.inputs.schema.label_lists import preview

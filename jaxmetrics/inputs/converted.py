@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from jaxmetrics.inputs.arguments import is_traced
-from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import is_traced
 from jaxmetrics.inputs.types import Form, Names, Shape, Vector
 from jaxmetrics.statistics.base import PyTree
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from jaxmetrics.inputs.arguments import Arrays, Format
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import Arrays, Format
 from jaxmetrics.inputs.converted import Converted
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import InputKind
+from jaxmetrics.inputs.kinds.kind import InputKind
 from jaxmetrics.inputs.schema.names import in_order_of
 from jaxmetrics.inputs.schema.schema import Numbering
 from jaxmetrics.statistics.base import PyTree

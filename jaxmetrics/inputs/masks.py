@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.inputs.arguments import Arrays, first_array
+from jaxmetrics.inputs.call_data import Arrays, first_array
 from jaxmetrics.inputs.faults import Check, Fault, within
-from jaxmetrics.kernels.sums import leading
+from jaxmetrics.kernels.reductions import leading
 from jaxmetrics.statistics.arithmetic import along_rows, is_float, real
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.rows import Rows, by_cell

@@ -9,9 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxmetrics.inputs.argument import ANY_ENTRY, Argument
 from jaxmetrics.inputs.axes import require_one_past
-from jaxmetrics.inputs.host import ANY_ENTRY, Argument
-from jaxmetrics.inputs.parts import EXACT_IN_FLOAT64
+from jaxmetrics.inputs.containers.numpy_parts import EXACT_IN_FLOAT64
 from jaxmetrics.inputs.ragged import Ragged
 from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.types import ArrayLike, Names

@@ -8,9 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxmetrics.inputs.containers import take_apart
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.parts import Parts, from_objects, if_any
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.containers.numpy_parts import Parts, from_objects, if_any
+from jaxmetrics.inputs.containers.take_apart import take_apart
 
 # Gives the items of a row that is no list, as `str.split` does for a sentence. None is a null.
 RowSplitter = Callable[[object], Sequence[object] | None]

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import jax
 
-from jaxmetrics.inputs.arguments import Arguments, Arrays, Format
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import Arguments, Arrays, Format
 from jaxmetrics.inputs.convert import convert
 from jaxmetrics.inputs.converted import Converted
 from jaxmetrics.inputs.encode import encode
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import InputKind, Shapes
+from jaxmetrics.inputs.kinds.kind import InputKind, Shapes
 from jaxmetrics.inputs.ragged import RaggedArgument
 from jaxmetrics.inputs.schema.groups import groups_of
 from jaxmetrics.inputs.schema.resolve import resolve_positions, resolve_schemas

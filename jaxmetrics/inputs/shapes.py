@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxmetrics.inputs.arguments import Arrays, first_array
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import InputKind, ShapeMismatch, Shapes, alike
-from jaxmetrics.inputs.linear import is_linear
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import Arrays, first_array
+from jaxmetrics.inputs.kinds.kind import InputKind, ShapeMismatch, Shapes, alike
+from jaxmetrics.inputs.linear_logits import is_linear
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.arithmetic import AnyArray
 from jaxmetrics.statistics.base import PyTree

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.blocks import scan_by_blocks
 from jaxmetrics.kernels.dispatch import by_platform
-from jaxmetrics.kernels.sums import reduce_together, settled
+from jaxmetrics.kernels.reductions import reduce_together, settled
 from jaxmetrics.kernels.varying import varying_like
 
 Arrays = Sequence[Array]

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmetrics.kernels.sums import Arrays
+from jaxmetrics.kernels.reductions import Arrays
 
 Combine = Callable[[Arrays, Arrays], Arrays]
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.kernels.dispatch import by_platform
-from jaxmetrics.kernels.sums import Arrays, is_whole, least, max_rows, sum_each, sum_rows
+from jaxmetrics.kernels.reductions import Arrays, is_whole, least, max_rows, sum_each, sum_rows
 
 # Up to this many segments, comparing every row with each of them beats a scatter.
 _FEW_ON_CPU = 4

@@ -14,7 +14,7 @@ from jaxmetrics.kernels.cross import multiply_high
 from jaxmetrics.kernels.dispatch import by_platform
 from jaxmetrics.kernels.loops import IN_BOUNDS
 from jaxmetrics.kernels.pair import Pair
-from jaxmetrics.kernels.sums import is_whole, sum_rows
+from jaxmetrics.kernels.reductions import is_whole, sum_rows
 from jaxmetrics.kernels.varying import varying_like
 
 T = TypeVar("T")

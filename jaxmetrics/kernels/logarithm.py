@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxmetrics.kernels.sums import Arrays, recomputed
+from jaxmetrics.kernels.reductions import Arrays, recomputed
 
 
 def polynomial(coefficients: Sequence[float | Array], x: Array) -> Array:

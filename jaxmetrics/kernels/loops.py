@@ -17,7 +17,7 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
 from jaxmetrics.kernels.dispatch import by_platform
-from jaxmetrics.kernels.sums import is_whole
+from jaxmetrics.kernels.reductions import is_whole
 from jaxmetrics.kernels.varying import varying_like
 
 T = TypeVar("T")

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.kernels.loops import IN_BOUNDS
+from jaxmetrics.kernels.reductions import reduce_together
 from jaxmetrics.kernels.scan import running_sum
-from jaxmetrics.kernels.sums import reduce_together
 from jaxmetrics.kernels.varying import varying_like
 
 LAST_BITS = 7  # Blocks this short are finished by comparing all their pairs.

@@ -20,7 +20,7 @@ from jaxmetrics.kernels.loops import (
     write,
 )
 from jaxmetrics.kernels.pair import sum_and_error
-from jaxmetrics.kernels.sums import Arrays, is_whole
+from jaxmetrics.kernels.reductions import Arrays, is_whole
 from jaxmetrics.kernels.varying import varying_like
 
 BLOCK = 32

@@ -18,7 +18,7 @@ from jax import Array, lax
 from jaxmetrics.kernels.dispatch import by_platform
 from jaxmetrics.kernels.keys import extremes, from_order_key, order_key
 from jaxmetrics.kernels.loops import in_any_lane
-from jaxmetrics.kernels.sums import is_whole
+from jaxmetrics.kernels.reductions import is_whole
 from jaxmetrics.kernels.varying import varying_like
 
 SAMPLE = 1024  # The size of the sample from which a CPU guesses its first pivot.

@@ -6,8 +6,8 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.dispatch import by_platform
 from jaxmetrics.kernels.keys import from_order_key, order_key
-from jaxmetrics.kernels.rows import top_columns
-from jaxmetrics.kernels.sums import is_whole, reduce_together
+from jaxmetrics.kernels.reductions import is_whole, reduce_together
+from jaxmetrics.kernels.row_ranks import top_columns
 
 BLOCK = 128
 

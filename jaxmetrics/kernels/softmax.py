@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.dispatch import by_platform
 from jaxmetrics.kernels.keys import order_key
-from jaxmetrics.kernels.sums import Arrays, reduce_together, sum_columns
+from jaxmetrics.kernels.reductions import Arrays, reduce_together, sum_columns
 
 
 def softmax_loss(logits: Array, labels: Array) -> tuple[Array, Array]:

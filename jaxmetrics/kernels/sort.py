@@ -11,8 +11,8 @@ from jaxmetrics.kernels.dispatch import as_accelerator, favour_compile_time, may
 from jaxmetrics.kernels.keys import extremes, order_key
 from jaxmetrics.kernels.loops import IN_BOUNDS, looped_on_cpu, row_by_row
 from jaxmetrics.kernels.radix import radix_sort
-from jaxmetrics.kernels.rows import outranking
-from jaxmetrics.kernels.sums import is_whole
+from jaxmetrics.kernels.reductions import is_whole
+from jaxmetrics.kernels.row_ranks import outranking
 from jaxmetrics.kernels.vector_sort import sort_flags, sort_pairs, stable_order
 
 # Up to this length, comparing all pairs in vector registers beats the fixed costs of a radix sort.

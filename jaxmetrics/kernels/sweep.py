@@ -9,9 +9,9 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.keys import from_order_key, order_key
 from jaxmetrics.kernels.loops import looped_on_cpu, row_by_row
+from jaxmetrics.kernels.reductions import sum_rows
 from jaxmetrics.kernels.scan import sums_through_ties
 from jaxmetrics.kernels.sort import PAIRS_UP_TO, sort_by_key
-from jaxmetrics.kernels.sums import sum_rows
 
 Swept = tuple[Array, Array, Array]
 

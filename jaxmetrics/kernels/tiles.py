@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Jaxpr
 
-from jaxmetrics.kernels.sums import devices_of, sum_rows
+from jaxmetrics.kernels.reductions import devices_of, sum_rows
 from jaxmetrics.kernels.varying import varying_axes, varying_over
 
 # A CPU is fastest on few rows. An accelerator's matrix units need more to be kept busy.

@@ -15,7 +15,7 @@ from jax.extend.core import Jaxpr, subjaxprs
 
 from jaxmetrics.kernels.keys import extremes
 from jaxmetrics.kernels.loops import in_any_lane
-from jaxmetrics.kernels.sums import reduce_together
+from jaxmetrics.kernels.reductions import reduce_together
 from jaxmetrics.kernels.threads import cores, on_all_cores
 
 THREADS_FROM = 2**17  # A thread takes as long to start as some 30,000 words to sort.

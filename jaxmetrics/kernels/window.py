@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmetrics.kernels.sums import settled
+from jaxmetrics.kernels.reductions import settled
 
 WINDOW = 11
 SIGMA = 1.5

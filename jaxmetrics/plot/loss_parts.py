@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.inputs.types import ArrayLike
-from jaxmetrics.metrics.ensemble import BiasVariance
+from jaxmetrics.metrics.regression.bias_variance import BiasVariance
 from jaxmetrics.plot.canvas import add_legend, labelled_axes, plain_text
 
 

@@ -9,9 +9,9 @@ from matplotlib.lines import Line2D
 
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.inputs.types import ArrayLike, Models
-from jaxmetrics.metrics.calibration import calibration_bins
+from jaxmetrics.metrics.probabilities.calibration import calibration_bins
+from jaxmetrics.plot.binary_problems import BinaryProblem, binary_problems, sort_keywords
 from jaxmetrics.plot.canvas import Style, add_legend, draw_guide, labelled_axes
-from jaxmetrics.plot.series import BinaryProblem, binary_problems, sort_keywords
 
 Z_95 = 1.959964  # The normal quantile of a two-sided 95% interval.
 MOST_CURVES_WITH_COUNTS = 2  # With more curves, a count beside each point would hide them.

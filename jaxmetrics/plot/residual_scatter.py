@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.prepare import prepare
 from jaxmetrics.core.registry import resolve
-from jaxmetrics.inputs.arguments import Arguments, fetched
+from jaxmetrics.inputs.call_data import Arguments, fetched
 from jaxmetrics.inputs.types import ArrayLike
-from jaxmetrics.metrics.errors import root_mean_squared_error
+from jaxmetrics.metrics.regression.errors import root_mean_squared_error
 from jaxmetrics.plot.canvas import GUIDE_STYLE, labelled_axes
 from jaxmetrics.statistics.arithmetic import along_rows
 

@@ -11,9 +11,9 @@ from jaxmetrics.core.compute import compute
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.prepare import prepare
 from jaxmetrics.core.registry import resolve
-from jaxmetrics.inputs.arguments import fetched
+from jaxmetrics.inputs.call_data import fetched
 from jaxmetrics.inputs.types import ArrayLike
-from jaxmetrics.metrics.confusion import confusion_matrix as confusion_matrix_metric
+from jaxmetrics.metrics.classification.confusion import confusion_matrix as confusion_matrix_metric
 from jaxmetrics.plot.canvas import labelled_axes, plain_text
 
 MOST_CLASSES_WITH_NUMBERS = 20  # A larger table gets a colour bar instead.

@@ -12,10 +12,9 @@ import numpy as np
 from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.guards import unguarded
-from jaxmetrics.core.intervals import LEVEL, Method
-from jaxmetrics.inputs.arguments import fetched
-from jaxmetrics.inputs.containers import as_frame
-from jaxmetrics.inputs.frames import by_column
+from jaxmetrics.inputs.call_data import fetched
+from jaxmetrics.inputs.containers.model_columns import by_column
+from jaxmetrics.inputs.containers.take_apart import as_frame
 from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.types import Column, Form, Key, Metrics, Models
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
@@ -39,6 +38,7 @@ from jaxmetrics.resampling.resamples import Resampling, SharedSize
 from jaxmetrics.resampling.shared_sizes import scorings_per_row, shared_sizes, vector_length
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.uncertainty.confidence_set import require_few_models
+from jaxmetrics.uncertainty.intervals import LEVEL, Method
 
 
 class _Line(NamedTuple):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxmetrics.core.estimate import Estimate, summarised
-from jaxmetrics.core.intervals import normal_quantile, special_of, student_of
 from jaxmetrics.reports.estimate_table import EstimateTable
 from jaxmetrics.reports.standings import select_models, to_floats
 from jaxmetrics.resampling.resamples import Resampling
+from jaxmetrics.uncertainty.estimate import Estimate, summarised
+from jaxmetrics.uncertainty.intervals import normal_quantile, special_of, student_of
 
 LEAST_ALPHA = 1e-15  # A level any nearer to 1 would round to 1, whose quantile is infinite.
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxmetrics.core.estimate import Estimate
-from jaxmetrics.core.intervals import Basis
 from jaxmetrics.reports.entries import Part, Segment
 from jaxmetrics.resampling.estimate_models import Estimates
+from jaxmetrics.uncertainty.estimate import Estimate
+from jaxmetrics.uncertainty.intervals import Basis
 
 
 class MetricPart(NamedTuple):

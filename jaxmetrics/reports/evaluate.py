@@ -8,7 +8,6 @@ import math
 from collections.abc import Hashable, Sequence
 
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.intervals import Method
 from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.inputs.types import Column, Cutoffs, Form, Key, Metrics, Models
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
@@ -21,6 +20,7 @@ from jaxmetrics.resampling.metric_set import directions
 from jaxmetrics.resampling.model_set import OnError, shared_data
 from jaxmetrics.resampling.progress import Progress
 from jaxmetrics.resampling.resamples import Resampling
+from jaxmetrics.uncertainty.intervals import Method
 
 
 @documented

@@ -12,12 +12,12 @@ from typing import TypeVar
 import numpy as np
 
 from jaxmetrics.core.diagnostics import naming
-from jaxmetrics.inputs.arguments import Arguments, Format
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import Arguments, Format
+from jaxmetrics.inputs.containers.chunks import Chunk, Columns, Selection, chunk_rows, selected
 from jaxmetrics.inputs.convert import host_mask
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import ClassKind, squeezed
+from jaxmetrics.inputs.kinds.kind import ClassKind, squeezed
 from jaxmetrics.inputs.schema.groups import as_one_column, number_groups
-from jaxmetrics.inputs.sources import Chunk, Columns, Selection, chunk_rows, selected
 from jaxmetrics.inputs.types import Label
 from jaxmetrics.reports.entries import By, Segment
 from jaxmetrics.reports.request import ReportScores, Request, SchemaByMetric

@@ -10,9 +10,8 @@ import numpy as np
 from jaxmetrics.core.diagnostics import announce, prefix_of
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.guards import unguarded
-from jaxmetrics.core.intervals import Interval, Method
 from jaxmetrics.core.options import require_concrete
-from jaxmetrics.inputs.frames import by_column
+from jaxmetrics.inputs.containers.model_columns import by_column
 from jaxmetrics.inputs.types import ArrayLike, Form, Key, Metrics, Models
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
 from jaxmetrics.reports.estimate_table import EstimateTable
@@ -38,6 +37,7 @@ from jaxmetrics.resampling.model_set import (
 from jaxmetrics.resampling.progress import Progress, Reporter, reporter
 from jaxmetrics.resampling.resamples import NO_SHARED_SIZE, Resampling, SharedSize
 from jaxmetrics.uncertainty.confidence_set import require_few_models
+from jaxmetrics.uncertainty.intervals import Interval, Method
 
 if TYPE_CHECKING:
     import pandas

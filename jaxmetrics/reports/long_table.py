@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxmetrics.inputs.containers import take_apart, without_views
-from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.containers.chunks import select
+from jaxmetrics.inputs.containers.take_apart import take_apart, without_views
 from jaxmetrics.inputs.schema.groups import number_groups
-from jaxmetrics.inputs.sources import select
 from jaxmetrics.kernels.threads import cores
 from jaxmetrics.reports.entries import OVERALL
 from jaxmetrics.resampling.parallel import in_threads

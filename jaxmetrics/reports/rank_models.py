@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.intervals import LEVEL
 from jaxmetrics.core.options import ChoiceOption
-from jaxmetrics.inputs.alignment import require_aligned
-from jaxmetrics.inputs.arguments import fetched
-from jaxmetrics.inputs.frames import by_column
-from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import fetched
+from jaxmetrics.inputs.containers.alignment import require_aligned
+from jaxmetrics.inputs.containers.model_columns import by_column
 from jaxmetrics.inputs.types import Models
 from jaxmetrics.reports.tables.figures import Figure
 from jaxmetrics.reports.tables.tabular import Cell, Page, Tabular, cell_of
 from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.uncertainty.intervals import LEVEL
 from jaxmetrics.uncertainty.rank_tests import (
     friedman_and_nemenyi,
     pairwise_wilcoxon,

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxmetrics.core.prepare import prepare
-from jaxmetrics.inputs.arguments import Arguments
-from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import Arguments
 from jaxmetrics.reports.estimate_table import EstimateTable
 from jaxmetrics.reports.leaderboard import BoardRules, Leaderboard, sound_estimates
 from jaxmetrics.reports.long_table import DataSet, Fold, PredictionColumn

@@ -9,7 +9,6 @@ from itertools import product
 
 import numpy as np
 
-from jaxmetrics.core.estimate import TOO_FEW, Estimate
 from jaxmetrics.inputs.schema.schema import NO_NAMES, Schema
 from jaxmetrics.reports.differences import Difference, differences, joint_level
 from jaxmetrics.reports.entries import Entry, Segment
@@ -19,6 +18,7 @@ from jaxmetrics.reports.result_parts import parts_of
 from jaxmetrics.reports.standings import Standing, standings
 from jaxmetrics.resampling.metric_set import NamedMetrics
 from jaxmetrics.resampling.resamples import Resampling
+from jaxmetrics.uncertainty.estimate import TOO_FEW, Estimate
 
 MOST_UNDEFINED_RESAMPLES = 0.05  # Beyond this share, an interval gets a remark.
 

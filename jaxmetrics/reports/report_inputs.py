@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxmetrics.core.given_data import require_none_by_row
+from jaxmetrics.core.data_options import require_none_by_row
 from jaxmetrics.core.options import require_concrete
-from jaxmetrics.inputs.arguments import Arguments, Format, fetched
-from jaxmetrics.inputs.containers import as_frame, columns_of
-from jaxmetrics.inputs.frames import by_column, holds_models
-from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import Arguments, Format, fetched
+from jaxmetrics.inputs.containers.chunks import Columns, chunks_of, select
+from jaxmetrics.inputs.containers.model_columns import by_column, holds_models
+from jaxmetrics.inputs.containers.take_apart import as_frame, columns_of
 from jaxmetrics.inputs.schema.label_lists import are_default
-from jaxmetrics.inputs.sources import Columns, chunks_of, select
 from jaxmetrics.reports.gatherer import Gatherer
 from jaxmetrics.reports.request import ReportScores, Request
 from jaxmetrics.reports.segments import Segments, segments_of

@@ -5,8 +5,7 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from jaxmetrics.core.diagnostics import announce, prefix_of
-from jaxmetrics.core.estimate import Estimate
-from jaxmetrics.inputs.arguments import Arguments
+from jaxmetrics.inputs.call_data import Arguments
 from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Form, Metrics
@@ -25,6 +24,7 @@ from jaxmetrics.resampling.progress import Reporter, report_step
 from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.uncertainty.confidence_set import require_few_models
+from jaxmetrics.uncertainty.estimate import Estimate
 
 SchemaByMetric = dict[str | None, Schema]
 FindSegments = Callable[[ModelSet], Segments]

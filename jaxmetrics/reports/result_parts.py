@@ -7,12 +7,12 @@ from itertools import product
 import jax
 import numpy as np
 
-from jaxmetrics.core.estimate import Estimate
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Label, Names, Shape
 from jaxmetrics.reports.entries import Part
 from jaxmetrics.resampling.foreign import Foreign
+from jaxmetrics.uncertainty.estimate import Estimate
 
 
 def parts_of(

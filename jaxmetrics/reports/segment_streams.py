@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from jaxmetrics.core.define import Transformed
 from jaxmetrics.core.devices import on_host
-from jaxmetrics.core.estimate import typed_key
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.prepare import prepare
-from jaxmetrics.inputs.arguments import Arguments, Format
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import Arguments, Format
 from jaxmetrics.inputs.convert import host_mask
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import ClassKind, InputKind, squeezed, width_of
+from jaxmetrics.inputs.kinds.kind import ClassKind, InputKind, squeezed, width_of
 from jaxmetrics.inputs.schema.label_lists import preview, union
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Label, Names, Shape
@@ -24,6 +23,7 @@ from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.streaming.inspection import classes_of, estimates_of, has_fault, with_classes_of
 from jaxmetrics.streaming.nested import stream
 from jaxmetrics.streaming.stream import Stream
+from jaxmetrics.uncertainty.estimate import typed_key
 
 
 class Streams:

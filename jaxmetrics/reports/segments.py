@@ -4,10 +4,10 @@ from collections.abc import Container, Hashable, Mapping, Sequence
 
 import numpy as np
 
-from jaxmetrics.inputs.alignment import require_aligned
-from jaxmetrics.inputs.arguments import Arguments
-from jaxmetrics.inputs.containers import columns_of, title_of
-from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import Arguments
+from jaxmetrics.inputs.containers.alignment import require_aligned
+from jaxmetrics.inputs.containers.take_apart import columns_of, title_of
 from jaxmetrics.inputs.schema.groups import number_groups
 from jaxmetrics.inputs.types import Label
 from jaxmetrics.reports.entries import OVERALL, RESERVED_COLUMNS, By, Categories, Segment

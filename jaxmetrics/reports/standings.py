@@ -6,12 +6,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxmetrics.core.estimate import Estimate, summarised, why_no_interval
-from jaxmetrics.core.intervals import Interval, Spread, is_beyond_reach
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.resampling.foreign import Foreign
 from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.uncertainty.confidence_set import confidence_set_pvalues
+from jaxmetrics.uncertainty.estimate import Estimate, summarised, why_no_interval
+from jaxmetrics.uncertainty.intervals import Interval, Spread, is_beyond_reach
 
 TIED = "The best, or not distinguishable from it (model confidence set)."
 

@@ -7,13 +7,11 @@ from typing import NamedTuple
 import jax
 
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.estimate import reported
 from jaxmetrics.core.guards import unguarded
-from jaxmetrics.core.intervals import Comparison, Comparisons, Interval, Intervals, Method
 from jaxmetrics.core.outcome import to_host
 from jaxmetrics.core.prepare import by_key, is_dict_of_arrays, one_prediction
 from jaxmetrics.core.present import present
-from jaxmetrics.inputs.arguments import Arguments, is_traced
+from jaxmetrics.inputs.call_data import Arguments, is_traced
 from jaxmetrics.inputs.types import ArrayLike, Form, Key, Metrics, Number, Prediction, Results
 from jaxmetrics.resampling.estimate_models import Estimates, estimate_models
 from jaxmetrics.resampling.metric_set import (
@@ -27,6 +25,8 @@ from jaxmetrics.resampling.progress import Progress, Reporter, reporter
 from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.resampling.stacks import Stack
 from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.uncertainty.estimate import reported
+from jaxmetrics.uncertainty.intervals import Comparison, Comparisons, Interval, Intervals, Method
 
 
 class _Bootstrap(NamedTuple):

@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from jaxmetrics.core.diagnostics import naming
-from jaxmetrics.core.estimate import Estimate
 from jaxmetrics.core.padding import size_class
 from jaxmetrics.kernels.threads import cores
 from jaxmetrics.resampling.foreign import Foreign
@@ -17,6 +16,7 @@ from jaxmetrics.resampling.progress import Reporter, report_nothing, report_step
 from jaxmetrics.resampling.resamples import NO_SHARED_SIZE, Resamples, Resampling, SharedSize
 from jaxmetrics.resampling.schedules import estimate_stacks
 from jaxmetrics.resampling.shared_sizes import scorings_per_row, shared_sizes, vector_length
+from jaxmetrics.uncertainty.estimate import Estimate
 
 Estimates = dict[str, dict[str | None, Estimate]]  # By model, and then by metric.
 THREADS_FROM = 2**16  # Threads take a segment each from so many rows of all segments and models.

@@ -10,17 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxmetrics.core.estimate import Estimate, Scaled
 from jaxmetrics.core.metric import BoundMetric
-from jaxmetrics.inputs import containers
-from jaxmetrics.inputs.arguments import Arguments, arrays_in, fetched, is_traced
+from jaxmetrics.inputs.call_data import Arguments, arrays_in, fetched, is_traced
+from jaxmetrics.inputs.containers.take_apart import take_rows as take_container_rows
 from jaxmetrics.inputs.convert import host_mask
-from jaxmetrics.inputs.linear import is_linear
+from jaxmetrics.inputs.linear_logits import is_linear
 from jaxmetrics.inputs.types import Form, MetricFunction, Vector
 from jaxmetrics.kernels.draw import PER_WORD
 from jaxmetrics.resampling.resamples import Resamples
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.uncertainty.estimate import Estimate, Scaled
 
 
 def length_of(argument: PyTree) -> int:
@@ -35,7 +35,7 @@ def take_entries(data: Arguments, entries: Vector) -> Arguments:
         has_parts = isinstance(value, tuple) and len(arrays_in(value)) > 1
         if has_parts or isinstance(value, Mapping):
             return jax.tree.map(take, value, is_leaf=lambda part: part is not value)
-        return containers.take_rows(value, entries)
+        return take_container_rows(value, entries)
 
     size = length_of(data.y_pred)
     by_row = {name: value for name, value in data.data.items() if length_of(value) == size}

@@ -10,9 +10,9 @@ from jax import Array
 from jaxmetrics.core.guards import unguarded
 from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.core.runner import run
-from jaxmetrics.inputs.containers import labelled_axes, take_apart
-from jaxmetrics.inputs.frames import by_column
-from jaxmetrics.inputs.linear import is_linear
+from jaxmetrics.inputs.containers.model_columns import by_column
+from jaxmetrics.inputs.containers.take_apart import labelled_axes, take_apart
+from jaxmetrics.inputs.linear_logits import is_linear
 from jaxmetrics.inputs.types import Vector
 from jaxmetrics.statistics.base import PyTree
 

@@ -14,13 +14,13 @@ from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.options import ChoiceOption, read_form, read_sample_ndim
 from jaxmetrics.core.prepare import prepare
-from jaxmetrics.core.series import has_panel
-from jaxmetrics.inputs.alignment import require_aligned
-from jaxmetrics.inputs.arguments import Arguments, Format, first_array, has_jax, is_traced
+from jaxmetrics.core.series_option import has_panel
+from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.axes import require_layout
+from jaxmetrics.inputs.call_data import Arguments, Format, first_array, has_jax, is_traced
+from jaxmetrics.inputs.containers.alignment import require_aligned
 from jaxmetrics.inputs.convert import host_mask, takes_ragged
 from jaxmetrics.inputs.data_error import DataError
-from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.schema.groups import as_one_column
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.shapes import per_row

@@ -15,7 +15,19 @@ from jax import Array, lax
 
 from jaxmetrics.core.batch import Batch, Summaries
 from jaxmetrics.core.diagnostics import fail_if
-from jaxmetrics.core.estimate import (
+from jaxmetrics.core.finish import combine, finish
+from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.core.outcome import Answer, Outcome
+from jaxmetrics.core.pieces import read_batches
+from jaxmetrics.core.plan import Need, reading_of, statistic_of
+from jaxmetrics.inputs.call_data import Arrays
+from jaxmetrics.kernels.draw import Draws
+from jaxmetrics.resampling.units import Units
+from jaxmetrics.statistics.arithmetic import ratio, real
+from jaxmetrics.statistics.base import Function, PyTree, Reading, Statistic, Terms
+from jaxmetrics.statistics.rows import Rows
+from jaxmetrics.statistics.sums import RowCount
+from jaxmetrics.uncertainty.estimate import (
     Design,
     Scaled,
     designs,
@@ -25,18 +37,6 @@ from jaxmetrics.core.estimate import (
     scaled,
     standard_promotion,
 )
-from jaxmetrics.core.finish import combine, finish
-from jaxmetrics.core.metric import BoundMetric
-from jaxmetrics.core.outcome import Answer, Outcome
-from jaxmetrics.core.pieces import read_batches
-from jaxmetrics.core.plan import Need, reading_of, statistic_of
-from jaxmetrics.inputs.arguments import Arrays
-from jaxmetrics.kernels.draw import Draws
-from jaxmetrics.resampling.units import Units
-from jaxmetrics.statistics.arithmetic import ratio, real
-from jaxmetrics.statistics.base import Function, PyTree, Reading, Statistic, Terms
-from jaxmetrics.statistics.rows import Rows
-from jaxmetrics.statistics.sums import RowCount
 
 
 @dataclass(frozen=True)

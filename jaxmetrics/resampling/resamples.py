@@ -9,19 +9,19 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.core.devices import is_on_one_cpu
-from jaxmetrics.core.estimate import Design, Estimate, Scaled, standard_promotion, typed_key
-from jaxmetrics.core.intervals import LEVEL, METHOD, Basis, Method
 from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.core.padding import SMALL_CELLS, padded, size_class
 from jaxmetrics.core.placement import AS_CALLED, place
 from jaxmetrics.core.runner import run
-from jaxmetrics.inputs.arguments import Precision, is_traced
+from jaxmetrics.inputs.call_data import Precision, is_traced
 from jaxmetrics.inputs.types import Key, Number, Vector
 from jaxmetrics.kernels.draw import Draws
 from jaxmetrics.resampling.parallel import Chunks
 from jaxmetrics.resampling.replicates import Scored
 from jaxmetrics.resampling.units import Ids, Units
 from jaxmetrics.statistics.base import Function, PyTree
+from jaxmetrics.uncertainty.estimate import Design, Estimate, Scaled, standard_promotion, typed_key
+from jaxmetrics.uncertainty.intervals import LEVEL, METHOD, Basis, Method
 
 MAX_RESAMPLES = 10**7
 CHEAP_WORK = 2**22  # So many rows × resamples take too little time to be worth a compilation.

@@ -19,7 +19,6 @@ import numpy as np
 
 from jaxmetrics.core.call import Call
 from jaxmetrics.core.diagnostics import naming
-from jaxmetrics.core.estimate import Estimate
 from jaxmetrics.core.outcome import Answer
 from jaxmetrics.core.padding import SMALL_CELLS, Padding
 from jaxmetrics.core.placement import Placement, place
@@ -39,6 +38,7 @@ from jaxmetrics.resampling.stack_programs import (
 )
 from jaxmetrics.resampling.stacks import STACK_FROM, Stack, predictions_in
 from jaxmetrics.statistics.base import Function, PyTree
+from jaxmetrics.uncertainty.estimate import Estimate
 
 # From so many models and units on, one product for all models earns back its compilation.
 SHARING_MODELS = 4

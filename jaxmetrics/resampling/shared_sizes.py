@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxmetrics.core.padding import size_class
-from jaxmetrics.inputs.arguments import arrays_in
+from jaxmetrics.inputs.call_data import arrays_in
 from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.statistics.base import PyTree
 

@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxmetrics.core.finish import outcomes_of
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.outcome import Answer
-from jaxmetrics.inputs.arguments import Arrays
+from jaxmetrics.inputs.call_data import Arrays
 from jaxmetrics.inputs.types import Vector
 from jaxmetrics.kernels.dispatch import by_platform
 from jaxmetrics.kernels.draw import Draws, in_batches

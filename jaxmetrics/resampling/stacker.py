@@ -8,8 +8,8 @@ import numpy as np
 from jaxmetrics.core.call import Call
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.subnormals import has_subnormals
-from jaxmetrics.inputs.arguments import Arguments, Format
-from jaxmetrics.inputs.linear import is_linear
+from jaxmetrics.inputs.call_data import Arguments, Format
+from jaxmetrics.inputs.linear_logits import is_linear
 from jaxmetrics.inputs.types import Vector
 from jaxmetrics.resampling.model_matrix import Matrix
 from jaxmetrics.resampling.stacks import STACK_FROM, Stack, array_type, predictions_in, stack_key

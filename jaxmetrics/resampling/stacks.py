@@ -11,7 +11,7 @@ from jax import Array
 from jaxmetrics.core.call import Call
 from jaxmetrics.core.padding import Padding, aligned_empty
 from jaxmetrics.core.placement import place
-from jaxmetrics.inputs.arguments import Arrays
+from jaxmetrics.inputs.call_data import Arrays
 from jaxmetrics.inputs.types import Vector
 from jaxmetrics.resampling.resamples import SharedSize
 from jaxmetrics.statistics.base import PyTree

@@ -8,16 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmetrics.core.estimate import Design, missing_id
 from jaxmetrics.core.padding import size_class
-from jaxmetrics.inputs.arguments import Arguments, is_traced
-from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import Arguments, is_traced
 from jaxmetrics.inputs.types import Vector
 from jaxmetrics.kernels.scan import fill_back, running_sum
 from jaxmetrics.kernels.sort import argsort
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.order import changes, previous
 from jaxmetrics.statistics.rows import Rows
+from jaxmetrics.uncertainty.estimate import Design, missing_id
 
 _TIME_TYPES = (date, timedelta, np.datetime64, np.timedelta64)
 

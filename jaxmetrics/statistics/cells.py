@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmetrics.kernels.pairwise import soft_above
-from jaxmetrics.kernels.rows import outranking
+from jaxmetrics.kernels.row_ranks import outranking
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.rows import Rows, TooLarge, by_cell
 

@@ -15,10 +15,10 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.keys import order_key
 from jaxmetrics.kernels.pairwise import soft_step
-from jaxmetrics.kernels.rows import outranking, top_columns
+from jaxmetrics.kernels.reductions import least, sum_each_row
+from jaxmetrics.kernels.row_ranks import outranking, top_columns
 from jaxmetrics.kernels.scan import running_sum
 from jaxmetrics.kernels.shortlist import top_of_wide_rows
-from jaxmetrics.kernels.sums import least, sum_each_row
 from jaxmetrics.statistics.arithmetic import AnyArray, is_float, ratio, real
 from jaxmetrics.statistics.cells import Cells
 from jaxmetrics.statistics.order import Ordered, Sorted, previous

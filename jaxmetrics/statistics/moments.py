@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxmetrics.kernels.draw import scattered_sample
 from jaxmetrics.kernels.factor import product
 from jaxmetrics.kernels.pair import Pair, two_sum
-from jaxmetrics.kernels.sums import mean_about, recomputed
+from jaxmetrics.kernels.reductions import mean_about, recomputed
 from jaxmetrics.statistics.arithmetic import (
     along_rows,
     difference,

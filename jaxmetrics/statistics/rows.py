@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxmetrics.kernels.count import bincount, segment_max, segment_sum
-from jaxmetrics.kernels.sums import least, max_each, max_rows, sum_each
+from jaxmetrics.kernels.reductions import least, max_each, max_rows, sum_each
 from jaxmetrics.statistics.arithmetic import along_rows, is_float, ratio, real, weighted
 
 MAX_CELLS = 2**30

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.draw import Draws
 from jaxmetrics.kernels.pair import Pair
-from jaxmetrics.kernels.sums import settled
+from jaxmetrics.kernels.reductions import settled
 from jaxmetrics.statistics.arithmetic import along_rows, is_float, ratio, real
 from jaxmetrics.statistics.base import Function, PyTree, Reading, Statistic, Terms, map_pairs
 from jaxmetrics.statistics.cells import Cells

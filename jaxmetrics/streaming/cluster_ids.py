@@ -6,14 +6,14 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.core.call import Call
-from jaxmetrics.core.estimate import missing_id
 from jaxmetrics.core.padding import padded, size_class
-from jaxmetrics.inputs.alignment import require_aligned
-from jaxmetrics.inputs.arguments import Arguments, fetched, is_traced
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import Arguments, fetched, is_traced
+from jaxmetrics.inputs.containers.alignment import require_aligned
 from jaxmetrics.inputs.convert import host_mask
-from jaxmetrics.inputs.host import Argument
 from jaxmetrics.inputs.types import ArrayLike, Vector
 from jaxmetrics.kernels.draw import GOLDEN_RATIO
+from jaxmetrics.uncertainty.estimate import missing_id
 
 INTEGER_KINDS = "iub"  # As `dtype.kind` has them.
 

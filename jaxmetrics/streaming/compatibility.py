@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxmetrics.inputs.arguments import is_traced
+from jaxmetrics.inputs.call_data import is_traced
 from jaxmetrics.inputs.types import Vector
 from jaxmetrics.streaming import marks
 from jaxmetrics.streaming.contents import StreamContents

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from jaxmetrics.core.placement import AS_CALLED, Placement
 from jaxmetrics.core.runner import run
-from jaxmetrics.inputs.arguments import is_traced
+from jaxmetrics.inputs.call_data import is_traced
 from jaxmetrics.inputs.types import Shape, Vector
 from jaxmetrics.statistics.base import Function, PyTree
 from jaxmetrics.streaming import format

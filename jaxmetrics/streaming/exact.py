@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxmetrics.core.precision import MOST_FALSE_PAIRS, harms_order, varies_too_little
+from jaxmetrics.core.narrowing import MOST_FALSE_PAIRS, harms_order, varies_too_little
 from jaxmetrics.inputs.types import Vector
 from jaxmetrics.streaming import format
 from jaxmetrics.streaming.format import Flag

@@ -10,10 +10,10 @@ from jax import Array, lax
 
 from jaxmetrics.core.call import Call, run_call
 from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.core.narrowing import ADVICE
 from jaxmetrics.core.placement import Placement
-from jaxmetrics.core.precision import ADVICE
-from jaxmetrics.inputs.arguments import Arrays
-from jaxmetrics.inputs.values import Numbers
+from jaxmetrics.inputs.call_data import Arrays
+from jaxmetrics.inputs.kinds.values import Numbers
 from jaxmetrics.statistics.base import PyTree, Terms, narrowed
 from jaxmetrics.statistics.kept import Stored
 from jaxmetrics.statistics.sums import Maximum

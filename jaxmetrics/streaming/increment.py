@@ -11,9 +11,9 @@ from jaxmetrics.core.batch import Batch, Tally, read_batch
 from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.core.pieces import in_pieces
 from jaxmetrics.core.plan import Need, statistic_of
-from jaxmetrics.inputs.arguments import Arrays, Format, first_array
+from jaxmetrics.inputs.call_data import Arrays, Format, first_array
 from jaxmetrics.inputs.faults import exact_as_float
-from jaxmetrics.inputs.linear import is_linear
+from jaxmetrics.inputs.linear_logits import is_linear
 from jaxmetrics.kernels.pair import Pair
 from jaxmetrics.statistics.order import Read
 from jaxmetrics.streaming import format, poisson_bootstrap

@@ -3,7 +3,6 @@
 import jax
 import numpy as np
 
-from jaxmetrics.core.estimate import Estimate
 from jaxmetrics.core.prepare import is_dict_of_arrays
 from jaxmetrics.inputs.types import Names
 from jaxmetrics.statistics.base import PyTree
@@ -12,6 +11,7 @@ from jaxmetrics.streaming import result_steps
 from jaxmetrics.streaming.layout import flatten
 from jaxmetrics.streaming.stream import Stream
 from jaxmetrics.streaming.stream_results import finish_on_host, resampled_estimates
+from jaxmetrics.uncertainty.estimate import Estimate
 
 
 def member_names(state: Stream) -> list[str]:

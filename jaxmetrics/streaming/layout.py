@@ -7,7 +7,7 @@ import jax
 from jax import Array
 from jax.tree_util import PyTreeDef
 
-from jaxmetrics.inputs.kind import Batches
+from jaxmetrics.inputs.kinds.kind import Batches
 from jaxmetrics.inputs.types import Shape, Vector
 from jaxmetrics.statistics.base import Function
 from jaxmetrics.streaming import format

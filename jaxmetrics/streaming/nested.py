@@ -8,9 +8,7 @@ import numpy as np
 
 from jaxmetrics.core.diagnostics import naming, prefix_of
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.estimate import typed_key
 from jaxmetrics.core.guards import unguarded
-from jaxmetrics.core.intervals import Method
 from jaxmetrics.core.options import Option
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.types import ArrayLike, Key, Metrics, Number, Results, Vector
@@ -21,6 +19,8 @@ from jaxmetrics.streaming.settings import settings_of
 from jaxmetrics.streaming.stream import NO_KEY, Stream
 from jaxmetrics.streaming.stream_options import read_stream_options
 from jaxmetrics.streaming.stream_results import OnError, flat_dict
+from jaxmetrics.uncertainty.estimate import typed_key
+from jaxmetrics.uncertainty.intervals import Method
 
 T = TypeVar("T")
 DEFAULT_RESAMPLES = 200

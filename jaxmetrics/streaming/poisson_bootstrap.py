@@ -20,7 +20,6 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.core.batch import Batch
-from jaxmetrics.core.estimate import has_fractions, standard_promotion
 from jaxmetrics.inputs.types import INT_MIN, Vector
 from jaxmetrics.kernels.count import segment_max
 from jaxmetrics.kernels.draw import GOLDEN_RATIO, in_batches, poisson, scrambled
@@ -31,6 +30,7 @@ from jaxmetrics.statistics.base import PyTree, Statistic, Terms, map_pairs
 from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.streaming import format
 from jaxmetrics.streaming.format import Ledger, LedgerFlag, Resampled, State
+from jaxmetrics.uncertainty.estimate import has_fractions, standard_promotion
 
 MAX_ENTRIES = 2**26  # Resamples × the numbers in a state.
 # Given the number of a resample and a factor for all weight, it gives one statistic's summary.

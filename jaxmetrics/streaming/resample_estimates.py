@@ -11,16 +11,6 @@ from jax import Array
 
 from jaxmetrics.core.batch import Tally
 from jaxmetrics.core.diagnostics import fail_if
-from jaxmetrics.core.estimate import (
-    Design,
-    Estimate,
-    Scaled,
-    designs,
-    of_results,
-    require_resamplable,
-    scaled,
-    standard_promotion,
-)
 from jaxmetrics.core.finish import combine
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.outcome import Outcome
@@ -34,6 +24,16 @@ from jaxmetrics.streaming.layout import Leaves, StreamLayout, stack_shape_of
 from jaxmetrics.streaming.poisson_bootstrap import ResampleReader, resampled_part
 from jaxmetrics.streaming.state import Planned
 from jaxmetrics.streaming.state_outcomes import finish_leaves, leaf_tallies
+from jaxmetrics.uncertainty.estimate import (
+    Design,
+    Estimate,
+    Scaled,
+    designs,
+    of_results,
+    require_resamplable,
+    scaled,
+    standard_promotion,
+)
 
 MIXED_KEYS = "Streams with different keys were merged."
 # To bound the memory, a finish is taken to need this many numbers for each one in the state.

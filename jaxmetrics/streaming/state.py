@@ -11,7 +11,7 @@ from jax import Array
 from jaxmetrics.core.batch import Batch, in_floats, read_batch
 from jaxmetrics.core.diagnostics import naming, prefix_of
 from jaxmetrics.core.metric import BoundMetric, Combination
-from jaxmetrics.inputs.arguments import Arrays, Format
+from jaxmetrics.inputs.call_data import Arrays, Format
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.types import INT_MIN
 from jaxmetrics.kernels.pair import Pair

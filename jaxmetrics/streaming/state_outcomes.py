@@ -9,9 +9,9 @@ from jaxmetrics.core.batch import Summaries, Tally
 from jaxmetrics.core.diagnostics import Note, fail_if, prefix_of
 from jaxmetrics.core.finish import History, combine, finish
 from jaxmetrics.core.metric import BoundMetric, Combination
+from jaxmetrics.core.narrowing import ADVICE
 from jaxmetrics.core.outcome import Outcome
 from jaxmetrics.core.plan import reading_of
-from jaxmetrics.core.precision import ADVICE
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.streaming import format, marks, underflow
 from jaxmetrics.streaming.format import Flag, State

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.core.guards import unguarded
-from jaxmetrics.inputs.arguments import is_traced
+from jaxmetrics.inputs.call_data import is_traced
 from jaxmetrics.inputs.types import ArrayLike, Shape, Vector
 from jaxmetrics.streaming import copies, exact, format
 from jaxmetrics.streaming.contents import StreamContents

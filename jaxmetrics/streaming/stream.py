@@ -11,10 +11,9 @@ from typing import Any, ClassVar
 import jax
 
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.intervals import Method
 from jaxmetrics.core.options import ChoiceOption, NumberOption, fraction, read_sample_ndim
 from jaxmetrics.core.prepare import by_key, is_dict_of_arrays, one_prediction
-from jaxmetrics.inputs.arguments import Arguments
+from jaxmetrics.inputs.call_data import Arguments
 from jaxmetrics.inputs.types import ArrayLike, Number, Prediction, Results, Vector
 from jaxmetrics.streaming import storage, stream_results, update_steps, updating
 from jaxmetrics.streaming.collective import axes_of
@@ -25,6 +24,7 @@ from jaxmetrics.streaming.layout import Leaves
 from jaxmetrics.streaming.members import MemberAt
 from jaxmetrics.streaming.settings import Settings
 from jaxmetrics.streaming.stream_results import OnError
+from jaxmetrics.uncertainty.intervals import Method
 
 FACTOR = NumberOption("from 0 to 1", fraction)
 ON_ERROR = ChoiceOption(("raise", "nan"))

@@ -22,9 +22,9 @@ from jaxmetrics.core.options import (
     require_concrete,
 )
 from jaxmetrics.core.registry import resolve_named
-from jaxmetrics.inputs.arguments import Format
-from jaxmetrics.inputs.decisions import Cut
-from jaxmetrics.inputs.kind import GROUPS_FROM_DATA, Batches
+from jaxmetrics.inputs.call_data import Format
+from jaxmetrics.inputs.kinds.decisions import Cut
+from jaxmetrics.inputs.kinds.kind import GROUPS_FROM_DATA, Batches
 from jaxmetrics.inputs.schema.declared import options_among
 from jaxmetrics.inputs.schema.names import places_of
 from jaxmetrics.inputs.types import MAX_CLASSES, Metrics, Names, Shape

@@ -9,13 +9,11 @@ from jax import Array
 
 from jaxmetrics.core.devices import has_float64
 from jaxmetrics.core.diagnostics import Diagnostics, announce, prefix_of
-from jaxmetrics.core.estimate import Estimate, reported
-from jaxmetrics.core.intervals import LEVEL, METHOD, Method
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.outcome import Answer, spoil, with_nan_for_counts
 from jaxmetrics.core.placement import place
 from jaxmetrics.core.present import present
-from jaxmetrics.inputs.arguments import is_traced
+from jaxmetrics.inputs.call_data import is_traced
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Names, Number, Results, Vector
 from jaxmetrics.statistics.base import Function, PyTree
@@ -23,6 +21,8 @@ from jaxmetrics.streaming import exact, format, resample_estimates, result_steps
 from jaxmetrics.streaming.compatibility import require_paired
 from jaxmetrics.streaming.contents import StreamContents
 from jaxmetrics.streaming.format import Flag
+from jaxmetrics.uncertainty.estimate import Estimate, reported
+from jaxmetrics.uncertainty.intervals import LEVEL, METHOD, Method
 
 OnError = Literal["raise", "nan"]
 

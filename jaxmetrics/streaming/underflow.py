@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmetrics.core.precision import ADVICE
+from jaxmetrics.core.narrowing import ADVICE
 from jaxmetrics.kernels.pair import Pair
 from jaxmetrics.statistics.arithmetic import is_float
 from jaxmetrics.statistics.base import PyTree, map_pairs

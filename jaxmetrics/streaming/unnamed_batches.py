@@ -4,9 +4,9 @@ from math import prod
 
 import jax
 
-from jaxmetrics.inputs.arguments import Arguments, has_jax
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import ClassKind
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import Arguments, has_jax
+from jaxmetrics.inputs.kinds.kind import ClassKind
 from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.types import Names
 from jaxmetrics.streaming.settings import Settings

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from jaxmetrics.core.diagnostics import Diagnostics, checking
 from jaxmetrics.core.metric import BoundMetric
-from jaxmetrics.inputs.arguments import Arrays
+from jaxmetrics.inputs.call_data import Arrays
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.kernels.dispatch import together

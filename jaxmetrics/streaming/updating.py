@@ -8,7 +8,7 @@ from jaxmetrics.core.call import Call
 from jaxmetrics.core.placement import Placement
 from jaxmetrics.core.prepare import prepare, with_data
 from jaxmetrics.core.runner import run
-from jaxmetrics.inputs.arguments import Arguments, has_jax, is_traced
+from jaxmetrics.inputs.call_data import Arguments, has_jax, is_traced
 from jaxmetrics.inputs.types import ArrayLike
 from jaxmetrics.streaming import exact, format, marks, update_steps
 from jaxmetrics.streaming.cluster_ids import read_clusters

@@ -16,7 +16,7 @@ from jaxmetrics.core.scale import Scale
 from jaxmetrics.inputs.types import MetricFunction
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import Bound, Function
-from jaxmetrics.transforms.custom import explaining_numpy
+from jaxmetrics.transforms.mean_metric import explaining_numpy
 
 
 @documented

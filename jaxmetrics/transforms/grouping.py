@@ -15,7 +15,7 @@ from jaxmetrics.core.options import ChoiceOption, IntegerOption, Option
 from jaxmetrics.core.outcome import WHOLLY, Outcome, undefined_where_nan
 from jaxmetrics.core.plan import is_padded
 from jaxmetrics.core.registry import resolve_named
-from jaxmetrics.inputs.kind import GROUPS_FROM_DATA
+from jaxmetrics.inputs.kinds.kind import GROUPS_FROM_DATA
 from jaxmetrics.inputs.types import MetricFunction, Metrics
 from jaxmetrics.statistics.arithmetic import along_rows, ratio, real
 from jaxmetrics.statistics.base import Bound

@@ -1,9 +1,9 @@
 """Tests and intervals as formulas. Nothing here draws a bootstrap resample.
 
+- estimate.py has `Estimate`: a metric's value on the data and on each resample.
+- intervals.py turns that into an interval or a paired test.
 - confidence_set.py finds the models that cannot be told from the best.
 - run_variance.py widens intervals and ties for the scatter of several training runs.
 - rank_tests.py has Friedman's, Nemenyi's and Wilcoxon's tests, for models on many data sets.
 - delong.py and mcnemar.py are the public tests of those names.
-
-The formulas for one value's interval and for a paired test are in core/intervals.py.
 """

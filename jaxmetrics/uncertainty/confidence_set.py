@@ -4,8 +4,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jaxmetrics.core.intervals import Basis, Spread, freedom_of, noise_of, normal_of, special_of
 from jaxmetrics.kernels.threads import on_all_cores
+from jaxmetrics.uncertainty.intervals import (
+    Basis,
+    Spread,
+    freedom_of,
+    noise_of,
+    normal_of,
+    special_of,
+)
 
 MAX_MODELS = 5000  # The test holds a few tables with an entry for each pair.
 BLOCK = 2**16  # So many numbers stay in the cache.

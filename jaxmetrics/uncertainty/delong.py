@@ -8,7 +8,18 @@ from jax import Array, lax
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Note, Noted, noted, warn_if
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.intervals import (
+from jaxmetrics.core.keywords import RowOptions, ScoreOptions
+from jaxmetrics.core.options import PosLabel, read_form
+from jaxmetrics.core.plan import Plan
+from jaxmetrics.inputs.kinds.class_scores import BinaryAucScores
+from jaxmetrics.inputs.kinds.several_models import TwoScores
+from jaxmetrics.inputs.types import ArrayLike, Form, Label, Number, Prediction
+from jaxmetrics.metrics.curves.threshold_curves import scored
+from jaxmetrics.statistics.arithmetic import ratio, real, root
+from jaxmetrics.statistics.base import PyTree
+from jaxmetrics.statistics.order import Order, Ordered, Read, Sorted
+from jaxmetrics.statistics.rows import Rows
+from jaxmetrics.uncertainty.intervals import (
     Comparison,
     ConfidenceLevel,
     Interval,
@@ -16,17 +27,6 @@ from jaxmetrics.core.intervals import (
     score_interval,
     student_test,
 )
-from jaxmetrics.core.keywords import RowOptions, ScoreOptions
-from jaxmetrics.core.options import PosLabel, read_form
-from jaxmetrics.core.plan import Plan
-from jaxmetrics.inputs.models import TwoScores
-from jaxmetrics.inputs.scores import BinaryAucScores
-from jaxmetrics.inputs.types import ArrayLike, Form, Label, Number, Prediction
-from jaxmetrics.metrics.curves import scored
-from jaxmetrics.statistics.arithmetic import ratio, real, root
-from jaxmetrics.statistics.base import PyTree
-from jaxmetrics.statistics.order import Order, Ordered, Read, Sorted
-from jaxmetrics.statistics.rows import Rows
 
 Method = Literal["auto", "wald"]
 

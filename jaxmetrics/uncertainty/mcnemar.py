@@ -8,7 +8,6 @@ import numpy as np
 from jaxmetrics.core.by_row import compute_rows
 from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.intervals import LEVEL, Comparison
 from jaxmetrics.core.options import (
     THRESHOLD,
     ChoiceOption,
@@ -18,11 +17,12 @@ from jaxmetrics.core.options import (
 )
 from jaxmetrics.core.prepare import prepare
 from jaxmetrics.core.registry import resolve
-from jaxmetrics.inputs.alignment import require_aligned
-from jaxmetrics.inputs.arguments import Arguments, fetched
+from jaxmetrics.inputs.call_data import Arguments, fetched
+from jaxmetrics.inputs.containers.alignment import require_aligned
 from jaxmetrics.inputs.types import ArrayLike, Form, Label, MetricFunction
-from jaxmetrics.metrics.agreement import accuracy_score, error_rate
-from jaxmetrics.metrics.precision_recall import recall_score
+from jaxmetrics.metrics.classification.agreement import accuracy_score, error_rate
+from jaxmetrics.metrics.classification.precision_recall import recall_score
+from jaxmetrics.uncertainty.intervals import LEVEL, Comparison
 
 
 @documented

@@ -10,12 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxmetrics.core.estimate import Estimate
-from jaxmetrics.core.intervals import Basis, Interval, normal_quantile, special_of, student_of
 from jaxmetrics.uncertainty.confidence_set import (
     elimination_order,
     errors_of_gaps,
     pvalues_from_steps,
+)
+from jaxmetrics.uncertainty.estimate import Estimate
+from jaxmetrics.uncertainty.intervals import (
+    Basis,
+    Interval,
+    normal_quantile,
+    special_of,
+    student_of,
 )
 
 # A normal quantile is found by bisection, from 0 up to `GREATEST_Z`.

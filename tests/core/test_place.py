@@ -8,7 +8,7 @@ import pytest
 from jaxmetrics.core import placement
 from jaxmetrics.core.padding import NO_PADDING
 from jaxmetrics.core.placement import AS_CALLED, Device, Effort, Placement, place
-from jaxmetrics.inputs.arguments import Arrays
+from jaxmetrics.inputs.call_data import Arrays
 
 
 def rows_of(array):

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 import jaxmetrics as jm
-from jaxmetrics.inputs.lists import Lists
+from jaxmetrics.inputs.kinds.ranked_lists import Lists
 from tests.matrix import CASES, TYPICAL
 
 N, BATCH = 10**6, 256

@@ -10,7 +10,7 @@ import pytest
 import sklearn.metrics as sk
 
 import jaxmetrics as jm
-from jaxmetrics.inputs.values import Values
+from jaxmetrics.inputs.kinds.values import Values
 from tests import matrix, ways
 from tests.ways import close
 

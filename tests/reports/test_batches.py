@@ -10,9 +10,9 @@ import pytest
 import sklearn.metrics as sk
 
 import jaxmetrics as jm
-from jaxmetrics.inputs import sources
+from jaxmetrics.inputs.containers import chunks
 from jaxmetrics.reports import gatherer
-from jaxmetrics.streaming import resampled
+from jaxmetrics.streaming import poisson_bootstrap
 from tests.matrix import CASES, each
 
 thorough, N = pytest.mark.thorough, 1200
@@ -37,7 +37,7 @@ FRAME = pl.DataFrame(
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(sources, "CHUNK_ROWS", 200)
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 200)
     monkeypatch.setattr(gatherer, "BLOCKS", 2)
 
 
@@ -140,7 +140,7 @@ def is_one_number(case):
 
 @each(list(filter(is_one_number, CASES)), quick=lambda case: False, sampled=True)
 def test_every_metric(case, monkeypatch):
-    monkeypatch.setattr(sources, "CHUNK_ROWS", 16)
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 16)
     y, p = case.data()
     want = case.expected(y, p)
     if not np.isscalar(want) and np.shape(want) != ():
@@ -195,7 +195,7 @@ def test_a_large_segment_ranks_only_its_own_classes():
 
 @thorough
 def test_more_classes_than_a_stream_has_room_for(monkeypatch):
-    monkeypatch.setattr(resampled, "MAX_ENTRIES", 7 * 25)
+    monkeypatch.setattr(poisson_bootstrap, "MAX_ENTRIES", 7 * 25)
     macro = partial(jm.recall_score, average="macro")
     run = partial(jm.evaluate, macro, "animal", "guess", key=0, n_resamples=7)
     with pytest.raises(ValueError, match="Pass data= as one frame"):

@@ -16,10 +16,9 @@ import sklearn.metrics as sk
 from scipy import special
 
 import jaxmetrics as jm
-from jaxmetrics.core import estimate
 from jaxmetrics.reports import segments
-from jaxmetrics.streaming import resampled
-from jaxmetrics.uncertainty import confidence_set
+from jaxmetrics.streaming import poisson_bootstrap
+from jaxmetrics.uncertainty import confidence_set, estimate
 from tests.ways import UNDEFINED
 
 N = 24
@@ -119,7 +118,7 @@ REMEDIES = [
         lambda: streamed_with(ROW, key=0),
         lambda: streamed_with(ROW, **FEW),
         MAE,
-        (resampled, "MAX_ENTRIES", 100),
+        (poisson_bootstrap, "MAX_ENTRIES", 100),
     ),
     Remedy(
         "shapes.*with labels=",

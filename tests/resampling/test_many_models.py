@@ -14,9 +14,9 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from numpy.testing import assert_allclose
 
 import jaxmetrics as jm
-from jaxmetrics.core.intervals import Interval
 from jaxmetrics.resampling import model_set, schedules, stack_programs, stacker, stacks
 from jaxmetrics.uncertainty.confidence_set import MAX_MODELS, confidence_set_pvalues
+from jaxmetrics.uncertainty.intervals import Interval
 from tests.matrix import CASES
 from tests.ways import SET_ASIDE, UNDEFINED
 

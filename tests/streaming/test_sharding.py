@@ -10,7 +10,7 @@ from jax import P
 from jax.sharding import AxisType, NamedSharding
 
 import jaxmetrics as jm
-from jaxmetrics.inputs import labels
+from jaxmetrics.inputs.kinds import labels
 from tests import matrix
 from tests.matrix import CASES, Case, assert_same, each
 from tests.meshes import largest_exchange, square_mesh

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
 import jaxmetrics as jm
-from jaxmetrics.inputs import labels
+from jaxmetrics.inputs.kinds import labels
 from tests.matrix import CASES, METRICS, Case, assert_same, each, mask, poisoned, weights
 from tests.meshes import mesh
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.converted import Converted
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import ClassKind, InputKind, Labelled, Shapes, alike, width_of
+from jaxmetrics.inputs.kinds.kind import ClassKind, InputKind, Labelled, Shapes, alike, width_of
 from jaxmetrics.inputs.schema.declared import holds_declared_labels
 from jaxmetrics.inputs.schema.label_lists import is_numbering, preview, union
 from jaxmetrics.inputs.schema.names import (

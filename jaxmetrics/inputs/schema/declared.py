@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import ClassKind, InputKind
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.kinds.kind import ClassKind, InputKind
 from jaxmetrics.inputs.schema.label_lists import is_numbering, preview
 from jaxmetrics.inputs.schema.positive import numbered_options
 from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxmetrics.inputs.group_columns import columns_of_groups
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import GROUPS_FROM_DATA, InputKind
-from jaxmetrics.inputs.parts import Parts
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.containers.group_columns import columns_of_groups
+from jaxmetrics.inputs.containers.numpy_parts import Parts
+from jaxmetrics.inputs.kinds.kind import GROUPS_FROM_DATA, InputKind
 from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Names

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, product, takewhile
 from typing import Any
 
-from jaxmetrics.inputs.host import Argument
+from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.schema.label_lists import is_numbering, preview, union
 from jaxmetrics.inputs.types import Label, Names
 

@@ -22,7 +22,7 @@ from jaxmetrics.inputs.schema.schema import ClassOptions
 from jaxmetrics.inputs.types import INT_MIN, Form, Label, Listed, Shape
 
 if TYPE_CHECKING:
-    from jaxmetrics.inputs.kind import ClassKind
+    from jaxmetrics.inputs.kinds.kind import ClassKind
 
 
 class Default(Enum):

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.converted import Converted
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import ClassKind, InputKind, Shapes
+from jaxmetrics.inputs.kinds.kind import ClassKind, InputKind, Shapes
 from jaxmetrics.inputs.schema.classes import number_classes
 from jaxmetrics.inputs.schema.declared import number_of
 from jaxmetrics.inputs.schema.label_lists import preview

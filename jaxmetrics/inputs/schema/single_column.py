@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.converted import Converted
-from jaxmetrics.inputs.host import Argument
-from jaxmetrics.inputs.kind import ClassKind, squeezed
+from jaxmetrics.inputs.kinds.kind import ClassKind, squeezed
 from jaxmetrics.inputs.schema.declared import with_labels_for_positions
 from jaxmetrics.inputs.schema.label_lists import preview, union
 from jaxmetrics.inputs.schema.names import lengths_of_run, pieces_of, places_of, spelt, words_of

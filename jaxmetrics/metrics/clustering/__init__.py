@@ -1,0 +1,1 @@
+"""Agreement between two partitions of the rows."""

@@ -1,0 +1,1 @@
+"""Metrics that weigh errors by their costs."""

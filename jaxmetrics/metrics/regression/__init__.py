@@ -1,0 +1,1 @@
+"""Errors of real numbers."""

@@ -1,0 +1,1 @@
+"""Metrics of scores that rank the rows or the classes."""

@@ -1,0 +1,1 @@
+"""Similarity of images, sound and features."""
