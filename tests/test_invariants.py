@@ -20,7 +20,7 @@ from jax.sharding import AxisType, NamedSharding
 import jaxmetrics as jm
 from jaxmetrics.kernels.dispatch import as_accelerator
 from jaxmetrics.kernels.draw import draw_counts
-from jaxmetrics.streaming.state import Planned
+from jaxmetrics.streaming.state import PlannedStream
 from tests.matrix import (
     CASES,
     COUNTED,
@@ -217,7 +217,9 @@ def statistics_of(state):
     kinds = set()
 
     def collect(metrics):
-        kinds.update(type(x.planned) for x in Planned(state._settings.layout, metrics).statistics)
+        kinds.update(
+            type(x.planned) for x in PlannedStream(state._settings.layout, metrics).statistics
+        )
 
     jax.eval_shape(collect, state._settings.metrics)
     return kinds

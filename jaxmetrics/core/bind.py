@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jaxmetrics.core.definition import Metric, Options
+from jaxmetrics.core.definition import MetricDefinition, Options
 from jaxmetrics.core.options import Option, read_sample_ndim
 from jaxmetrics.core.prepare import one_prediction
 from jaxmetrics.inputs.call_data import Arguments
@@ -13,7 +13,7 @@ _USUAL_ARGUMENTS = ("y_true", "y_pred")
 
 
 def bind(
-    metric: Metric | None, name: str, args: Sequence[Option], kwargs: Options
+    metric: MetricDefinition | None, name: str, args: Sequence[Option], kwargs: Options
 ) -> tuple[Arguments, dict[str, Option]]:
     """Split a call's arguments into its data and its options. `name` is the function's.
 
@@ -45,7 +45,7 @@ def _misplaced_argument(
 
 
 def _take_data(
-    metric: Metric | None, y_true: PyTree, y_pred: PyTree, keywords: dict[str, Option]
+    metric: MetricDefinition | None, y_true: PyTree, y_pred: PyTree, keywords: dict[str, Option]
 ) -> Arguments:
     """Remove the keywords that hold data, so that only the options are left."""
     form = None
@@ -68,7 +68,7 @@ def _take_data(
 
 
 def _take_prediction(
-    metric: Metric | None, y_pred: PyTree, keywords: dict[str, Option]
+    metric: MetricDefinition | None, y_pred: PyTree, keywords: dict[str, Option]
 ) -> tuple[PyTree, Form]:
     """Remove `logits=` and `y_proba=`. One that the metric lacks is left, to be refused later."""
     by_form = {}

@@ -47,7 +47,7 @@ class Call(NamedTuple):
         lengths = [len(first_array(arrays.y_pred)) for arrays in self.arrays]
         return [np.int32(max(length // entries, 1)) for length in lengths]
 
-    def present(self) -> Vector | None:
+    def existing_samples(self) -> Vector | None:
         """For each sample, whether it exists, if a list without items may. Otherwise None."""
         present = None
         for arrays in self.arrays:

@@ -9,7 +9,7 @@ from typing import Annotated, ParamSpec, Protocol, TypeVar, get_args, get_origin
 
 from jaxmetrics.core.bind import bind
 from jaxmetrics.core.compute import compute
-from jaxmetrics.core.definition import Metric, Options
+from jaxmetrics.core.definition import MetricDefinition, Options
 from jaxmetrics.core.docstrings import complete
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.options import Option
@@ -46,11 +46,11 @@ def metric(
 
     The planner runs while tracing. It gets the arguments as `kind` leaves them, of which it may
     use the shapes, and the options, checked. Weights and masks never reach it. The name is by
-    default the planner's, and `Metric` describes the other arguments.
+    default the planner's, and `MetricDefinition` describes the other arguments.
     """
 
     def define(planner: Callable[P, Plan[R]]) -> Callable[P, R]:
-        definition = Metric(
+        definition = MetricDefinition(
             name=name or planner.__name__,
             planner=planner,
             kind=kind,
@@ -74,7 +74,7 @@ def metric(
     return define
 
 
-def _describe(public: Function, definition: Metric) -> None:
+def _describe(public: Function, definition: MetricDefinition) -> None:
     """Give a metric's function the name, the signature and the docstring that users see."""
     update_wrapper(public, definition.planner)
     del vars(public)["__wrapped__"]  # Tools would follow it, and show or call the planner.
@@ -85,7 +85,7 @@ def _describe(public: Function, definition: Metric) -> None:
     public.__doc__ = complete(definition.planner.__doc__, signature, definition)
 
 
-def _public_signature(definition: Metric) -> inspect.Signature:
+def _public_signature(definition: MetricDefinition) -> inspect.Signature:
     """The planner's signature without the rules that check its options, and without `Plan`."""
     parameters = []
     for parameter in definition.parameters.values():

@@ -1,4 +1,4 @@
-"""`Metric`: a metric's definition, which is its planner and what its signature says."""
+"""`MetricDefinition`: a metric's planner, and what its signature says."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -33,7 +33,7 @@ DATA_KEYWORDS = ("logits", "y_proba", "sample_weight", "where", "sample_ndim")
 SOLE_ARGUMENTS = ("y_proba", "y_score", "logits", "x", "features", "correct")
 
 
-class Metric:
+class MetricDefinition:
     """A planner, which maps clean arguments and options to a `Plan`, and the facts about it.
 
     Attributes:

@@ -141,7 +141,7 @@ class Diagnostics:
     grouped: bool = field(default=False, metadata={"static": True})
 
     @classmethod
-    def of(
+    def from_notes_and_fault(
         cls, fault: Array, notes: Sequence[Note], names: tuple[str, str], grouped: bool = False
     ) -> "Diagnostics":
         flags = [note.applies.any() for note in notes]
@@ -152,7 +152,7 @@ class Diagnostics:
     @classmethod
     def of_notes(cls, notes: Sequence[Note]) -> "Diagnostics":
         """The diagnostics of notes that are about no row, and so come with no fault."""
-        return cls.of(jnp.zeros((), jnp.int32), notes, names=("", ""))
+        return cls.from_notes_and_fault(jnp.zeros((), jnp.int32), notes, names=("", ""))
 
     @property
     def fault(self) -> Array:
@@ -175,7 +175,7 @@ class Diagnostics:
         keeps_code = jnp.array([1, *keeps_message], jnp.int32)  # The fault comes first.
         return replace(self, codes=self.codes * keeps_code[None])
 
-    def found(self, groups: Sequence[object] | None = None) -> Iterator[Message]:
+    def applying_messages(self, groups: Sequence[object] | None = None) -> Iterator[Message]:
         """On the host: the messages that apply, errors first, naming their states and groups."""
         codes = np.asarray(self.codes)
         if not np.count_nonzero(codes):
@@ -247,7 +247,7 @@ def announce(
     even_quiet: bool = False,
 ) -> None:
     """On the host: raise the first error, or else give every warning."""
-    messages = [message for part in diagnostics for message in part.found(groups)]
+    messages = [message for part in diagnostics for message in part.applying_messages(groups)]
     for message in messages:
         if message.is_error:
             raise DataError(prefix + message.text, message.argument, fault=message.fault)

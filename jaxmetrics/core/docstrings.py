@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple, TypeVar
 
-from jaxmetrics.core.definition import Metric
+from jaxmetrics.core.definition import MetricDefinition
 from jaxmetrics.statistics.base import missing_step
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -137,7 +137,7 @@ class _Sections(NamedTuple):
 
 
 def complete(
-    doc: str | None, signature: inspect.Signature, metric: Metric | None = None
+    doc: str | None, signature: inspect.Signature, metric: MetricDefinition | None = None
 ) -> str | None:
     """A docstring with every argument in its Args, with Returns, and with its example's heading.
 
@@ -179,7 +179,7 @@ def _argument_entries(signature: inspect.Signature, descriptions: dict[str, str]
     return entries
 
 
-def _describe_inputs(metric: Metric) -> dict[str, str]:
+def _describe_inputs(metric: MetricDefinition) -> dict[str, str]:
     """The descriptions of arguments that depend on the metric's kind of input."""
     if not hasattr(metric.kind, "docs"):
         raise missing_step(metric.kind, "docs", "describes its two arguments for the docstring")

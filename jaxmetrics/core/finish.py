@@ -160,7 +160,9 @@ def _finish_group(
     errors = (note.applies.any() for note in notes if note.message.is_error)
     invalid = reduce(jnp.logical_or, errors, fault > 0)
     names = (batch.kind.true_name, batch.kind.pred_name)
-    diagnostics = Diagnostics.of(fault, notes, names, grouped=batch.metric.num_groups is not None)
+    diagnostics = Diagnostics.from_notes_and_fault(
+        fault, notes, names, grouped=batch.metric.num_groups is not None
+    )
     return Outcome(
         value=value,
         undefined=undefined,

@@ -6,7 +6,7 @@ Equal calls get the very same object, because `check_shapes` remembers what it f
 from collections.abc import Hashable
 from functools import lru_cache
 
-from jaxmetrics.core.definition import Metric
+from jaxmetrics.core.definition import MetricDefinition
 from jaxmetrics.core.digest import Digest, undigested
 from jaxmetrics.inputs.call_data import Format
 from jaxmetrics.inputs.kinds.kind import Batches, InputKind
@@ -17,7 +17,7 @@ LONGEST_KEPT = 2**14  # The characters of the options that the cache may hold on
 
 
 def kind_for_call(
-    metric: Metric,
+    metric: MetricDefinition,
     choices: Choices,
     num_groups: int | None,
     format: Format,
@@ -40,7 +40,7 @@ def kind_for_call(
 @lru_cache(maxsize=256)
 def _cached_kind(
     spelling: str,
-    metric: Metric,
+    metric: MetricDefinition,
     choices: Choices,
     num_groups: int | None,
     format: Format,
@@ -51,7 +51,7 @@ def _cached_kind(
 
 
 def _make_kind(
-    metric: Metric,
+    metric: MetricDefinition,
     choices: Choices,
     num_groups: int | None,
     format: Format,

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxmetrics.core.data_options import require_none_by_row
-from jaxmetrics.core.definition import Metric, Options
+from jaxmetrics.core.definition import MetricDefinition, Options
 from jaxmetrics.core.digest import Digest, undigested
 from jaxmetrics.core.kind_cache import Choices, kind_for_call
 from jaxmetrics.core.named_option import Named
@@ -51,7 +51,7 @@ class BoundMetric:
         parts: The metrics that a combination is made of.
     """
 
-    metric: Metric | Combination = field(metadata=_STATIC)
+    metric: MetricDefinition | Combination = field(metadata=_STATIC)
     choices: Choices = field(default=(), metadata=_STATIC)
     num_groups: int | None = field(default=None, metadata=_STATIC)
     source: int = field(default=0, metadata=_STATIC)
@@ -67,9 +67,11 @@ class BoundMetric:
         return self.metric.higher_is_better
 
     @property
-    def definition(self) -> Metric:
+    def definition(self) -> MetricDefinition:
         """A leaf's definition. A combination gives that of its first leaf."""
-        return self.metric if isinstance(self.metric, Metric) else self.parts[0].definition
+        return (
+            self.metric if isinstance(self.metric, MetricDefinition) else self.parts[0].definition
+        )
 
     @property
     def options(self) -> dict[str, Option]:
@@ -236,7 +238,7 @@ def _freeze(leaf: BoundMetric) -> BoundMetric:
     )
 
 
-def _is_default(definition: Metric, name: str, value: Option) -> bool:
+def _is_default(definition: MetricDefinition, name: str, value: Option) -> bool:
     if name in definition.required:
         return False
     default = definition.defaults[name]

@@ -21,9 +21,9 @@ from jaxmetrics.core.plan import statistic_of
 from jaxmetrics.inputs.call_data import Arrays, first_array
 from jaxmetrics.inputs.faults import Check
 from jaxmetrics.inputs.kinds.kind import Shapes
-from jaxmetrics.inputs.linear_logits import FEW, LinearLogits, in_full, is_linear
+from jaxmetrics.inputs.linear_logits import MOST_WHOLE_COLUMNS, LinearLogits, in_full, is_linear
 from jaxmetrics.inputs.shapes import check_shapes, flatten
-from jaxmetrics.inputs.types import Shape, Vector
+from jaxmetrics.inputs.types import Shape
 from jaxmetrics.kernels.reductions import devices_of
 from jaxmetrics.kernels.tiles import Tiling
 from jaxmetrics.kernels.varying import varying_like
@@ -159,7 +159,7 @@ def _shapes_if_wide(batch: Batch, data: Arrays) -> Shapes | None:
     width = prod(shapes.predictions[0])
     if jax.export.is_symbolic_dim(num_rows) or jax.export.is_symbolic_dim(width):
         return None
-    return shapes if num_rows and width > FEW else None
+    return shapes if num_rows and width > MOST_WHOLE_COLUMNS else None
 
 
 def _require_terms_by_row(batch: Batch) -> None:
@@ -182,7 +182,10 @@ def _read_in_one_pass(
         _arrays_to_split(batch, arrays[batch.metric.source], batch_shapes, linear, tiling)
         for batch, batch_shapes in zip(batches, shapes, strict=True)
     ]
-    hidden = {name: _blank_absent_rows(x.hidden, to_split[0].where) for name, x in linear.items()}
+    hidden = {
+        name: _blank_absent_rows(jnp.asarray(x.hidden), to_split[0].where)
+        for name, x in linear.items()
+    }
     pieces = jax.tree.map(tiling.split, _Piece(hidden, to_split))
 
     def read_piece(piece: _Piece) -> tuple[list[_Extract], list[_Sums]]:
@@ -208,7 +211,7 @@ def _arrays_to_split(
     return data
 
 
-def _blank_absent_rows(hidden: Vector, where: Array | None) -> Vector:
+def _blank_absent_rows(hidden: Array, where: Array | None) -> Array:
     """A NaN in an absent row would reach the kernel's gradient."""
     if where is None:
         return hidden
@@ -268,7 +271,7 @@ def _extract_from_share(whole: Batch, arrays: Arrays) -> _Extract:
     summaries = {}
     for place, statistic in enumerate(_statistics(whole)):
         terms = share.terms(statistic)
-        if _largest_size(terms) <= FEW * share.rows.size:
+        if _largest_size(terms) <= MOST_WHOLE_COLUMNS * share.rows.size:
             kept_terms[place] = terms
         else:
             summaries[place] = statistic.summarise(*terms)

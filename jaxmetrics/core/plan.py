@@ -63,7 +63,7 @@ class Plan(Generic[Result]):
         self.weight = weight
         return self
 
-    def given(self, **by_group: Array) -> "Plan[Result]":
+    def with_group_arrays(self, **by_group: Array) -> "Plan[Result]":
         """Set further keywords for the finish, of which each group gets its entry of axis 0."""
         self.by_group = by_group
         return self

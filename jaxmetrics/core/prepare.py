@@ -205,7 +205,7 @@ def _with_rows_of_empty_lists(arguments: Arguments, call: Call) -> Arguments | N
             unconverted[name] = value
     if not unconverted:
         return None
-    present = call.present()
+    present = call.existing_samples()
     if present is None:
         return None
     mask = ANY_ENTRY if is_traced(present) else np.asarray(present)

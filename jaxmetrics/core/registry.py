@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from functools import partial
 
-from jaxmetrics.core.definition import Metric
+from jaxmetrics.core.definition import MetricDefinition
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.inputs.types import MetricFunction
 
@@ -68,5 +68,5 @@ def resolve(fn: object) -> BoundMetric:
     return named[None]
 
 
-def definition_of(fn: MetricFunction) -> Metric:
+def definition_of(fn: MetricFunction) -> MetricDefinition:
     return resolve(fn).definition

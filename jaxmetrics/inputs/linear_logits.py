@@ -13,7 +13,9 @@ from jax import Array
 from jaxmetrics.inputs.types import ArrayLike, Number, Shape, Vector
 from jaxmetrics.statistics.base import PyTree
 
-FEW = 2  # Logits with at most so many columns are small enough to be multiplied out whole.
+MOST_WHOLE_COLUMNS = (
+    2  # Logits with at most so many columns are small enough to be multiplied out whole.
+)
 
 
 @jax.tree_util.register_dataclass
@@ -49,7 +51,7 @@ class LinearLogits:
     def reshape(self, *shape: int) -> "LinearLogits | np.ndarray":
         """The host's logits with other sample axes. Without wide rows they are multiplied out."""
         keeps_class_axis = len(shape) > 1 and shape[-1] == self.shape[-1]
-        if keeps_class_axis and self.shape[-1] > FEW:
+        if keeps_class_axis and self.shape[-1] > MOST_WHOLE_COLUMNS:
             return replace(self, hidden=self.hidden.reshape(*shape[:-1], len(self.kernel)))
         with np.errstate(all="ignore"):
             return in_full(jax.tree.map(lambda x: x.astype(float), self)).reshape(shape)

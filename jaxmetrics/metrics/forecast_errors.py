@@ -153,7 +153,7 @@ def _scaled(term: Function, y_train: Past, season: int, multioutput: Multioutput
         )
 
     if isinstance(y_train, ByGroup):
-        return Plan(of_group, Mean(term)).given(naive=y_train.values)
+        return Plan(of_group, Mean(term)).with_group_arrays(naive=y_train.values)
     return Plan(of_all, Mean(term), is_mean=term is absolute)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxmetrics.reports.estimate_table import EstimateTable
 from jaxmetrics.reports.standings import select_models, to_floats
 from jaxmetrics.resampling.resamples import Resampling
-from jaxmetrics.uncertainty.estimate import Estimate, summarised
+from jaxmetrics.uncertainty.estimate import Estimate, summarise_estimates
 from jaxmetrics.uncertainty.intervals import normal_quantile, special_of, student_of
 
 LEAST_ALPHA = 1e-15  # A level any nearer to 1 would round to 1, whose quantile is infinite.
@@ -55,7 +55,7 @@ def differences(
         return [Difference(gap) for gap in to_floats(gaps)]
 
     pair = [models, select_models(models, np.full(len(gaps), baseline))]
-    alone = summarised(pair, resampling.level, resampling.method, on_host=True)
+    alone = summarise_estimates(pair, resampling.level, resampling.method, on_host=True)
     joint_low, joint_high = _joint_interval(pair, gaps, joint)
     is_baseline = np.arange(len(gaps)) == baseline
     ends = [
@@ -69,7 +69,7 @@ def _joint_interval(
     pair: Sequence[Estimate], gaps: np.ndarray, level: float
 ) -> tuple[np.ndarray, np.ndarray]:
     # Percentiles end at the last resample. Student's interval reaches any level.
-    test = summarised(pair, level, "auto", on_host=True)
+    test = summarise_estimates(pair, level, "auto", on_host=True)
     # Where all resamples agree there may be no interval, but there is still the sign test. If that
     # finds a difference the interval is the point itself, and otherwise it is unbounded.
     reach = np.where(test.pvalue <= 1 - level, 0, np.inf)

@@ -14,7 +14,7 @@ import numpy as np
 from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.call_data import Arguments, Format
-from jaxmetrics.inputs.containers.chunks import Chunk, Columns, Selection, chunk_rows, selected
+from jaxmetrics.inputs.containers.chunks import Chunk, ColumnChoice, Selection, chunk_rows, selected
 from jaxmetrics.inputs.convert import host_mask
 from jaxmetrics.inputs.kinds.kind import ClassKind, squeezed
 from jaxmetrics.inputs.schema.groups import as_one_column, number_groups
@@ -44,7 +44,7 @@ class Gatherer:
     """
 
     def __init__(
-        self, request: Request, columns: Columns, template: Arguments, overall: bool
+        self, request: Request, columns: ColumnChoice, template: Arguments, overall: bool
     ) -> None:
         self.request = request
         self.metrics = request.metrics_of(None)

@@ -78,7 +78,7 @@ def _with_reason(number: Estimate, schema: Schema) -> Estimate:
 
 def _reason_in_diagnostics(number: Estimate, schema: Schema) -> str:
     """The notes do not say which class they are for. One on a divisor is true of a filler too."""
-    notes = [note for part in number.diagnostics for note in part.found(schema.groups)]
+    notes = [note for part in number.diagnostics for note in part.applying_messages(schema.groups)]
     if notes:
         return min(notes, key=lambda x: (not (x.is_error or x.is_undefined), x.is_filler)).text
     if schema.groups:

@@ -10,7 +10,7 @@ from jaxmetrics.core.data_options import require_none_by_row
 from jaxmetrics.core.options import require_concrete
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.call_data import Arguments, Format, fetched
-from jaxmetrics.inputs.containers.chunks import Columns, chunks_of, select
+from jaxmetrics.inputs.containers.chunks import ColumnChoice, chunks_of, select
 from jaxmetrics.inputs.containers.model_columns import by_column, holds_models
 from jaxmetrics.inputs.containers.take_apart import as_frame, columns_of
 from jaxmetrics.inputs.schema.label_lists import are_default
@@ -56,7 +56,7 @@ def score_inputs(
         raise TypeError("With data=, list the models' columns, and leave out model_axis.")
     if isinstance(inputs.stratify, bool):
         inputs = inputs._replace(stratify=inputs.y_true if inputs.stratify else None)
-    columns = Columns.of(**inputs._asdict())
+    columns = ColumnChoice.from_names(**inputs._asdict())
     frame = as_frame(data)
     if frame is not None:
         return _score_in_memory(request, _from_frame(frame, columns), template, overall, progress)
@@ -99,7 +99,7 @@ def _columns_are_models(metrics: NamedMetrics, inputs: ReportInputs) -> bool:
     return not are_default(tuple(columns))
 
 
-def _from_frame(frame: Any, columns: Columns) -> ReportInputs:
+def _from_frame(frame: Any, columns: ColumnChoice) -> ReportInputs:
     """The columns themselves, in place of their names."""
     frame = select(frame, columns.names())
     inputs = ReportInputs._make(columns.argument(frame, name) for name in ReportInputs._fields)

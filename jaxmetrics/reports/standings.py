@@ -10,7 +10,7 @@ from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.resampling.foreign import Foreign
 from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.uncertainty.confidence_set import confidence_set_pvalues
-from jaxmetrics.uncertainty.estimate import Estimate, summarised, why_no_interval
+from jaxmetrics.uncertainty.estimate import Estimate, summarise_estimates, why_no_interval
 from jaxmetrics.uncertainty.intervals import Interval, Spread, is_beyond_reach
 
 TIED = "The best, or not distinguishable from it (model confidence set)."
@@ -62,7 +62,7 @@ def _intervals(models: Estimate, resampling: Resampling | None) -> list[Interval
         num_valid = np.zeros(len(blank), int)
         arrays = Interval(models.value, blank, blank, standard_error=blank, num_valid=num_valid)
     else:
-        arrays = summarised([models], resampling.level, resampling.method, on_host=True)
+        arrays = summarise_estimates([models], resampling.level, resampling.method, on_host=True)
     return [Interval._make(fields) for fields in zip(*map(to_floats, arrays), strict=True)]
 
 

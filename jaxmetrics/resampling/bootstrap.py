@@ -25,7 +25,7 @@ from jaxmetrics.resampling.progress import Progress, Reporter, reporter
 from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.resampling.stacks import Stack
 from jaxmetrics.statistics.base import PyTree
-from jaxmetrics.uncertainty.estimate import reported
+from jaxmetrics.uncertainty.estimate import summarise_and_warn
 from jaxmetrics.uncertainty.intervals import Comparison, Comparisons, Interval, Intervals, Method
 
 
@@ -80,7 +80,7 @@ class _Bootstrap(NamedTuple):
         by_model = {model: by_metric[name] for model, by_metric in estimates.items()}
         faulty = [model for model, x in by_model.items() if models.on_host and x.has_fault]
         with models.locating_errors_in(faulty[0]) if faulty else nullcontext():
-            return reported(
+            return summarise_and_warn(
                 name,
                 self.metrics[name],
                 list(by_model.values()),

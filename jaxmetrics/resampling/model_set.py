@@ -299,7 +299,7 @@ def _ids(
             clusters = _series_of_panel(call, library_metrics(metrics).values(), data)
         if clusters is None:
             clusters = _lists_of_items(call, data)
-        present = call.present()
+        present = call.existing_samples()
         if present is not None:
             data = data._replace(where=present)
     if call is not None and call.samples:

@@ -32,9 +32,9 @@ from jaxmetrics.uncertainty.estimate import (
     Scaled,
     designs,
     has_fractions,
-    of_results,
     require_resamplable,
-    scaled,
+    scales_of_leaf,
+    scales_of_results,
     standard_promotion,
 )
 
@@ -220,7 +220,7 @@ class _ResampleScorer:
         outcomes = combine(self.metrics, outcomes)
         for metric, outcome in zip(self.metrics, outcomes, strict=True):
             require_resamplable(metric.name, outcome.value, self.n_resamples)
-        scales = of_results(self.metrics, outcomes, scales)
+        scales = scales_of_results(self.metrics, outcomes, scales)
         answers = [x._replace(value=jax.tree.map(real, x.value)).answer() for x in outcomes]
         replicates = [
             (outcome.defined(), [scale.support for scale in of_metric])
@@ -254,7 +254,7 @@ class _ResampleScorer:
             }
             outcome = finisher(summaries)
             outcomes.append(outcome)
-            scales.append(scaled(batch, summaries, outcome, fractions))
+            scales.append(scales_of_leaf(batch, summaries, outcome, fractions))
         return outcomes, scales
 
 

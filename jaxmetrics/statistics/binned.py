@@ -29,7 +29,7 @@ from jaxmetrics.statistics.bin_keys import bin_key
 from jaxmetrics.statistics.kept import Stored
 from jaxmetrics.statistics.order import Columns, column_shape
 from jaxmetrics.statistics.quantiles import Sample
-from jaxmetrics.statistics.ranking import Ranking, Sweep
+from jaxmetrics.statistics.ranking import ScoreOrder, Sweep
 from jaxmetrics.statistics.rows import MAX_CELLS, Rows
 
 # A sparse update adds this many rows at a time in plain floats, within 3e-6 at the very worst.
@@ -60,7 +60,7 @@ class _Entries(NamedTuple):
 
 @dataclass(frozen=True)
 class Binned(Stored):
-    """Keeps a `Ranking` or a `Distribution` in `bins` bins for each column and group."""
+    """Keeps a `ScoreOrder` or a `Distribution` in `bins` bins for each column and group."""
 
     bins: int
     shape: tuple[int, ...]  # The shape of the columns.
@@ -131,7 +131,7 @@ class Binned(Stored):
         low, high = (
             jnp.where(used, widened(from_order_key(x, dtype)), 0) for x in (least, greatest)
         )
-        if isinstance(self.term, Ranking):
+        if isinstance(self.term, ScoreOrder):
             tps, fps = (running_sum(x[::-1]) for x in weights)
             return Sweep(
                 score=low[::-1],

@@ -105,7 +105,7 @@ class ClassCounts(Additive):
         return steadied
 
 
-class Table(NamedTuple):
+class ConfusionTable(NamedTuple):
     """Weights by true class and predicted class, and the number of times each class is named."""
 
     matrix: Array
@@ -114,7 +114,7 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True)
 class Confusion(Additive):
-    """The `Table` of integer terms `(truth, guess)`. A row that holds `size` is left out."""
+    """The `ConfusionTable` of integer terms `(truth, guess)`. A row with `size` is left out."""
 
     size: int
     counts: ClassVar[bool] = True
@@ -126,16 +126,16 @@ class Confusion(Additive):
                 f"{self.size:,}. Choose some with labels=, or use multilabel_confusion_matrix."
             )
 
-    def summarise(self, terms: tuple[Array, Array], rows: Rows) -> Table:
+    def summarise(self, terms: tuple[Array, Array], rows: Rows) -> ConfusionTable:
         truth, guess = terms
         size = self.size
         cell = jnp.where((truth == size) | (guess == size), size**2, truth * size + guess)
         matrix = rows.histogram(cell, size**2)
         matrix = matrix.reshape(*matrix.shape[:-1], size, size)
         if rows.weight is None:
-            return Table(matrix, matrix.sum(-1) + matrix.sum(-2))
+            return ConfusionTable(matrix, matrix.sum(-1) + matrix.sum(-2))
         once = rows.unweighted()
-        return Table(matrix, once.histogram(truth, size) + once.histogram(guess, size))
+        return ConfusionTable(matrix, once.histogram(truth, size) + once.histogram(guess, size))
 
 
 def among_more_classes(state: PyTree, empty: PyTree, places: np.ndarray) -> PyTree:
@@ -146,9 +146,9 @@ def among_more_classes(state: PyTree, empty: PyTree, places: np.ndarray) -> PyTr
     def put(old: PyTree, new: PyTree, *index: np.ndarray) -> PyTree:
         return jax.tree.map(lambda x, y: y.at[..., *index].set(x), old, new)
 
-    if isinstance(state, Table):
+    if isinstance(state, ConfusionTable):
         matrix = put(state.matrix, empty.matrix, places[:, None], places[None])
-        return Table(matrix, put(state.seen, empty.seen, places))
+        return ConfusionTable(matrix, put(state.seen, empty.seen, places))
     assert isinstance(state, Counts), state
     # Any one class's four counts add up to all the rows.
     four_counts = state.tp, state.fp, state.fn, state.tn

@@ -10,7 +10,7 @@ from jax import Array
 from jaxmetrics.kernels.count import segment_sum
 from jaxmetrics.statistics.arithmetic import others, real
 from jaxmetrics.statistics.base import Bound, Function, Statistic, Terms
-from jaxmetrics.statistics.counts import ClassCounts, Confusion, Counts, Table
+from jaxmetrics.statistics.counts import ClassCounts, Confusion, ConfusionTable, Counts
 from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import Mean, RowMean
 
@@ -99,8 +99,8 @@ class _ExpectedConfusion(Confusion):
     def terms(self, y_true: Array, y_pred: Chances, rows: Rows) -> Terms:
         return Terms(_spread(self.term, self.size, y_true, y_pred), rows)
 
-    def summarise(self, terms: _Spread, rows: Rows) -> Table:  # type: ignore[override]
+    def summarise(self, terms: _Spread, rows: Rows) -> ConfusionTable:  # type: ignore[override]
         matrix = _placed(
             rows.histogram(terms.truth, self.size, terms.shares), terms.columns, self.size
         )
-        return Table(matrix, super().summarise(terms.likeliest, rows).seen)
+        return ConfusionTable(matrix, super().summarise(terms.likeliest, rows).seen)

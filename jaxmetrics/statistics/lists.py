@@ -106,7 +106,7 @@ def _hazard(tied: Array, hits: Array, step: Array) -> Array:
     return jnp.minimum(ratio(hits, jnp.maximum(tied - step, 1)), 1)
 
 
-class Table(Ranked):
+class RankedTable(Ranked):
     """A row is a list. With `break_ties`, the later of two equal scores ranks higher."""
 
     def __init__(
@@ -174,7 +174,7 @@ class Table(Ranked):
         return rank, jnp.where(rank <= self.depth, none_yet * hazard, 0)
 
 
-class Top(Table):
+class Top(RankedTable):
     """Only the `k` best items of each row. Those of the last tie stand in for all its items."""
 
     def __init__(
@@ -239,7 +239,7 @@ class Smooth(Ranked):
         return self.rank, share * self.discounted(jnp.ones_like)
 
 
-class SmoothTable(Smooth, Table):
+class SmoothTable(Smooth, RankedTable):
     def __init__(
         self,
         grade: Array,
@@ -261,14 +261,14 @@ class SmoothTable(Smooth, Table):
 
 def ranked_table(
     grade: Array, gain: ToGain, score: Array, cells: Cells, k: int | None, break_ties: bool = False
-) -> Table:
+) -> RankedTable:
     if cells.temperature is not None:
         return SmoothTable(grade, gain, score, cells, k, break_ties)
     # No integer is below all others, so an absent cell could win a tie for one of the top places.
     may_displace = break_ties and cells.mask is not None and not is_float(score)
     if k is not None and 2 * k <= score.shape[1] and not may_displace:
         return Top(grade, gain, score, cells, k, break_ties)
-    return Table(grade, gain, score, cells, k, break_ties)
+    return RankedTable(grade, gain, score, cells, k, break_ties)
 
 
 class Long(Ranked):

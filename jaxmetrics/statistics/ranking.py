@@ -171,7 +171,7 @@ class Sweep:
 class SmoothSweep(Sweep):
     """A `Sweep` in which rows count as above a score by the sigmoid of their lead over it."""
 
-    own: Array = field(kw_only=True)  # Each row's weight, if it is positive.
+    positive_weight: Array = field(kw_only=True)  # Each row's weight, if it is positive.
     shifts: tuple[Array, ...] = field(kw_only=True)  # What the sigmoids add to `tps` and `fps`.
     ties: tuple[Array, ...] = field(kw_only=True)  # The positives and negatives at each score.
     temperature: Array = field(kw_only=True)
@@ -204,7 +204,7 @@ class SmoothSweep(Sweep):
         below = self.segments.spread(real(self.negatives)) * scale - fps
         gained, tied = (real(x) * scale for x in self.ties)
         step = Step(tp=tps, fp=fps, tn=below, tied=tied, gained=gained)
-        return self.segments.total(real(self.own) * scale * term(step))
+        return self.segments.total(real(self.positive_weight) * scale * term(step))
 
 
 @dataclass(frozen=True)
@@ -244,7 +244,7 @@ class Walked:
 
 
 @dataclass(frozen=True)
-class Ranking(Ordered):
+class ScoreOrder(Ordered):
     """The `Sweep` of terms `(score, is_positive)`. Rows of weight zero set no threshold."""
 
     descending: ClassVar[bool] = True
@@ -267,7 +267,7 @@ class Ranking(Ordered):
         ties = tuple(order.at_first(x - previous(x, order.restart)) for x in (tps, fps))
         return SmoothSweep(
             *exact,
-            own=rows.weigh(positive),
+            positive_weight=rows.weigh(positive),
             shifts=order.softening(positive, ~positive),
             ties=ties,
             temperature=order.smooth.temperature,

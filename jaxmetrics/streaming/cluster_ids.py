@@ -31,7 +31,7 @@ def read_clusters(clusters: ArrayLike, arguments: Arguments, call: Call) -> Vect
 
 def _mask_for(clusters: ArrayLike, arguments: Arguments, call: Call) -> np.ndarray | None:
     """The batch's mask on the host. Only ids that can be null are worth a wait for it."""
-    present = call.present()
+    present = call.existing_samples()
     where = arguments.where if present is None else present
     are_integers = isinstance(clusters, Array | np.ndarray) and clusters.dtype.kind in INTEGER_KINDS
     if are_integers or is_traced(where):

@@ -23,7 +23,7 @@ from jaxmetrics.streaming.format import Flag, State
 from jaxmetrics.streaming.increment import summarise_batch
 from jaxmetrics.streaming.layout import SortKey, StreamLayout
 from jaxmetrics.streaming.poisson_bootstrap import Sampling
-from jaxmetrics.streaming.state import Planned
+from jaxmetrics.streaming.state import PlannedStream
 
 TOO_LARGE = f"This batch's sums lie outside the range of the stream's float32. {ADVICE}"
 ROUNDS_AN_INTEGER = (
@@ -70,13 +70,13 @@ def _increment(
     sampling: Sampling | None,
 ) -> tuple[State, Array, dict[SortKey, _SortBits]]:
     """The compiled step: the increment in float32, two reasons to refuse it, and the exact bits."""
-    planned = Planned(layout, metrics)
+    planned = PlannedStream(layout, metrics)
     wide = summarise_batch(planned, arrays, sampling)
     increment = narrowed(_with_underflows_rounded_up(planned, wide))
     return increment, _refusals(planned, wide), _sort_bits(planned, wide)
 
 
-def _with_underflows_rounded_up(planned: Planned, wide: State) -> State:
+def _with_underflows_rounded_up(planned: PlannedStream, wide: State) -> State:
     statistics = list(wide.statistics)
     sums_with_units = [wide.amounts]  # A tiny loss or rate is as good as 0, unlike a tiny length.
     for i, (summary, owner) in enumerate(zip(wide.statistics, planned.owners, strict=True)):
@@ -91,7 +91,7 @@ def _with_underflows_rounded_up(planned: Planned, wide: State) -> State:
     )
 
 
-def _refusals(planned: Planned, wide: State) -> Array:
+def _refusals(planned: PlannedStream, wide: State) -> Array:
     """Whether a sum is too large for float32, and whether that would round an extreme integer."""
     sums = [summary for summary in wide.statistics if not isinstance(summary, Terms)]
     extremes = []
@@ -120,7 +120,7 @@ def _rounds_an_integer(extremes: list[Array]) -> Array:
     return underflow.any_size(extremes, is_rounded)
 
 
-def _sort_bits(planned: Planned, wide: State) -> dict[SortKey, _SortBits]:
+def _sort_bits(planned: PlannedStream, wide: State) -> dict[SortKey, _SortBits]:
     sort_bits = {}
     for place, statistic in enumerate(planned.statistics):
         if not isinstance(statistic, Stored):

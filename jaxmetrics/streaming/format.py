@@ -46,7 +46,7 @@ from jaxmetrics.kernels.pair import Pair
 from jaxmetrics.statistics.arithmetic import AnyArray
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.binned import Bins
-from jaxmetrics.statistics.counts import Counts, Table
+from jaxmetrics.statistics.counts import ConfusionTable, Counts
 from jaxmetrics.statistics.kept import Buffers
 from jaxmetrics.statistics.moments import Centred
 from jaxmetrics.statistics.sums import Total
@@ -386,7 +386,7 @@ def fields(state: PyTree) -> list[Array]:
             return pairs(state.weight, *state.means, *state.scatters)
         case Counts():
             return pairs(state.tp, state.fp, state.fn, state.tn, state.seen)  # type: ignore[arg-type]
-        case Table():
+        case ConfusionTable():
             return pairs(state.matrix, state.seen)  # type: ignore[arg-type]
         case Buffers():
             groups = [] if state.groups is None else [state.groups]

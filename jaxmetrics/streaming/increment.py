@@ -20,10 +20,12 @@ from jaxmetrics.streaming import format, poisson_bootstrap
 from jaxmetrics.streaming.format import Amount, BatchFlags, Flag, Resampled, State
 from jaxmetrics.streaming.layout import StreamLayout
 from jaxmetrics.streaming.poisson_bootstrap import Sampling, StatisticTerms
-from jaxmetrics.streaming.state import Planned
+from jaxmetrics.streaming.state import PlannedStream
 
 
-def summarise_batch(planned: Planned, arrays: Sequence[Arrays], sampling: Sampling | None) -> State:
+def summarise_batch(
+    planned: PlannedStream, arrays: Sequence[Arrays], sampling: Sampling | None
+) -> State:
     """What a batch adds to a state. For a statistic that sorts rows, that is the rows' terms."""
     batches = _read_batches(planned, arrays)
     tallies = [batch.tally() for batch in batches]
@@ -42,7 +44,7 @@ def summarise_batch(planned: Planned, arrays: Sequence[Arrays], sampling: Sampli
     )
 
 
-def _read_batches(planned: Planned, arrays: Sequence[Arrays]) -> list[Batch]:
+def _read_batches(planned: PlannedStream, arrays: Sequence[Arrays]) -> list[Batch]:
     """Each metric leaf's reading of a batch, which must fit the state."""
     batches = []
     for i, leaf in enumerate(planned.metric_leaves):
@@ -105,7 +107,11 @@ def _amounts(batches: Sequence[Batch], tallies: Sequence[Tally]) -> tuple[Amount
 
 
 def _resample(
-    planned: Planned, batches: Sequence[Batch], arrays: Arrays, sampling: Sampling, n_resamples: int
+    planned: PlannedStream,
+    batches: Sequence[Batch],
+    arrays: Arrays,
+    sampling: Sampling,
+    n_resamples: int,
 ) -> Resampled:
     """What the batch adds to the resamples."""
     inputs = [

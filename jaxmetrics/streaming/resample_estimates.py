@@ -22,16 +22,16 @@ from jaxmetrics.streaming import format, poisson_bootstrap
 from jaxmetrics.streaming.format import Flag, LedgerFlag, State
 from jaxmetrics.streaming.layout import Leaves, StreamLayout, stack_shape_of
 from jaxmetrics.streaming.poisson_bootstrap import ResampleReader, resampled_part
-from jaxmetrics.streaming.state import Planned
+from jaxmetrics.streaming.state import PlannedStream
 from jaxmetrics.streaming.state_outcomes import finish_leaves, leaf_tallies
 from jaxmetrics.uncertainty.estimate import (
     Design,
     Estimate,
     Scaled,
     designs,
-    of_results,
     require_resamplable,
-    scaled,
+    scales_of_leaf,
+    scales_of_results,
     standard_promotion,
 )
 
@@ -73,13 +73,13 @@ def estimates(
 ) -> list[EstimateArrays]:
     """Each metric's estimate. A stack's axes come after the axis of the resamples."""
     out_axes = EstimateArrays(value=0, defined=0, replicates=1, bases=0, diagnostics=0)
-    estimate_state: Function = partial(_estimate_state, Planned(layout, metrics))
+    estimate_state: Function = partial(_estimate_state, PlannedStream(layout, metrics))
     for _ in stack_shape_of(leaves):
         estimate_state = jax.vmap(estimate_state, out_axes=[out_axes] * len(metrics))
     return estimate_state(layout.unflatten(varying_over(leaves, varying_axes(leaves))))
 
 
-def _estimate_state(planned: Planned, state: State) -> list[EstimateArrays]:
+def _estimate_state(planned: PlannedStream, state: State) -> list[EstimateArrays]:
     resampled = resampled_part(state)
     readers = poisson_bootstrap.readers(planned.statistics, state)
     summaries = [
@@ -106,7 +106,7 @@ def _prepend(original: Array, resamples: Array) -> Array:
 
 
 def _finish_resample(
-    planned: Planned,
+    planned: PlannedStream,
     state: State,
     readers: Sequence[ResampleReader],
     unit_counts: Array,
@@ -120,7 +120,7 @@ def _finish_resample(
 
 
 def _finish_sample(
-    planned: Planned, state: State, summaries: list[PyTree], weights: list[Array] | None
+    planned: PlannedStream, state: State, summaries: list[PyTree], weights: list[Array] | None
 ) -> list[_FinishedMetric]:
     """Finish each metric on a resample that has these weights, or on the original sample."""
     resampled = resampled_part(state)
@@ -130,7 +130,7 @@ def _finish_sample(
         planned, state, summaries, tallies, [fail_if(has_mixed_keys, MIXED_KEYS)]
     )
     leaf_scales = [
-        scaled(example, leaf.summaries, leaf.outcome, fractions)
+        scales_of_leaf(example, leaf.summaries, leaf.outcome, fractions)
         for example, leaf, fractions in zip(
             planned.examples, leaves, resampled.fractions, strict=True
         )
@@ -140,11 +140,13 @@ def _finish_sample(
         if not metric.parts and metric.definition.present is not None:
             raise TypeError(f"{metric.name} is no number or array, so it cannot be resampled.")
         require_resamplable(metric.name, outcome.value, resampled.size)
-    scales = of_results(planned.metrics, outcomes, leaf_scales)
+    scales = scales_of_results(planned.metrics, outcomes, leaf_scales)
     return list(map(_FinishedMetric, outcomes, scales))
 
 
-def _sample_tallies(planned: Planned, state: State, weights: list[Array] | None) -> list[Tally]:
+def _sample_tallies(
+    planned: PlannedStream, state: State, weights: list[Array] | None
+) -> list[Tally]:
     """Each metric leaf's tally, with a resample's weights in place of the state's, if given."""
     tallies = []
     for leaf, tally in zip(planned.metric_leaves, leaf_tallies(planned, state), strict=True):

@@ -12,7 +12,7 @@ from jaxmetrics.kernels.varying import varying_axes, varying_over
 from jaxmetrics.statistics.base import Function, PyTree
 from jaxmetrics.streaming.format import State
 from jaxmetrics.streaming.layout import Leaves, StreamLayout, over_stack, stack_shape_of
-from jaxmetrics.streaming.state import Planned
+from jaxmetrics.streaming.state import PlannedStream
 from jaxmetrics.streaming.state_outcomes import metric_outcomes, require_monotone
 
 
@@ -24,7 +24,7 @@ def answers(
     tie_order: int = 0,
 ) -> list[Answer]:
     """Each metric's value with its diagnostics, for the host to report."""
-    planned = Planned(layout, metrics)
+    planned = PlannedStream(layout, metrics)
     if tie_order:
         require_monotone(planned)
 
@@ -38,7 +38,7 @@ def answers(
 
 def defined(layout: StreamLayout, metrics: Sequence[BoundMetric], leaves: Leaves) -> list[Answer]:
     """The answers, with NaN wherever a metric would give a stand-in for an undefined value."""
-    outcomes = metric_outcomes(Planned(layout, metrics), layout.unflatten(leaves))
+    outcomes = metric_outcomes(PlannedStream(layout, metrics), layout.unflatten(leaves))
     return [outcome.answer()._replace(value=outcome.defined()) for outcome in outcomes]
 
 

@@ -12,7 +12,7 @@ from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Names
 from jaxmetrics.streaming import format
 from jaxmetrics.streaming.format import State
-from jaxmetrics.streaming.state import Planned, find_layout
+from jaxmetrics.streaming.state import PlannedStream, find_layout
 from jaxmetrics.streaming.stream_options import StreamOptions
 
 # Settings are kept for the next stream like them, up to this number, and these bytes of options.
@@ -61,7 +61,7 @@ class Settings:
         """Each stored entry's shape and type, with a weight for each column or one for them all."""
 
         def empty(metrics: Sequence[BoundMetric]) -> State:
-            return Planned(self.layout, metrics, by_column).empty()
+            return PlannedStream(self.layout, metrics, by_column).empty()
 
         return format.entries(jax.eval_shape(empty, self.metrics))
 

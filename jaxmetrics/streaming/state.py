@@ -25,7 +25,7 @@ from jaxmetrics.streaming.layout import SortKey, StatisticUse, StreamLayout
 from jaxmetrics.streaming.stream_options import StreamOptions
 
 
-class Planned:
+class PlannedStream:
     """A stream's metrics, planned inside one trace.
 
     A plan may hold tracers, so none can be kept from one trace to the next. Each trace plans the
@@ -239,7 +239,7 @@ def find_layout(options: StreamOptions, metrics: Sequence[BoundMetric]) -> Strea
     # Metrics can be planned only under a trace, which returns nothing but arrays.
     def plan_empty_state() -> State:
         nonlocal layout
-        planned = Planned(layout, metrics)
+        planned = PlannedStream(layout, metrics)
         planned.layout = layout._replace(uses=_find_uses(planned))
         statistics = planned.statistics
         by_value = [i for i, statistic in enumerate(statistics) if statistic.goes_by_value]
@@ -280,7 +280,7 @@ def _averages_groups(metric: BoundMetric, is_inside_average: bool = False) -> It
         yield from _averages_groups(part, is_inside_average or not metric.metric.sees_groups)
 
 
-def _find_uses(planned: Planned) -> tuple[tuple[StatisticUse, ...], ...]:
+def _find_uses(planned: PlannedStream) -> tuple[tuple[StatisticUse, ...], ...]:
     """Number the statistics in their stored order. Equal ones share a place."""
     places: dict[Hashable, int] = {}
     uses_by_leaf = []

@@ -15,7 +15,7 @@ from jaxmetrics.core.plan import reading_of
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.streaming import format, marks, underflow
 from jaxmetrics.streaming.format import Flag, State
-from jaxmetrics.streaming.state import Planned
+from jaxmetrics.streaming.state import PlannedStream
 
 MIXED_SCALES = "The stream was given both logits= and y_proba=, which cannot be ranked together."
 FALSE_TIES = f"The stream keeps float32, which cannot tell its float64 values apart. {ADVICE}"
@@ -29,7 +29,7 @@ class FinishedLeaf(NamedTuple):
 
 
 def metric_outcomes(
-    planned: Planned, state: State, unweighted: bool = False, tie_order: int = 0
+    planned: PlannedStream, state: State, unweighted: bool = False, tie_order: int = 0
 ) -> list[Outcome]:
     """Each metric's result. A `tie_order` of -1 or 1 takes each histogram at an extreme."""
     is_rounded = format.has_flag(state.flags, Flag.ROUNDED)
@@ -41,7 +41,7 @@ def metric_outcomes(
     return combine(planned.metrics, [leaf.outcome for leaf in finished])
 
 
-def leaf_tallies(planned: Planned, state: State) -> list[Tally]:
+def leaf_tallies(planned: PlannedStream, state: State) -> list[Tally]:
     """For each metric leaf, the rows, weight and faults that decide whether its result is valid."""
     tallies = []
     for leaf, fault, negatives in zip(
@@ -62,7 +62,7 @@ def leaf_tallies(planned: Planned, state: State) -> list[Tally]:
 
 
 def finish_leaves(
-    planned: Planned,
+    planned: PlannedStream,
     state: State,
     summaries: Sequence[PyTree],
     tallies: Sequence[Tally],
@@ -87,7 +87,7 @@ def finish_leaves(
     return finished
 
 
-def _leaf_problems(planned: Planned, state: State, leaf_index: int) -> list[Note]:
+def _leaf_problems(planned: PlannedStream, state: State, leaf_index: int) -> list[Note]:
     """The conditions under which the state cannot give this metric leaf a result."""
     kind = planned.examples[leaf_index].kind
     problems = []
@@ -113,7 +113,7 @@ def _leaf_problems(planned: Planned, state: State, leaf_index: int) -> list[Note
     return problems
 
 
-def require_monotone(planned: Planned) -> None:
+def require_monotone(planned: PlannedStream) -> None:
     """A user's formula need not be monotone in its parts, so their bounds do not bound it."""
     layout = planned.layout
     metrics = dict(zip(layout.names, planned.metrics, strict=True))

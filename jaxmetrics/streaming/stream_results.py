@@ -21,7 +21,7 @@ from jaxmetrics.streaming import exact, format, resample_estimates, result_steps
 from jaxmetrics.streaming.compatibility import require_paired
 from jaxmetrics.streaming.contents import StreamContents
 from jaxmetrics.streaming.format import Flag
-from jaxmetrics.uncertainty.estimate import Estimate, reported
+from jaxmetrics.uncertainty.estimate import Estimate, summarise_and_warn
 from jaxmetrics.uncertainty.intervals import LEVEL, METHOD, Method
 
 OnError = Literal["raise", "nan"]
@@ -66,7 +66,9 @@ def summarise_resamples(
     for name, metric, *estimates in zip(
         options.names, options.metrics, *estimates_by_model, strict=True
     ):
-        summary = reported(name, metric, estimates, prefixes_and_groups, level, method, host)
+        summary = summarise_and_warn(
+            name, metric, estimates, prefixes_and_groups, level, method, host
+        )
         results[name] = _present_summary(contents, metric, summary, are_paired, host)
     return _lone_or_by_name(results)
 
@@ -150,7 +152,7 @@ def _report_answers(
 
 
 def _has_error(diagnostics: Sequence[Diagnostics]) -> bool:
-    return any(finding.is_error for part in diagnostics for finding in part.found())
+    return any(finding.is_error for part in diagnostics for finding in part.applying_messages())
 
 
 def _present_values(contents: StreamContents, values: list[PyTree], host: bool) -> Results:

@@ -26,7 +26,7 @@ from jaxmetrics.streaming.format import State
 from jaxmetrics.streaming.increment import summarise_batch
 from jaxmetrics.streaming.layout import Leaves, StreamLayout, flatten, over_stack, stack_shape_of
 from jaxmetrics.streaming.poisson_bootstrap import Sampling
-from jaxmetrics.streaming.state import Planned
+from jaxmetrics.streaming.state import PlannedStream
 
 
 def empty(
@@ -45,7 +45,7 @@ def reset(layout: StreamLayout, metrics: Sequence[BoundMetric], leaves: Leaves) 
 
 
 def _empty_state(layout: StreamLayout, metrics: Sequence[BoundMetric], seed: Array | None) -> State:
-    state = Planned(layout, metrics).empty()
+    state = PlannedStream(layout, metrics).empty()
     if state.resampled is None or seed is None:
         return state
     ledger = state.resampled.ledger._replace(seed=seed)
@@ -74,7 +74,7 @@ def update(
 ) -> Leaves:
     """Summarise a batch and add it, with those of the other devices on these axes."""
     _require_one_state(leaves)
-    planned = Planned(layout, metrics)
+    planned = PlannedStream(layout, metrics)
     increment = summarise_batch(planned, arrays, sampling)
     return _add_increment(planned, axes, leaves, increment, name_hashes)
 
@@ -89,11 +89,15 @@ def add(
 ) -> Leaves:
     """Add a batch that another program has summarised, in float64."""
     _require_one_state(leaves)
-    return _add_increment(Planned(layout, metrics), axes, leaves, increment, host_flags)
+    return _add_increment(PlannedStream(layout, metrics), axes, leaves, increment, host_flags)
 
 
 def _add_increment(
-    planned: Planned, axes: AxisNames, leaves: Leaves, increment: State, host_flags: Array | None
+    planned: PlannedStream,
+    axes: AxisNames,
+    leaves: Leaves,
+    increment: State,
+    host_flags: Array | None,
 ) -> Leaves:
     """`host_flags` are the packed flags and hashes that the host found for this batch."""
     state = _checked_state(planned.layout, leaves)
@@ -109,17 +113,21 @@ def _add_increment(
     return flatten(varying_like(added, increment))
 
 
-def _stage_faults(planned: Planned, increment: State) -> None:
+def _stage_faults(planned: PlannedStream, increment: State) -> None:
     """Under `checked`, a bad batch raises in its own update."""
     faults = planned.faults_by_leaf(increment)
     for i, (leaf, fault) in enumerate(zip(planned.metric_leaves, faults, strict=True)):
         names = leaf.definition.arguments
-        Diagnostics.of(fault, (), (names[0], names[-1])).stage(planned.prefix(i))
+        Diagnostics.from_notes_and_fault(fault, (), (names[0], names[-1])).stage(planned.prefix(i))
 
 
-def _add_across_devices(planned: Planned, axes: AxisNames, state: State, increment: State) -> State:
+def _add_across_devices(
+    planned: PlannedStream, axes: AxisNames, state: State, increment: State
+) -> State:
     """Merge the batches of all devices on these axes, and then merge that into the state."""
-    exchanged = Planned(_layout_for_exchange(planned.layout, axes, increment), planned.metrics)
+    exchanged = PlannedStream(
+        _layout_for_exchange(planned.layout, axes, increment), planned.metrics
+    )
     step_state = exchanged.add(varying_like(exchanged.empty(), increment), increment)
     step_state = varying_over(step_state, varying_axes(increment))
     for axis in axes:
@@ -139,7 +147,7 @@ def _layout_for_exchange(layout: StreamLayout, axes: AxisNames, increment: State
     return layout._replace(capacity=min(layout.capacity, max(row_counts, default=1) * num_devices))
 
 
-def _merge_and_mark_copies(planned: Planned, a: State, b: State) -> State:
+def _merge_and_mark_copies(planned: PlannedStream, a: State, b: State) -> State:
     return copies.after_merging(a, b, planned.merge(a, b))
 
 
@@ -151,7 +159,9 @@ def merge(layout: StreamLayout, metrics: Sequence[BoundMetric], a: Leaves, b: Le
         raise ValueError(f"Stacks of shapes {shape_a} and {shape_b} cannot be merged.")
     stack_shape = shape_a or shape_b
     a, b = varying_like((a, b), ())
-    merge_two = over_stack(stack_shape, partial(_merge_and_mark_copies, Planned(layout, metrics)))
+    merge_two = over_stack(
+        stack_shape, partial(_merge_and_mark_copies, PlannedStream(layout, metrics))
+    )
     merged = merge_two(
         _checked_state(layout, _as_stack(a, stack_shape)),
         _checked_state(layout, _as_stack(b, stack_shape)),
@@ -169,7 +179,7 @@ def decay(
     layout: StreamLayout, metrics: Sequence[BoundMetric], leaves: Leaves, factor: Array
 ) -> Leaves:
     state, factor = varying_like((_checked_state(layout, leaves), real(factor)), ())
-    decay_one = partial(Planned(layout, metrics).decay, factor=factor)
+    decay_one = partial(PlannedStream(layout, metrics).decay, factor=factor)
     return flatten(over_stack(stack_shape_of(leaves), decay_one)(state))
 
 
@@ -177,7 +187,7 @@ def all_reduce(
     layout: StreamLayout, axes: AxisNames, metrics: Sequence[BoundMetric], leaves: Leaves
 ) -> Leaves:
     state = _checked_state(layout, leaves)
-    merge_two = over_stack(stack_shape_of(leaves), Planned(layout, metrics).merge)
+    merge_two = over_stack(stack_shape_of(leaves), PlannedStream(layout, metrics).merge)
     for axis in axes:
         if not is_one_state(state, axis):
             state = merge_across(copies.before_reducing(state, axis), merge_two, axis)

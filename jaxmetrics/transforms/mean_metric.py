@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxmetrics.core.define import Transformed, pickled_name
-from jaxmetrics.core.definition import Metric
+from jaxmetrics.core.definition import MetricDefinition
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.keywords import RowOptions
 from jaxmetrics.core.metric import BoundMetric
@@ -124,7 +124,7 @@ class _MeanMetric(Transformed):
         def plan_for_one_array(x: Prediction | None, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
             return _plan_mean(formula)
 
-        definition = Metric(
+        definition = MetricDefinition(
             name=name or getattr(formula, "__name__", "mean_metric"),
             planner=plan_for_two_arrays if _takes_two(formula) else plan_for_one_array,
             kind=Anything(),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from jaxmetrics.core.define import Transformed
-from jaxmetrics.core.definition import Metric
+from jaxmetrics.core.definition import MetricDefinition
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.options import POSITIVE, Positive
@@ -64,7 +64,7 @@ def smooth(metric: MetricFunction, temperature: Number = 1.0) -> MetricFunction:
 
 
 @cache
-def _smoothed(metric: Metric) -> Metric:
+def _smoothed(metric: MetricDefinition) -> MetricDefinition:
     """The definition with a temperature, whose plan has the smooth form of each statistic."""
 
     def planner(*, temperature: Number, **arguments: PyTree) -> Plan:
@@ -86,7 +86,7 @@ def _smoothed(metric: Metric) -> Metric:
     parameters = [*metric.parameters.values(), further_option]
     vars(planner)["__signature__"] = inspect.Signature(parameters)
     planner.__annotations__ = metric.planner.__annotations__
-    smoothed = Metric(
+    smoothed = MetricDefinition(
         name=f"smooth_{metric.name}",
         planner=planner,
         kind=metric.kind,

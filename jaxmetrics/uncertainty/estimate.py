@@ -1,7 +1,8 @@
 """`Estimate`: a metric's value with its resamples, whether from rows in memory or from a stream.
 
-`scaled`, `of_results` and `designs` collect, in the trace, what an interval needs to know beside
-the resamples. `summarised` then applies the formulas of intervals.py to each array of a result.
+`scales_of_leaf`, `scales_of_results` and `designs` collect, in the trace, what an interval needs to
+know beside the resamples. `summarise_estimates` then applies the formulas of intervals.py to each
+array of a result.
 """
 
 from collections.abc import Iterator, Sequence
@@ -173,7 +174,9 @@ def _scales(batch: Batch) -> tuple[Scale, ...]:
     return (scale,) if isinstance(scale, Scale) else scale
 
 
-def scaled(batch: Batch, summaries: Summaries, outcome: Outcome, fractions: Array) -> list[Scaled]:
+def scales_of_leaf(
+    batch: Batch, summaries: Summaries, outcome: Outcome, fractions: Array
+) -> list[Scaled]:
     """The scales of one leaf's result, on one sample. `fractions` is its `has_fractions`."""
     weight = real(outcome.weight)
     result = []
@@ -197,7 +200,7 @@ def scaled(batch: Batch, summaries: Summaries, outcome: Outcome, fractions: Arra
     return result
 
 
-def of_results(
+def scales_of_results(
     metrics: Sequence[BoundMetric], outcomes: Sequence[Outcome], leaves: Sequence[list[Scaled]]
 ) -> list[list[Scaled]]:
     """A scale for each array of each metric's result, from the scales of all their leaves."""
@@ -280,7 +283,7 @@ def require_resamplable(name: str, value: PyTree, n_resamples: int) -> None:
         )
 
 
-def summarised(
+def summarise_estimates(
     estimates: Sequence[Estimate], level: Number, method: Method, on_host: bool
 ) -> PyTree:
     """The `Interval` of one estimate, or the `Comparison` of the first of two with the second."""
@@ -316,7 +319,7 @@ def _summary(
     return type(summaries[0])(*fields)
 
 
-def reported(
+def summarise_and_warn(
     name: str | None,
     metric: PyTree,
     estimates: Sequence[Estimate],
@@ -325,13 +328,13 @@ def reported(
     method: Method,
     on_host: bool,
 ) -> PyTree:
-    """`summarised`, with errors and warnings. Each model has a prefix for those, and its groups."""
+    """`summarise_estimates`, with errors and warnings. `models` has each one's prefix and groups."""
     for (prefix, groups), estimate in zip(models, estimates, strict=True):
         if on_host:
             announce(estimate.diagnostics, prefix + prefix_of(name), groups, even_quiet=True)
         else:
             Answer(None, estimate.diagnostics).on_device(prefix + prefix_of(name))
-    result = summarised(estimates, level, method, on_host)
+    result = summarise_estimates(estimates, level, method, on_host)
     reason = why_no_interval(metric, estimates, result) if on_host else ""
     if reason:
         warn(prefix_of(name) + reason, UndefinedMetricWarning)

@@ -22,14 +22,14 @@ FEWEST_CHUNK_ROWS = 256  # So many rows are also enough to estimate the size of 
 Selection = tuple[Hashable, ...]  # The names of some columns.
 
 
-class Columns(NamedTuple):
+class ColumnChoice(NamedTuple):
     """Which columns hold each argument and each model. Several make a table."""
 
     arguments: dict[str, Selection]
     models: dict[str, Selection]
 
     @classmethod
-    def of(cls, predictions: Any, **arguments: object) -> "Columns":
+    def from_names(cls, predictions: Any, **arguments: object) -> "ColumnChoice":
         """From the user's names of columns. A model without a name is called after its column."""
         if not isinstance(predictions, Mapping):
             predictions = {name: name for name in _selection("predictions", predictions)}

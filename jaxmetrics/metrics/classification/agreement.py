@@ -30,11 +30,11 @@ from jaxmetrics.statistics.arithmetic import (
 )
 from jaxmetrics.statistics.base import Bound, Function
 from jaxmetrics.statistics.cells import Cells
-from jaxmetrics.statistics.counts import ClassCounts, Confusion, Counts, Table
+from jaxmetrics.statistics.counts import ClassCounts, Confusion, ConfusionTable, Counts
 from jaxmetrics.statistics.sums import CellMean, RowMean, Total
 
 
-def _of_true_classes(summary: Counts | Table) -> Array:
+def _of_true_classes(summary: Counts | ConfusionTable) -> Array:
     return of_equal_classes(
         summary.support if isinstance(summary, Counts) else summary.matrix.sum(1)
     )
@@ -213,7 +213,7 @@ def _disagreement(counts: Counts) -> tuple[Array, Array]:
     return c.fn.sum() * c.support.sum(), (c.support * others(c.predicted)).sum()
 
 
-def _graded_disagreement(table: Table, power: int, listed: bool) -> tuple[Array, Array]:
+def _graded_disagreement(table: ConfusionTable, power: int, listed: bool) -> tuple[Array, Array]:
     matrix = real(table.matrix) * unit_scale(real(table.matrix).sum())
     place = real(running_sum(((table.seen > 0) | listed).astype(jnp.int32)))
     distance = abs(place[:, None] - place[None]) ** power
@@ -245,7 +245,7 @@ def cohen_kappa_score(
     0.5
     """
 
-    def finish(summary: Counts | Table, listed: Total | None = None) -> Noted:
+    def finish(summary: Counts | ConfusionTable, listed: Total | None = None) -> Noted:
         if isinstance(summary, Counts):
             observed, chance = _disagreement(summary)
         else:

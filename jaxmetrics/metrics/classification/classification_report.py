@@ -40,7 +40,7 @@ Report = str | dict[str, PyTree]
 Figures = dict[str, PyTree]
 
 
-class _Line(NamedTuple):
+class _ReportLine(NamedTuple):
     name: str
     precision: Score
     recall: Score
@@ -92,26 +92,26 @@ def _micro_is_accuracy(figures: Figures, options: Options) -> bool:
 
 def _class_lines(
     figures: Figures, options: Options, classes: Sequence[Label] | None
-) -> list[_Line]:
+) -> list[_ReportLine]:
     shown = _shown_classes(figures)
     names = _class_names(shown, options, classes)
     # Indexing with () turns a NumPy array of no axes into a number.
     return [
-        _Line(name, *(column[..., i][()] for column in figures["classes"]))
+        _ReportLine(name, *(column[..., i][()] for column in figures["classes"]))
         for name, i in zip(names, shown, strict=True)
     ]
 
 
-def _average_lines(figures: Figures, micro_is_accuracy: bool) -> list[_Line]:
+def _average_lines(figures: Figures, micro_is_accuracy: bool) -> list[_ReportLine]:
     lines = []
     for average in AVERAGES:
         if average in figures:
             name = "accuracy" if average == "micro" and micro_is_accuracy else f"{average} avg"
-            lines.append(_Line(name, *figures[average]))
+            lines.append(_ReportLine(name, *figures[average]))
     return lines
 
 
-def _as_text(class_lines: list[_Line], average_lines: list[_Line], digits: int) -> str:
+def _as_text(class_lines: list[_ReportLine], average_lines: list[_ReportLine], digits: int) -> str:
     """The table, laid out as scikit-learn's is."""
     class_lines = [line._replace(name=one_line(line.name)) for line in class_lines]
     width = max(len("weighted avg"), digits, *(len(line.name) for line in class_lines))
@@ -119,7 +119,7 @@ def _as_text(class_lines: list[_Line], average_lines: list[_Line], digits: int) 
     def aligned(name: str, cells: Iterable[str]) -> str:
         return f"{name:>{width}} " + "".join(f" {cell:>9}" for cell in cells) + "\n"
 
-    def text_of(line: _Line) -> str:
+    def text_of(line: _ReportLine) -> str:
         rates = [f"{rate:.{digits}f}" for rate in (line.precision, line.recall, line.fscore)]
         if line.name == "accuracy":  # All three rates are the accuracy, so it is printed once.
             rates = ["", "", rates[-1]]
@@ -129,7 +129,7 @@ def _as_text(class_lines: list[_Line], average_lines: list[_Line], digits: int) 
     return "\n".join([aligned("", COLUMNS), *blocks])
 
 
-def _as_dict(lines: list[_Line], micro_is_accuracy: bool) -> dict[str, PyTree]:
+def _as_dict(lines: list[_ReportLine], micro_is_accuracy: bool) -> dict[str, PyTree]:
     report: dict[str, PyTree] = {}
     for name, *values in lines:
         if name in report:

@@ -25,7 +25,7 @@ from jaxmetrics.metrics.classification.classwise import (
 from jaxmetrics.statistics.arithmetic import ratio, real
 from jaxmetrics.statistics.base import Bound
 from jaxmetrics.statistics.cells import Cells
-from jaxmetrics.statistics.counts import Confusion, Counts, Table
+from jaxmetrics.statistics.counts import Confusion, ConfusionTable, Counts
 from jaxmetrics.statistics.sums import Mean, RowMean, Total
 
 
@@ -86,7 +86,7 @@ def confusion_matrix(
            [0, 2]])
     """
 
-    def finish(table: Table, listed: Total | None = None) -> Noted:
+    def finish(table: ConfusionTable, listed: Total | None = None) -> Noted:
         matrix = table.matrix
         if normalize is None:
             return noted(matrix, *require_listed(listed))

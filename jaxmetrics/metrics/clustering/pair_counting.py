@@ -13,7 +13,7 @@ from jaxmetrics.inputs.types import ArrayLike, Scalar, Vector
 from jaxmetrics.metrics.clustering.pairs_and_entropies import (
     TOO_SPARSE,
     ClusterOptions,
-    Pairs,
+    PairCounts,
     overlap_plan,
     pairs_of,
 )
@@ -52,7 +52,7 @@ def rand_score(
     0.5
     """
 
-    def score(x: Pairs) -> Array:
+    def score(x: PairCounts) -> Array:
         return ratio(x.both + x.neither, (x.both + x.neither) + (x.only_class + x.only_cluster), 1)
 
     return overlap_plan(labels_true, labels_pred, pairs_of, score)
@@ -68,7 +68,7 @@ def adjusted_rand_score(
     0.4444
     """
 
-    def score(pairs: Pairs) -> Array:
+    def score(pairs: PairCounts) -> Array:
         unit = unit_scale(real(jnp.stack(pairs)).sum())
         neither, joined, parted, both = (real(x) * unit for x in pairs)
         most = (both + parted) * (parted + neither) + (both + joined) * (joined + neither)
@@ -92,7 +92,7 @@ def fowlkes_mallows_score(
     0.5774
     """
 
-    def score(pairs: Pairs) -> Array:
+    def score(pairs: PairCounts) -> Array:
         precision = ratio(pairs.both, pairs.both + pairs.only_cluster, 0)
         recall = ratio(pairs.both, pairs.both + pairs.only_class, 0)
         return root(precision * recall)

@@ -40,7 +40,7 @@ def overlap_plan(
     return Plan(lambda counts: finish(reading(Overlap.of_table(counts))), table)
 
 
-class Pairs(NamedTuple):
+class PairCounts(NamedTuple):
     """Ordered pairs of rows, by whether they share their class and their cluster."""
 
     neither: Array
@@ -49,13 +49,13 @@ class Pairs(NamedTuple):
     both: Array
 
 
-def pairs_of(overlap: Overlap) -> Pairs:
+def pairs_of(overlap: Overlap) -> PairCounts:
     """Only int64 holds such counts, or else floats must."""
     strangers = overlap.of_cluster - overlap.both
     others = overlap.outside_class - strangers, strangers, overlap.of_class - overlap.both
     is_exact = not is_float(overlap.weight) and jnp.result_type(int).itemsize == 8
     counts = (x.astype(int if is_exact else float) for x in (*others, overlap.both - 1))
-    return Pairs(*map(overlap.total, counts))
+    return PairCounts(*map(overlap.total, counts))
 
 
 class Entropies(NamedTuple):

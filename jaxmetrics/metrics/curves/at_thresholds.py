@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.core.define import metric
-from jaxmetrics.core.definition import Metric, Options
+from jaxmetrics.core.definition import MetricDefinition, Options
 from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.finish import outcomes_of
 from jaxmetrics.core.keywords import RowOptions, ScoreOptions
@@ -96,7 +96,7 @@ def _from_counts(
     **rows: Unpack[ScoreOptions],
 ) -> Plan[MetricCurve]:
     inner, keywords = metric_func
-    if isinstance(inner, Metric):
+    if isinstance(inner, MetricDefinition):
         inner = BoundMetric(inner)
     takes_num_classes = any("num_classes" in leaf.definition.offered for leaf in inner.leaves())
     inner = inner.with_options({"num_classes": 2} if takes_num_classes else {})

@@ -18,7 +18,7 @@ from jaxmetrics.kernels.scan import compact
 from jaxmetrics.statistics.arithmetic import ratio, real
 from jaxmetrics.statistics.base import Function, PyTree
 from jaxmetrics.statistics.order import Read, previous
-from jaxmetrics.statistics.ranking import Curve, Ranking, Sweep
+from jaxmetrics.statistics.ranking import Curve, ScoreOrder, Sweep
 
 
 def rarer_class(summary: PyTree) -> Array:
@@ -74,12 +74,12 @@ def padded_curve(kind: Function, length: Array, *arrays: Array) -> PyTree:
 
 
 def scored(y_true: Array, y_score: Array) -> tuple[Array, Array]:
-    """The terms of a `Ranking`, for truth that is boolean already."""
+    """The terms of a `ScoreOrder`, for truth that is boolean already."""
     return y_score, y_true
 
 
 def whole_curve(bounded: bool = False) -> Read:
-    return Read(Ranking(scored), Sweep.curve, bounded)
+    return Read(ScoreOrder(scored), Sweep.curve, bounded)
 
 
 def precision_of(tp: Array, fp: Array) -> Array:

@@ -41,7 +41,7 @@ def _area(metrics: object, arrays: Sequence[Arrays]) -> Answer:
         fail_if(~jnp.isfinite(area), "x or y holds NaN or infinity, or the area overflows."),
         fail_if((fall < 0) & (rise > 0), "x must rise or fall throughout, but it does both."),
     )
-    diagnostics = Diagnostics.of(jnp.zeros((), jnp.int32), notes, ("x", "y"))
+    diagnostics = Diagnostics.from_notes_and_fault(jnp.zeros((), jnp.int32), notes, ("x", "y"))
     return Answer(spoil(jnp.where(fall < 0, -area, area), diagnostics.flags.any()), (diagnostics,))
 
 

@@ -20,7 +20,7 @@ from jaxmetrics.statistics.arithmetic import ratio, real, weighted_mean
 from jaxmetrics.statistics.base import Bound, Function, PyTree, Reading
 from jaxmetrics.statistics.cells import Cells
 from jaxmetrics.statistics.order import Ordered, Read, Sorted
-from jaxmetrics.statistics.ranking import Ranking, SmoothSweep, Step, Sweep, Walked
+from jaxmetrics.statistics.ranking import ScoreOrder, SmoothSweep, Step, Sweep, Walked
 from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import RowMean, Total
 
@@ -80,7 +80,7 @@ def _of_each_row(
     """Each row's area, and whether it is undefined, side by side."""
     flipped = tuple(x.T for x in term(y_true, y_score))
     rows = Rows(flipped[0].shape[0], present=None if cells.mask is None else cells.mask.T)
-    ranking = Ranking(
+    ranking = ScoreOrder(
         term, temperature=None if cells.temperature is None else lambda: cells.temperature
     )
     area = ranking.summarise(flipped, rows).read(reading)
@@ -128,7 +128,7 @@ def _averaged(
             undefined_if(undefined & enters, warning, quiet=True),
         )
 
-    ranking = Ranking(term, pooled=average == "micro" and y_score.ndim == 2)
+    ranking = ScoreOrder(term, pooled=average == "micro" and y_score.ndim == 2)
 
     def support(area: Area) -> Array:
         sizes = rarer_class(area)

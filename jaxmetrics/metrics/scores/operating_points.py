@@ -18,7 +18,7 @@ from jaxmetrics.metrics.curves.threshold_curves import precision_of, rarer_class
 from jaxmetrics.statistics.arithmetic import exactly_real, ratio, real
 from jaxmetrics.statistics.base import Bound
 from jaxmetrics.statistics.order import Read
-from jaxmetrics.statistics.ranking import Ranking, SmoothSweep, Step, Sweep
+from jaxmetrics.statistics.ranking import ScoreOrder, SmoothSweep, Step, Sweep
 
 operating = metric(CurveScores(), higher_is_better=True, smooth="order", scale=RATE.on(rarer_class))
 OptionalFraction = Annotated[Number | None, NumberOption("from 0 to 1", fraction, words=(None,))]
@@ -80,8 +80,8 @@ def _smooth_recall(sweep: SmoothSweep, met: Array, rate: Array, limit: Number) -
     """The share of the positives down to the last one at whose score the constraint is met."""
     rows = sweep.segments
     place = jnp.arange(sweep.segments.size, dtype=jnp.int32)
-    reached = place <= rows.spread(rows.only(met & (sweep.own > 0)).max(place))
-    recalled = rows.total(sweep.own * sweep.within(rate, limit, real(reached)))
+    reached = place <= rows.spread(rows.only(met & (sweep.positive_weight > 0)).max(place))
+    recalled = rows.total(sweep.positive_weight * sweep.within(rate, limit, real(reached)))
     return ratio(recalled, sweep.positives, 0)
 
 
@@ -162,7 +162,9 @@ def _constrained(constraint: str, limit: Number, as_score: bool = False) -> Plan
         return _needs_classes(value, point.positives, negatives)
 
     return Plan(
-        finish, Read(Ranking(scored), Bound(_best_point, constraint, limit)), is_threshold=as_score
+        finish,
+        Read(ScoreOrder(scored), Bound(_best_point, constraint, limit)),
+        is_threshold=as_score,
     )
 
 
@@ -171,7 +173,7 @@ def _of_sweep(reading: Callable[[Sweep], Array], needs_negatives: bool) -> Plan[
         return _needs_classes(x.value, x.positives, x.negatives if needs_negatives else None)
 
     return Plan(
-        finish, Read(Ranking(scored), lambda x: _Measure(reading(x), x.positives, x.negatives))
+        finish, Read(ScoreOrder(scored), lambda x: _Measure(reading(x), x.positives, x.negatives))
     )
 
 
