@@ -169,12 +169,12 @@ class Argument:
         numbers = as_numbers(used)
         if numbers is not None:
             return numbers
-        stray = _first_that_is_no_number(used)
-        type_name = type(stray).__name__
+        strays = _that_are_no_numbers(used)
+        type_name = type(strays[0]).__name__
         message = f"{self.name} must hold numbers here, not {type_name}."
         if "timedelta" in type_name.lower():
             message += " Divide durations by a unit, such as a day."
-        raise self.error_about([stray], message)
+        raise self.error_about(strays, message)
 
     def kept(self, entries: np.ndarray) -> np.ndarray:
         """Of an array in this shape, the entries that are present and not null, as a vector."""
@@ -225,9 +225,9 @@ class Argument:
             return
         numbers = as_numbers(categories)
         if numbers is None:
-            stray = _first_that_is_no_number(categories)
-            message = f"{self.name} must hold numbers or strings, not {type(stray).__name__}."
-            raise self.error_about([stray], message)
+            strays = _that_are_no_numbers(categories)
+            message = f"{self.name} must hold numbers or strings, not {type(strays[0]).__name__}."
+            raise self.error_about(strays, message)
         self._require_whole(numbers.astype(float))
 
     def _require_whole(self, labels: np.ndarray) -> None:
@@ -264,8 +264,10 @@ def _are_host_logits(values: Any) -> bool:
     return is_linear(values) and values.on_host
 
 
-def _first_that_is_no_number(values: Iterable[object]) -> object:
-    return next(value for value in values if as_numbers([value]) is None)
+def _that_are_no_numbers(values: Sequence[object]) -> list[object]:
+    one_of_each_type = {type(value): value for value in values}
+    other_types = {kind for kind, value in one_of_each_type.items() if as_numbers([value]) is None}
+    return [value for value in values if type(value) in other_types]
 
 
 def aligned(where: np.ndarray, shape: Shape) -> np.ndarray | None:

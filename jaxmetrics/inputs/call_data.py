@@ -109,6 +109,6 @@ def _fetched_array(array: object) -> object:
 
 def first_array(tree: PyTree) -> Any:
     """A converted truth or prediction, or its first array if it has several."""
-    if tree is None or hasattr(tree, "shape"):
+    if tree is None or (hasattr(tree, "shape") and not isinstance(tree, tuple)):
         return tree
     return jax.tree.leaves(tree)[0]

@@ -4,6 +4,7 @@ import pickle
 from functools import partial
 
 import numpy as np
+import polars as pl
 import pytest
 
 import jaxmetrics as jm
@@ -33,6 +34,7 @@ CASES = {
     "a group": (partial(jm.grouped(MSE), GOOD, [1, 2, 3, NAN], groups=ANIMALS), "y_pred", 3),
     "a row's own term": (partial(jm.squared_error, [1, NAN], [1, 2]), "y_true", 1),
     "text for a number": (partial(MSE, GOOD, [1, "two", 3, 4]), "y_pred", 1),
+    "Polars text": (partial(MSE, GOOD, pl.Series(list("dcba"))), "y_pred", 0),
     "a missing label": (partial(jm.accuracy_score, ["a", "b", None], ["a"] * 3), "y_true", 2),
     "a score for a label": (partial(jm.accuracy_score, [0, 1, 1], [0, 0.5, 1]), "y_pred", 1),
     "an undeclared class": (

@@ -1,6 +1,7 @@
 """The user's own metrics: `derived`, `mean_metric`, `grouped`, and any other function."""
 
 import pickle
+from collections import namedtuple
 
 import jax
 import jax.numpy as jnp
@@ -211,3 +212,9 @@ def test_any_function_may_take_text_and_leave_resamples_undefined():
     foreign, native = (jm.bootstrap(x, y, s, **ALIKE) for x in (sk.roc_auc_score, jm.roc_auc_score))
     assert_allclose(foreign, native)
     assert native.num_valid < 40
+
+
+def test_a_part_of_the_prediction_may_be_called_shape():
+    gamma = namedtuple("Gamma", "shape rate")(np.array([2.0, 6, 6]), np.array([2.0, 2, 2]))
+    error = jm.mean_metric(lambda y, p: abs(y - p.shape / p.rate))
+    assert error(np.ones(3), gamma) == pytest.approx(4 / 3)
