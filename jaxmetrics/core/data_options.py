@@ -1,4 +1,7 @@
-"""Options that are really data, and so must be padded, masked and resampled with the rows."""
+"""Options that are really data, and so must be padded, masked and resampled with the rows.
+
+Such an option joins the truth, so no route needs to know of it.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

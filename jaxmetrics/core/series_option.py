@@ -1,4 +1,8 @@
-"""An option that is a series, such as a forecast's past, of which each group may have its own."""
+"""An option that is a series, such as a forecast's past, of which each group may have its own.
+
+Each group's past is reduced once, and the finish gets the result. So the statistic stays a plain
+mean, and resamples and segments never read the pasts again.
+"""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field

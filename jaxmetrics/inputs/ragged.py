@@ -85,6 +85,21 @@ class RaggedArgument(Argument):
         return Ragged(values=values, lengths=self.parts.values)
 
 
+def as_table(argument: Argument, filler: float) -> np.ndarray:
+    """A ragged argument filled up to one width, and any other as the numbers that it holds.
+
+    A row that is null becomes NaN, which a kind's checks refuse unless the row is masked.
+    """
+    if not isinstance(argument, RaggedArgument):
+        return argument.numbers()
+    table = argument.ragged().padded(filler)
+    is_null = argument.parts.missing
+    if is_null is None:
+        return table
+    further_axes = (1,) * (table.ndim - is_null.ndim)
+    return np.where(is_null.reshape(is_null.shape + further_axes), np.nan, table)
+
+
 def _is_list(row: object) -> bool:
     return isinstance(row, list | tuple) or bool(getattr(row, "shape", ()))
 

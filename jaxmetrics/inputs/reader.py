@@ -130,7 +130,7 @@ def _view_of(kind: InputKind, arguments: Converted, declared: Schema | None) -> 
 
 def _require_rectangular(kind: InputKind, arguments: Converted) -> None:
     if any(isinstance(x, RaggedArgument) for x in (arguments.y_true, arguments.y_pred)):
-        purpose = "turns each RaggedArgument into an array, as argument.ragged().padded(-1) does"
+        purpose = "turns each RaggedArgument into an array, as ragged.as_table does"
         raise missing_step(kind, "recoded", purpose)
 
 

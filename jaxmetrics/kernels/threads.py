@@ -1,4 +1,9 @@
-"""Work on other Python threads, which NumPy and XLA let run at once."""
+"""Work on other Python threads, which NumPy and XLA let run at once.
+
+A program that calls NumPy never runs on the main thread: see `away_from_signals`. Ending the
+program at its sort would avoid the callback, but many sorts lie inside a loop over columns, models
+or resamples. The hand-over to the worker takes 0.1 to 0.25 ms.
+"""
 
 import atexit
 import os

@@ -1,4 +1,8 @@
-"""Rows put in order, within their groups, and the statistics that rest on that."""
+"""Rows put in order, within their groups, and the statistics that rest on that.
+
+Metrics that need sorted scores all read one sorted table, whether it came from a call, from a
+stream's kept rows or bins, or from a resample.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

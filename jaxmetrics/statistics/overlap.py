@@ -1,4 +1,8 @@
-"""How classes and clusters overlap: from a table of counts, or from rows in sorted order."""
+"""How classes and clusters overlap: from a table of counts, or from rows in sorted order.
+
+The table serves if it is no larger than the rows. Both give each entry the sizes of its class, of
+its cluster and of their overlap, so every clustering score has one formula.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple

@@ -18,7 +18,7 @@ from jaxmetrics.inputs.kinds.kind import (
     ShapeMismatch,
     alike,
 )
-from jaxmetrics.inputs.ragged import Ragged, RaggedArgument
+from jaxmetrics.inputs.ragged import Ragged, RaggedArgument, as_table
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.rows import Rows
@@ -65,7 +65,7 @@ class Sentences(InputKind):
         if y_true.is_text or y_pred.is_text:
             return self._compared(y_true, y_pred)
         if isinstance(y_true, RaggedArgument) or isinstance(y_pred, RaggedArgument):
-            return Recoded(_table_of_ids(y_true), _table_of_ids(y_pred))
+            return Recoded(as_table(y_true, NO_WORD), as_table(y_pred, NO_WORD))
         return None
 
     def _compared(self, y_true: Argument, y_pred: Argument) -> Recoded:
@@ -136,15 +136,6 @@ class Sentences(InputKind):
             for pad in np.ravel(self.pad).tolist():
                 are_words &= ids != pad
         return are_words
-
-
-def _table_of_ids(sentences: Argument) -> np.ndarray:
-    """A null sentence becomes NaN, which `read` refuses unless its row is masked."""
-    if not isinstance(sentences, RaggedArgument):
-        return sentences.numbers()
-    table = sentences.ragged().padded(NO_WORD)
-    is_null = sentences.parts.missing
-    return table if is_null is None else np.where(is_null[..., None], np.nan, table)
 
 
 def _word_ids(sentences: Argument, vocabulary: Vocabulary) -> Ragged:

@@ -15,7 +15,7 @@ from jaxmetrics.core.keywords import RowOptions
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.inputs.kinds.kind import ArgumentDocs, Clean, InputKind, Recoded
 from jaxmetrics.inputs.kinds.values import Values
-from jaxmetrics.inputs.ragged import Ragged, RaggedArgument
+from jaxmetrics.inputs.ragged import Ragged, as_table
 from jaxmetrics.statistics.base import Statistic
 from jaxmetrics.statistics.sums import Mean
 from tests import ways
@@ -48,11 +48,7 @@ class UnfinishedSpans(InputKind):
 
 class Spans(UnfinishedSpans):
     def recoded(self, y_true, y_pred, declared):
-        return Recoded(as_table(y_true), as_table(y_pred))
-
-
-def as_table(spans):
-    return spans.ragged().padded(0) if isinstance(spans, RaggedArgument) else spans.numbers()
+        return Recoded(as_table(y_true, filler=0), as_table(y_pred, filler=0))
 
 
 def surplus(y_true, y_pred):
