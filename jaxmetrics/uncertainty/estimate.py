@@ -328,7 +328,7 @@ def summarise_and_warn(
     method: Method,
     on_host: bool,
 ) -> PyTree:
-    """`summarise_estimates`, with errors and warnings. `models` has each one's prefix and groups."""
+    """`summarise_estimates` with errors and warnings. `models` has their prefixes and groups."""
     for (prefix, groups), estimate in zip(models, estimates, strict=True):
         if on_host:
             announce(estimate.diagnostics, prefix + prefix_of(name), groups, even_quiet=True)
