@@ -11,6 +11,7 @@ import numpy as np
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.containers.numpy_parts import Parts, from_objects, if_any
 from jaxmetrics.inputs.containers.take_apart import take_apart
+from jaxmetrics.inputs.types import Shape
 
 # Gives the items of a row that is no list, as `str.split` does for a sentence. None is a null.
 RowSplitter = Callable[[object], Sequence[object] | None]
@@ -85,14 +86,18 @@ class RaggedArgument(Argument):
         return Ragged(values=values, lengths=self.parts.values)
 
 
-def as_table(argument: Argument, filler: float) -> np.ndarray:
+def as_table(argument: Argument, filler: float, item_shape: Shape = ()) -> np.ndarray:
     """A ragged argument filled up to one width, and any other as the numbers that it holds.
 
     A row that is null becomes NaN, which a kind's checks refuse unless the row is masked.
+    `item_shape`, such as (4,) for a box, gives the table its last axes even if no row has an item.
     """
     if not isinstance(argument, RaggedArgument):
         return argument.numbers()
-    table = argument.ragged().padded(filler)
+    ragged = argument.ragged()
+    if not len(ragged.values):
+        ragged = argument.ragged(ragged.values.reshape(0, *item_shape))
+    table = ragged.padded(filler)
     is_null = argument.parts.missing
     if is_null is None:
         return table
@@ -110,7 +115,8 @@ def _end_to_end(name: str, rows: list[Any]) -> Parts:
     if all(type(row) is np.ndarray and row.dtype.kind in "biuf" for row in rows):
         return take_apart(name, np.concatenate(rows))
     lists = (row.tolist() if hasattr(row, "tolist") else row for row in rows)
-    items = list(chain.from_iterable(lists))
+    # A tuple would be taken for one label, and not for an item's numbers.
+    items = [list(item) if type(item) is tuple else item for item in chain.from_iterable(lists)]
     return from_objects(name, items, (len(items),))
 
 

@@ -48,7 +48,7 @@ class UnfinishedSpans(InputKind):
 
 class Spans(UnfinishedSpans):
     def recoded(self, y_true, y_pred, declared):
-        return Recoded(as_table(y_true, filler=0), as_table(y_pred, filler=0))
+        return Recoded(as_table(y_true, 0, item_shape=(2,)), as_table(y_pred, 0, item_shape=(2,)))
 
 
 def surplus(y_true, y_pred):
@@ -74,13 +74,31 @@ GUESS = [[[0, 1], [3, 5], [6, 9]], [[1, 2]], [[0, 5]]]  # 6, 1 and 5.
 
 
 @ways.ALL
-def test_lists_of_several_lengths_take_every_route(way):
+def test_lists_of_several_lengths_in_calls_groups_resamples_and_streams(way):
     close(way(MEAN_SURPLUS, TRUTH, GUESS), 2)
 
 
-@pytest.mark.parametrize(
-    "hold", [pd.Series, pl.Series, lambda rows: [np.reshape(row, (-1, 2)) for row in rows]]
-)
+@pytest.mark.thorough
+def test_and_reports():
+    table = pl.DataFrame({"truth": TRUTH, "guess": GUESS, "site": ["a", "a", "b"]})
+    for data in (table, [table[:1], table[1:]]):
+        report = jm.evaluate(MEAN_SURPLUS, "truth", ["guess"], data=data, by="site")
+        close([entry.value for entry in report.entries], [2.5, 1])
+
+
+def test_a_prediction_without_any_item():
+    close(MEAN_SURPLUS(TRUTH, [[], [], []]), -2)
+
+
+def in_arrays(rows):
+    return [np.reshape(row, (-1, 2)) for row in rows]
+
+
+def in_tuples(rows):
+    return [[tuple(span) for span in row] for row in rows]
+
+
+@pytest.mark.parametrize("hold", [pd.Series, pl.Series, in_arrays, in_tuples])
 def test_in_any_container(hold):
     close(MEAN_SURPLUS(hold(TRUTH), hold(GUESS)), 2)
     close(MEAN_SURPLUS(hold(TRUTH), hold(GUESS), where=[True, True, False]), 2.5)
