@@ -134,4 +134,4 @@ def quantile(x: ArrayLike, *, q: Fraction, **rows: Unpack[RowOptions]) -> Plan[S
         lambda value: value,
         Read(Distribution(_as_only_variable), lambda sample: sample.quantile(q), bounded=True),
         domain=_fits_a_float,
-    ).on(Scale(tail=jnp.maximum(q, 1 - q)))
+    ).on(Scale(quantile_share=jnp.maximum(q, 1 - q)))

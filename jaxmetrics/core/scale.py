@@ -18,7 +18,7 @@ class Scale(NamedTuple):
     high: float | None = inf
     # From the plan's main summary, the weight of the rows that count: for a recall, the positives.
     support: Callable[[PyTree], Array] | None = None
-    tail: Number = 0.0  # For a quantile, the share of the rows on its longer side.
+    quantile_share: Number = 0.0  # For a quantile, the share of the rows on its longer side.
     refusal: str = ""  # Why resampling gives it no interval.
     of_pairs: bool = False  # Whether it is the share of pairs that are in order, as an AUC is.
     may_be_rate: bool = False  # Whether it is a mean that is a rate if all its terms are 0 or 1.
@@ -38,7 +38,7 @@ RATE = Scale(low=0, high=1)
 CORRELATION = Scale(low=-1, high=1)
 COUNT = Scale(low=0, high=None)
 EXTREME = Scale(
-    tail=1.0,
+    quantile_share=1.0,
     refusal="No resample can go beyond the most extreme row, so an extreme has no interval. Take a "
     "quantile instead.",
 )

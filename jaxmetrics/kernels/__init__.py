@@ -1,4 +1,4 @@
-"""Sorting, selection, counting and accurate sums: the only code that knows the platform.
+"""Sorting, selection, counting and accurate sums: the arithmetic that differs by platform.
 
 A kernel has a CPU branch and an accelerator branch, and `dispatch.py` chooses when the program is
 compiled. Tests run both on the CPU. Sharded or symbolic shapes take the accelerator's branch, which

@@ -240,12 +240,12 @@ def benchmark(
         "groups": groups,
         "clusters": clusters,
     }
-    report = reporter(progress, "benchmark")
+    on_progress = reporter(progress, "benchmark")
     frame = as_frame(datasets)
     if frame is None:
-        models, boards = _boards_of_dict(contest, _read_dict(datasets, columns), report)
+        models, boards = _boards_of_dict(contest, _read_dict(datasets, columns), on_progress)
     else:
-        models, boards = _boards_of_table(contest, LongTable(frame, columns), report)
+        models, boards = _boards_of_table(contest, LongTable(frame, columns), on_progress)
     return Benchmark(leaderboards=boards, rankings=_rankings(rules, models, boards))
 
 
@@ -314,7 +314,7 @@ def _naming_data_set(name: str) -> Iterator[Prefix]:
 
 
 def _boards_of_table(
-    contest: Contest, table: LongTable, report: Reporter
+    contest: Contest, table: LongTable, on_progress: Reporter
 ) -> tuple[list[str], Boards]:
     """The models of a long table, and their leaderboard on each of its data sets."""
     if not isinstance(contest.stratify, bool):
@@ -323,7 +323,7 @@ def _boards_of_table(
     padding = SharedSize(coarse=len(set(table.lengths)) > 2)
     boards = {}
     for i, name in enumerate(table.names):
-        report_board = report_step(report, i, len(table.names))
+        report_board = report_step(on_progress, i, len(table.names))
         with _naming_data_set(name) as prefix:
             data = table.data_set(i)
             boards[name] = unguarded(contest.board, data, prefix, report_board, padding)
@@ -331,7 +331,7 @@ def _boards_of_table(
 
 
 def _boards_of_dict(
-    contest: Contest, datasets: dict[str, _DictEntry], report: Reporter
+    contest: Contest, datasets: dict[str, _DictEntry], on_progress: Reporter
 ) -> tuple[list[str], Boards]:
     """The models in a dict of data sets, and their leaderboard on each."""
     rules = contest.rules
@@ -345,7 +345,7 @@ def _boards_of_dict(
     sizes = shared_sizes(lengths, scorings_per_row(len(models), rules.resampling))
     boards = {}
     for i, (name, entry) in enumerate(datasets.items()):
-        report_board = report_step(report, i, len(datasets))
+        report_board = report_step(on_progress, i, len(datasets))
         padding = SharedSize(sizes[i], coarse=True)
         with _naming_data_set(name) as prefix:
             boards[name] = unguarded(rules.rank, entry.read(contest, prefix), report_board, padding)

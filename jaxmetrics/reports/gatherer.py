@@ -223,7 +223,7 @@ class Gatherer:
         models: list[str],
         sizes: dict[Segment, int] | None = None,
         resampling: Resampling | None = None,
-        report: Reporter = report_nothing,
+        on_progress: Reporter = report_nothing,
     ) -> ReportScores:
         """Score rows that lie segment by segment in these `sizes`, or with None the examples."""
         table = Chunk.joined(self.examples if rows is None else [rows, *self.examples])
@@ -238,7 +238,7 @@ class Gatherer:
             {model: predictions[model] for model in models},
             resample_by,
             lambda _: ({}, segments),
-            report,
+            on_progress,
         )
         # A position in this table is none in the user's data, so an error is to name no row.
         scores = scores._replace(model_sets={})
@@ -280,7 +280,7 @@ class Gatherer:
                 _naming_batch(lambda x: self._score(x, [model]), rows, describe)
         _naming_batch(score_as_examples, Chunk.joined(self.examples), describe)
 
-    def scores(self, report: Reporter) -> ReportScores:
+    def scores(self, on_progress: Reporter) -> ReportScores:
         """The scores of all rows that were added."""
         if not self.sizes:
             raise ValueError(NO_ROWS)
@@ -289,11 +289,11 @@ class Gatherer:
         if foreign_metrics(self.metrics) and self.skipped.is_allowed:
             self._set_aside_failing()
         unstreamed = [segment for segment in self.sizes if segment not in self.streams.states]
-        estimates, schemas = self._score_pending(unstreamed, report)
+        estimates, schemas = self._score_pending(unstreamed, on_progress)
         for segment in self.streams.states:
             estimates[segment] = self.streams.estimates(segment, self._models)
         if not unstreamed:
-            report(1.0)
+            on_progress(1.0)
         by, keys = self._segments_in_order()
         return ReportScores(
             by=by,
@@ -305,7 +305,7 @@ class Gatherer:
         )
 
     def _score_pending(
-        self, segments: list[Segment], report: Reporter
+        self, segments: list[Segment], on_progress: Reporter
     ) -> tuple[dict[Segment, Estimates], dict[str, SchemaByMetric]]:
         """Score these segments in memory, several at a time, and let their rows go."""
         estimates: dict[Segment, Estimates] = {}
@@ -319,18 +319,18 @@ class Gatherer:
             segments = segments[count:]
             size = sum(sizes.values())
             scores = self._score_together(
-                sizes, partial(_report_part, report, done / total, size / total)
+                sizes, partial(_report_part, on_progress, done / total, size / total)
             )
             estimates.update(scores.estimates)
             schemas = scores.schemas
             done += size
         return estimates, schemas
 
-    def _score_together(self, sizes: dict[Segment, int], report: Reporter) -> ReportScores:
+    def _score_together(self, sizes: dict[Segment, int], on_progress: Reporter) -> ReportScores:
         rows = Chunk.joined([piece for segment in sizes for piece in self.pending.pop(segment)])
         resampling = self.request.resampling
         return self._blaming(
-            lambda: self._score(rows, self._models, sizes, resampling, report), rows
+            lambda: self._score(rows, self._models, sizes, resampling, on_progress), rows
         )
 
     def _segments_in_order(self) -> tuple[By, dict[Segment, Segment]]:
@@ -375,9 +375,9 @@ def _rows_with_new_labels(column: Argument, seen: set[Label | None]) -> list[np.
     return list(rows)
 
 
-def _report_part(report: Reporter, start: float, length: float, share: float) -> None:
+def _report_part(on_progress: Reporter, start: float, length: float, share: float) -> None:
     # It is rounded so that the last part ends at exactly 1.
-    report(min(round(start + share * length, 9), 1))
+    on_progress(min(round(start + share * length, 9), 1))
 
 
 def _error_of(work: Callable[[], object]) -> Exception | None:

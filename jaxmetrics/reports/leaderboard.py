@@ -294,11 +294,11 @@ class BoardRules(NamedTuple):
         return by_metric
 
     def rank(
-        self, models: ModelSet, report: Reporter, padding: SharedSize = NO_SHARED_SIZE
+        self, models: ModelSet, on_progress: Reporter, padding: SharedSize = NO_SHARED_SIZE
     ) -> Leaderboard:
         """Score the models, and make their leaderboard."""
         self.directions()  # It may raise, which is better done before the work.
-        estimates = estimate_models(models, self.resampling, report, padding)
+        estimates = estimate_models(models, self.resampling, on_progress, padding)
         table = EstimateTable.of_one_segment(sound_estimates(models, estimates))
         return self.board(table.models, self.standings_in(table), models.skipped, models.prefix)
 

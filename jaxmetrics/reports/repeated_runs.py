@@ -42,10 +42,10 @@ class Contest(NamedTuple):
     on_error: OnError
 
     def board(
-        self, data: DataSet, prefix: Prefix, report: Reporter, padding: SharedSize
+        self, data: DataSet, prefix: Prefix, on_progress: Reporter, padding: SharedSize
     ) -> Leaderboard:
         self.rules.directions()  # It may raise, which is better done before the work.
-        estimates, skipped = self._estimate_runs(data, prefix, report, padding)
+        estimates, skipped = self._estimate_runs(data, prefix, on_progress, padding)
         models = [model for model in data.models if model not in skipped]
         if not models:
             raise ValueError(next(iter(skipped.values())))
@@ -58,7 +58,7 @@ class Contest(NamedTuple):
         return replace(board, spreads=spreads, num_runs=len(data.runs))
 
     def _estimate_runs(
-        self, data: DataSet, prefix: Prefix, report: Reporter, padding: SharedSize
+        self, data: DataSet, prefix: Prefix, on_progress: Reporter, padding: SharedSize
     ) -> tuple[Estimates, dict[str, str]]:
         """The estimates under (model, run), and the models that were set aside."""
 
@@ -77,7 +77,7 @@ class Contest(NamedTuple):
             if ids_of_all_rows is not None:
                 runs = runs._replace(ids=ids_of_all_rows)
                 entries = fold.rows
-            report_fold = report_step(report, done, len(data.folds))
+            report_fold = report_step(on_progress, done, len(data.folds))
             of_fold = estimate_models(
                 runs, self.rules.resampling, report_fold, padding, entries=entries
             )

@@ -108,10 +108,10 @@ class EntryMaker:
         table = self.table
         label = table.segments[segment]
         name, part = table.columns[column]
-        models = table.across_models(segment, column)
-        gaps = self._differences(models)
+        by_model = table.across_models(segment, column)
+        gaps = self._differences(by_model)
         ranking = standings(
-            self.metrics[name], models, self.higher_is_better[name], self.resampling
+            self.metrics[name], by_model, self.higher_is_better[name], self.resampling
         )
         alpha = 0 if self.resampling is None else 1 - float(self.resampling.level)
         entries = []
@@ -134,11 +134,11 @@ class EntryMaker:
             entries.append((entry, gap))
         return entries
 
-    def _differences(self, models: Estimate) -> list[Difference]:
+    def _differences(self, by_model: Estimate) -> list[Difference]:
         if self.baseline is None:
             return [Difference()] * len(self.table.models)
         baseline = self.table.models.index(self.baseline)
-        return differences(models, baseline, self.resampling, self._joint_level)
+        return differences(by_model, baseline, self.resampling, self._joint_level)
 
     @cached_property
     def _joint_level(self) -> float:

@@ -121,8 +121,8 @@ def _score_in_memory(
         groups=inputs.groups,
     )
     resample_by = ResampleBy(inputs.clusters, inputs.stratify)
-    report = reporter(progress, "evaluate")
-    return request.score(shared, inputs.predictions, resample_by, find_segments, report)
+    on_progress = reporter(progress, "evaluate")
+    return request.score(shared, inputs.predictions, resample_by, find_segments, on_progress)
 
 
 def _score_batches(gatherer: Gatherer, data: object, progress: Progress) -> ReportScores:

@@ -102,13 +102,13 @@ class Request(NamedTuple):
         predictions: Mapping[str, PyTree],
         resample_by: ResampleBy,
         find_segments: FindSegments,
-        report: Reporter,
+        on_progress: Reporter,
     ) -> ReportScores:
         """Read the models beside the data that they share, and score them in every segment."""
         if not isinstance(self.threshold, Mapping):
             metrics = self.metrics_of(None)
             models = read_models(metrics, data, predictions, resample_by, on_error=self.on_error)
-            return self._score_segments(models, find_segments, report)
+            return self._score_segments(models, find_segments, on_progress)
 
         # With a threshold each, the models are read apart. They still meet the same resamples.
         skipped = Skipped(self.on_error, len(predictions))
@@ -116,12 +116,12 @@ class Request(NamedTuple):
         for i, (name, prediction) in enumerate(predictions.items()):
             with skipped.on_error_in(name):
                 model = read_models(self.metrics_of(name), data, {name: prediction}, resample_by)
-                report_model = report_step(report, i, len(predictions))
+                report_model = report_step(on_progress, i, len(predictions))
                 by_model.append(self._score_segments(model, find_segments, report_model))
         return _merge_models(by_model, skipped)
 
     def _score_segments(
-        self, models: ModelSet, find_segments: FindSegments, report: Reporter
+        self, models: ModelSet, find_segments: FindSegments, on_progress: Reporter
     ) -> ReportScores:
         if not models.on_host:
             raise TypeError(
@@ -131,7 +131,7 @@ class Request(NamedTuple):
         sizes = {segment: len(rows) for segment, rows in segments.items()}
         if not any(sizes.values()):
             raise ValueError("There are no rows: the inputs are empty, or all are masked.")
-        estimates = estimate_segments(models, list(segments.values()), self.resampling, report)
+        estimates = estimate_segments(models, list(segments.values()), self.resampling, on_progress)
         return ReportScores(
             by=by,
             sizes=sizes,

@@ -27,70 +27,70 @@ class Standing(NamedTuple):
 
 def standings(
     metric: BoundMetric | Foreign,
-    models: Estimate,
+    by_model: Estimate,
     higher_is_better: bool | None,
     resampling: Resampling | None,
 ) -> list[Standing]:
     """Each model's standing, from an estimate with an entry for each model."""
-    if models.replicates is None:
+    if by_model.replicates is None:
         resampling = None
-    intervals = _intervals(models, resampling)
-    pvalues = to_floats(_pvalues_of_being_best(models, higher_is_better, resampling))
-    defined = to_floats(models.defined)
+    intervals = _intervals(by_model, resampling)
+    pvalues = to_floats(_pvalues_of_being_best(by_model, higher_is_better, resampling))
+    defined = to_floats(by_model.defined)
     result = []
     for i, interval in enumerate(intervals):
         reason = ""
         if resampling is not None and math.isnan(interval.low):
-            reason = why_no_interval(metric, [select_models(models, i)], interval)
+            reason = why_no_interval(metric, [select_models(by_model, i)], interval)
         result.append(Standing(interval, defined=defined[i], pvalue=pvalues[i], reason=reason))
     return result
 
 
-def select_models(models: Estimate, positions: int | np.ndarray) -> Estimate:
+def select_models(by_model: Estimate, positions: int | np.ndarray) -> Estimate:
     """The entries at these positions, of a resampled estimate with an entry for each model."""
     return Estimate(
-        value=models.value[..., positions],
-        defined=models.defined[..., positions],
-        replicates=models.replicates[..., positions],
-        bases=jax.tree.map(lambda field: field[..., positions], models.bases),
+        value=by_model.value[..., positions],
+        defined=by_model.defined[..., positions],
+        replicates=by_model.replicates[..., positions],
+        bases=jax.tree.map(lambda field: field[..., positions], by_model.bases),
     )
 
 
-def _intervals(models: Estimate, resampling: Resampling | None) -> list[Interval]:
+def _intervals(by_model: Estimate, resampling: Resampling | None) -> list[Interval]:
     if resampling is None:
-        blank = np.full(len(models.value), np.nan)
+        blank = np.full(len(by_model.value), np.nan)
         num_valid = np.zeros(len(blank), int)
-        arrays = Interval(models.value, blank, blank, standard_error=blank, num_valid=num_valid)
+        arrays = Interval(by_model.value, blank, blank, standard_error=blank, num_valid=num_valid)
     else:
-        arrays = summarise_estimates([models], resampling.level, resampling.method, on_host=True)
+        arrays = summarise_estimates([by_model], resampling.level, resampling.method, on_host=True)
     return [Interval._make(fields) for fields in zip(*map(to_floats, arrays), strict=True)]
 
 
 def _pvalues_of_being_best(
-    models: Estimate, higher_is_better: bool | None, resampling: Resampling | None
+    by_model: Estimate, higher_is_better: bool | None, resampling: Resampling | None
 ) -> np.ndarray:
     """They are NaN for a model without a value, and for all if no direction is better."""
     sign = 1 if higher_is_better else -1
-    merits = sign * models.defined
+    merits = sign * by_model.defined
     is_undefined = np.isnan(merits)
     if higher_is_better is None or is_undefined.all():
         return np.full(len(merits), np.nan)
     if resampling is None:
         return np.where(is_undefined, np.nan, merits == np.nanmax(merits))
     if len(merits) > 1:
-        pvalues = _pvalues_from_resamples(models, sign, resampling)
+        pvalues = _pvalues_from_resamples(by_model, sign, resampling)
         if not np.isnan(pvalues[np.nanargmax(merits)]):
             return pvalues
     # Nothing can be told from a best that has no interval.
     return np.where(is_undefined, np.nan, 1.0)
 
 
-def _pvalues_from_resamples(models: Estimate, sign: int, resampling: Resampling) -> np.ndarray:
-    values = models.defined
-    replicates = models.replicates
+def _pvalues_from_resamples(by_model: Estimate, sign: int, resampling: Resampling) -> np.ndarray:
+    values = by_model.defined
+    replicates = by_model.replicates
     if resampling.method == "percentile":
         return confidence_set_pvalues(sign * values, sign * replicates)
-    (basis,) = models.bases
+    (basis,) = by_model.bases
     with np.errstate(all="ignore"):
         is_unsound = is_beyond_reach(values, Spread.of(replicates), basis, resampling.level)
     sound_replicates = np.where(is_unsound, np.nan, sign * replicates)

@@ -36,7 +36,7 @@ class _Bootstrap(NamedTuple):
     data: Arguments
     resample_by: ResampleBy
     resampling: Resampling
-    report: Reporter
+    on_progress: Reporter
 
     def results(self, predictions: dict[str, PyTree]) -> Results:
         """Each prediction is listed under the words that begin a message about it.
@@ -61,7 +61,7 @@ class _Bootstrap(NamedTuple):
             prefix=str,
             other_inputs=[self.resampling.level, key if is_traced(key) else None],
         )
-        estimates = estimate_models(models, self.resampling, self.report)
+        estimates = estimate_models(models, self.resampling, self.on_progress)
         library_names = list(library_metrics(self.metrics))
         results = {}
         for name in self.metrics:
@@ -166,7 +166,7 @@ def bootstrap(
         data=data,
         resample_by=ResampleBy(clusters, stratify),
         resampling=Resampling.read(key, n_resamples, confidence_level, method),
-        report=reporter(progress, "bootstrap"),
+        on_progress=reporter(progress, "bootstrap"),
     )
     return unguarded(job.results, {"": y_pred})
 
@@ -223,6 +223,6 @@ def compare(
         data=data,
         resample_by=ResampleBy(clusters, stratify),
         resampling=Resampling.read(key, n_resamples, confidence_level, method),
-        report=reporter(progress, "compare"),
+        on_progress=reporter(progress, "compare"),
     )
     return unguarded(job.results, {"Model a: ": a, "Model b: ": b})

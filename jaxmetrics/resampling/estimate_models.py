@@ -25,7 +25,7 @@ THREADS_FROM = 2**16  # Threads take a segment each from so many rows of all seg
 def estimate_models(
     models: ModelSet,
     resampling: Resampling | None,
-    report: Reporter,
+    on_progress: Reporter,
     padding: SharedSize = NO_SHARED_SIZE,
     *,
     is_lenient: bool = False,
@@ -37,7 +37,7 @@ def estimate_models(
     Args:
         models: The models, their metrics and their data.
         resampling: How to resample, or None for plain values.
-        report: The function that is told of the progress.
+        on_progress: The function that is told of the progress.
         padding: The size that these rows share with other segments or data sets.
         is_lenient: Whether an error in a foreign metric gives NaN and a reason, and is not raised.
         may_use_threads: False if the caller already keeps the cores busy.
@@ -48,7 +48,7 @@ def estimate_models(
         resamples = _resamples_for(models, resampling, padding)
         if entries is not None:
             resamples.keep(entries)
-    of_library = estimate_stacks(models, resamples, padding, report, may_use_threads)
+    of_library = estimate_stacks(models, resamples, padding, on_progress, may_use_threads)
 
     estimates: Estimates = {}
     for model in models.predictions:
@@ -61,7 +61,7 @@ def estimate_models(
             else:
                 estimate = next(in_order)
             estimates[model][name] = estimate
-    report(1.0)
+    on_progress(1.0)
     return estimates
 
 
@@ -83,7 +83,7 @@ def estimate_segments(
     models: ModelSet,
     segments: Sequence[np.ndarray],
     resampling: Resampling | None,
-    report: Reporter,
+    on_progress: Reporter,
 ) -> list[Estimates]:
     """On the host: `estimate_models` of each segment, which is some entries of axis 0."""
     lengths = [len(entries) for entries in segments]
@@ -94,7 +94,7 @@ def estimate_segments(
     done = 0
     for entries, padding in zip(segments, paddings, strict=True):
         # Workers do not report, so that the user's function is called on the user's thread.
-        report_segment = report_step(report, done, total, len(entries))
+        report_segment = report_step(on_progress, done, total, len(entries))
         tasks.append((entries, padding, report_segment if workers == 1 else report_nothing))
         done += len(entries)
 
@@ -105,7 +105,7 @@ def estimate_segments(
     ):
         estimates.append(of_segment)
         if workers > 1:
-            report(end / total)
+            on_progress(end / total)
     return estimates
 
 
@@ -115,7 +115,7 @@ def _estimate_segment(
     may_use_threads: bool,
     entries: np.ndarray,
     padding: SharedSize,
-    report: Reporter,
+    on_progress: Reporter,
 ) -> Estimates:
     """A segment is resampled by itself. If it is too small for that, it gets plain values."""
     has_all_entries = len(entries) == len(models.ids.present)
@@ -126,7 +126,7 @@ def _estimate_segment(
         if not models.ids.can_resample():
             resampling = None
     return estimate_models(
-        models, resampling, report, padding, is_lenient=True, may_use_threads=may_use_threads
+        models, resampling, on_progress, padding, is_lenient=True, may_use_threads=may_use_threads
     )
 
 

@@ -25,6 +25,6 @@ def report_nothing(share: float) -> None:
     pass
 
 
-def report_step(report: Reporter, done: int, total: int, length: int = 1) -> Reporter:
+def report_step(on_progress: Reporter, done: int, total: int, length: int = 1) -> Reporter:
     """The reporter for a step of this `length`, which begins when `done` of the `total` is done."""
-    return lambda share: report((done + share * length) / total)
+    return lambda share: on_progress((done + share * length) / total)

@@ -69,7 +69,7 @@ def estimate_stacks(
     models: ModelSet,
     resamples: Resamples | None,
     padding: SharedSize,
-    report: Reporter,
+    on_progress: Reporter,
     may_use_threads: bool,
 ) -> dict[str, Sequence[Estimate]]:
     """For each model, an estimate for each of the library's metrics."""
@@ -83,12 +83,12 @@ def estimate_stacks(
         schedule = _by_chunk(models, resamples, padding)
 
     estimates: dict[str, Sequence[Estimate]] = {}
-    for batch, outputs in zip(schedule.batches, _run(schedule, report), strict=True):
+    for batch, outputs in zip(schedule.batches, _run(schedule, on_progress), strict=True):
         estimates.update(zip(batch.names, _to_estimates(batch, outputs, resamples), strict=True))
     return estimates
 
 
-def _run(schedule: _Schedule, report: Reporter) -> list[list[_Output]]:
+def _run(schedule: _Schedule, on_progress: Reporter) -> list[list[_Output]]:
     """For each batch, its output on each chunk of resamples."""
     outputs: list[list[_Output]] = [[] for _ in schedule.batches]
     done = 0
@@ -96,7 +96,7 @@ def _run(schedule: _Schedule, report: Reporter) -> list[list[_Output]]:
         results = in_threads(operator.call, [(task.run,) for task in wave], schedule.workers)
         for task, result in zip(wave, results, strict=True):
             if done:
-                report(done / schedule.work)
+                on_progress(done / schedule.work)
             done += task.work
             for batch, output in zip(task.batches, result, strict=True):
                 outputs[batch].append(output)

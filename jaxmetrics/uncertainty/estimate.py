@@ -75,7 +75,7 @@ class Scaled(NamedTuple):
     support: PyTree  # The weight of the rows that each entry rests on.
     low: PyTree = -np.inf
     high: PyTree = np.inf
-    tail: PyTree = 0.0
+    quantile_share: PyTree = 0.0
     of_pairs: PyTree = 0.0
     is_biased: PyTree = 0.0
 
@@ -88,7 +88,7 @@ class Estimate(NamedTuple):
     replicates: PyTree  # The same, with a first axis of resamples. None if there are none.
     bases: Sequence[Basis] = ()  # One for each array of the result.
     diagnostics: tuple[Diagnostics, ...] = ()
-    reason: str = ""  # Why a function that is no metric of this library gave no value.
+    reason: str = ""  # Why the value is undefined, if that is known and no diagnostic says it.
 
     @classmethod
     def alone(
@@ -147,7 +147,7 @@ def _basis(scale: Scaled, design: Design, drawn: Vector) -> Basis:
     basis = Basis(
         low=scale.low,
         high=scale.high,
-        tail=scale.tail,
+        quantile_share=scale.quantile_share,
         of_pairs=scale.of_pairs,
         is_biased=scale.is_biased,
         size=size,
@@ -192,7 +192,7 @@ def scales_of_leaf(
                 support=support,
                 low=real(jnp.where(is_rate, 0, scale.low)),
                 high=real(jnp.where(is_rate, 1, high)),
-                tail=real(scale.tail),
+                quantile_share=real(scale.quantile_share),
                 of_pairs=real(scale.of_pairs),
                 is_biased=real(scale.is_biased),
             )
@@ -243,13 +243,13 @@ def _averaged_over_groups(scale: Scaled) -> Scaled:
 def _scale_of_formula(declared: Scale, parts: list[Scaled], num_groups: int | None) -> Scaled:
     """A formula of several metrics is no more certain than the least certain of them."""
     group_axis = (num_groups,) if num_groups else ()
-    tail = reduce(jnp.maximum, (part.tail for part in parts))
+    quantile_share = reduce(jnp.maximum, (part.quantile_share for part in parts))
     supports = (of_equal_classes(part.support.reshape(*group_axis, -1)) for part in parts)
     return Scaled(
         support=reduce(jnp.minimum, supports),
         low=real(declared.low),
         high=real(declared.high),
-        tail=tail,
+        quantile_share=quantile_share,
         of_pairs=real(0),
         is_biased=reduce(jnp.maximum, (part.is_biased for part in parts)),
     )
@@ -370,7 +370,7 @@ def _reason_in_resamples(array: ResampledArray, is_lacking: np.ndarray, has_pval
     if np.isinf(replicates).any():
         return "The metric is infinite in some resamples, so there is no interval."
     num_valid = (~np.isnan(replicates)).sum(0)
-    if np.any(is_lacking & ((basis.tail > 0) | (num_valid < 2))):
+    if np.any(is_lacking & ((basis.quantile_share > 0) | (num_valid < 2))):
         return TOO_FEW
     extent = np.fmax.reduce(replicates) - np.fmin.reduce(replicates)
     is_constant = extent <= 1e-5 * abs(value)  # This allows for the rounding of float32.

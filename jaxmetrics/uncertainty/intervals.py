@@ -83,7 +83,7 @@ class Basis(NamedTuple):
 
     low: Numbers  # The least value that the metric can have.
     high: Numbers  # The greatest.
-    tail: Numbers  # It is above 0 for a quantile.
+    quantile_share: Numbers  # It is above 0 for a quantile.
     of_pairs: Numbers  # It is 1 for a share of pairs of rows, such as the AUC.
     is_biased: Numbers  # It is 1 if the resamples may be off centre.
     size: Numbers  # The number of independent rows or clusters that the entry rests on.
@@ -171,7 +171,7 @@ def interval(array: ResampledArray, level: Number, method: Method) -> Interval:
     else:
         varies = spread.error > noise_of(basis, value)
         if_bounded = _bounded_interval(value, varies * spread.error, basis, z)
-        has_evidence = basis.is_bounded | varies | (basis.tail > 0)
+        has_evidence = basis.is_bounded | varies | (basis.quantile_share > 0)
         is_sound = has_evidence & ~is_beyond_reach(value, spread, basis, level)
         is_sound &= spread.error < np.inf
         if_unbounded = _bca_interval(value, spread, basis, z)
@@ -229,7 +229,7 @@ def _bca_interval(value: Numbers, spread: Spread, basis: Basis, z: Numbers) -> l
     """
     error = spread.error
     xp = _namespace(error)
-    is_smooth = basis.tail == 0
+    is_smooth = basis.quantile_share == 0
     # The skew of n normal resamples has a variance of 6 / n.
     skew = is_smooth * spread.skew**3 / (spread.skew**2 + 6 / xp.maximum(spread.count, 1))
     off_centre = (spread.mean - value) / xp.where(error > 0, error, 1)
@@ -265,7 +265,9 @@ def is_beyond_reach(value: Numbers, spread: Spread, basis: Basis, level: Number)
     """Whether the truth may well lie beyond every row, and so beyond every resample."""
     xp = _namespace(spread.error)
     # A quantile does so if all rows may well have fallen on one side of it.
-    is_unseen = (basis.tail > 0) & (xp.maximum(basis.tail, 0.5) ** basis.size > (1 - level) / 2)
+    is_unseen = (basis.quantile_share > 0) & (
+        xp.maximum(basis.quantile_share, 0.5) ** basis.size > (1 - level) / 2
+    )
 
     # A bias shows in that the resamples lie as far again from the value.
     is_off_centre = abs(spread.mean - value) > spread.error + noise_of(basis, value)
@@ -276,7 +278,7 @@ def is_beyond_reach(value: Numbers, spread: Spread, basis: Basis, level: Number)
     is_at_one_end = (value == spread.ordered[0]) != (value == spread.percentile(1.0))
     is_stuck = is_at_one_end & (spread.percentile(0.5) == value) & (spread.count >= LEAST_TO_TELL)
     is_at_bound = (value == basis.low) | (value == basis.high)
-    is_extreme = is_stuck & (basis.tail == 0) & ~basis.is_bounded & ~is_at_bound
+    is_extreme = is_stuck & (basis.quantile_share == 0) & ~basis.is_bounded & ~is_at_bound
     return is_unseen | shows_bias | is_extreme
 
 

@@ -72,7 +72,9 @@ class Runs(NamedTuple):
         if self.gaps is None or self.basis is None:
             return Estimate(value, defined, replicates=None)
         basis = Basis._make(field.mean(1) for field in self.basis)
-        basis = basis._replace(size=np.where(basis.tail > 0, basis.size, basis.size / share))
+        basis = basis._replace(
+            size=np.where(basis.quantile_share > 0, basis.size, basis.size / share)
+        )
         replicates = defined[:, None] + self.gaps.mean(1)
         return Estimate(value, defined, replicates.T, [basis])
 

@@ -418,7 +418,7 @@ class Likelihoods(Probabilities):
         return Logits(shifted_rows(z) if softmax else real(z))
 
 
-class Decisions(Scores):
+class RowScores(Scores):
     """Scores that are compared along each row. Logits are such scores."""
 
     docs = ArgumentDocs(
@@ -434,8 +434,8 @@ class Decisions(Scores):
         return z if is_wide(z) else real(z)
 
 
-class Margins(Decisions):
-    """Decisions whose sizes count. A model's probabilities stand for its logits."""
+class Margins(RowScores):
+    """Such scores whose sizes count. A model's probabilities stand for its logits."""
 
     has_unit = True
 
@@ -448,8 +448,8 @@ class Margins(Decisions):
         return shifted_rows(x) if softmax else real(x), checks
 
 
-class TopScores(Decisions):
-    """Decisions for a term that must know a single logit for one, because it is cut at zero."""
+class TopScores(RowScores):
+    """Such scores for a term that must know a single logit for one, because it is cut at zero."""
 
     family = "top"
     ranks_prediction = True
@@ -458,7 +458,7 @@ class TopScores(Decisions):
         return Logits(z if is_wide(z) else real(z))
 
 
-class LabelScores(Decisions):
+class LabelScores(RowScores):
     """A table of true labels, and a score for each."""
 
     docs = ArgumentDocs(

@@ -58,7 +58,8 @@ class Recoded(NamedTuple):
 
     y_true: Vector
     y_pred: Vector
-    is_final: bool = False  # Whether `read` is to be told so, by `is_encoded`.
+    # Whether the host has done all the kind's work. `read` then finds `is_encoded` set.
+    is_final: bool = False
 
 
 class Clean(NamedTuple):
@@ -107,7 +108,7 @@ class InputKind:
 
     Everything else is optional. These are the steps that a kind is most likely to need:
 
-    - `example`, for streams, unless `tails` takes one number a row in both arguments;
+    - `example`, which streams need if a row holds more than one number;
     - `cell_shape`, if single entries of a row may be masked or weighted;
     - `sharing_key`, if `read` depends on an option, or gives other arrays than its parent's;
     - `takes_ragged` and `recoded`, for rows of several lengths.
@@ -230,10 +231,11 @@ class InputKind:
         return None
 
     def recoded(self, y_true: PyTree, y_pred: PyTree, declared: Schema | None) -> Recoded | None:
-        """Arrays in place of the `Argument`s, if only this kind can read those.
+        """Arrays in place of the two `Argument`s, if only this kind can read those.
 
         If it `takes_ragged`, an argument that came as lists of several lengths is a
-        `RaggedArgument`, and this step must turn it into an array.
+        `RaggedArgument`, and this step must turn it into an array, as `ragged.as_table` does. A
+        call whose inputs are all JAX arrays skips this step.
         """
         return None
 
@@ -276,7 +278,7 @@ class ClassKind(InputKind):
     pos_label: Label | None = None
     num_classes: int | None = None
     multilabel: bool | None = None
-    column_class: Label | None = None  # What a single column of logits or y_proba is for.
+    column_class: Label | None = None  # That of a single column: see `schema/single_column.py`.
     cut_class: Label | None = None  # Which of two columns a threshold is for, if not the second.
 
     compares_spelling = True  # Whether labels that differ only in case are taken for a slip.

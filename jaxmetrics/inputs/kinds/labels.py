@@ -26,7 +26,8 @@ from jaxmetrics.inputs.schema.label_lists import preview, union
 from jaxmetrics.inputs.schema.positive import (
     BinaryColumn,
     Default,
-    column_to_cut,
+    column_to_decide_class_1,
+    column_to_decide_positive,
     positive_class,
     positive_number,
 )
@@ -130,6 +131,7 @@ class Labels(Decided):
             raise ValueError(Fault.TRUE_OUT_OF_RANGE.message(self.true_name, ""))
         if self.is_binary:
             self._require_two_classes(numbering.known)
+            # Only a metric without `pos_label` comes to a default. F1 and its like name 1.
             default = Default.GREATER if len(numbering.known) == 2 else Default.ONE
             return {"pos_label": positive_class(self, default, numbering.known), "labels": None}
         if self.needs_num_classes:
@@ -219,7 +221,7 @@ class Labels(Decided):
         return self.is_binary or (is_for_named_class and not self.counts_by_class)
 
     def _read_scores_by_class(self, y_true: Array, scores: Array) -> Clean:
-        column = column_to_cut(self, scores.shape[1:] == (2,), wants_positive=False)
+        column = column_to_decide_class_1(self, has_two_columns=scores.shape[1:] == (2,))
         guess, guess_checks = self.decide_class(scores, column)
         size = width_of(scores.shape[1:])
         truth, checks = self._labels(y_true, size, Fault.TRUE_NOT_LABEL, Fault.TRUE_OUT_OF_RANGE)
@@ -238,9 +240,10 @@ class Labels(Decided):
             advice = " Choose an average=." if "average" in self.offered else ""
             raise ValueError(f"A binary metric cannot score {size} classes.{advice}")
         labels, checks = as_labels(y_true, Fault.TRUE_NOT_LABEL)
+        # The truth alone may hold one class, and so cannot show which label is the greater.
         positives = positive_rows([labels], rows, positive_number(self, Default.REFUSE))
         (is_true,) = positives.flags
-        column = column_to_cut(self, scores.ndim == 2, wants_positive=True)
+        column = column_to_decide_positive(self, has_two_columns=scores.ndim == 2)
         guess, guess_checks = self.decide_class(scores, column)
         checks += guess_checks + positives.checks + unclear_labels(labels, column)
         if not self.is_binary:
@@ -359,7 +362,7 @@ class Sequences(Decided):
             guess, guess_checks = as_labels(y_pred, Fault.PRED_NOT_LABEL)
             return Clean(truth, guess, checks + guess_checks)
         vocabulary = y_pred.shape[-1]
-        column = column_to_cut(self, vocabulary == 2, wants_positive=False)
+        column = column_to_decide_class_1(self, has_two_columns=vocabulary == 2)
         guess, score_checks = jax.vmap(partial(self.decide_class, column=column))(y_pred)
         for check in score_checks:
             by_token = check.bad.any(tuple(range(2, check.bad.ndim)))

@@ -19,7 +19,7 @@ from jaxmetrics.inputs.kinds.kind import (
     width_of,
 )
 from jaxmetrics.inputs.kinds.two_classes import positive_rows, turned_round
-from jaxmetrics.inputs.schema.positive import Default, column_to_cut, positive_number
+from jaxmetrics.inputs.schema.positive import Default, column_to_decide_class_1, positive_number
 from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.kernels.softmax import softmax_loss
@@ -185,7 +185,7 @@ class Targets(ClassKind):
         shares = truth
         if not head.softmax:
             # The target is the share of the column's class, so that one's weight must come second.
-            column = column_to_cut(self, has_two_columns=False, wants_positive=False)
+            column = column_to_decide_class_1(self, has_two_columns=False)
             class_weights = turned_round(class_weights, column, "a pair")
             shares = jnp.hstack([1 - truth, truth])
         weighted_shares = shares * class_weights[None]

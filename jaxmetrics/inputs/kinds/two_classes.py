@@ -23,7 +23,8 @@ Holding = Literal["decisions", "logits", "probabilities", "a pair"]
 def turned_round(x: Array, column: BinaryColumn, holding: Holding) -> Array:
     """What `x` says about the column's class, said about the class that is wanted.
 
-    This is the only place where a prediction is turned round.
+    This is the only place where anything is turned round. Of two columns the wanted one is mostly
+    just picked, and a loss recodes its truth. "a pair" is a weight for each of the two classes.
     """
     if not column.is_turned:
         return x
@@ -40,9 +41,9 @@ def turned_round(x: Array, column: BinaryColumn, holding: Holding) -> Array:
 
 def one_of_two_columns(table: Array, column: BinaryColumn, are_logits: bool) -> Array:
     """One class's score. Of two logits that is its lead over the other."""
-    scores = table[:, column.number]
+    scores = table[:, column.position]
     if are_logits:
-        return difference(scores, table[:, 1 - column.number])
+        return difference(scores, table[:, 1 - column.position])
     return scores
 
 

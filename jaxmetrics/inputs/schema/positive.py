@@ -8,9 +8,15 @@
 4. 1, if the labels are 0 and 1, or -1 and 1.
 5. The metric's `Default`.
 
-On the host it is applied to the user's own labels, which are then numbered. Traced code asks
-`positive_number` and `column_for_positive`, which know only those numbers, or the integers of a
-JAX array. All of it is plain Python.
+It is asked twice. On the host a kind's `options_for` asks it about the user's own labels, and the
+answer becomes the metric's `pos_label`, as a number. In the trace a kind's `read` asks through
+`positive_number`, and gets that number back.
+
+The labels in JAX arrays and in a stream's batches cannot be seen, so there 4 and 5 do not apply. In
+a stream, or if the default is to refuse, the positive class is 1, and the trace checks that the
+labels are -1, 0 and 1. Otherwise it is the greater label that the trace finds in the arrays.
+
+All of this is plain Python. `kinds/two_classes.py` applies the answers to the arrays.
 """
 
 from collections.abc import Collection, Sequence
@@ -159,24 +165,29 @@ class BinaryColumn(NamedTuple):
     assumption about them, which traced code checks: no label is below `least` or above `greatest`.
     """
 
-    number: int = 1  # Of two columns, the one that is read.
+    position: int = 1  # Of two columns, the one that is read.
     is_turned: bool = False  # Whether what is read is for the other class than the wanted one.
     least: int | None = None
     greatest: int | None = None
 
 
 def column_for_positive(kind: "ClassKind", has_two_columns: bool) -> BinaryColumn:
-    """For a metric that wants the positive class's score."""
+    """How to read the positive class's score."""
+    # Whatever the kind's own default is, a class that nothing names is the greater of two.
     positive = positive_class(kind, Default.GREATER)
     if has_two_columns:
         return _of_two_columns(positive, kind.two_labels)
+    if kind.form is None:  # A metric's own argument is for its positive class.
+        return BinaryColumn()
     column_class = 1 if kind.column_class is None else kind.column_class
-    if kind.form is None or positive == column_class:
+    if positive == column_class:
         return BinaryColumn()
     if kind.named_positive is not None:
+        # The metric wants the other class, and "the other" is clear only among 0 and 1.
         return BinaryColumn(is_turned=True, least=0, greatest=1)
-    if kind.two_labels:
+    if kind.two_labels:  # The column is for the greater of the two, which is positive.
         return BinaryColumn()
+    # Nothing names a class, so 1 is sure to be the greater label only beside -1 or 0.
     return BinaryColumn(least=-1, greatest=1)
 
 
@@ -187,31 +198,42 @@ def _of_two_columns(positive: Label | None, two_labels: Listed) -> BinaryColumn:
     the greater.
     """
     if two_labels is not None:
-        return BinaryColumn(number=1 if positive == max(two_labels) else 0)
+        return BinaryColumn(position=1 if positive == max(two_labels) else 0)
     if positive is None:
         return BinaryColumn()
-    number = as_int32("pos_label", positive)
-    if number > 0:
-        return BinaryColumn(number=1, greatest=number)
-    return BinaryColumn(number=0, least=number)
+    label = as_int32("pos_label", positive)
+    if label > 0:
+        return BinaryColumn(position=1, greatest=label)
+    return BinaryColumn(position=0, least=label)
 
 
-def column_to_cut(kind: "ClassKind", has_two_columns: bool, wants_positive: bool) -> BinaryColumn:
-    """For a metric that decides labels. It wants the positive class, or else the class 1.
-
-    A score at the threshold counts for the class whose column is cut. So of two columns, that of
-    the class which the metrics name is cut, and the decision is then turned round if need be.
-    """
-    cut_class = kind.cut_class if kind.named_positive is None else kind.named_positive
-    cuts_first = has_two_columns and kind.threshold_option is not None and is_lesser(cut_class)
-    cut_column = 0 if cuts_first else 1
-    if not wants_positive:
-        is_for_class_0 = cuts_first if has_two_columns else kind.column_class == 0
-        return BinaryColumn(number=cut_column, is_turned=is_for_class_0)
-    wanted = column_for_positive(kind, has_two_columns)
+def column_to_decide_positive(kind: "ClassKind", has_two_columns: bool) -> BinaryColumn:
+    """How a binary metric of labels decides whether a row is positive."""
+    positives_column = column_for_positive(kind, has_two_columns)
     if not has_two_columns:
-        return wanted
-    return wanted._replace(number=cut_column, is_turned=cut_column != wanted.number)
+        return positives_column
+    position = _position_to_cut(kind)
+    is_turned = position != positives_column.position
+    return positives_column._replace(position=position, is_turned=is_turned)
+
+
+def column_to_decide_class_1(kind: "ClassKind", has_two_columns: bool) -> BinaryColumn:
+    """How a metric that counts by class decides whether a row is of class 1, and not of class 0."""
+    if not has_two_columns:
+        return BinaryColumn(is_turned=kind.column_class == 0)
+    position = _position_to_cut(kind)
+    return BinaryColumn(position=position, is_turned=position == 0)
+
+
+def _position_to_cut(kind: "ClassKind") -> int:
+    """Which of two columns a threshold applies to: that of the class which the metrics name.
+
+    It matters because a score at the threshold counts for the class whose column is cut.
+    """
+    if kind.threshold_option is None:
+        return 1
+    named = kind.cut_class if kind.named_positive is None else kind.named_positive
+    return 0 if is_lesser(named) else 1
 
 
 def is_lesser(label: Label | None) -> bool:

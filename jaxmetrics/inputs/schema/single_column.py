@@ -1,6 +1,6 @@
 """Which class a single column of scores is for, as its name and the metrics' options say.
 
-The manual's table, "Which class a column is for", has the rules.
+The table "Which class a column is for" in docs/inputs.md has the rules.
 """
 
 from collections.abc import Sequence
@@ -43,7 +43,10 @@ def class_of_single_column(
     declared: Schema | None,
     on_host: bool,
 ) -> Label | None:
-    """The class that all metrics take the column for. None leaves each its own positive class.
+    """The class that all metrics take the column for, or None if nothing says.
+
+    With None, a metric's own argument is for its positive class, and a model's output for class 1
+    or the greater label.
 
     This is also where `labels` must agree with the order of columns that have no names.
     """
@@ -87,6 +90,7 @@ def _by_name_or_option(
         classes = _possible_classes(kinds, seen, declared)
         called = _class_in_titles(data, classes, positives, in_stream=declared is not None)
         if called is not None:
+            # To say so would change nothing, and compile another program.
             is_default = called == 1 and classes == [0, 1]
             return None if is_default else called
     if is_output_with_positive:
@@ -213,6 +217,7 @@ def _class_of_unnamed_output(
                 f"With pos_label=0, a single column of {argument} could be for class 0 or for "
                 "class 1. Pass a column for each class, such as [1 - p, p] or, of logits, [0, z]."
             )
+        # Labels that were not seen may be 1 and 2. If the user has chosen 1, all metrics follow.
         return 1 if chosen else None
     candidates = _candidates_for_output(kinds, positives, chosen, seen)
     if len(candidates) > 1:

@@ -114,7 +114,10 @@ def cost_curve_area(
 
 
 @metric(
-    CurveScores(), higher_is_better=None, smooth=None, scale=Scale(support=rarer_class, tail=0.5)
+    CurveScores(),
+    higher_is_better=None,
+    smooth=None,
+    scale=Scale(support=rarer_class, quantile_share=0.5),
 )
 def best_threshold(
     y_true: ArrayLike,

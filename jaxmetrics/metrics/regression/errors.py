@@ -200,7 +200,7 @@ def median_absolute_error(
         return over_outputs(medians, multioutput, weight)
 
     median = Read(Distribution(_absolute_alone), _median, bounded=True)
-    return Plan(finish, median).on(Scale(0, tail=0.5))
+    return Plan(finish, median).on(Scale(0, quantile_share=0.5))
 
 
 @metric(OneOutput(), higher_is_better=False, smooth="already", scale=EXTREME)

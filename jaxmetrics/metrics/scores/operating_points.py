@@ -262,7 +262,10 @@ def precision_at_recall(
 
 
 @metric(
-    CurveScores(), higher_is_better=None, smooth=None, scale=Scale(support=rarer_class, tail=0.5)
+    CurveScores(),
+    higher_is_better=None,
+    smooth=None,
+    scale=Scale(support=rarer_class, quantile_share=0.5),
 )
 def threshold_at(
     y_true: ArrayLike,

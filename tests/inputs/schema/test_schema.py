@@ -17,7 +17,8 @@ from jaxmetrics.inputs.schema.positive import (
     BinaryColumn,
     Default,
     column_for_positive,
-    column_to_cut,
+    column_to_decide_class_1,
+    column_to_decide_positive,
     positive_number,
 )
 from tests.resolver import resolved, resolved_together
@@ -154,10 +155,10 @@ def in_jax_arrays(metric, scores):
 @pytest.mark.parametrize(
     ("options", "column"),
     [
-        ({}, BinaryColumn(number=1)),
-        ({"pos_label": 2}, BinaryColumn(number=1, greatest=2)),
-        ({"pos_label": 0}, BinaryColumn(number=0, least=0)),
-        ({"pos_label": 3, "labels": [3, 7]}, BinaryColumn(number=0)),
+        ({}, BinaryColumn(position=1)),
+        ({"pos_label": 2}, BinaryColumn(position=1, greatest=2)),
+        ({"pos_label": 0}, BinaryColumn(position=0, least=0)),
+        ({"pos_label": 3, "labels": [3, 7]}, BinaryColumn(position=0)),
     ],
 )
 def test_which_of_two_columns_is_the_positive_ones(options, column):
@@ -166,13 +167,18 @@ def test_which_of_two_columns_is_the_positive_ones(options, column):
 
 
 @pytest.mark.parametrize(
-    ("threshold", "wants_positive", "number", "is_turned"),
-    [(None, True, 1, True), (0.3, True, 0, False), (None, False, 1, False), (0.3, False, 0, True)],
+    ("threshold", "choose", "position", "is_turned"),
+    [
+        (None, column_to_decide_positive, 1, True),
+        (0.3, column_to_decide_positive, 0, False),
+        (None, column_to_decide_class_1, 1, False),
+        (0.3, column_to_decide_class_1, 0, True),
+    ],
 )
-def test_a_threshold_cuts_the_named_class(threshold, wants_positive, number, is_turned):
+def test_a_threshold_cuts_the_named_class(threshold, choose, position, is_turned):
     kind = in_jax_arrays(partial(jm.f1_score, pos_label=0, threshold=threshold), TWO_COLUMNS)
-    column = column_to_cut(kind, has_two_columns=True, wants_positive=wants_positive)
-    assert (column.number, column.is_turned) == (number, is_turned)
+    column = choose(kind, has_two_columns=True)
+    assert (column.position, column.is_turned) == (position, is_turned)
 
 
 def test_text_beside_jax_scores_is_numbered_but_numbers_stay():
