@@ -16,7 +16,7 @@ from jaxmetrics.core.placement import place
 from jaxmetrics.core.subnormals import with_subnormals_widened
 from jaxmetrics.inputs.argument import ANY_ENTRY, Argument
 from jaxmetrics.inputs.call_data import Arguments, Format, has_jax, is_traced
-from jaxmetrics.inputs.kinds.kind import Batches, InputKind
+from jaxmetrics.inputs.kinds.kind import InputKind
 from jaxmetrics.inputs.reader import Reading, read
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Form
@@ -30,7 +30,7 @@ def prepare(
     on_device: bool = False,
     may_widen: bool = True,
     declared: Schema | None = None,
-    streams: Sequence[Batches | None] = (),
+    kinds: Sequence[InputKind] = (),
 ) -> Call:
     """Read the arguments for these metrics. Every route starts here.
 
@@ -40,11 +40,13 @@ def prepare(
         on_device: Whether the route has JAX arrays of its own, so that the call is not on the host.
         may_widen: False if some of those are traced, so that the call cannot be in float64.
         declared: A stream's schema.
-        streams: What a stream was told of each leaf's batches.
+        kinds: Each leaf's kind of input, if a stream has made them with what it knows.
     """
     leaves = [leaf for metric in metrics for leaf in metric.leaves()]
     _require_arguments(leaves, arguments)
-    kinds = _kinds_of(leaves, arguments.form, streams)
+    if not kinds:
+        format = Format(arguments.form)
+        kinds = [leaf.kind(format) for leaf in leaves]
     on_device = on_device or _has_jax_options(leaves)
     may_widen = may_widen and not (on_device and is_traced(leaves))
 
@@ -57,15 +59,6 @@ def prepare(
         return call
     with_empty_lists = _with_rows_of_empty_lists(arguments, call)
     return call if with_empty_lists is None else read_and_settle(with_empty_lists)
-
-
-def _kinds_of(
-    leaves: Sequence[BoundMetric], form: Form, streams: Sequence[Batches | None]
-) -> list[InputKind]:
-    format = Format(form)
-    if not streams:
-        return [leaf.kind(format) for leaf in leaves]
-    return [leaf.kind(format, batches) for leaf, batches in zip(leaves, streams, strict=True)]
 
 
 def _has_jax_options(leaves: Sequence[BoundMetric]) -> bool:

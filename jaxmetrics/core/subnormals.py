@@ -54,5 +54,8 @@ def has_subnormals(x: PyTree) -> bool:
 def _least_size(bits: np.ndarray, signed: type) -> int:
     """The least of the bits without their sign. Finding an index is quicker than a reduction."""
     as_signed: np.ndarray = bits.view(signed)
+    least_signed = as_signed.item(as_signed.argmin())
+    if least_signed >= 0:  # No number is negative, so one pass is enough.
+        return least_signed
     sign = 1 << (8 * bits.itemsize - 1)
-    return min(bits.item(bits.argmin()), as_signed.item(as_signed.argmin()) + sign)
+    return min(bits.item(bits.argmin()), least_signed + sign)

@@ -20,7 +20,7 @@ from jaxmetrics.kernels.draw import PER_WORD
 from jaxmetrics.resampling.resamples import Resamples
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import PyTree
-from jaxmetrics.uncertainty.estimate import Estimate, Scaled
+from jaxmetrics.uncertainty.estimate import Estimate, ScaleArrays
 
 
 def length_of(argument: PyTree) -> int:
@@ -182,7 +182,7 @@ def _estimate_of(values: PyTree, resamples: Resamples) -> Estimate:
     arrays = jax.tree.leaves(values)
     supports = [count * np.ones((len(x),) + (1,) * (x.ndim - 1), count.dtype) for x in arrays]
     value = jax.tree.map(lambda x: x[0], values)
-    scales = [Scaled(support=None)] * len(arrays)
+    scales = [ScaleArrays(support=None)] * len(arrays)
     return resamples.estimate(value, [(values, supports)], scales, design)
 
 

@@ -29,7 +29,7 @@ from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import RowCount
 from jaxmetrics.uncertainty.estimate import (
     Design,
-    Scaled,
+    ScaleArrays,
     designs,
     has_fractions,
     require_resamplable,
@@ -54,7 +54,7 @@ class Scored(NamedTuple):
     """Some metrics on a chunk of resamples. Each list has an entry for each metric."""
 
     # On the chunk's first resample, which in the first chunk is the original sample.
-    first: list[tuple[Answer, list[Scaled], Design]]
+    first: list[tuple[Answer, list[ScaleArrays], Design]]
     # With a first axis of resamples: the result, with NaN where it is undefined, and its supports.
     replicates: list[tuple[PyTree, list[Array]]]
 
@@ -242,7 +242,7 @@ class _ResampleScorer:
 
     def _finish_leaves(
         self, readings: dict[Hashable, Iterator[PyTree]]
-    ) -> tuple[list[Outcome], list[list[Scaled]]]:
+    ) -> tuple[list[Outcome], list[list[ScaleArrays]]]:
         outcomes = []
         scales = []
         for batch, finisher, fractions in zip(

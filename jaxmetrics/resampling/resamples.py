@@ -20,7 +20,13 @@ from jaxmetrics.resampling.parallel import Chunks
 from jaxmetrics.resampling.replicates import Scored
 from jaxmetrics.resampling.units import Ids, Units
 from jaxmetrics.statistics.base import Function, PyTree
-from jaxmetrics.uncertainty.estimate import Design, Estimate, Scaled, standard_promotion, typed_key
+from jaxmetrics.uncertainty.estimate import (
+    Design,
+    Estimate,
+    ScaleArrays,
+    standard_promotion,
+    typed_key,
+)
 from jaxmetrics.uncertainty.intervals import LEVEL, METHOD, Basis, Method
 
 MAX_RESAMPLES = 10**7
@@ -143,7 +149,7 @@ class Resamples:
         self,
         value: PyTree,
         chunks: list[tuple[PyTree, list[Any]]],
-        scales: list[Scaled],
+        scales: list[ScaleArrays],
         design: Design,
         are_fetched: bool = False,
     ) -> Estimate:
@@ -160,7 +166,7 @@ def draw(with_lanes: bool, key: Array, numbers: Array, units: Units) -> Draws:
 
 @standard_promotion()
 def _estimate_fields(
-    n_resamples: int, value: PyTree, chunks: list[PyTree], scales: list[Scaled], design: Design
+    n_resamples: int, value: PyTree, chunks: list[PyTree], scales: list[ScaleArrays], design: Design
 ) -> tuple[PyTree, PyTree, PyTree, Sequence[Basis]]:
     """The fields of an `Estimate` that hold arrays, which are all that a program can return."""
 

@@ -27,7 +27,7 @@ from jaxmetrics.streaming.state_outcomes import finish_leaves, leaf_tallies
 from jaxmetrics.uncertainty.estimate import (
     Design,
     Estimate,
-    Scaled,
+    ScaleArrays,
     designs,
     require_resamplable,
     scales_of_leaf,
@@ -57,7 +57,7 @@ class _FinishedMetric(NamedTuple):
     """One metric on one sample."""
 
     outcome: Outcome
-    scales: list[Scaled]  # One for each array of the result.
+    scales: list[ScaleArrays]  # One for each array of the result.
 
 
 class _Replicate(NamedTuple):

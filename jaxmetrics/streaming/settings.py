@@ -8,8 +8,10 @@ import jax
 from jax import Array
 
 from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.inputs.call_data import Format
+from jaxmetrics.inputs.kinds.kind import InputKind
 from jaxmetrics.inputs.schema.schema import Schema
-from jaxmetrics.inputs.types import Names
+from jaxmetrics.inputs.types import Form, Names
 from jaxmetrics.streaming import format
 from jaxmetrics.streaming.format import State
 from jaxmetrics.streaming.state import PlannedStream, find_layout
@@ -43,6 +45,15 @@ class Settings:
         self.has_lone_metric = options.names == (None,)
         self.has_unclear_classes = _could_be_positions(options.classes)
         self.has_unclear_groups = _could_be_positions(options.groups)
+        self._kinds_by_form: dict[Form, list[InputKind]] = {}
+
+    def kinds_for(self, form: Form) -> list[InputKind]:
+        """Each leaf's kind of input, for batches whose prediction comes in this form."""
+        if form not in self._kinds_by_form:
+            leaves = zip(self.metric_leaves, self.layout.batches, strict=True)
+            kinds = [leaf.kind(Format(form), batches) for leaf, batches in leaves]
+            self._kinds_by_form[form] = kinds
+        return self._kinds_by_form[form]
 
     def _with_threshold(self, leaf: BoundMetric) -> BoundMetric:
         """Give the stream's threshold to a metric leaf that takes one and has none of its own."""

@@ -61,10 +61,9 @@ def _read_batch(
     require_clear_positions(settings, arguments)
     require_clear_outputs(settings, arguments)
     metrics = with_data(settings.metrics, "num_relevant", num_relevant)
+    kinds = settings.kinds_for(arguments.form)
     if not contents.has_key:
-        call = prepare(
-            metrics, arguments, declared=settings.schema, streams=settings.layout.batches
-        )
+        call = prepare(metrics, arguments, declared=settings.schema, kinds=kinds)
         if clusters is not None:
             raise TypeError(
                 "clusters= is for a stream that has a key, as in jm.stream(metrics, key=0)."
@@ -81,7 +80,7 @@ def _read_batch(
         on_device=on_device,
         may_widen=not is_in_a_trace,
         declared=settings.schema,
-        streams=settings.layout.batches,
+        kinds=kinds,
     )
     cluster_ids = None if clusters is None else read_clusters(clusters, arguments, call)
     return call, Sampling(ledger, cluster_ids, call.rows_each)

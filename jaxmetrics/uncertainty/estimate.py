@@ -69,7 +69,7 @@ class Design(NamedTuple):
     is_plain: PyTree = True  # Whether each unit is one row, and all weigh alike.
 
 
-class Scaled(NamedTuple):
+class ScaleArrays(NamedTuple):
     """A `Scale` in arrays, for one array of a result. See there for the other fields."""
 
     support: PyTree  # The weight of the rows that each entry rests on.
@@ -102,7 +102,7 @@ class Estimate(NamedTuple):
         cls,
         value: PyTree,
         drawn: PyTree,
-        scales: Sequence[Scaled],
+        scales: Sequence[ScaleArrays],
         design: Design,
         diagnostics: tuple[Diagnostics, ...] = (),
     ) -> "Estimate":
@@ -132,7 +132,7 @@ class Estimate(NamedTuple):
         return any(np.asarray(part.codes)[..., 0].any() for part in self.diagnostics)
 
 
-def _basis(scale: Scaled, design: Design, drawn: Vector) -> Basis:
+def _basis(scale: ScaleArrays, design: Design, drawn: Vector) -> Basis:
     """Find how many independent units each entry rests on, and what that does to its variance."""
     xp = drawn.__array_namespace__()
     support = scale.support[0]
@@ -176,7 +176,7 @@ def _scales(batch: Batch) -> tuple[Scale, ...]:
 
 def scales_of_leaf(
     batch: Batch, summaries: Summaries, outcome: Outcome, fractions: Array
-) -> list[Scaled]:
+) -> list[ScaleArrays]:
     """The scales of one leaf's result, on one sample. `fractions` is its `has_fractions`."""
     weight = real(outcome.weight)
     result = []
@@ -188,7 +188,7 @@ def scales_of_leaf(
             support = real(measure(summaries["main"]))
         high = weight if scale.high is None else scale.high
         result.append(
-            Scaled(
+            ScaleArrays(
                 support=support,
                 low=real(jnp.where(is_rate, 0, scale.low)),
                 high=real(jnp.where(is_rate, 1, high)),
@@ -201,8 +201,8 @@ def scales_of_leaf(
 
 
 def scales_of_results(
-    metrics: Sequence[BoundMetric], outcomes: Sequence[Outcome], leaves: Sequence[list[Scaled]]
-) -> list[list[Scaled]]:
+    metrics: Sequence[BoundMetric], outcomes: Sequence[Outcome], leaves: Sequence[list[ScaleArrays]]
+) -> list[list[ScaleArrays]]:
     """A scale for each array of each metric's result, from the scales of all their leaves."""
     remaining_leaves = iter(leaves)
     by_metric = []
@@ -215,12 +215,14 @@ def scales_of_results(
     return by_metric
 
 
-def _aligned(scale: Scaled, array: Array) -> Scaled:
+def _aligned(scale: ScaleArrays, array: Array) -> ScaleArrays:
     """The scale with fields that broadcast against this array of the result."""
     return jax.tree.map(lambda field: along_rows(field, array), scale)
 
 
-def _scales_of_metric(metric: BoundMetric, leaves: Iterator[list[Scaled]]) -> list[Scaled]:
+def _scales_of_metric(
+    metric: BoundMetric, leaves: Iterator[list[ScaleArrays]]
+) -> list[ScaleArrays]:
     """The scales of a metric that may be derived. It takes those of its leaves from `leaves`."""
     rule = metric.metric
     if not isinstance(rule, Combination):
@@ -233,19 +235,21 @@ def _scales_of_metric(metric: BoundMetric, leaves: Iterator[list[Scaled]]) -> li
     return list(map(_averaged_over_groups, parts))
 
 
-def _averaged_over_groups(scale: Scaled) -> Scaled:
+def _averaged_over_groups(scale: ScaleArrays) -> ScaleArrays:
     support = scale.support.sum(0)
     return scale._replace(
         support=support, high=scale.high.max(0) if scale.high.ndim else scale.high
     )
 
 
-def _scale_of_formula(declared: Scale, parts: list[Scaled], num_groups: int | None) -> Scaled:
+def _scale_of_formula(
+    declared: Scale, parts: list[ScaleArrays], num_groups: int | None
+) -> ScaleArrays:
     """A formula of several metrics is no more certain than the least certain of them."""
     group_axis = (num_groups,) if num_groups else ()
     quantile_share = reduce(jnp.maximum, (part.quantile_share for part in parts))
     supports = (of_equal_classes(part.support.reshape(*group_axis, -1)) for part in parts)
-    return Scaled(
+    return ScaleArrays(
         support=reduce(jnp.minimum, supports),
         low=real(declared.low),
         high=real(declared.high),
