@@ -82,8 +82,7 @@ class Foreign:
         if data.y_true is not None and length_of(data.y_true) != size:
             raise ValueError("y_true and the prediction must have the same number of samples.")
         if by_calling:
-            mask = np.ones(size) if data.where is None else host_mask(data.where)
-            self._call(data, np.flatnonzero(np.reshape(mask, (size, -1)).any(1)))  # type: ignore[arg-type]
+            self._call(data, _present_rows(data))
 
     def estimate(self, data: Arguments, resamples: Resamples | None, is_lenient: bool) -> Estimate:
         """If `is_lenient`, an error on the data themselves gives NaN, and is the reason."""
@@ -93,7 +92,9 @@ class Foreign:
                 return Estimate.alone(np.float64("nan"), reason=reason)
             if resamples is None:
                 return Estimate.alone(value)
-        assert resamples is not None
+        if resamples is None:
+            value = self._call(data, _present_rows(data))
+            return Estimate.alone(_as_floats(value))
         return _estimate_of(self._values(data, resamples), resamples)
 
     def _values(self, data: Arguments, resamples: Resamples) -> PyTree:
@@ -188,3 +189,12 @@ def _estimate_of(values: PyTree, resamples: Resamples) -> Estimate:
 
 def _as_floats(value: PyTree) -> PyTree:
     return jax.tree.map(lambda x: np.asarray(x, float), value)
+
+
+def _present_rows(data: Arguments) -> np.ndarray:
+    """On the host: the entries of axis 0 that the mask leaves in."""
+    size = length_of(data.y_pred)
+    mask = host_mask(data.where)
+    if mask is None:
+        return np.arange(size)
+    return np.flatnonzero(mask.reshape(size, -1).any(1))
