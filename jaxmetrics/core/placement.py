@@ -7,7 +7,7 @@
 | both | theirs | float64 if float32 would round them, unless in a trace | as they are |
 | a stream's batch on the host | the state's, unless it needs float64 | its own | padded |
 
-`runner.py`, `precision.py` and `padding.py` carry the choice out.
+`runner.py`, `narrowing.py` and `padding.py` carry the choice out.
 """
 
 from collections.abc import Iterator, Sequence

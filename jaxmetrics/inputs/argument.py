@@ -101,7 +101,8 @@ class Argument:
         """The error for the first entry that holds one of these values."""
         bad_values = set(bad_values)
         values, codes = self.distinct
-        is_bad = np.array([value in bad_values for value in values], bool)[codes]
+        # If every entry is null or masked there are no values, but the codes are still 0.
+        is_bad = np.array([value in bad_values for value in values] or [False])[codes]
         if self.parts.missing is not None:
             is_bad = np.where(self.parts.missing, None in bad_values, is_bad)
         return self.error_at(is_bad, message)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxmetrics.inputs.argument import Argument
-from jaxmetrics.inputs.containers.numpy_parts import Parts, from_objects, if_any
+from jaxmetrics.inputs.containers.numpy_parts import Parts, from_objects, if_any, is_null
 from jaxmetrics.inputs.containers.take_apart import take_apart
 from jaxmetrics.inputs.types import Shape
 
@@ -72,12 +72,24 @@ class RaggedArgument(Argument):
         self, name: str, rows: np.ndarray, split_row: RowSplitter, where: np.ndarray | None
     ) -> None:
         lists = [row if _is_list(row) else split_row(row) for row in rows.ravel()]
-        is_null = np.array([row is None for row in lists], bool).reshape(rows.shape)
+        is_no_list = np.array([row is None for row in lists], bool).reshape(rows.shape)
         lengths = np.array([0 if row is None else len(row) for row in lists], np.int64)
-        super().__init__(name, Parts(lengths.reshape(rows.shape), if_any(is_null)), where)
+        super().__init__(name, Parts(lengths.reshape(rows.shape), if_any(is_no_list)), where)
+        if is_no_list.any():
+            self._require_nulls(rows, is_no_list)
         filled = [row for row in lists if row is not None and len(row)]
         self.items = Argument(name, _end_to_end(name, filled))
         self.is_text = self.items.is_text
+
+    def _require_nulls(self, rows: np.ndarray, is_no_list: np.ndarray) -> None:
+        is_stray = is_no_list.copy()
+        is_stray[is_no_list] = [not is_null(row) for row in rows[is_no_list]]
+        if self.present is not None:
+            is_stray &= self.present
+        if is_stray.any():
+            type_name = type(rows[is_stray][0]).__name__
+            message = f"{self.name} needs a list for each row, but one is of the type {type_name}."
+            raise self.error_at(is_stray, message)
 
     def ragged(self, values: np.ndarray | None = None) -> Ragged:
         """Its items as numbers, or these `values` in their place."""

@@ -40,7 +40,8 @@ class EstimateTable:
         columns: The labels of the third axis.
         value: What a direct call of the metric gives.
         defined: The value, or NaN where it only stands in for an undefined one.
-        resamples: The value in each resample, on a further, last axis. It is NaN where undefined.
+        resamples: By segment and column, each model's value in each resample, or NaN where that is
+            undefined. Only those that have any take memory, as most small segments have none.
         basis: What `method="auto"` needs to know of each value.
         reason: Why the value is undefined, where that is known, and otherwise "".
         is_resampled: By segment and column, whether any model has resamples there.
@@ -51,7 +52,7 @@ class EstimateTable:
     columns: Sequence[MetricPart]
     value: np.ndarray
     defined: np.ndarray
-    resamples: np.ndarray
+    resamples: dict[tuple[int, int], np.ndarray]
     basis: Basis
     reason: np.ndarray
     is_resampled: np.ndarray
@@ -63,15 +64,13 @@ class EstimateTable:
             list(dict.fromkeys(labels)) for labels in zip(*estimates, strict=True)
         )
         shape = (len(segments), len(models), len(columns))
-        resampled = (x.replicates for x in estimates.values() if x.replicates is not None)
-        n_resamples = len(next(resampled, ()))
         table = cls(
             segments=segments,
             models=models,
             columns=columns,
             value=np.full(shape, np.nan),
             defined=np.full(shape, np.nan),
-            resamples=np.full((*shape, n_resamples), np.nan),
+            resamples={},
             basis=Basis._make(np.full((len(Basis._fields), *shape), np.nan)),
             reason=np.full(shape, "", object),
             is_resampled=np.zeros((len(segments), len(columns)), bool),
@@ -108,9 +107,11 @@ class EstimateTable:
         if first_resampled is None:
             return
         self.is_resampled[segment, column] = True
+        by_model = np.full((len(estimates), len(first_resampled.replicates)), np.nan)
+        self.resamples[segment, column] = by_model
         for model, estimate in enumerate(estimates):
             if estimate.replicates is not None:
-                self.resamples[segment, model, column] = np.ravel(estimate.replicates)
+                by_model[model] = np.ravel(estimate.replicates)
             # A model without resamples borrows a basis, so that formulas can take all at once.
             (basis,) = estimate.bases or first_resampled.bases
             for field, number in zip(self.basis, basis, strict=True):
@@ -124,6 +125,6 @@ class EstimateTable:
         return Estimate(
             value=self.value[models],
             defined=self.defined[models],
-            replicates=self.resamples[models].T,
+            replicates=self.resamples[segment, column].T,
             bases=[Basis._make(field[models] for field in self.basis)],
         )

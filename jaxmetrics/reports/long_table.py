@@ -47,6 +47,7 @@ class PredictionColumn:
         is_bare = parts.missing is None and parts.categories is None and parts.columns is None
         # A NumPy array, if that loses nothing but the column's title.
         self.bare_values: np.ndarray | None = parts.values if is_bare else None
+        self.has_digit_in_title = any(map(str.isdigit, str(parts.title)))
 
     def take(self, entries: np.ndarray) -> PyTree:
         """These entries, in the table's own kind of container."""

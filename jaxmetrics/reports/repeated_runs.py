@@ -166,6 +166,9 @@ def _title_changes_nothing(
     if prediction.bare_values is None or Argument("y_true", shared.y_true).is_text:
         return False
     library = list(library_metrics(metrics).values())
+    has_foreign = len(library) < len(metrics)
+    if has_foreign and prediction.has_digit_in_title:  # Its name may matter to a user's function.
+        return False
     if not library:
         return True
     try:

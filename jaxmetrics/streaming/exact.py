@@ -64,31 +64,32 @@ class _BatchLink(NamedTuple):
 
 
 class AppendedRows:
-    """The exact rows of one concrete state, as the batches in which they came. It is immutable."""
+    """The exact rows of one concrete state, as the batches that they came in. They never change."""
 
     def __init__(self, capacity: int, last: _BatchLink, counts: dict[SortKey, int]) -> None:
         self.capacity = capacity
         self.last = last
         self.counts = counts  # The number of rows so far, in the order of the layout's sort keys.
 
-    def _batches(self, key: SortKey) -> list[np.ndarray]:
+    def values(self) -> SortValues:
+        """All rows so far. They become one batch, so that the next reading need not join them."""
         batches = []
         link: _BatchLink | None = self.last
         while link is not None:
-            batches.append(link.values[key])
+            batches.append(link.values)
             link = link.earlier
-        return batches[::-1]
-
-    def values(self) -> SortValues:
-        return {key: np.concatenate(self._batches(key)) for key in self.counts}
+        values = {key: np.concatenate([x[key] for x in batches[::-1]]) for key in self.counts}
+        self.last = _BatchLink(values, earlier=None)
+        return values
 
     @cached_property
     def columns(self) -> ExactColumns:
         """The rows as a stream's leaves, padded with zeros to the capacity."""
         columns = []
-        for key, used in self.counts.items():
-            padded = np.zeros((self.capacity, *self.last.values[key].shape[1:]))
-            np.concatenate(self._batches(key), out=padded[:used])
+        for values in self.values().values():
+            used = len(values)
+            padded = np.zeros((self.capacity, *values.shape[1:]))
+            padded[:used] = values
             bits = padded[..., None].view(np.uint32)
             columns.append(ExactColumn(bits, np.array(used, np.int32)))
         return tuple(columns)

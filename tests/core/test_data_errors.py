@@ -15,6 +15,7 @@ GOOD = [1.0, 2.0, 3.0, 4.0]
 MSE = jm.mean_squared_error
 ANIMALS = ["cat", "dog", "cat", "dog"]
 PETS = jm.stream(jm.accuracy_score, classes=["cat", "dog"])
+BY_SITE = jm.stream(jm.grouped(MSE), groups=[5, 7])
 TOKENS = np.ones((3, 2))
 
 CASES = {
@@ -42,6 +43,8 @@ CASES = {
         "y_pred",
         2,
     ),
+    "groups that are all null": (partial(BY_SITE.update, [1], [1], groups=[None]), "groups", 0),
+    "a number for a sentence": (partial(jm.word_error_rate, [["a"], 3], ["a", "b"]), "y_true", 1),
     "a missing sentence": (partial(jm.word_error_rate, ["a", "b"], ["a", None]), "y_pred", 1),
 }
 

@@ -173,3 +173,17 @@ def test_a_panel_of_series_in_a_long_table():
     mase = jm.grouped(partial(jm.mean_absolute_scaled_error, y_train=pasts), average="macro")
     columns = {"y_true": "y", "y_pred": "p", "model": "m", "row": ["id", "t"], "groups": "id"}
     assert jm.benchmark(mase, table.assign(m="x"), **columns).to_pandas().value.tolist() == [1.5]
+
+
+def test_a_users_function_gets_a_numbered_column_as_a_series():
+    table = pd.DataFrame({"m": list("aabb"), "r": [0, 1, 0, 1], "y": 0.0, "pred_1": [1.0, 2, 4, 3]})
+    study = jm.benchmark(
+        lambda y, p: float(p.iloc[0]),
+        table,
+        y_true="y",
+        y_pred="pred_1",
+        model="m",
+        row="r",
+        higher_is_better=True,
+    )
+    assert sorted(study.to_pandas().value) == [1, 4]

@@ -1,6 +1,6 @@
 """`Parts`: any data as NumPy numbers and what describes them, and how arrays and lists become that.
 
-Other libraries' containers are taken apart in `containers.py`, which builds on these functions.
+Other libraries' containers are taken apart in `take_apart.py`, which builds on these functions.
 """
 
 from collections.abc import Iterable, Sequence
@@ -120,8 +120,12 @@ def from_objects(name: str, objects: list[Any], shape: Shape) -> Parts:
 
 
 def _without_nulls(values: Iterable[Any]) -> list[Any]:
+    return [x for x in values if not is_null(x)]
+
+
+def is_null(value: object) -> bool:
     """None, pandas' NA and NaN are nulls. NA is known by its name, as it cannot be compared."""
-    return [x for x in values if x is not None and type(x).__name__ != "NAType" and x == x]
+    return value is None or type(value).__name__ == "NAType" or value != value
 
 
 def _from_rows(name: str, rows: list[Any], shape: Shape) -> Parts:
