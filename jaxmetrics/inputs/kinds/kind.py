@@ -66,7 +66,7 @@ class Clean(NamedTuple):
     """Arguments ready for a metric's terms, and the checks on what they were made from.
 
     Attributes:
-        y_true: The truth, in the form that the kind's metrics take.
+        y_true: The truth, in the form that the kind's metrics take, with the rows still on axis 0.
         y_pred: The prediction, likewise.
         checks: What may be wrong with single rows.
         negatives: Numbers that must be the same in all rows of all batches, which no single row can
@@ -108,7 +108,7 @@ class InputKind:
 
     Everything else is optional. These are the steps that a kind is most likely to need:
 
-    - `example`, which streams need if a row holds more than one number;
+    - `example`, which streams need unless `tails` accepts its default of one number a row;
     - `cell_shape`, if single entries of a row may be masked or weighted;
     - `sharing_key`, if `read` depends on an option, or gives other arrays than its parent's;
     - `takes_ragged` and `recoded`, for rows of several lengths.

@@ -1,6 +1,7 @@
 """Binary data in traced code: which rows are positive, and which score is theirs.
 
-Nothing is decided here. `schema/positive.py` has chosen the numbers and columns.
+`schema/positive.py` has chosen the numbers and columns. Where its answer is the greater label, that
+is found in the arrays here.
 """
 
 from collections.abc import Sequence

@@ -2,19 +2,22 @@
 
 `positive_class` has the rule. The first of these that applies gives the positive class:
 
-1. The metric's `pos_label`.
+1. The class that the options name: `pos_label`, which is 1 by default for F1 and its like, or the
+   second of `labels` for a metric that takes those as (negative, positive).
 2. The class that a single column of scores is for (see `single_column.py`).
-3. The greater of the metric's two `labels`.
+3. For a metric of scores, the greater of its two `labels`.
 4. 1, if the labels are 0 and 1, or -1 and 1.
-5. The metric's `Default`.
+5. The `Default` that the kind passes, which may depend on whether one class occurs or two: see
+   `options_for` in `kinds/class_scores.py` and `kinds/labels.py`.
 
 It is asked twice. On the host a kind's `options_for` asks it about the user's own labels, and the
 answer becomes the metric's `pos_label`, as a number. In the trace a kind's `read` asks through
 `positive_number`, and gets that number back.
 
-The labels in JAX arrays and in a stream's batches cannot be seen, so there 4 and 5 do not apply. In
-a stream, or if the default is to refuse, the positive class is 1, and the trace checks that the
-labels are -1, 0 and 1. Otherwise it is the greater label that the trace finds in the arrays.
+The labels in JAX arrays and in a stream's batches cannot be seen. If 1 to 3 give nothing there, a
+stream or a `Default.REFUSE` takes the label 1, and the trace checks that every label is -1, 0 or 1.
+Any other takes the greater label that the trace finds. A stream with `classes=` has numbered those,
+so its label 1 is the second of them.
 
 All of this is plain Python. `kinds/two_classes.py` applies the answers to the arrays.
 """
