@@ -39,14 +39,14 @@ LISTS = pl.DataFrame({"y": [[1, 0], [0, 1]], "p": [[0.2, 0.1], [0.2, 0.1]]})
 CSV = "y,p\n0,1\n0,1.5\n"
 HIDDEN, KERNEL = rng.normal(size=(N, 2)), rng.normal(size=(2, 3))
 LOGITS = HIDDEN @ KERNEL
-MOST_WHOLE_COLUMNS = {"key": 0, "n_resamples": 7}
+FEW = {"key": 0, "n_resamples": 7}
 
 mae = jm.mean_absolute_error
 recalls = partial(jm.recall_score, average=None, zero_division=0)
 two_recalls = partial(recalls, labels=[0, 1])
-bootstrap = partial(jm.bootstrap, **MOST_WHOLE_COLUMNS)
-compare = partial(jm.compare, **MOST_WHOLE_COLUMNS)
-leaderboard = partial(jm.leaderboard, **MOST_WHOLE_COLUMNS)
+bootstrap = partial(jm.bootstrap, **FEW)
+compare = partial(jm.compare, **FEW)
+leaderboard = partial(jm.leaderboard, **FEW)
 benchmark = partial(jm.benchmark, y_true="y", y_pred="p", model="model", row="row")
 RECALLS = sk.recall_score(Y, GUESS, average=None)
 STRAY_RECALLS = sk.recall_score(Y, STRAY, average=None, labels=[0, 1])
@@ -116,7 +116,7 @@ REMEDIES = [
     Remedy(
         "Take fewer resamples",
         lambda: streamed_with(ROW, key=0),
-        lambda: streamed_with(ROW, **MOST_WHOLE_COLUMNS),
+        lambda: streamed_with(ROW, **FEW),
         MAE,
         (poisson_bootstrap, "MAX_ENTRIES", 100),
     ),
@@ -211,17 +211,14 @@ REMEDIES = [
     ),
     Remedy(
         "clusters holds a missing id",
-        lambda: streamed_with(IDS, **MOST_WHOLE_COLUMNS),
-        lambda: [
-            streamed_with(IDS, hold(ROW > 0), **MOST_WHOLE_COLUMNS)
-            for hold in (np.asarray, jnp.asarray)
-        ],
+        lambda: streamed_with(IDS, **FEW),
+        lambda: [streamed_with(IDS, hold(ROW > 0), **FEW) for hold in (np.asarray, jnp.asarray)],
         [abs(Y - A)[1:].mean()] * 2,
     ),
     Remedy(
         "for a stream that has a key",
         lambda: streamed_with(ROW),
-        lambda: streamed_with(ROW, **MOST_WHOLE_COLUMNS),
+        lambda: streamed_with(ROW, **FEW),
         MAE,
     ),
     Remedy(
@@ -392,7 +389,7 @@ REMEDIES = [
     Remedy(
         "pass the column of the series or lists as clusters=, or else that of the rows",
         lambda: benchmark(
-            jm.grouped(mae, average="macro"), FOLDS, run="seed", groups="pair", **MOST_WHOLE_COLUMNS
+            jm.grouped(mae, average="macro"), FOLDS, run="seed", groups="pair", **FEW
         ),
         lambda: [
             of_a(
@@ -402,7 +399,7 @@ REMEDIES = [
                     run="seed",
                     groups="pair",
                     clusters=x,
-                    **MOST_WHOLE_COLUMNS,
+                    **FEW,
                 )
             )
             for x in ("pair", "row")

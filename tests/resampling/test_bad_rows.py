@@ -11,15 +11,15 @@ from jaxmetrics.inputs.data_error import DataError
 MAE = jm.mean_absolute_error
 TRUTH = np.arange(12.0)
 BAD = np.where(TRUTH == 7, np.nan, TRUTH)
-MOST_WHOLE_COLUMNS = {"good": TRUTH + 1, "bad": BAD}
+FEW = {"good": TRUTH + 1, "bad": BAD}
 MANY = {str(i): TRUTH + i for i in range(16)} | {"bad": BAD}
 KEY = {"key": 0, "n_resamples": 20}
 
 CALLS = {
     "bootstrap": partial(jm.bootstrap, MAE, TRUTH, BAD, **KEY),
     "compare": partial(jm.compare, MAE, TRUTH, TRUTH + 1, BAD, **KEY),
-    "leaderboard": partial(jm.leaderboard, MAE, TRUTH, MOST_WHOLE_COLUMNS, **KEY),
-    "segments": partial(jm.evaluate, MAE, TRUTH, MOST_WHOLE_COLUMNS, by=TRUTH % 2),
+    "leaderboard": partial(jm.leaderboard, MAE, TRUTH, FEW, **KEY),
+    "segments": partial(jm.evaluate, MAE, TRUTH, FEW, by=TRUTH % 2),
     "a stack": partial(jm.evaluate, MAE, TRUTH, MANY),
 }
 

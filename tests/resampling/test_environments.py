@@ -18,7 +18,7 @@ rng = np.random.default_rng(0)
 Y = np.arange(N) % 2
 A, B, WEIGHT = rng.random((3, N), np.float32)
 CLUSTERS = np.arange(N) // 4
-MOST_WHOLE_COLUMNS = {"key": 0, "n_resamples": 7}
+FEW = {"key": 0, "n_resamples": 7}
 thorough = pytest.mark.thorough
 
 
@@ -58,14 +58,12 @@ GAP = AUC - sk.roc_auc_score(Y, B)
 def weighted_clusters(y, a, b):
     hold = y.__array_namespace__().asarray
     rows = {"sample_weight": hold(WEIGHT), "clusters": hold(CLUSTERS), "where": a > 0.1}
-    intervals = jm.bootstrap(
-        METRICS, y, y_proba=a, stratify=hold(CLUSTERS % 2), **rows, **MOST_WHOLE_COLUMNS
-    )
+    intervals = jm.bootstrap(METRICS, y, y_proba=a, stratify=hold(CLUSTERS % 2), **rows, **FEW)
     return intervals["AUC"], sk.roc_auc_score(Y, A, sample_weight=WEIGHT * (A > 0.1))
 
 
 def streams(y, a, b):
-    empty = jm.stream(jm.mean_absolute_error, **MOST_WHOLE_COLUMNS)
+    empty = jm.stream(jm.mean_absolute_error, **FEW)
     first = empty.update(y, a).merge(empty)
     second = empty.update(y, b).decay(0.5)
     comparison = first.compare(second, host=isinstance(y, np.ndarray))
@@ -73,26 +71,22 @@ def streams(y, a, b):
 
 
 def streams_that_keep_rows(y, a, b):
-    state = jm.stream(METRICS, capacity=2 * N, **MOST_WHOLE_COLUMNS).update(y, y_proba=a)
+    state = jm.stream(METRICS, capacity=2 * N, **FEW).update(y, y_proba=a)
     return state.merge(state).intervals(host=isinstance(y, np.ndarray))["AUC"], AUC
 
 
 def report(y, a, b):
-    entry = jm.evaluate(
-        jm.roc_auc_score, y, {"a": a, "b": b}, baseline="b", **MOST_WHOLE_COLUMNS
-    ).entries[0]
+    entry = jm.evaluate(jm.roc_auc_score, y, {"a": a, "b": b}, baseline="b", **FEW).entries[0]
     return (entry.difference, entry.difference_low, entry.difference_high), GAP
 
 
 def board(y, a, b):
     matrix = y.__array_namespace__().stack([a, b])
-    return jm.leaderboard({"AUC": jm.roc_auc_score}, y, matrix, model_axis=0, **MOST_WHOLE_COLUMNS)[
-        0
-    ]["AUC"], AUC
+    return jm.leaderboard({"AUC": jm.roc_auc_score}, y, matrix, model_axis=0, **FEW)[0]["AUC"], AUC
 
 
 def compared(y, a, b):
-    return jm.compare(jm.roc_auc_score, y, a, b, **MOST_WHOLE_COLUMNS), GAP
+    return jm.compare(jm.roc_auc_score, y, a, b, **FEW), GAP
 
 
 def delong(y, a, b):
@@ -100,7 +94,7 @@ def delong(y, a, b):
 
 
 def of_a_function(y, a, b):
-    return jm.bootstrap(lambda y, a: a.mean(), y, a, **MOST_WHOLE_COLUMNS), A.mean()
+    return jm.bootstrap(lambda y, a: a.mean(), y, a, **FEW), A.mean()
 
 
 def on_the_host(fn):

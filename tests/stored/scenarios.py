@@ -157,9 +157,7 @@ class Scenario:
 
 KEPT, CLASSES = {"capacity": ROWS}, {"num_classes": 4}
 MULTILABEL = {"num_classes": 4, "multilabel": True}
-MOST_WHOLE_COLUMNS = plain(
-    "max_error mean_absolute_error mean_squared_error median_absolute_error r2_score"
-)
+FEW = plain("max_error mean_absolute_error mean_squared_error median_absolute_error r2_score")
 RANKED = [*AREAS, *plain("median_absolute_error mean_squared_error")]
 SCENARIOS = {
     "one output": Scenario("values", ONE_OUTPUT, KEPT),
@@ -172,13 +170,11 @@ SCENARIOS = {
     "tables of scores": Scenario("table", TABLE_SCORES, KEPT | MULTILABEL),
     "class logits": Scenario("class logits", plain(LOSSES), CLASSES, "logits"),
     "table logits": Scenario("table logits", plain(LOSSES, multilabel=True), MULTILABEL, "logits"),
-    "groups": Scenario("values", MOST_WHOLE_COLUMNS, KEPT, grouped=True),
-    "groups of outputs": Scenario(
-        "outputs", MOST_WHOLE_COLUMNS[1:], KEPT | {"num_outputs": 3}, grouped=True
-    ),
+    "groups": Scenario("values", FEW, KEPT, grouped=True),
+    "groups of outputs": Scenario("outputs", FEW[1:], KEPT | {"num_outputs": 3}, grouped=True),
     "groups of labels": Scenario("class labels", ONE_LABEL[3:10], CLASSES, grouped=True),
-    "x64": Scenario("values", MOST_WHOLE_COLUMNS, KEPT, x64=True),
-    "stack": Scenario("outputs", MOST_WHOLE_COLUMNS[1:], KEPT | {"num_outputs": 3}, stacked=True),
+    "x64": Scenario("values", FEW, KEPT, x64=True),
+    "stack": Scenario("outputs", FEW[1:], KEPT | {"num_outputs": 3}, stacked=True),
     "bins": Scenario("spread", [*RANKED, ("precision_recall_curve", {})], {"bins": 4096}),
     "bins of columns": Scenario("table", AREAS, MULTILABEL | {"bins": 1024}),
     "bins of groups": Scenario("spread", RANKED[::-1], {"bins": 4096}, grouped=True),
