@@ -78,8 +78,12 @@ def read_in_precision(
     if not reading.has_host_arrays:
         return reading
     arrays = reading.arrays
+    searched = set()  # Kinds that share their arrays, and use the same ones, need one search.
     for kind, source in zip(kinds, reading.sources, strict=True):
-        arrays[source] = with_subnormals_widened(arrays[source], kind)
+        search = (source, kind.uses_true_values, kind.uses_predicted_values)
+        if search not in searched:
+            searched.add(search)
+            arrays[source] = with_subnormals_widened(arrays[source], kind)
     if reading.on_host and devices.has_float64():
         return reading
     placement = place(arrays, on_host=reading.on_host, has_host_arrays=True, may_widen=may_widen)

@@ -110,11 +110,11 @@ def as_table(argument: Argument, filler: float, item_shape: Shape = ()) -> np.nd
     if not len(ragged.values):
         ragged = argument.ragged(ragged.values.reshape(0, *item_shape))
     table = ragged.padded(filler)
-    is_null = argument.parts.missing
-    if is_null is None:
+    null_rows = argument.parts.missing
+    if null_rows is None:
         return table
-    further_axes = (1,) * (table.ndim - is_null.ndim)
-    return np.where(is_null.reshape(is_null.shape + further_axes), np.nan, table)
+    further_axes = (1,) * (table.ndim - null_rows.ndim)
+    return np.where(null_rows.reshape(null_rows.shape + further_axes), np.nan, table)
 
 
 def _is_list(row: object) -> bool:

@@ -44,7 +44,6 @@ class EstimateTable:
             undefined. Only those that have any take memory, as most small segments have none.
         basis: What `method="auto"` needs to know of each value.
         reason: Why the value is undefined, where that is known, and otherwise "".
-        is_resampled: By segment and column, whether any model has resamples there.
     """
 
     segments: Sequence[Segment]
@@ -55,7 +54,14 @@ class EstimateTable:
     resamples: dict[tuple[int, int], np.ndarray]
     basis: Basis
     reason: np.ndarray
-    is_resampled: np.ndarray
+
+    @property
+    def is_resampled(self) -> np.ndarray:
+        """By segment and column, whether any model has resamples there."""
+        is_resampled = np.zeros((len(self.segments), len(self.columns)), bool)
+        for segment, column in self.resamples:
+            is_resampled[segment, column] = True
+        return is_resampled
 
     @classmethod
     def collect(cls, estimates: Mapping[Position, Estimate]) -> "EstimateTable":
@@ -73,7 +79,6 @@ class EstimateTable:
             resamples={},
             basis=Basis._make(np.full((len(Basis._fields), *shape), np.nan)),
             reason=np.full(shape, "", object),
-            is_resampled=np.zeros((len(segments), len(columns)), bool),
         )
         for (i, segment), (k, column) in product(enumerate(segments), enumerate(columns)):
             table._fill(i, k, [estimates.get((segment, name, column), ABSENT) for name in models])
@@ -106,7 +111,6 @@ class EstimateTable:
         first_resampled = next((x for x in estimates if x.replicates is not None), None)
         if first_resampled is None:
             return
-        self.is_resampled[segment, column] = True
         by_model = np.full((len(estimates), len(first_resampled.replicates)), np.nan)
         self.resamples[segment, column] = by_model
         for model, estimate in enumerate(estimates):
@@ -120,7 +124,7 @@ class EstimateTable:
     def across_models(self, segment: int, column: int) -> Estimate:
         """The estimate of a vector with an entry for each model, at these two positions."""
         models = (segment, slice(None), column)
-        if not self.is_resampled[segment, column]:
+        if (segment, column) not in self.resamples:
             return Estimate(self.value[models], self.defined[models], replicates=None)
         return Estimate(
             value=self.value[models],

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.core.call import Call
-from jaxmetrics.core.padding import Padding, aligned_empty
+from jaxmetrics.core.padding import Padding, aligned_empty, power_of_two_from
 from jaxmetrics.core.placement import place
 from jaxmetrics.inputs.call_data import Arrays
 from jaxmetrics.inputs.types import Vector
@@ -99,7 +99,7 @@ class Stack(NamedTuple):
         # A summary may have an entry for each pair of classes in each group.
         room = min(BATCH_CELLS // max(cells, groups * classes**2, 1), BATCH_MODELS)
         most_that_fit = 1 << (max(room, 1).bit_length() - 1)
-        enough_for_all = 1 << (len(self.names) - 1).bit_length()
+        enough_for_all = power_of_two_from(len(self.names))
         return min(most_that_fit, enough_for_all)
 
     def split(self, size: int) -> list["Stack"]:
