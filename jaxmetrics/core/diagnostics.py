@@ -18,7 +18,7 @@ from jax.typing import ArrayLike
 
 from jaxmetrics.inputs.data_error import DataError
 from jaxmetrics.inputs.faults import Fault
-from jaxmetrics.inputs.schema.label_lists import preview
+from jaxmetrics.inputs.schema.label_lists import preview, quoted_label
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
 from jaxmetrics.statistics.arithmetic import least_square
 from jaxmetrics.statistics.base import PyTree
@@ -225,7 +225,7 @@ def _name_states(applies: np.ndarray | np.bool_) -> str:
         return ""
     places = np.argwhere(applies)[:_MOST_LISTED].tolist()
     states = [place[0] if len(place) == 1 else tuple(place) for place in places]
-    return f"{_listing('State', states)} of the stack: "
+    return f"{_listing('State', states, repr)} of the stack: "
 
 
 def _name_groups(applies: np.ndarray, labels: Sequence[object] | None) -> str:
@@ -233,11 +233,13 @@ def _name_groups(applies: np.ndarray, labels: Sequence[object] | None) -> str:
     by_group = applies.reshape(-1, applies.shape[-1]).any(0)
     places = np.flatnonzero(by_group)[:_MOST_LISTED].tolist()
     groups = places if labels is None else [labels[place] for place in places]
-    return f"{_listing('Group', groups)}: "
+    return f"{_listing('Group', groups, quoted_label)}: "
 
 
-def _listing(noun: str, items: Sequence[object]) -> str:
-    return f"{noun} {items[0]!r}" if len(items) == 1 else f"{noun}s {preview(items)}"
+def _listing(noun: str, items: Sequence[object], spell: Callable[[object], str]) -> str:
+    if len(items) == 1:
+        return f"{noun} {spell(items[0])}"
+    return f"{noun}s {preview(items, spell)}"
 
 
 def announce(

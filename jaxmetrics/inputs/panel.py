@@ -13,7 +13,7 @@ from jaxmetrics.inputs.argument import ANY_ENTRY, Argument
 from jaxmetrics.inputs.axes import require_one_past
 from jaxmetrics.inputs.containers.numpy_parts import EXACT_IN_FLOAT64
 from jaxmetrics.inputs.ragged import Ragged
-from jaxmetrics.inputs.schema.label_lists import preview
+from jaxmetrics.inputs.schema.label_lists import preview, quoted_label
 from jaxmetrics.inputs.types import ArrayLike, Names
 
 
@@ -50,7 +50,7 @@ class Panel:
         self.series = Ragged(values=values, lengths=lengths)
 
     def _name_of(self, label: Hashable) -> str:
-        return f"{self.name}[{label!r}]"
+        return f"{self.name}[{quoted_label(label)}]"
 
     def _numbers(self, label: Hashable, series: object) -> np.ndarray:
         """A vector, or a table with its columns in the order of the first table's."""

@@ -42,7 +42,10 @@ class Entry(NamedTuple):
     difference_high: float = math.nan
 
 
-def label_text(label: Label | None) -> str:
+def label_text(label: object) -> str:
+    """A label for a table or a picture. One that several columns make is written as `north, 3`."""
+    if isinstance(label, tuple):
+        return labels_text(label)
     return "(null)" if label is None else str(label)
 
 

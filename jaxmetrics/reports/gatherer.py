@@ -25,7 +25,7 @@ from jaxmetrics.reports.segment_streams import Streams
 from jaxmetrics.reports.segments import MAX_SEGMENTS, TOO_MANY, overall_segment, segments_of
 from jaxmetrics.resampling.estimate_models import Estimates
 from jaxmetrics.resampling.metric_set import foreign_metrics, leaves_of, library_metrics
-from jaxmetrics.resampling.model_set import ResampleBy, Skipped
+from jaxmetrics.resampling.model_set import ResampleBy, Skipped, model_prefix
 from jaxmetrics.resampling.progress import Reporter, report_nothing
 from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.statistics.base import PyTree
@@ -213,7 +213,7 @@ class Gatherer:
         rows = Chunk.joined([piece for segment in segments for piece in self.pending[segment]])
         for model in self._models:
             arguments = self._arguments(model, rows)
-            with self.skipped.on_error_in(model), naming(f"Model {model!r}: "):
+            with self.skipped.on_error_in(model), naming(model_prefix(model)):
                 for fn in foreign_metrics(self.metrics):
                     fn.require_sound(arguments, by_calling=True)
 

@@ -14,6 +14,7 @@ from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.containers.chunks import select
 from jaxmetrics.inputs.containers.take_apart import take_apart, without_views
 from jaxmetrics.inputs.schema.groups import number_groups
+from jaxmetrics.inputs.schema.label_lists import quoted_label
 from jaxmetrics.kernels.threads import cores
 from jaxmetrics.reports.entries import OVERALL
 from jaxmetrics.resampling.parallel import in_threads
@@ -187,8 +188,9 @@ class _Layout:
                 )
 
     def _describe(self, model: int, run: int, row: int) -> str:
-        in_run = f", run {self.runs.labels[run]!r}" if self.has_runs else ""
-        return f"model {self.models.labels[model]!r}{in_run}, row {self.rows.labels[row]!r}"
+        in_run = f", run {quoted_label(self.runs.labels[run])}" if self.has_runs else ""
+        model_name = quoted_label(self.models.labels[model])
+        return f"model {model_name}{in_run}, row {quoted_label(self.rows.labels[row])}"
 
     def _describe_entry(self, entry: int) -> str:
         model = self.models.codes[entry]

@@ -11,7 +11,9 @@ from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.call_data import fetched
 from jaxmetrics.inputs.containers.alignment import require_aligned
 from jaxmetrics.inputs.containers.model_columns import by_column
+from jaxmetrics.inputs.schema.label_lists import quoted_label
 from jaxmetrics.inputs.types import Models
+from jaxmetrics.reports.entries import label_text
 from jaxmetrics.reports.tables.figures import Figure
 from jaxmetrics.reports.tables.tabular import Cell, Page, Tabular, cell_of
 from jaxmetrics.statistics.base import PyTree
@@ -77,10 +79,10 @@ class Ranking(Tabular):
 
     def _page(self) -> Page:
         best = self.tied_with_best[0]
-        rows = [
-            [Cell(str(model)), self._cell(model), Cell("<0.001" if p < 0.001 else f"{p:.3f}")]
-            for model, p in self.pvalues[best].items()
-        ]
+        rows = []
+        for model, pvalue in self.pvalues[best].items():
+            pvalue_text = "<0.001" if pvalue < 0.001 else f"{pvalue:.3f}"
+            rows.append([Cell(label_text(model)), self._cell(model), Cell(pvalue_text)])
         gap = self.critical_difference
         return Page(
             head=["model", "mean rank", "p against the best (Wilcoxon, Holm)"],
@@ -140,8 +142,11 @@ def _table_of(scores: PyTree) -> tuple[list[str], np.ndarray]:
     if not isinstance(columns, Mapping):
         table = Argument("scores", columns).numbers()
         columns = dict(enumerate(table.T)) if table.ndim == 2 else {}
-    require_aligned({repr(name): column for name, column in columns.items()})
-    arrays = {name: Argument(f"The column {name!r}", x).numbers() for name, x in columns.items()}
+    require_aligned({quoted_label(name): column for name, column in columns.items()})
+    arrays = {
+        name: Argument(f"The column {quoted_label(name)}", x).numbers()
+        for name, x in columns.items()
+    }
     _require_complete(arrays)
     return list(arrays), np.stack(list(arrays.values()), axis=1).astype(float)
 
@@ -156,6 +161,7 @@ def _require_complete(columns: Mapping[str, np.ndarray]) -> None:
     for name, column in columns.items():
         if not np.isfinite(column).all():
             raise ValueError(
-                f"Model {name!r} has NaN or infinity in row {np.isfinite(column).argmin()}. Ranks "
-                "need every model on every data set: drop the row or the model."
+                f"Model {quoted_label(name)} has NaN or infinity in row "
+                f"{np.isfinite(column).argmin()}. Ranks need every model on every data set: drop "
+                "the row or the model."
             )

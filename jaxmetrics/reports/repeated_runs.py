@@ -14,6 +14,7 @@ import numpy as np
 from jaxmetrics.core.prepare import prepare
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.call_data import Arguments
+from jaxmetrics.inputs.schema.label_lists import quoted_label
 from jaxmetrics.reports.estimate_table import EstimateTable
 from jaxmetrics.reports.leaderboard import BoardRules, Leaderboard, sound_estimates
 from jaxmetrics.reports.long_table import DataSet, Fold, PredictionColumn
@@ -66,7 +67,7 @@ class Contest(NamedTuple):
             model, run = name
             if len(data.runs) == 1:
                 return prefix(model)
-            return f"{prefix(model)}Run {data.runs[run]!r}: "
+            return f"{prefix(model)}Run {quoted_label(data.runs[run])}: "
 
         ids_of_all_rows = self._ids_across_folds(data)
         estimates: Estimates = {}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jaxmetrics.core.diagnostics import announce, prefix_of
 from jaxmetrics.inputs.call_data import Arguments
-from jaxmetrics.inputs.schema.label_lists import preview
+from jaxmetrics.inputs.schema.label_lists import preview, quoted_label
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Form, Metrics
 from jaxmetrics.reports.entries import By, Segment
@@ -19,7 +19,14 @@ from jaxmetrics.resampling.metric_set import (
     resolve_metrics,
     takes_threshold,
 )
-from jaxmetrics.resampling.model_set import ModelSet, OnError, ResampleBy, Skipped, read_models
+from jaxmetrics.resampling.model_set import (
+    ModelSet,
+    OnError,
+    ResampleBy,
+    Skipped,
+    model_prefix,
+    read_models,
+)
 from jaxmetrics.resampling.progress import Reporter, report_step
 from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.statistics.base import PyTree
@@ -53,7 +60,7 @@ class ReportScores(NamedTuple):
         groups = self.schemas[model].get(metric, Schema()).groups
         models = self.model_sets.get(model)
         with nullcontext() if models is None else models.locating_errors_in(model):
-            announce(estimate.diagnostics, f"Model {model!r}: {prefix_of(metric)}", groups)
+            announce(estimate.diagnostics, model_prefix(model) + prefix_of(metric), groups)
 
 
 class Request(NamedTuple):
@@ -93,7 +100,8 @@ class Request(NamedTuple):
             )
         if self.baseline is not None and self.baseline not in models:
             raise ValueError(
-                f"baseline is {self.baseline!r}, but the models are {preview(list(models))}."
+                f"baseline is {quoted_label(self.baseline)}, but the models are "
+                f"{preview(list(models))}."
             )
 
     def score(

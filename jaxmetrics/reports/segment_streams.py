@@ -19,6 +19,7 @@ from jaxmetrics.reports.entries import Segment
 from jaxmetrics.reports.request import Request
 from jaxmetrics.resampling.estimate_models import Estimates
 from jaxmetrics.resampling.metric_set import leaves_of
+from jaxmetrics.resampling.model_set import model_prefix
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.streaming.inspection import classes_of, estimates_of, has_fault, with_classes_of
 from jaxmetrics.streaming.nested import stream
@@ -47,7 +48,7 @@ class Streams:
             old_classes = classes_of(old)
             if new is None or not set(old_classes) <= set(classes_of(new)):
                 raise ValueError(
-                    f"Model {model!r}: The first batches were summarised for the classes "
+                    f"{model_prefix(model)}The first batches were summarised for the classes "
                     f"{preview(old_classes)}, and that summary cannot take the later ones. Pass "
                     "data= as one frame."
                 )

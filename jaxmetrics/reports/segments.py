@@ -9,8 +9,16 @@ from jaxmetrics.inputs.call_data import Arguments
 from jaxmetrics.inputs.containers.alignment import require_aligned
 from jaxmetrics.inputs.containers.take_apart import columns_of, title_of
 from jaxmetrics.inputs.schema.groups import number_groups
+from jaxmetrics.inputs.schema.label_lists import preview, quoted_label
 from jaxmetrics.inputs.types import Label
-from jaxmetrics.reports.entries import OVERALL, RESERVED_COLUMNS, By, Categories, Segment
+from jaxmetrics.reports.entries import (
+    OVERALL,
+    RESERVED_COLUMNS,
+    By,
+    Categories,
+    Segment,
+    label_text,
+)
 from jaxmetrics.statistics.base import PyTree
 
 MAX_SEGMENTS = 10**5
@@ -27,7 +35,9 @@ def segments_of(
     if by is None:
         return {}, {(): np.flatnonzero(present)}
     columns = _named_columns(by)
-    require_aligned(beside.data | {f"by[{name!r}]": column for name, column in columns.items()})
+    require_aligned(
+        beside.data | {f"by[{quoted_label(name)}]": column for name, column in columns.items()}
+    )
     categories, segments, codes = _number_combinations(columns, present)
 
     # Absent entries get the code after the last, so they form a further part, which is dropped.
@@ -53,8 +63,10 @@ def _named_columns(by: PyTree) -> Mapping[Hashable, PyTree]:
     if not isinstance(columns, Mapping):
         title = title_of(by)
         return {"group" if title in (None, "", *RESERVED_COLUMNS) else title: by}
-    if len(set(map(str, columns))) < len(columns):
-        raise ValueError(f"Each column in by needs a name of its own, not {list(columns)}.")
+    if len(set(map(label_text, columns))) < len(columns):
+        raise ValueError(
+            f"Each column in by needs a name of its own, not {preview(list(columns))}."
+        )
     return columns
 
 
@@ -73,13 +85,13 @@ def _number_combinations(
     segments: list[Segment] = [()]
     codes = np.zeros(len(present), np.int64)
     for name, values in columns.items():
-        column = Argument(f"by[{name!r}]", values, where)
+        column = Argument(f"by[{quoted_label(name)}]", values, where)
         if column.shape not in (present.shape, (*present.shape, 1)):
             raise ValueError(
                 f"{column.name} has shape {column.shape}, but there are {len(present)} rows."
             )
         labels, label_codes = number_groups(column)
-        categories[str(name)] = _categories_of(column, labels)
+        categories[label_text(name)] = _categories_of(column, labels)
         # A pair is a segment so far and a label of this column, as one number.
         if len(segments) > 1:
             pairs, codes = Argument("by", codes * len(labels) + label_codes.ravel(), where).distinct

@@ -22,6 +22,7 @@ from jaxmetrics.inputs.containers.alignment import require_aligned
 from jaxmetrics.inputs.convert import host_mask, takes_ragged
 from jaxmetrics.inputs.data_error import DataError
 from jaxmetrics.inputs.schema.groups import as_one_column
+from jaxmetrics.inputs.schema.label_lists import quoted_label
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.shapes import per_row
 from jaxmetrics.inputs.types import Form, Names, Vector
@@ -152,13 +153,18 @@ class ModelSet(NamedTuple):
                 raise
 
 
+def model_prefix(model: str) -> str:
+    """The text that goes before a message about one model."""
+    return f"Model {quoted_label(model)}: "
+
+
 def read_models(
     metrics: NamedMetrics,
     data: Arguments,
     predictions: Mapping[str, PyTree],
     resample_by: ResampleBy,
     *,
-    prefix: Prefix = "Model {!r}: ".format,
+    prefix: Prefix = model_prefix,
     on_error: OnError = "raise",
     other_inputs: Sequence[PyTree] = (),
 ) -> ModelSet:

@@ -298,7 +298,7 @@ class BinaryLabels(SingleLabels):
     def named_positive(self) -> Label | None:
         if self.labels is not None and len(self.labels) != 2:
             raise ValueError(
-                f"labels must be the negative and the positive label, not {self.labels}."
+                f"labels must be the negative and the positive label, not {preview(self.labels)}."
             )
         return None if self.labels is None else self.labels[1]
 

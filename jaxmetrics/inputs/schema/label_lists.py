@@ -1,6 +1,6 @@
 """Lists of labels or names: joining them, showing them, and telling whether they only count."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 PREVIEW_LENGTH = 6
@@ -8,9 +8,16 @@ PREVIEW_LENGTH = 6
 _DEFAULT_NAMINGS = (("", 0), ("column_", 0), ("column_", 1))
 
 
-def preview(labels: Sequence[object]) -> str:
+def quoted_label(label: object) -> str:
+    """A label for a message. One that several columns make is written as `'north' / 3`."""
+    if isinstance(label, tuple) and label:
+        return " / ".join(map(quoted_label, label))
+    return repr(label)
+
+
+def preview(labels: Sequence[object], spell: Callable[[object], str] = quoted_label) -> str:
     """The first few labels, for a message."""
-    shown = [repr(label) for label in labels[:PREVIEW_LENGTH]]
+    shown = [spell(label) for label in labels[:PREVIEW_LENGTH]]
     if len(labels) > PREVIEW_LENGTH:
         shown.append("...")
     return f"[{', '.join(shown)}]"
