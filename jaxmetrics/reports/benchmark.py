@@ -15,14 +15,15 @@ from jaxmetrics.core.guards import unguarded
 from jaxmetrics.inputs.call_data import fetched
 from jaxmetrics.inputs.containers.model_columns import by_column
 from jaxmetrics.inputs.containers.take_apart import as_frame
-from jaxmetrics.inputs.schema.label_lists import preview
+from jaxmetrics.inputs.schema.label_lists import preview, quoted_label
 from jaxmetrics.inputs.types import Column, Form, Key, Metrics, Models
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
+from jaxmetrics.reports.entries import label_text
 from jaxmetrics.reports.leaderboard import BoardRules, Leaderboard
 from jaxmetrics.reports.long_table import LongTable
 from jaxmetrics.reports.rank_models import Ranking, ranking_of
 from jaxmetrics.reports.repeated_runs import Contest
-from jaxmetrics.reports.tables.figures import Figure
+from jaxmetrics.reports.tables.figures import Figure, about_intervals
 from jaxmetrics.reports.tables.tabular import Cell, Page, Tabular, cell_of
 from jaxmetrics.resampling.metric_set import name_lone_metric, resolve_metrics
 from jaxmetrics.resampling.model_set import (
@@ -30,6 +31,7 @@ from jaxmetrics.resampling.model_set import (
     OnError,
     Prefix,
     ResampleBy,
+    model_prefix,
     read_models,
     shared_data,
 )
@@ -121,30 +123,39 @@ class Benchmark(Tabular):
             )
         else:
             bold = "The best on a data set. In mean rank, also its ties by Nemenyi's test."
-        return Page(["metric", "data set", *map(str, models)], rows, self._notes(lines), bold)
+        return Page(
+            ["metric", "data set", *map(label_text, models)], rows, self._notes(lines), bold
+        )
 
     def _rows_of(self, metric: str, models: list[str], lines: list[_Line]) -> list[list[Cell]]:
         cells = {}
         for line in lines:
             if line.metric == metric:
-                figure = Figure(line.value, spread=line.spread, kind=metric)
+                row = (metric, line.dataset)  # Data sets may differ in scale.
+                figure = Figure(line.value, line.low, line.high, spread=line.spread, kind=row)
                 cells[line.dataset, line.model] = cell_of(figure, bold=line.tied_with_best)
         rows = []
         for dataset in self.leaderboards:
             values = [cells.get((dataset, model), Cell("")) for model in models]
-            rows.append([Cell(metric), Cell(str(dataset)), *values])
+            rows.append([Cell(metric), Cell(label_text(dataset)), *values])
         if metric in self.rankings:
             mean_ranks = map(self.rankings[metric]._cell, models)
             rows.append([Cell(metric), Cell("mean rank"), *mean_ranks])
         return rows
 
-    def _notes(self, lines: list[_Line]) -> list[str]:
+    def _notes_on_cells(self) -> list[str]:
+        """What the numbers after a value are."""
         boards = self.leaderboards.values()
-        notes = []
+        levels = {board.confidence_level for board in boards if board.has_intervals}
+        notes = [about_intervals(level) for level in levels]
         run_counts = {board.num_runs for board in boards if board.spreads}
         if run_counts:
             runs = " to ".join(map(str, sorted({min(run_counts), max(run_counts)})))
             notes.append(f"Mean ± standard deviation over {runs} runs.")
+        return notes
+
+    def _notes(self, lines: list[_Line]) -> list[str]:
+        notes = self._notes_on_cells()
         for metric, ranking in self.rankings.items():
             notes.append(
                 f"{metric}: Friedman's p = {ranking.pvalue:.3g}, "
@@ -154,7 +165,7 @@ class Benchmark(Tabular):
             notes.append(
                 "NaN: the metric is undefined there, or in some run. The model ranks last."
             )
-        for board in boards:
+        for board in self.leaderboards.values():
             notes += [f"Set aside: {reason}" for reason in board.skipped.values()]
         return notes
 
@@ -300,17 +311,17 @@ def _read_dict_entry(name: str, entry: object) -> _DictEntry:
         if isinstance(predictions, Mapping) and are_row_arrays:
             return _DictEntry(y_true, predictions, dict(row_arrays))
     raise TypeError(
-        f"Data set {name!r} must be (y_true, a dict of predictions), and may end with a dict of "
-        f"some of {ROW_ARRAYS}."
+        f"Data set {quoted_label(name)} must be (y_true, a dict of predictions), and may end "
+        f"with a dict of some of {list(ROW_ARRAYS)}."
     )
 
 
 @contextmanager
 def _naming_data_set(name: str) -> Iterator[Prefix]:
     """Make errors name the data set, and give the prefix for messages about its models."""
-    subject = f"Data set {name!r}: "
+    subject = f"Data set {quoted_label(name)}: "
     with naming(subject):
-        yield lambda model: f"{subject}Model {model!r}: "
+        yield lambda model: subject + model_prefix(model)
 
 
 def _boards_of_table(
@@ -358,7 +369,7 @@ def _common_models(datasets: Mapping[str, _DictEntry]) -> list[str]:
         unshared = set(entry.predictions) ^ set(models)
         if unshared:
             raise ValueError(
-                f"Every data set needs the same models, but {name!r} differs in "
+                f"Every data set needs the same models, but {quoted_label(name)} differs in "
                 f"{preview(sorted(unshared, key=str))}."
             )
     return models

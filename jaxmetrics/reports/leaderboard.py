@@ -14,9 +14,10 @@ from jaxmetrics.core.options import require_concrete
 from jaxmetrics.inputs.containers.model_columns import by_column
 from jaxmetrics.inputs.types import ArrayLike, Form, Key, Metrics, Models
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
+from jaxmetrics.reports.entries import label_text
 from jaxmetrics.reports.estimate_table import EstimateTable
 from jaxmetrics.reports.standings import TIED, Standing, standings
-from jaxmetrics.reports.tables.figures import Figure
+from jaxmetrics.reports.tables.figures import Figure, about_intervals
 from jaxmetrics.reports.tables.tabular import TOP, Cell, Page, Tabular, cell_of
 from jaxmetrics.resampling.estimate_models import Estimates, estimate_models
 from jaxmetrics.resampling.metric_set import (
@@ -153,7 +154,7 @@ class Leaderboard(Tabular):
         ties = self._ties_by_metric()
         rows = []
         for rank, model in enumerate(self.models[:top], start=1):
-            row = [Cell(str(rank)), Cell(str(model))]
+            row = [Cell(str(rank)), Cell(label_text(model))]
             for metric, interval in self.intervals[model].items():
                 spread = self._spread(model, metric)
                 figure = Figure(interval.value, interval.low, interval.high, spread=spread)
@@ -169,7 +170,7 @@ class Leaderboard(Tabular):
     def _notes(self, top: int | None) -> list[str]:
         notes = []
         if self.has_intervals:
-            notes.append(f"{100 * self.confidence_level:g}% intervals.")
+            notes.append(about_intervals(self.confidence_level))
         if self.spreads:
             notes.append(f"Mean ± standard deviation over {self.num_runs} runs.")
         if top is not None and len(self.models) > top:

@@ -28,6 +28,7 @@ from jaxmetrics.reports.gate import (
     pair_with_baseline,
 )
 from jaxmetrics.reports.standings import TIED
+from jaxmetrics.reports.tables.figures import about_intervals
 from jaxmetrics.reports.tables.tabular import Cell, Page, Tabular, number_cell
 
 if TYPE_CHECKING:
@@ -162,6 +163,7 @@ class Report(Tabular):
             rows=rows,
             notes=self._notes(numbers),
             bold=self._about_best() if has_best else "",
+            columns_per_metric=1 if self.baseline is None else 2,
         )
 
     def _lines(self) -> list[dict[str, Entry]]:
@@ -185,7 +187,7 @@ class Report(Tabular):
         for metric in metrics:
             head.append(metric)
             if self.baseline is not None:
-                head.append(f"{metric} vs {self.baseline}")
+                head.append(f"{metric} vs {label_text(self.baseline)}")
         return head
 
     def _number_cells(self, entry: Entry | None, numbers: Mapping[str, int]) -> list[Cell]:
@@ -205,9 +207,10 @@ class Report(Tabular):
         level = self.confidence_level
         notes = []
         if level is not None:
-            notes.append(f"{100 * level:g}% intervals.")
+            notes.append(about_intervals(level))
         if self.baseline is not None:
-            notes.append(f"vs {self.baseline}: the model's value, less that of {self.baseline}.")
+            baseline = label_text(self.baseline)
+            notes.append(f"vs {baseline}: the model's value, less that of {baseline}.")
         if level is not None and any(map(self._has_bare_difference, self.entries)):
             notes.append("A difference has no interval if a value has none, or it never varies.")
         notes += footnotes(numbers)
@@ -223,7 +226,7 @@ def _label_cells(entry: Entry, has_parts: bool) -> list[Cell]:
     texts = [label_text(label) for label in entry.segment]
     if has_parts:
         texts.append(labels_text(entry.part))
-    return [Cell(text) for text in (*texts, str(entry.model), str(entry.n))]
+    return [Cell(text) for text in (*texts, label_text(entry.model), str(entry.n))]
 
 
 def _as_categorical(labels: list[Label | None], categories: Categories) -> "pandas.Categorical":

@@ -77,6 +77,10 @@ def test_text_and_frames_keep_the_names(result):
         ([0], "0.000"),
         ([np.nan], "NaN"),
         ([np.inf, 1, np.inf], "inf [1.000, inf]"),
+        ([5e8, 1e8, 3e9], "5.000e+08 [1.000e+08, 3.000e+09]"),
+        ([1, 0.5, 1e300], "1.000e+00 [5.000e-01, 1.000e+300]"),
+        ([np.inf, 1e12, np.inf], "inf [1.000e+12, inf]"),
+        ([np.inf, 1e-9, np.inf], "inf [1.000e-09, inf]"),
     ],
 )
 def test_digits(numbers, text):
@@ -93,6 +97,7 @@ def test_a_column_has_one_precision():
     assert column_of([12.3456, 0.00123]) == ["12.3456", "0.0012"]
     assert column_of([12.3456, 1e-20]) == ["1.235e+01", "1.000e-20"]
     assert column_of([12.3456, 0.00123], digits=1) == ["12.3", "0.0"]
+    assert column_of([3e9, 5], digits=2) == ["3.00e+09", "5.00e+00"]
 
 
 @pytest.mark.parametrize("method", ["to_text", "to_html", "to_markdown", "to_latex"])
@@ -107,6 +112,71 @@ def test_a_note_outlasts_rounding():
     with pytest.warns(jm.UndefinedMetricWarning):
         report = jm.evaluate(jm.r2_score, [1.0], [1.0])
     assert "NaN (1)" in report.to_text(digits=2)
+
+
+def board_of(interval, **fields):
+    return jm.Leaderboard({"a": {"loss": interval}}, {"a": 1.0}, 0.9, **fields)
+
+
+@pytest.mark.parametrize("method", ["to_text", "to_html", "to_markdown", "to_latex"])
+def test_a_benchmark_shows_its_intervals(method):
+    study = jm.Benchmark({"x": board_of(jm.Interval(2, 1, 3, 1, 9))}, rankings={})
+    text = getattr(study, method)()
+    assert "2.000 [1.000, 3.000]" in text and re.search(r"90\\?% intervals", text)
+
+
+def test_each_data_set_of_a_benchmark_gets_the_digits_that_it_needs():
+    small = board_of(jm.Interval(0.851, 0.71, 1.005, 1, 9))
+    large = board_of(jm.Interval(7e11, 6e11, 8e11, 1, 9))
+    text = str(jm.Benchmark({"small": small, "large": large}, rankings={}))
+    assert "0.8510 [0.7100, 1.0050]" in text and "7.000e+11 [6.000e+11, 8.000e+11]" in text
+
+
+def test_a_benchmark_without_a_key_speaks_of_no_intervals():
+    text = str(jm.benchmark(METRICS, {"x": (Y, {"a": Y})}))
+    assert "intervals" not in text and "0.000*" in text
+
+
+def test_a_huge_spread_gives_its_whole_cell_an_exponent():
+    board = board_of(jm.Interval(2, 1, 3, 1, 9), spreads={"a": {"loss": 4e10}})
+    assert "2.000e+00 ± 4.000e+10 [1.000e+00, 3.000e+00]" in str(board)
+
+
+def report_of(metrics, model="new"):
+    models = {"old": Y + 1, model: Y + 2}
+    return jm.evaluate(dict.fromkeys(metrics, jm.mean_absolute_error), Y, models, baseline="old")
+
+
+def test_wide_text_wraps_and_keeps_each_difference_beside_its_value():
+    metrics = [f"the_error_number_{i}" for i in range(5)]
+    text = str(report_of(metrics))
+    assert max(map(len, text.splitlines())) <= 100
+    shown = []
+    for block in text.split("\n\n"):
+        head, old, new = (re.split("  +", line) for line in block.splitlines()[:3])
+        assert head[:2] == ["model", "n"]
+        assert head[3::2] == [f"{metric} vs old" for metric in head[2::2]]
+        assert old[:3] == ["old", "4", "1.000*"] and new[:4] == ["new", "4", "2.000", "1.000"]
+        shown += head[2::2]
+    assert shown == metrics
+
+
+def test_a_difference_that_does_not_fit_beside_its_value_goes_below():
+    values, differences = str(report_of(["e" * 60])).split("\n\n")
+    assert values.splitlines()[2].split() == ["new", "4", "2.000"]
+    assert differences.splitlines()[1].split() == ["new", "4", "1.000"]
+
+
+def test_a_name_wider_than_a_line_loses_nothing():
+    text = str(report_of(["loss"], model="n" * 120))
+    assert re.findall(r"n{120} +4 +(\S+)", text) == ["2.000", "1.000"]
+
+
+def test_long_notes_wrap_only_in_text():
+    reason = " ".join(["well-known"] * 30)
+    board = board_of(jm.Interval(2, 1, 3, 1, 9), skipped={"b": reason})
+    assert max(map(len, str(board).splitlines())) <= 100
+    assert reason in " ".join(str(board).split()) and reason in board.to_markdown()
 
 
 def wide_tables():

@@ -13,7 +13,7 @@ HUGE_POWER = 9
 
 
 class Notation(NamedTuple):
-    """How to write a number."""
+    """How to write the numbers of a column: all with an exponent, or none."""
 
     decimals: int
     is_scientific: bool = False
@@ -21,7 +21,7 @@ class Notation(NamedTuple):
     def text(self, number: float) -> str:
         if math.isnan(number):
             return "NaN"
-        style = "e" if self.is_scientific or abs(number) >= 10**HUGE_POWER else "f"
+        style = "e" if self.is_scientific else "f"
         return f"{number:z.{self.decimals}{style}}"
 
 
@@ -38,12 +38,12 @@ class Figure(NamedTuple):
     @property
     def interval_size(self) -> float:
         """The greatest finite magnitude among the value and the ends of its interval."""
-        numbers = (self.value, self.low, self.high)
-        return max((abs(x) for x in numbers if math.isfinite(x)), default=0)
+        return _greatest_finite([self.value, self.low, self.high])
 
     @property
     def size(self) -> float:
-        return abs(self.value) or self.interval_size
+        """The magnitude of the value, or that of the interval if the value is 0 or not finite."""
+        return _greatest_finite([self.value]) or self.interval_size
 
     @property
     def significant(self) -> int:
@@ -68,14 +68,36 @@ def notation_for(figures: Sequence[Figure]) -> Notation:
     """The greatest figure gets four significant digits, and the least or a narrow interval two."""
     if figures[0].decimals is not None:
         return Notation(figures[0].decimals)
-    sized = [figure for figure in figures if 0 < figure.size < math.inf]
+    sized = [figure for figure in figures if figure.size > 0]
     if not sized:
         return Notation(SIGNIFICANT - 1)
     top_power = max(_power_of_ten(figure.size, figure.significant) for figure in sized)
     decimals = max(SIGNIFICANT - 1 - top_power, *map(_least_decimals, sized))
-    if TINY_POWER < top_power < HUGE_POWER and top_power + decimals < MOST_DIGITS:
+    longest_power = _longest_power(sized)
+    is_moderate = top_power > TINY_POWER and longest_power < HUGE_POWER
+    if is_moderate and longest_power + decimals < MOST_DIGITS:
         return Notation(max(decimals, 0))
     return Notation(max(figure.significant for figure in sized) - 1, is_scientific=True)
+
+
+def notation_with(decimals: int, figures: Sequence[Figure]) -> Notation:
+    """So many decimals, and an exponent if any number of the figures is huge."""
+    return Notation(decimals, is_scientific=_longest_power(figures) >= HUGE_POWER)
+
+
+def about_intervals(confidence_level: float) -> str:
+    """The note that says what the brackets in a table are."""
+    return f"{100 * confidence_level:g}% intervals."
+
+
+def _longest_power(figures: Sequence[Figure]) -> int:
+    """The power of ten of the greatest number that is written: a value, an end or a spread."""
+    sizes = [_greatest_finite([figure.interval_size, figure.spread]) for figure in figures]
+    return _power_of_ten(max(sizes), SIGNIFICANT)
+
+
+def _greatest_finite(numbers: Sequence[float]) -> float:
+    return max((abs(x) for x in numbers if math.isfinite(x)), default=0)
 
 
 def _least_decimals(figure: Figure) -> int:

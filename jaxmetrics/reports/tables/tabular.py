@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.core.text import one_line
-from jaxmetrics.reports.tables.figures import Figure, Notation, notation_for
+from jaxmetrics.reports.tables.figures import Figure, Notation, notation_for, notation_with
 from jaxmetrics.reports.tables.latex import Box, escape_latex, tabulars
+from jaxmetrics.reports.tables.plain_text import wrapped_note, wrapped_table
 from jaxmetrics.statistics.base import PyTree
 
 if TYPE_CHECKING:
@@ -41,6 +42,13 @@ class Page(NamedTuple):
     rows: list[list[Cell]]
     notes: list[str]
     bold: str  # What bold cells mean, or "" if that need not be said.
+    columns_per_metric: int = 1  # Text that wraps keeps so many together, if they fit.
+
+    @property
+    def label_columns(self) -> int:
+        """How many columns come before the first number. They say what each row is."""
+        number_columns = (i for row in self.rows for i, cell in enumerate(row) if cell.is_number)
+        return min(number_columns, default=0)
 
     def cells(self) -> list[list[Cell]]:
         """The head, and then the rows."""
@@ -67,7 +75,7 @@ class Page(NamedTuple):
                 if cell.figure:
                     by_kind.setdefault(_kind_of(cell.figure, column), []).append(cell.figure)
         if digits is not None:
-            return dict.fromkeys(by_kind, Notation(digits))
+            return {kind: notation_with(digits, figures) for kind, figures in by_kind.items()}
         return {kind: notation_for(figures) for kind, figures in by_kind.items()}
 
 
@@ -117,10 +125,8 @@ _LATEX_NOTES = _Markup(escape_latex, bold="")
 
 
 def _as_text(page: Page) -> str:
-    rows = _TEXT.rows(page)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join(lines + _TEXT.notes(page))
+    table = wrapped_table(_TEXT.rows(page), page.label_columns, page.columns_per_metric)
+    return "\n".join([table, *map(wrapped_note, _TEXT.notes(page))])
 
 
 def _as_html(page: Page) -> str:
@@ -146,8 +152,7 @@ def _as_markdown(page: Page) -> str:
 
 def _as_latex(page: Page, width: float) -> str:
     boxes = [list(map(_box, row)) for row in page.cells()]
-    number_columns = (i for row in page.rows for i, cell in enumerate(row) if cell.is_number)
-    table = tabulars(boxes, label_columns=min(number_columns, default=0), width=width)
+    table = tabulars(boxes, page.label_columns, width)
     return "\n".join([table, *(f"% {note}" for note in _LATEX_NOTES.notes(page))])
 
 
@@ -181,6 +186,9 @@ class Tabular:
 
     def to_text(self, *, digits: int | None = None) -> str:
         """The whole table as plain text, with the best and its ties starred.
+
+        A table wider than 100 characters is split into blocks of columns, one under another. Each
+        block repeats the columns that say what a row is.
 
         Args:
             digits: The number of decimals. By default each column gets what its numbers need.
