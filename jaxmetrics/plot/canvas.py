@@ -7,8 +7,10 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 
 from jaxmetrics.core.text import one_line
+from jaxmetrics.reports.entries import label_text
 
 Style = dict[str, Any]  # Keywords for Matplotlib.
 
@@ -29,10 +31,10 @@ def labelled_axes(ax: Axes | None, **properties: object) -> Axes:
 
 def plain_text(name: object) -> str:
     """A name as one line of text, in which Matplotlib finds no mathematics."""
-    return one_line(str(name)).replace("$", r"\$")
+    return one_line(label_text(name)).replace("$", r"\$")
 
 
-def add_legend(ax: Axes, place: str, **style: Any) -> None:
+def add_legend(ax: Axes, place: str, **style: Any) -> Legend:
     """Add a legend of all the lines and collections that have a label.
 
     Matplotlib hides a label that starts with an underscore, as a model's name may. So the legend is
@@ -45,11 +47,25 @@ def add_legend(ax: Axes, place: str, **style: Any) -> None:
     legend = ax.legend(labelled, placeholders, **default_style | style)
     for text, artist in zip(legend.get_texts(), labelled, strict=True):
         text.set_text(artist.get_label())
+    return legend
 
 
 def add_legend_above(ax: Axes, columns: int) -> None:
     """Add a legend above the axes, for a picture that has no free corner."""
     add_legend(ax, "lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False)
+
+
+def add_legend_beside(ax: Axes) -> None:
+    """Add a legend to the right of the axes, and enlarge the figure to hold it.
+
+    This is only for a figure that `labelled_axes` made. A user's figure keeps its size.
+    """
+    legend = add_legend(ax, "upper left", bbox_to_anchor=(1, 1), frameon=False)
+    figure = ax.figure
+    assert isinstance(figure, Figure)
+    legend_inches = legend.get_window_extent().transformed(figure.dpi_scale_trans.inverted())
+    figure.set_figwidth(figure.get_figwidth() + legend_inches.width)
+    figure.set_figheight(max(figure.get_figheight(), legend_inches.height + 1))
 
 
 def draw_guide(ax: Axes, x: Sequence[float], y: Sequence[float], label: str) -> None:

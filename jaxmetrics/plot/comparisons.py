@@ -32,6 +32,8 @@ ROW_FILL = 0.7  # The share of a report's row over which its models are spread.
 FOOTNOTE_WIDTH = 70  # In letters.
 BAR_SPACING = 0.5  # Between the bars of a critical difference diagram, in rows of text.
 MOST_RANK_TICKS = 20
+LEGEND_ROWS = 1  # What a leaderboard's figure grows by for its legend.
+LEGEND_HEADROOM = 1.3  # The height of the legend's strip, as a multiple of the legend's own.
 
 
 def _chosen_metric(metric: str | None, metrics: Sequence[str]) -> str:
@@ -39,7 +41,7 @@ def _chosen_metric(metric: str | None, metrics: Sequence[str]) -> str:
     if metric is None and metrics:
         return metrics[0]
     if metric is None or metric not in metrics:
-        raise ValueError(f"metric must be one of {tuple(metrics)}, not {metric!r}.")
+        raise ValueError(f"metric must be one of {list(metrics)}, not {metric!r}.")
     return metric
 
 
@@ -53,7 +55,7 @@ def _axis_label(metric: str, confidence_level: float | None) -> str:
 def leaderboard(
     board: Leaderboard, *, metric: str | None = None, top: int | None = TOP, ax: Axes | None = None
 ) -> Axes:
-    """Each model's value and interval by one metric.
+    """Each model's value and interval by one metric, with the legend above them.
 
     Args:
         board: What `jaxmetrics.leaderboard` gave.
@@ -75,18 +77,35 @@ def leaderboard(
     _draw_standings(ax, board, metric, models)
     ax.set_yticks(np.arange(len(models)), names)
     if is_new_figure:
-        fit_figure(ax, rows=len(models), letters=max(map(len, names)))
+        fit_figure(ax, rows=len(models) + LEGEND_ROWS, letters=max(map(len, names)))
 
-    # The y axis points down, so that the best model is at the top.
+    bottom = len(models) - 0.5
     about_left_out = left_out(board, len(models))
     if about_left_out:
         _write_across(ax, about_left_out, y=len(models) + 0.25)
-        ax.set_ylim(len(models) + 1, -1)
-        add_legend_above(ax, columns=2)
-    else:
-        ax.set_ylim(len(models) - 0.5, -1)
-        add_legend(ax, "best")
+        bottom = len(models) + 1
+    _add_legend_over_rows(ax, bottom)
     return ax
+
+
+def _add_legend_over_rows(ax: Axes, bottom: float) -> None:
+    """Point the y axis down to `bottom`, and give the legend a strip above the first row.
+
+    The legend stands on that row's upper edge, so it covers no row if the figure is resized. The
+    strip is within the axes, which leaves the place of a title free.
+    """
+    top_of_rows = -0.5
+    legend = add_legend(
+        ax,
+        "lower left",
+        bbox_to_anchor=(0, top_of_rows),
+        bbox_transform=ax.get_yaxis_transform(),
+        frameon=False,
+    )
+    legend_share = legend.get_window_extent().height / ax.get_window_extent().height
+    strip_share = min(LEGEND_HEADROOM * legend_share, 0.5)
+    strip_rows = (bottom - top_of_rows) * strip_share / (1 - strip_share)
+    ax.set_ylim(bottom, top_of_rows - strip_rows)
 
 
 def _draw_standings(ax: Axes, board: Leaderboard, metric: str, models: Sequence[str]) -> None:

@@ -11,10 +11,12 @@ from jaxmetrics.core.docstrings import documented
 from jaxmetrics.inputs.types import ArrayLike, Models
 from jaxmetrics.metrics.probabilities.calibration import calibration_bins
 from jaxmetrics.plot.binary_problems import BinaryProblem, binary_problems, sort_keywords
-from jaxmetrics.plot.canvas import Style, add_legend, draw_guide, labelled_axes
+from jaxmetrics.plot.canvas import Style, add_legend, add_legend_beside, draw_guide, labelled_axes
 
 Z_95 = 1.959964  # The normal quantile of a two-sided 95% interval.
-MOST_CURVES_WITH_COUNTS = 2  # With more curves, a count beside each point would hide them.
+FEW_CURVES = 2  # The legend of so many is small enough to list counts, and to lie within the axes.
+LONGEST_LIST_OF_COUNTS = 50  # In letters.
+COUNT_AT_POINT = "count at point"  # The label by which a later call finds those texts.
 CALIBRATED = "Calibrated"
 
 
@@ -49,6 +51,9 @@ def calibration(
 ) -> Axes:
     """How often each predicted probability came true, with each bin's count and 95% interval.
 
+    The legend gives the counts after each curve's name: from left to right, or as a range if there
+    are many or they are much the same. A lone curve also has unequal counts beside its points.
+
     The axes are fitted to the data. If nine tenths of the rows fall in one of the usual bins, as
     with rare events, ten bins of equal weight are used, unless you choose a `strategy`.
 
@@ -61,20 +66,23 @@ def calibration(
     >>> jm.plot.calibration([0, 1, 1, 1], [0.25, 0.25, 1.0, 1.0]).lines[0].get_ydata()
     array([0.5, 1. ])
     """
+    is_new_figure = ax is None
     ax = labelled_axes(ax, xlabel="Predicted probability", ylabel="Share of positives")
     keywords = sort_keywords(calibration_bins, style)
     problems = binary_problems(y_true, y_proba, by, label, keywords)
-    has_room_for_counts = len(problems) <= MOST_CURVES_WITH_COUNTS
+    num_curves = len(_curves_on(ax)) + len(problems)
+    _erase_counts_at_points(ax)
     for problem in problems:
         bins = _bins_of(problem)
-        line = _draw_bins(ax, problem, bins)
-        if has_room_for_counts and not _are_much_the_same(bins.counts):
+        line = _draw_bins(ax, problem, bins, num_curves)
+        if num_curves == 1 and not _are_much_the_same(bins.counts):
             _write_each_count(ax, line, bins.counts)
-        else:
-            _write_range_of_counts(ax, line, bins.counts)
     _fit_axes(ax)
     draw_guide(ax, [0, 1], [0, 1], CALIBRATED)
-    add_legend(ax, "upper left")
+    if is_new_figure and num_curves > FEW_CURVES:
+        add_legend_beside(ax)
+    else:
+        add_legend(ax, "best")
     return ax
 
 
@@ -91,9 +99,10 @@ def _bins_of(problem: BinaryProblem) -> _FilledBins:
     return binned(n_bins=10, strategy="quantile") if is_lopsided else bins
 
 
-def _draw_bins(ax: Axes, problem: BinaryProblem, bins: _FilledBins) -> Line2D:
+def _draw_bins(ax: Axes, problem: BinaryProblem, bins: _FilledBins, num_curves: int) -> Line2D:
     """Draw a point and an interval for each bin, and return the line through the points."""
-    default_style: Style = {"marker": "o", "markersize": 4, "label": problem.name or "Model"}
+    label = f"{problem.name or 'Model'} (rows a bin: {_counts_text(bins.counts, num_curves)})"
+    default_style: Style = {"marker": "o", "markersize": 4, "label": label}
     (line,) = ax.plot(bins.predicted, bins.observed, **default_style | problem.keywords.style)
     low, high = _wilson_interval(bins.observed, bins.effective_counts)
     ax.vlines(bins.predicted, low, high, color=line.get_color(), linewidth=1, alpha=0.6)
@@ -115,31 +124,45 @@ def _are_much_the_same(counts: np.ndarray) -> bool:
     return len(counts) >= 3 and np.ptp(counts) <= 0.1 * counts.max()
 
 
-def _style_of_counts(line: Line2D) -> Style:
-    return {"textcoords": "offset points", "size": "x-small", "color": line.get_color()}
+def _counts_text(counts: np.ndarray, num_curves: int) -> str:
+    """For the legend: the count of each bin from left to right, or else their range."""
+    listed = ", ".join(map(_count_text, counts))
+    is_short = len(listed) <= LONGEST_LIST_OF_COUNTS and num_curves <= FEW_CURVES
+    if is_short and not _are_much_the_same(counts):
+        return listed
+    ends = np.unique([counts.min(), counts.max()])
+    return " to ".join(map(_count_text, ends))
+
+
+def _count_text(count: float) -> str:
+    """Thousands are not marked, since commas part the counts of a list."""
+    return f"{count:.0f}"
 
 
 def _write_each_count(ax: Axes, line: Line2D, counts: np.ndarray) -> None:
     """Write each bin's count below its point, or above a point that lies on the x axis."""
     points = np.asarray(line.get_xydata())
     for (x, y), count in zip(points, counts, strict=True):
-        offset = (4, 3) if y == 0 else (4, -9)
-        ax.annotate(f"{count:,.0f}", xy=(x, y), xytext=offset, **_style_of_counts(line))
+        ax.annotate(
+            _count_text(count),
+            xy=(x, y),
+            xytext=(4, 3) if y == 0 else (4, -9),
+            textcoords="offset points",
+            size="x-small",
+            color=line.get_color(),
+            label=COUNT_AT_POINT,
+        )
 
 
-def _write_range_of_counts(ax: Axes, line: Line2D, counts: np.ndarray) -> None:
-    """Write the least and the greatest count in the lower right corner, above any earlier range."""
-    ends = np.unique([counts.min(), counts.max()])
-    span = " to ".join(f"{count:,.0f}" for count in ends)
-    earlier_ranges = [text for text in ax.texts if text.get_text().endswith("a bin")]
-    ax.annotate(
-        f"{span} rows a bin",
-        xy=(1, 0),
-        xycoords="axes fraction",
-        xytext=(-5, 5 + 10 * len(earlier_ranges)),
-        ha="right",
-        **_style_of_counts(line),
-    )
+def _erase_counts_at_points(ax: Axes) -> None:
+    """Beside a further curve, it would be unclear whose they are. The legend still has them."""
+    for text in list(ax.texts):
+        if text.get_label() == COUNT_AT_POINT:
+            text.remove()
+
+
+def _curves_on(ax: Axes) -> list[Line2D]:
+    return [line for line in ax.lines if line.get_label() != CALIBRATED]
 
 
 def _fit_axes(ax: Axes) -> None:
@@ -147,8 +170,7 @@ def _fit_axes(ax: Axes) -> None:
 
     If the predictions crowd towards 0, as with rare events, the axes become logarithmic.
     """
-    curves = [line for line in ax.lines if line.get_label() != CALIBRATED]
-    predicted, observed = np.concatenate([line.get_xydata() for line in curves]).T
+    predicted, observed = np.concatenate([line.get_xydata() for line in _curves_on(ax)]).T
     bottom, top = _range_around(np.concatenate([predicted, observed, *_ends_of_intervals(ax)]))
     is_crowded = np.median(predicted) < top / 10
     if is_crowded:

@@ -101,7 +101,7 @@ def test_calibration_of_rare_events(ax):
     assert ax.get_xlim() == ax.get_ylim() and ax.get_xlim()[1] < 0.1
     wilson = stats.binomtest(y[-400:].sum(), 400).proportion_ci(method="wilson")
     assert_allclose(ax.collections[0].get_segments()[-1][:, 1], wilson, rtol=1e-6)
-    assert [text.get_text() for text in ax.texts] == ["400 rows a bin"]
+    assert legend(ax)[0] == "Model (rows a bin: 400)" and not ax.texts
 
 
 def test_calibration_counts_rows_and_not_weights(ax):
@@ -110,6 +110,24 @@ def test_calibration_counts_rows_and_not_weights(ax):
     wilson = stats.binomtest(9, 10).proportion_ci(method="wilson")
     assert_allclose(ax.collections[0].get_segments()[-1][:, 1], wilson, rtol=1e-6)
     assert [text.get_text() for text in ax.texts] == ["100", "10"]
+
+
+def test_calibration_counts_follow_the_name_of_their_model(ax):
+    jm.plot.calibration([0, 1, 1, 1], [0.1, 0.9, 0.9, 0.9], label="old", color="k", ax=ax)
+    jm.plot.calibration([0, 1, 1, 1], [0.1, 0.1, 0.1, 0.9], label="new", color="k", ax=ax)
+    assert legend(ax) == ["old (rows a bin: 1, 3)", "new (rows a bin: 3, 1)", "Calibrated"]
+    assert not ax.texts
+
+
+def test_the_legend_of_many_calibration_curves_lies_beside_them():
+    models = {("net", i): [0.1, 0.9, 0.9, 0.9] for i in range(30)}
+    ax = jm.plot.calibration([0, 1, 1, 1], models)
+    ax.figure.canvas.draw()
+    plt.close(ax.figure)
+    assert legend(ax)[:-1] == [f"net, {i} (rows a bin: 1 to 3)" for i in range(30)]
+    box = ax.get_legend().get_window_extent()
+    assert not box.overlaps(ax.bbox)
+    assert ax.figure.bbox.contains(*box.min) and ax.figure.bbox.contains(*box.max)
 
 
 def test_display_labels(ax):
@@ -140,6 +158,24 @@ def test_leaderboard(ax):
     board = jm.leaderboard(jm.roc_auc_score, Y, MODELS, key=0)
     jm.plot.leaderboard(board, ax=ax)
     assert_allclose(ax.collections[0].get_segments()[0][:, 0], board["_a"]["roc_auc_score"][1:3])
+
+
+@pytest.mark.parametrize("num_models", [1, 3, 50])
+@pytest.mark.parametrize("height_inches", [None, 3])
+def test_a_leaderboards_legend_covers_no_interval_or_label(num_models, height_inches):
+    interval = jm.Interval(0.5, 0, 1, 1, 9)
+    intervals = {f"a long name {i}": {"a long metric": interval} for i in range(num_models)}
+    pvalues = {model: float(i == 0) for i, model in enumerate(intervals)}
+    users_ax = plt.subplots(figsize=(4, height_inches))[1] if height_inches else None
+    ax = jm.plot.leaderboard(jm.Leaderboard(intervals, pvalues, 0.95), ax=users_ax)
+    title = ax.set_title("A title")
+    ax.figure.canvas.draw()
+    plt.close(ax.figure)
+    box = ax.get_legend().get_window_extent()
+    _, first_row = ax.transData.transform((0, 0))
+    assert box.y0 > first_row
+    labels = [title, *ax.get_yticklabels(), *ax.texts]
+    assert not any(box.overlaps(label.get_window_extent()) for label in labels)
 
 
 def test_a_long_leaderboard_shows_the_top(ax):
@@ -210,4 +246,4 @@ def test_curves_by_segment(ax):
 def test_calibration_by_segment(ax):
     jm.plot.calibration([0, 1, 1, 1], [0.5] * 4, by=["x", "x", None, None], ax=ax)
     assert [x.get_ydata().tolist() for x in ax.lines[:2]] == [[0.5], [1]]
-    assert legend(ax)[:2] == ["x", "group (null)"]
+    assert legend(ax)[:2] == ["x (rows a bin: 2)", "group (null) (rows a bin: 2)"]
