@@ -10,7 +10,7 @@ SLOW ?= thorough
 # Tests share a GPU between workers, so none may claim all its memory.
 export XLA_PYTHON_CLIENT_PREALLOCATE := false
 
-.PHONY: demo test test-all lint docs gpu-compile bench accelerator clean
+.PHONY: demo test test-all lint docs gpu-compile bench coverage accelerator clean
 
 demo: $(VENV)/with-examples
 	$(BIN)/python examples/quickstart.py
@@ -39,6 +39,10 @@ gpu-compile: $(VENV)/cuda
 bench: $(VENV)/with-bench
 	$(BIN)/pytest -q benchmarks --benchmark-quiet --benchmark-json $(VENV)/benchmarks.json
 	$(BIN)/python -m benchmarks.report $(VENV)/benchmarks.json
+
+coverage: $(VENV)/with-bench
+	rm -f $(VENV)/coverage.json
+	$(BIN)/python -m benchmarks.coverage $(VENV)/coverage.json
 
 # Offline, run the module with any Python that has JAX and scikit-learn. FLAGS=--help lists options.
 accelerator: $(VENV)/with-test

@@ -33,7 +33,7 @@ columns = {
     "AP": jm.average_precision_score,
     "cost area": jm.cost_curve_area,
 }
-board = jm.leaderboard(columns, y_test, proba, key=0, stratify=True)
+board = jm.leaderboard(columns, y_test, proba, key=0)
 print(board, end="\n\n")
 
 best = board.best

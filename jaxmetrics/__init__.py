@@ -195,9 +195,9 @@ from jaxmetrics.metrics.signals.similarity import (
 )
 from jaxmetrics.reports.benchmark import Benchmark, benchmark
 from jaxmetrics.reports.evaluate import evaluate
-from jaxmetrics.reports.gate import Regressions
 from jaxmetrics.reports.leaderboard import Leaderboard, leaderboard
 from jaxmetrics.reports.rank_models import Ranking, rank_models
+from jaxmetrics.reports.regressions import Regressions
 from jaxmetrics.reports.tidy_report import Report
 from jaxmetrics.resampling.bootstrap import bootstrap, compare
 from jaxmetrics.streaming.nested import stream
@@ -209,8 +209,9 @@ from jaxmetrics.transforms.mean_metric import mean_metric
 from jaxmetrics.transforms.per_sample import per_sample
 from jaxmetrics.transforms.smooth import smooth
 from jaxmetrics.uncertainty.delong import delong, delong_test
-from jaxmetrics.uncertainty.intervals import Comparison, Interval
+from jaxmetrics.uncertainty.intervals import Interval
 from jaxmetrics.uncertainty.mcnemar import mcnemar_test
+from jaxmetrics.uncertainty.paired import Comparison
 
 __version__ = "0.2.0"
 

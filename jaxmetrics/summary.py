@@ -18,7 +18,7 @@ from jaxmetrics.core.diagnostics import Noted, needs_squares, noted
 from jaxmetrics.core.keywords import RowOptions
 from jaxmetrics.core.options import Fraction
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import ANY, EXTREME, NON_NEGATIVE, Scale
+from jaxmetrics.core.scale import ANY, EXTREME, ROOT, Scale
 from jaxmetrics.inputs.faults import Check, exact_as_float
 from jaxmetrics.inputs.kinds.values import Numbers
 from jaxmetrics.inputs.types import ArrayLike, Scalar
@@ -83,7 +83,7 @@ def sum(x: ArrayLike, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
     return Plan(lambda total: total.sum, Mean(_with_all_digits), is_mean=True)
 
 
-@_summary("std", NON_NEGATIVE)
+@_summary("std", ROOT)
 def std(x: ArrayLike, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
     """The standard deviation, of the population, as NumPy's is.
 

@@ -387,10 +387,18 @@ def delong(y, s, *, confidence_level=0.95, method="auto", sample_weight=None, po
             len(y),
         )
     # Wilson's ends are the roots of (area - p)² = t² p (1 - p) / trials, with Wallace's t.
-    z, rare = stats.norm.ppf((1 + confidence_level) / 2), np.bincount(y).min()
-    t2 = (rare - 1) * np.expm1((z * (8 * rare - 5) / (8 * rare - 7)) ** 2 / (rare - 1))
-    c = t2 / min(area * (1 - area) / error**2, rare * (5 + rare / 10))
-    return area, *np.sort(np.roots([1 + c, -2 * area - c, area**2])), error, len(y)
+    z, n = stats.norm.ppf((1 + confidence_level) / 2), len(y)
+    t2 = (n - 1) * np.expm1((z * (8 * n - 5) / (8 * n - 7)) ** 2 / (n - 1))
+    c = t2 * error**2 / (area * (1 - area))
+    reaches = abs(np.sort(np.roots([1 + c, -2 * area - c, area**2])) - area)
+    # Further rows take up the room as Clopper and Pearson's do, at Newcombe's rate.
+    rate = (1 / np.bincount(y)).sum() / 4
+    for i, room in enumerate([area, 1 - area]):
+        step, shift = room * (1 - np.array([np.exp(-1), (1 - confidence_level) / 2]) ** rate)
+        pull = shift / (1 + error**2 / (step * shift))
+        further = np.roots([1, -pull, -min(reaches[i] ** 2, t2 * error**2)]).max()
+        reaches[i] = min(max(reaches[i], further), room)
+    return area, area - reaches[0], area + reaches[1], error, n
 
 
 def operating_points(y, s, **options):

@@ -49,7 +49,7 @@ ARGUMENTS = {
     "strategy": 'Bins of equal width ("uniform") or of equal weight ("quantile").',
     "empty": 'What a list with nothing relevant counts for: "zero", or "skip" to leave it out.',
     "confidence_level": "The probability with which an interval should cover the true value.",
-    "method": '"auto" holds its level on small samples, and "percentile" is the textbook method.',
+    "method": '"auto" holds its level on uneven data, and "percentile" is the textbook method.',
     "metrics": "A metric or a dict of them, with options bound by `functools.partial`. Any other "
     "`f(y_true, y_pred)` will do too, more slowly: it is called on each resample's rows.",
     "on_error": '"skip" sets aside a model whose predictions hold bad values, with a warning, and '
@@ -59,7 +59,8 @@ ARGUMENTS = {
     "clusters": "A cluster for each entry of axis 0, such as the patient. Whole clusters are then "
     "resampled, as is needed when rows are not independent.",
     "stratify": "A stratum for each entry of axis 0, or True for the classes of `y_true`. Each "
-    "stratum keeps its size in every resample.",
+    "stratum keeps its size in every resample, which is right only if the sizes were fixed by "
+    "design. A rare class is no reason for it.",
     "form": '"logits" or "y_proba" if the predictions are those, so that each metric takes what it '
     "needs from them.",
     "progress": "True prints the progress to stderr. A function is called with the share done, "

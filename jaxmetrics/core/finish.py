@@ -213,12 +213,17 @@ def _option_failures(metric: BoundMetric) -> list[Note]:
 def combine(metrics: Sequence[BoundMetric], outcomes: Sequence[Outcome]) -> list[Outcome]:
     """The outcome of each metric, from the outcomes of all their leaves in order."""
     leaf_outcomes = iter(outcomes)
-    return [_combine_parts(metric, leaf_outcomes) for metric in metrics]
+    return [_outcome_of(metric, leaf_outcomes) for metric in metrics]
 
 
-def _combine_parts(metric: BoundMetric, leaf_outcomes: Iterator[Outcome]) -> Outcome:
+def _outcome_of(metric: BoundMetric, leaf_outcomes: Iterator[Outcome]) -> Outcome:
     if not isinstance(metric.metric, Combination):
         return next(leaf_outcomes)
-    parts = [_combine_parts(part, leaf_outcomes) for part in metric.parts]
+    return combine_parts(metric, [_outcome_of(part, leaf_outcomes) for part in metric.parts])
+
+
+def combine_parts(metric: BoundMetric, parts: list[Outcome]) -> Outcome:
+    """The outcome of a metric that is made of others, from theirs."""
+    assert isinstance(metric.metric, Combination)
     rule = metric.metric.combine
     return rule(parts) if metric.num_groups is None else jax.vmap(rule)(parts)

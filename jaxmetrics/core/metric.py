@@ -18,6 +18,7 @@ from jaxmetrics.core.scale import ANY, Scale
 from jaxmetrics.inputs.call_data import Format
 from jaxmetrics.inputs.kinds.kind import Batches, InputKind
 from jaxmetrics.inputs.panel import Panel
+from jaxmetrics.statistics.base import PyTree
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Combination:
     higher_is_better: bool | None
     sees_groups: bool = True  # False if empty groups make no difference to the result.
     scale: Scale | None = ANY  # None if it has the scale of its only part.
+    # If it is a mean over its part's groups: from that outcome, each group's share in each entry.
+    group_shares: Callable[[Outcome], PyTree] | None = None
 
 
 _STATIC = {"static": True}  # JAX compiles anew for each value of a field that is marked so.

@@ -140,7 +140,12 @@ def _encoding_key(view: _View, schema: Schema) -> tuple[object, ...]:
     numbering = schema.numbering
     encoding = None
     if numbering is not None:
-        encoding = (numbering.score_width, numbering.encodes_truth, numbering.encodes_prediction)
+        encoding = (
+            tuple(numbering.classes) if numbering.encodes_prediction else None,
+            numbering.score_width,
+            numbering.encodes_truth,
+            numbering.encodes_prediction,
+        )
     return (
         view.shapes,
         bool(kind.true_name),

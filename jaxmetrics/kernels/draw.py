@@ -70,14 +70,16 @@ class Draws(NamedTuple):
     def has_lanes(self) -> bool:
         return self.lanes is not None
 
+    def counts(self, position: Array | int) -> Array:
+        """How often each unit is drawn in the resample at this position."""
+        word = lax.dynamic_index_in_dim(self.words, position // PER_WORD, keepdims=False)
+        return (word >> 8 * (position % PER_WORD) & 0xFF).astype(jnp.int32)
+
     def map(self, fn: Callable[[Array, Array], T], cells: int) -> T:
         """`fn(counts, position)` of each resample, stacked. A call touches about `cells` values."""
 
-        def of_resample(i: Array) -> T:
-            word = lax.dynamic_index_in_dim(self.words, i // PER_WORD, keepdims=False)
-            return fn((word >> 8 * (i % PER_WORD) & 0xFF).astype(jnp.int32), i)
-
-        return _mapped(of_resample, lax.iota(jnp.uint32, PER_WORD * len(self.words)), cells)
+        positions = lax.iota(jnp.uint32, PER_WORD * len(self.words))
+        return _mapped(lambda i: fn(self.counts(i), i), positions, cells)
 
     def totals(self, table: Array) -> Array:
         """For each resample, the sum of a table's rows, each as often as its unit is drawn."""

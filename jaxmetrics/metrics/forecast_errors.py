@@ -16,7 +16,7 @@ from jaxmetrics.core.diagnostics import Noted, fail_if, needs_squares, noted, un
 from jaxmetrics.core.keywords import RowOptions
 from jaxmetrics.core.options import Count, Multioutput, NumberOption, fraction
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import NON_NEGATIVE, RATE
+from jaxmetrics.core.scale import NON_NEGATIVE, RATE, ROOT
 from jaxmetrics.core.series_option import ByGroup, SeriesOption, by_series
 from jaxmetrics.inputs.kinds.forecast_parts import Bounds, Members, Normal, Quantiles
 from jaxmetrics.inputs.panel import Panel
@@ -197,7 +197,7 @@ def root_mean_squared_scaled_error(
     >>> jm.root_mean_squared_scaled_error([7, 9], [8, 8], y_train=[1, 3, 5])
     0.5
     """
-    return _scaled(squared, y_train, season, multioutput)
+    return _scaled(squared, y_train, season, multioutput).on(ROOT)
 
 
 def _crps_of_members(y_true: Array, ensemble: tuple[Array, Array | None]) -> Array:

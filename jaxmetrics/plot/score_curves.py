@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.typing import ColorType
 
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.scale import RATE
+from jaxmetrics.core.scale import UNIT_RANGE
 from jaxmetrics.inputs.types import ArrayLike, MetricFunction, Models
 from jaxmetrics.metrics.costs.cost_curves import CostCurve
 from jaxmetrics.metrics.costs.cost_curves import cost_curve as cost_curve_metric
@@ -150,7 +150,7 @@ def _draw_band(ax: Axes, kind: _CurveKind, problem: BinaryProblem, colour: Color
     """Shade the bootstrap's interval of the curve's height, which holds at each x by itself."""
     keywords = problem.keywords
     curve_metric = partial(kind.metric, **keywords.options)
-    heights_metric = on_scale(derived(kind.heights_on_grid, curve_metric), RATE)
+    heights_metric = on_scale(derived(kind.heights_on_grid, curve_metric), UNIT_RANGE)
     resampling: dict[str, Any] = BAND_DEFAULTS | keywords.resampling | keywords.rows
     interval: Any = bootstrap(
         heights_metric, problem.y_true, problem.y_score, form=keywords.form, **resampling

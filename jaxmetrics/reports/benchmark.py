@@ -40,7 +40,8 @@ from jaxmetrics.resampling.resamples import Resampling, SharedSize
 from jaxmetrics.resampling.shared_sizes import scorings_per_row, shared_sizes, vector_length
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.uncertainty.confidence_set import require_few_models
-from jaxmetrics.uncertainty.intervals import LEVEL, Method
+from jaxmetrics.uncertainty.distributions import LEVEL
+from jaxmetrics.uncertainty.intervals import Method
 
 
 class _Line(NamedTuple):
@@ -220,7 +221,8 @@ def benchmark(
         groups: The column of each row's group, such as its series, for a `grouped` metric.
         clusters: The column of each row's cluster, such as the patient. Those are resampled whole.
         key: A JAX random key or an integer seed. Without it there are no intervals.
-        stratify: Whether each class keeps its size in the resamples.
+        stratify: Whether each class keeps its size in the resamples. That is right only if the
+            sizes were fixed by design.
         higher_is_better: Which way the first metric is better, if it does not say so itself.
 
     Returns:

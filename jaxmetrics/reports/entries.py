@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
+from jaxmetrics.inputs.schema.label_lists import quoted_label
 from jaxmetrics.inputs.types import Label, Names
 from jaxmetrics.reports.tables.tabular import Cell
 
@@ -40,6 +41,26 @@ class Entry(NamedTuple):
     difference: float = math.nan  # The value, less the baseline's.
     difference_low: float = math.nan
     difference_high: float = math.nan
+
+
+class NamedCell(Protocol):
+    """An entry of a report or of the gate."""
+
+    @property
+    def model(self) -> str: ...
+    @property
+    def segment(self) -> Segment: ...
+    @property
+    def metric(self) -> str: ...
+    @property
+    def part(self) -> Part: ...
+
+
+def cell_name(cell: NamedCell) -> str:
+    """For a message: which metric of which model, and where."""
+    name = f"{cell.metric!r} of {quoted_label(cell.model)}"
+    place = cell.segment + cell.part
+    return f"{name} in {quoted_label(place)}" if place else name
 
 
 def label_text(label: object) -> str:

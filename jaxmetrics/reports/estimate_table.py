@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxmetrics.reports.entries import Part, Segment
 from jaxmetrics.resampling.estimate_models import Estimates
+from jaxmetrics.uncertainty.basis import Basis
 from jaxmetrics.uncertainty.estimate import Estimate
-from jaxmetrics.uncertainty.intervals import Basis
 
 
 class MetricPart(NamedTuple):
@@ -42,7 +43,7 @@ class EstimateTable:
         defined: The value, or NaN where it only stands in for an undefined one.
         resamples: By segment and column, each model's value in each resample, or NaN where that is
             undefined. Only those that have any take memory, as most small segments have none.
-        basis: What `method="auto"` needs to know of each value.
+        bases: For the same segments and columns, what `method="auto"` needs to know of each value.
         reason: Why the value is undefined, where that is known, and otherwise "".
     """
 
@@ -52,16 +53,8 @@ class EstimateTable:
     value: np.ndarray
     defined: np.ndarray
     resamples: dict[tuple[int, int], np.ndarray]
-    basis: Basis
+    bases: dict[tuple[int, int], Basis]
     reason: np.ndarray
-
-    @property
-    def is_resampled(self) -> np.ndarray:
-        """By segment and column, whether any model has resamples there."""
-        is_resampled = np.zeros((len(self.segments), len(self.columns)), bool)
-        for segment, column in self.resamples:
-            is_resampled[segment, column] = True
-        return is_resampled
 
     @classmethod
     def collect(cls, estimates: Mapping[Position, Estimate]) -> "EstimateTable":
@@ -77,7 +70,7 @@ class EstimateTable:
             value=np.full(shape, np.nan),
             defined=np.full(shape, np.nan),
             resamples={},
-            basis=Basis._make(np.full((len(Basis._fields), *shape), np.nan)),
+            bases={},
             reason=np.full(shape, "", object),
         )
         for (i, segment), (k, column) in product(enumerate(segments), enumerate(columns)):
@@ -116,10 +109,9 @@ class EstimateTable:
         for model, estimate in enumerate(estimates):
             if estimate.replicates is not None:
                 by_model[model] = np.ravel(estimate.replicates)
-            # A model without resamples borrows a basis, so that formulas can take all at once.
-            (basis,) = estimate.bases or first_resampled.bases
-            for field, number in zip(self.basis, basis, strict=True):
-                field[segment, model, column] = np.asarray(number).item()
+        # A model without resamples borrows a basis, so that formulas can take all at once.
+        bases = [(estimate.bases or first_resampled.bases)[0] for estimate in estimates]
+        self.bases[segment, column] = jax.tree.map(_side_by_side, *bases)
 
     def across_models(self, segment: int, column: int) -> Estimate:
         """The estimate of a vector with an entry for each model, at these two positions."""
@@ -130,5 +122,9 @@ class EstimateTable:
             value=self.value[models],
             defined=self.defined[models],
             replicates=self.resamples[segment, column].T,
-            bases=[Basis._make(field[models] for field in self.basis)],
+            bases=[self.bases[segment, column]],
         )
+
+
+def _side_by_side(*numbers: np.ndarray) -> np.ndarray:
+    return np.array([np.asarray(number).item() for number in numbers], float)

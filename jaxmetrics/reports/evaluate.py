@@ -11,7 +11,7 @@ from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.inputs.types import Column, Cutoffs, Form, Key, Metrics, Models
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
-from jaxmetrics.reports.entries import Entry
+from jaxmetrics.reports.entries import Entry, cell_name
 from jaxmetrics.reports.report_cells import EntryMaker, tabulate
 from jaxmetrics.reports.report_inputs import ReportInputs, score_inputs
 from jaxmetrics.reports.request import ReportScores, Request
@@ -142,8 +142,7 @@ def _report_of(
         baseline=baseline,
         resampling=resampling,
     )
-    cells = maker.entries()
-    entries = tuple(entry for entry, _ in cells)
+    entries, paired = maker.entries()
     _warn_of_undefined(entries, min_rows)
     return Report(
         by=tuple(scores.by),
@@ -153,7 +152,7 @@ def _report_of(
         baseline=baseline,
         higher_is_better=direction_by_metric,
         _categories=tuple(scores.by.values()),
-        _joint=() if baseline is None else tuple((x.joint_low, x.joint_high) for _, x in cells),
+        _joint=paired,
     )
 
 
@@ -163,7 +162,6 @@ def _warn_of_undefined(entries: Sequence[Entry], min_rows: int) -> None:
         first = undefined[0]
         warn(
             f"{len(undefined)} of the report's {len(entries)} cells are undefined, and so NaN. The "
-            f"first is {first.metric!r} of {first.model!r} in {first.segment + first.part}: "
-            f"{first.reason}",
+            f"first is {cell_name(first)}: {first.reason}",
             UndefinedMetricWarning,
         )

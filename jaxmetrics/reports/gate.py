@@ -1,123 +1,30 @@
-"""The regression gate: the cells of a report in which a model is worse than the baseline."""
+"""The regression gate: whether each cell of a report is worse than the baseline's, or is cleared.
+
+Each cell has two one-sided tests: that it is worse by more than the margin, and that it is not.
+Holm's steps hold the level of each kind over all cells. A cell that passes neither is inconclusive.
+"""
 
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import NamedTuple
 
-from jaxmetrics.inputs.schema.label_lists import preview
+import numpy as np
+
+from jaxmetrics.inputs.schema.label_lists import preview, quoted_label
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
-from jaxmetrics.reports.entries import (
-    OVERALL,
-    Entry,
-    Part,
-    Segment,
-    footnotes,
-    headings,
-    label_text,
-    labels_text,
-    note_numbers,
-    tidy,
-    with_note,
-)
-from jaxmetrics.reports.tables.tabular import Cell, Page, Tabular, number_cell
+from jaxmetrics.reports.differences import PairedEntries
+from jaxmetrics.reports.entries import Entry, cell_name
+from jaxmetrics.reports.regressions import Regression
+from jaxmetrics.reports.standings import to_floats
+from jaxmetrics.uncertainty.distributions import special_of
 
 BY_VALUE = "This metric has no interval in any cell, so the values alone decide."
-
-
-class Regression(NamedTuple):
-    """One cell of a model beside the baseline's, or a whole model that was set aside."""
-
-    model: str
-    segment: Segment
-    metric: str = OVERALL
-    part: Part = ()
-    n: int = 0
-    baseline: float = math.nan  # The baseline's value.
-    value: float = math.nan
-    difference: float = math.nan
-    low: float = math.nan
-    high: float = math.nan
-    reason: str = ""  # Why it counts, if not by its interval.
-
-
-@dataclass(frozen=True, repr=False)
-class Regressions(Tabular):
-    """The result of `Report.regressions`. It has a length, and is false if there are none.
-
-    As a data frame it has a row for each entry, with a column for each of `by`.
-
-    Attributes:
-        by: The names of the columns that make the segments.
-        baseline: The baseline's name.
-        entries: Named tuples of `model`, `segment`, `metric`, `part`, `n`, the `baseline`'s value,
-            the model's `value`, their `difference`, its interval from `low` to `high`, and `reason`
-            (why it counts, if not by that interval). Iterating gives them too.
-        untested: The same for cells that are worse by more than the margin, but have no interval
-            where others of their metric do. They do not count.
-        margins: The margin of each metric that was checked.
-        confidence_level: That at which all intervals hold together, or None if there are none.
-
-    Examples:
-        >>> report = jm.evaluate(jm.max_error, [0], {"old": [1], "new": [3]}, baseline="old")
-        >>> [(x.model, x.difference) for x in report.regressions()]
-        [('new', 2.0)]
-    """
-
-    by: tuple[str, ...]
-    baseline: str
-    entries: tuple[Regression, ...]
-    untested: tuple[Regression, ...]
-    margins: dict[str, float]
-    confidence_level: float | None
-
-    def __len__(self) -> int:
-        return len(self.entries)
-
-    def __iter__(self) -> Iterator[Regression]:
-        return iter(self.entries)
-
-    def _columns(self) -> dict[str, list[object]]:
-        fields = [field for field in Regression._fields if field not in ("model", "segment")]
-        return tidy(self.by, self.entries, fields)
-
-    def _page(self) -> Page:
-        numbers = note_numbers([entry.reason for entry in self])
-        has_parts = any(entry.part for entry in self)
-        head = [*headings(self.by), "model", "metric"]
-        if has_parts:
-            head.append("part")
-        head += ["n", "baseline", "value", "difference"]
-        notes = [self._verdict(), *footnotes(numbers)]
-        if self.untested:
-            notes.append(_about_untested(self.untested))
-        rows = [_row_of(entry, has_parts, numbers) for entry in self]
-        return Page(head, rows, notes, bold="")
-
-    def _verdict(self) -> str:
-        count = "1 regression" if len(self) == 1 else f"{len(self) or 'No'} regressions"
-        margins = ", ".join(f"{margin:g} for {name}" for name, margin in self.margins.items())
-        if self.confidence_level is None:
-            how = "There is no key, so the values alone decide."
-        else:
-            how = f"The intervals hold together at {100 * self.confidence_level:g}%."
-        return f"{count} from the baseline {self.baseline}, with a margin of {margins}. {how}"
-
-
-def _row_of(entry: Regression, has_parts: bool, numbers: Mapping[str, int]) -> list[Cell]:
-    texts = [*map(label_text, entry.segment), str(entry.model), entry.metric]
-    if has_parts:
-        texts.append(labels_text(entry.part))
-    texts.append(str(entry.n) if entry.n else "")
-    difference = number_cell(entry.difference, entry.low, entry.high)
-    return [
-        *map(Cell, texts),
-        number_cell(entry.baseline),
-        number_cell(entry.value),
-        with_note(difference, entry.reason, numbers),
-    ]
+NEEDS_MARGIN = (
+    "This metric has no interval in any cell, so its values cannot be told from chance. To let "
+    "them decide, give it a margin of its own, in a dict."
+)
 
 
 def margins_of(
@@ -153,84 +60,211 @@ def _require_valid_margins(margins: Mapping[str, float], metrics: list[str]) -> 
             raise ValueError(f"margin is how much worse a model may be, so at least 0, not {size}.")
 
 
-def pair_with_baseline(
-    entries: Sequence[Entry], joint: Sequence[tuple[float, float]], baseline: str
-) -> list[Regression]:
-    """The candidates: every other model's cells in which the baseline has a value.
+class Gate(NamedTuple):
+    """What a report's cells are held to."""
 
-    `joint` has for each entry the interval of its difference that holds together with all others.
-    """
-    of_baseline = {(x.segment, x.metric, x.part): x.value for x in entries if x.model == baseline}
-    candidates = []
-    for entry, (low, high) in zip(entries, joint, strict=True):
-        baseline_value = of_baseline[entry.segment, entry.metric, entry.part]
-        if entry.model == baseline or math.isnan(baseline_value):
-            continue
-        candidates.append(
-            Regression(
-                model=entry.model,
-                segment=entry.segment,
-                metric=entry.metric,
-                part=entry.part,
-                n=entry.n,
-                baseline=baseline_value,
-                value=entry.value,
-                difference=entry.difference,
-                low=low,
-                high=high,
-                reason=entry.reason,
-            )
-        )
-    return candidates
+    baseline: str
+    margins: Mapping[str, float]
+    own_margins: frozenset[str]  # The metrics whose margin was given by name.
+    higher_is_better: Mapping[str, bool | None]
+    level: float | None  # None if the report has no intervals.
 
 
-def find_regressions(
-    cells: Sequence[Regression],
-    margins: Mapping[str, float],
-    higher_is_better: Mapping[str, bool | None],
-    has_key: bool,
-) -> tuple[list[Regression], list[Regression]]:
-    """The cells that count as regressions, and those that look worse but cannot be tested."""
-    metrics_with_intervals = {cell.metric for cell in cells if not math.isnan(cell.low)}
-    by_value = BY_VALUE if has_key else ""
-    regressions = []
-    untested = []
-    for cell in cells:
-        margin = margins[cell.metric]
-        drop, least_drop = _drop_of(cell, higher_is_better[cell.metric])
-        rounding = 8 * sys.float_info.epsilon * (abs(cell.value) + abs(cell.baseline))
-        if math.isnan(cell.value):
-            reason = f"Only the baseline has a value. {cell.reason}"
-            regressions.append(cell._replace(reason=reason))
-        elif drop == math.inf:
-            regressions.append(cell._replace(reason="The model is infinitely worse."))
-        elif not drop > margin + rounding:
-            continue
-        elif cell.metric not in metrics_with_intervals:
-            regressions.append(cell._replace(reason=by_value))
-        elif math.isnan(least_drop):
-            untested.append(cell)
-        elif least_drop > margin:
-            regressions.append(cell._replace(reason=""))
-    _warn_of(untested)
-    return regressions, untested
+class Verdicts(NamedTuple):
+    worse: list[Regression]
+    inconclusive: list[Regression]  # Those that look worst come first.
+    num_cleared: int
 
 
-def _drop_of(cell: Regression, higher_is_better: bool | None) -> tuple[float, float]:
-    """How much worse the model is than the baseline, and the least that its interval allows."""
-    if higher_is_better:
-        return -cell.difference, -cell.high
-    return cell.difference, cell.low
+class _Cells(NamedTuple):
+    """The entries that are to be judged, with an array entry for each."""
+
+    positions: np.ndarray  # Their places among all entries.
+    pairs: list[Regression]
+    worse_sign: np.ndarray  # 1 if a greater value is worse, and otherwise -1.
+    excess: np.ndarray  # How much worse than the baseline the value is, less the margin.
 
 
-def _warn_of(untested: Sequence[Regression]) -> None:
-    if untested:
-        warn(_about_untested(untested), UndefinedMetricWarning)
+class _Tests(NamedTuple):
+    """The outcome of each cell's tests. A reach is NaN where there is no test."""
+
+    is_worse: np.ndarray
+    is_cleared: np.ndarray
+    to_better: np.ndarray  # How much better than it looks the model may be.
+    to_worse: np.ndarray
 
 
-def _about_untested(cells: Sequence[Regression]) -> str:
-    first = cells[0]
-    return (
-        f"Cells that look worse but have no interval do not count. There are {len(cells)}, and the "
-        f"first is {first.metric!r} of {first.model!r} in {first.segment + first.part}."
+def judge(gate: Gate, entries: Sequence[Entry], paired: Sequence[PairedEntries]) -> Verdicts:
+    """The verdict on every cell of every model but the baseline."""
+    cells = _cells_to_judge(gate, entries)
+    tests = _test(cells, paired, len(entries), gate.level)
+    pairs = _with_bounds(cells, tests)
+    tested_metrics = {pair.metric for pair in pairs if not math.isnan(pair.low)}
+    worse = []
+    inconclusive = {}
+    for i, pair in enumerate(pairs):
+        if tests.is_worse[i]:
+            worse.append(pair._replace(reason=""))
+        elif not tests.is_cleared[i]:
+            is_worse, reason = _verdict_without_test(gate, pair, pair.metric in tested_metrics)
+            if is_worse:
+                worse.append(pair._replace(reason=reason))
+            elif is_worse is None:
+                inconclusive[i] = pair._replace(reason=reason)
+    order = _worst_first(cells, tests)
+    return Verdicts(
+        worse=worse,
+        inconclusive=[inconclusive[i] for i in order if i in inconclusive],
+        num_cleared=len(pairs) - len(worse) - len(inconclusive),
     )
+
+
+def _cells_to_judge(gate: Gate, entries: Sequence[Entry]) -> _Cells:
+    of_baseline = {(x.segment, x.metric, x.part): x for x in entries if x.model == gate.baseline}
+    positions = []
+    pairs = []
+    signs = []
+    excesses = []
+    for position, entry in enumerate(entries):
+        if entry.model == gate.baseline or entry.metric not in gate.margins:
+            continue
+        baseline = of_baseline[entry.segment, entry.metric, entry.part]
+        sign = -1 if gate.higher_is_better[entry.metric] else 1
+        excess = sign * entry.difference - gate.margins[entry.metric]
+        positions.append(position)
+        pairs.append(_beside(entry, baseline, excess))
+        signs.append(sign)
+        excesses.append(excess)
+    return _Cells(np.array(positions, int), pairs, np.array(signs), np.array(excesses, float))
+
+
+def _beside(entry: Entry, baseline: Entry, excess: float) -> Regression:
+    rounding = 8 * sys.float_info.epsilon * (abs(entry.value) + abs(baseline.value))
+    lacks_value = math.isnan(entry.value) and not math.isnan(baseline.value)
+    return Regression(
+        model=entry.model,
+        segment=entry.segment,
+        metric=entry.metric,
+        part=entry.part,
+        n=entry.n,
+        baseline=baseline.value,
+        value=entry.value,
+        difference=entry.difference,
+        reason=entry.reason or baseline.reason,
+        looks_worse=excess > rounding or excess == math.inf or lacks_value,
+    )
+
+
+def _test(
+    cells: _Cells, paired: Sequence[PairedEntries], num_entries: int, level: float | None
+) -> _Tests:
+    def reach(signs: np.ndarray, z: np.float64) -> np.ndarray:
+        """How far each cell's true difference may lie from the observed one, each its way."""
+        down, up = np.full((2, num_entries), np.nan)
+        with np.errstate(all="ignore"):
+            for positions, pairing in paired:
+                down[positions] = pairing.reach(-1, z)
+                up[positions] = pairing.reach(1, z)
+        return np.where(signs > 0, up[cells.positions], down[cells.positions])
+
+    alpha = 0.5 if level is None else 1 - level  # Without a level nothing is paired.
+    looks_worse = np.array([pair.looks_worse for pair in cells.pairs], bool)
+    beyond_margin = np.where(looks_worse, cells.excess, -np.inf)
+    is_worse, to_better = _holm(beyond_margin, lambda z: reach(-cells.worse_sign, z), alpha)
+    within_margin = np.where(looks_worse, -np.inf, np.maximum(-cells.excess, 0))
+    is_cleared, to_worse = _holm(within_margin, lambda z: reach(cells.worse_sign, z), alpha)
+    return _Tests(is_worse, is_cleared, to_better, to_worse)
+
+
+def _holm(
+    gaps: np.ndarray, reach_at: Callable[[np.float64], np.ndarray], alpha: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which gaps are beyond chance by Holm's steps, and the reaches at the last of those.
+
+    Each step shares `alpha` among the cells that are not yet shown, so it needs no p-values.
+    """
+
+    def reach_among(count: int) -> np.ndarray:
+        share = np.float64(min(alpha / max(count, 1), 0.5))
+        return reach_at(-special_of(share).ndtri(share))
+
+    remaining = int(np.count_nonzero(~np.isnan(reach_among(1))))
+    tests = remaining
+    while True:
+        reach = reach_among(remaining)
+        is_shown = (gaps >= reach) & (reach < np.inf)
+        unshown = tests - int(np.count_nonzero(is_shown))
+        if unshown >= remaining or not unshown:
+            return is_shown, reach
+        remaining = unshown
+
+
+def _with_bounds(cells: _Cells, tests: _Tests) -> list[Regression]:
+    differences = np.array([pair.difference for pair in cells.pairs])
+    is_greater_worse = cells.worse_sign > 0
+    with np.errstate(invalid="ignore"):
+        lows = differences - np.where(is_greater_worse, tests.to_better, tests.to_worse)
+        highs = differences + np.where(is_greater_worse, tests.to_worse, tests.to_better)
+    return [
+        pair._replace(low=low, high=high)
+        for pair, low, high in zip(cells.pairs, to_floats(lows), to_floats(highs), strict=True)
+    ]
+
+
+def _verdict_without_test(
+    gate: Gate, pair: Regression, metric_has_tests: bool
+) -> tuple[bool | None, str]:
+    """Whether a cell that no test has settled is worse, or None if that is open, and the reason."""
+    if math.isnan(pair.value) and pair.looks_worse:
+        return True, f"Only the baseline has a value. {pair.reason}"
+    if math.isinf(pair.difference):
+        return pair.looks_worse, "The model is infinitely worse."
+    if math.isnan(pair.difference):
+        return None, pair.reason
+    if gate.level is None:
+        return pair.looks_worse, ""
+    if metric_has_tests:
+        return None, pair.reason if math.isnan(pair.low) else ""
+    if pair.metric in gate.own_margins:
+        return pair.looks_worse, BY_VALUE
+    return None, NEEDS_MARGIN
+
+
+def _worst_first(cells: _Cells, tests: _Tests) -> list[int]:
+    """By the excess over the margin, relative to the size of the values, so that metrics compare.
+
+    Of the cells that look worse, those that have a test come first.
+    """
+    looks_worse = np.array([pair.looks_worse for pair in cells.pairs], bool)
+    sizes = np.array([max(abs(pair.baseline), abs(pair.value)) for pair in cells.pairs])
+    with np.errstate(all="ignore"):
+        relative_excess = cells.excess / sizes
+    # The last key decides first, and NaN sorts last.
+    return np.lexsort((-relative_excess, np.isnan(tests.to_better), ~looks_worse)).tolist()
+
+
+def require_something_to_check(gate: Gate, verdicts: Verdicts, strict: bool) -> None:
+    """Refuse a gate that could never fire."""
+    if verdicts.worse or verdicts.num_cleared:
+        return
+    compared = [cell for cell in verdicts.inconclusive if not math.isnan(cell.baseline)]
+    if not compared:
+        raise ValueError(
+            f"There is nothing to check: the baseline {quoted_label(gate.baseline)} is the only "
+            "model, or has no value in any cell."
+        )
+    if not strict and all(cell.reason == NEEDS_MARGIN for cell in compared):
+        metric = compared[0].metric
+        raise ValueError(
+            f"There is nothing to check: {metric!r} has no interval in any cell. To let its values "
+            f"decide, give it a margin of its own, as in margin={{{metric!r}: 0.01}}."
+        )
+
+
+def warn_of_untested(untested: Sequence[Regression]) -> None:
+    if untested:
+        warn(
+            f"Cells that look worse but have no interval do not count. There are {len(untested)}, "
+            f"and the first is {cell_name(untested[0])}. {untested[0].reason}",
+            UndefinedMetricWarning,
+        )

@@ -16,7 +16,7 @@ from jaxmetrics.inputs.types import ArrayLike, Form, Key, Metrics, Models
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
 from jaxmetrics.reports.entries import label_text
 from jaxmetrics.reports.estimate_table import EstimateTable
-from jaxmetrics.reports.standings import TIED, Standing, standings
+from jaxmetrics.reports.standings import TIED, Contenders, Standing, standings
 from jaxmetrics.reports.tables.figures import Figure, about_intervals
 from jaxmetrics.reports.tables.tabular import TOP, Cell, Page, Tabular, cell_of
 from jaxmetrics.resampling.estimate_models import Estimates, estimate_models
@@ -305,10 +305,11 @@ class BoardRules(NamedTuple):
 
     def standings_in(self, table: EstimateTable) -> dict[str, list[Standing]]:
         """By metric, the standing of each model in a table of one segment."""
-        return {
-            name: standings(self.metrics[name], table.across_models(0, i), higher, self.resampling)
-            for i, (name, higher) in enumerate(self.directions().items())
-        }
+        by_metric = {}
+        for column, (name, higher_is_better) in enumerate(self.directions().items()):
+            contenders = Contenders.of(table.across_models(0, column), self.resampling)
+            by_metric[name] = standings(self.metrics[name], contenders, higher_is_better)
+        return by_metric
 
     def board(
         self,

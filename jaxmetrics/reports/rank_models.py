@@ -17,7 +17,7 @@ from jaxmetrics.reports.entries import label_text
 from jaxmetrics.reports.tables.figures import Figure
 from jaxmetrics.reports.tables.tabular import Cell, Page, Tabular, cell_of
 from jaxmetrics.statistics.base import PyTree
-from jaxmetrics.uncertainty.intervals import LEVEL
+from jaxmetrics.uncertainty.distributions import LEVEL
 from jaxmetrics.uncertainty.rank_tests import (
     friedman_and_nemenyi,
     pairwise_wilcoxon,

@@ -18,7 +18,7 @@ from jaxmetrics.inputs.schema.label_lists import quoted_label
 from jaxmetrics.reports.estimate_table import EstimateTable
 from jaxmetrics.reports.leaderboard import BoardRules, Leaderboard, sound_estimates
 from jaxmetrics.reports.long_table import DataSet, Fold, PredictionColumn
-from jaxmetrics.reports.standings import Standing, standings
+from jaxmetrics.reports.standings import Contenders, Standing, standings
 from jaxmetrics.resampling.estimate_models import Estimates, estimate_models
 from jaxmetrics.resampling.metric_set import NamedMetrics, library_metrics
 from jaxmetrics.resampling.model_set import ModelSet, OnError, Prefix, ResampleBy, read_models
@@ -138,7 +138,8 @@ class Contest(NamedTuple):
         rules = self.rules
         scored_rows = sum(len(fold.rows) * len(fold.entries) for fold in data.folds)
         means = runs.means(share=scored_rows / (data.size * len(data.runs) * len(data.models)))
-        by_rows = standings(rules.metrics[metric], means, higher_is_better, rules.resampling)
+        contenders = Contenders.of(means, rules.resampling)
+        by_rows = standings(rules.metrics[metric], contenders, higher_is_better)
         if runs.gaps is None:
             return by_rows
         variance = RunVariance.of(runs, _groupings(data))

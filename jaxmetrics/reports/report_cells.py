@@ -4,21 +4,27 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 
 import numpy as np
 
 from jaxmetrics.inputs.schema.schema import NO_NAMES, Schema
-from jaxmetrics.reports.differences import Difference, differences, joint_level
+from jaxmetrics.reports.differences import (
+    Difference,
+    PairedEntries,
+    differences,
+    joined,
+    pairing_with,
+)
 from jaxmetrics.reports.entries import Entry, Segment
 from jaxmetrics.reports.estimate_table import EstimateTable, MetricPart, Position
 from jaxmetrics.reports.request import ReportScores, SchemaByMetric
 from jaxmetrics.reports.result_parts import parts_of
-from jaxmetrics.reports.standings import Standing, standings
+from jaxmetrics.reports.standings import Contenders, Standing, standings
 from jaxmetrics.resampling.metric_set import NamedMetrics
 from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.uncertainty.estimate import TOO_FEW, Estimate
+from jaxmetrics.uncertainty.paired import Pairing
 
 MOST_UNDEFINED_RESAMPLES = 0.05  # Beyond this share, an interval gets a remark.
 
@@ -97,22 +103,29 @@ class EntryMaker:
     baseline: str | None
     resampling: Resampling | None
 
-    def entries(self) -> list[tuple[Entry, Difference]]:
-        """Every cell's entry and its difference from the baseline, by model, segment and column."""
-        cells = product(range(len(self.table.segments)), range(len(self.table.columns)))
-        by_cell = [self._entries_at(segment, column) for segment, column in cells]
-        return [entry for of_model in zip(*by_cell, strict=True) for entry in of_model]
+    def entries(self) -> tuple[tuple[Entry, ...], tuple[PairedEntries, ...]]:
+        """Every entry, by model, segment and column, and their pairings with the baseline."""
+        table = self.table
+        cells = list(product(range(len(table.segments)), range(len(table.columns))))
+        first_of_each_model = len(cells) * np.arange(len(table.models))
+        by_cell = []
+        paired = []
+        for position, (segment, column) in enumerate(cells):
+            of_models, pairing = self._entries_at(segment, column)
+            by_cell.append(of_models)
+            if pairing is not None:
+                paired.append(PairedEntries(first_of_each_model + position, pairing))
+        entries = tuple(entry for of_model in zip(*by_cell, strict=True) for entry in of_model)
+        return entries, joined(paired)
 
-    def _entries_at(self, segment: int, column: int) -> list[tuple[Entry, Difference]]:
+    def _entries_at(self, segment: int, column: int) -> tuple[list[Entry], Pairing | None]:
         """Every model's entry at these positions of the table."""
         table = self.table
         label = table.segments[segment]
         name, part = table.columns[column]
-        by_model = table.across_models(segment, column)
-        gaps = self._differences(by_model)
-        ranking = standings(
-            self.metrics[name], by_model, self.higher_is_better[name], self.resampling
-        )
+        contenders = Contenders.of(table.across_models(segment, column), self.resampling)
+        gaps, pairing = self._differences(contenders)
+        ranking = standings(self.metrics[name], contenders, self.higher_is_better[name])
         alpha = 0 if self.resampling is None else 1 - float(self.resampling.level)
         entries = []
         for i, (standing, gap) in enumerate(zip(ranking, gaps, strict=True)):
@@ -131,20 +144,15 @@ class EntryMaker:
                 difference_low=gap.low,
                 difference_high=gap.high,
             )
-            entries.append((entry, gap))
-        return entries
+            entries.append(entry)
+        return entries, pairing
 
-    def _differences(self, by_model: Estimate) -> list[Difference]:
+    def _differences(self, contenders: Contenders) -> tuple[list[Difference], Pairing | None]:
         if self.baseline is None:
-            return [Difference()] * len(self.table.models)
+            return [Difference()] * len(self.table.models), None
         baseline = self.table.models.index(self.baseline)
-        return differences(by_model, baseline, self.resampling, self._joint_level)
-
-    @cached_property
-    def _joint_level(self) -> float:
-        if self.baseline is None or self.resampling is None:
-            return math.nan
-        return joint_level(self.table, self.baseline, self.resampling)
+        pairing = pairing_with(baseline, contenders)
+        return differences(contenders, baseline, pairing), pairing
 
     def _remark(self, standing: Standing, why_undefined: str) -> str:
         """Why the value or its interval is NaN or in doubt, or "" if all is well."""

@@ -9,9 +9,10 @@ import numpy as np
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.resampling.foreign import Foreign
 from jaxmetrics.resampling.resamples import Resampling
-from jaxmetrics.uncertainty.confidence_set import confidence_set_pvalues
-from jaxmetrics.uncertainty.estimate import Estimate, summarise_estimates, why_no_interval
-from jaxmetrics.uncertainty.intervals import Interval, Spread, is_beyond_reach
+from jaxmetrics.uncertainty.confidence_set import OwnIntervals, confidence_set_pvalues
+from jaxmetrics.uncertainty.doubt import Doubt, ResampledArray
+from jaxmetrics.uncertainty.estimate import Estimate, why_no_interval
+from jaxmetrics.uncertainty.intervals import Interval, interval_of_doubt, percentile_interval
 
 TIED = "The best, or not distinguishable from it (model confidence set)."
 
@@ -25,77 +26,94 @@ class Standing(NamedTuple):
     reason: str  # Why it has a value and no interval.
 
 
+class Contenders(NamedTuple):
+    """Every model's estimate of one number. Without resamples, the other two fields are None."""
+
+    by_model: Estimate
+    resampling: Resampling | None
+    doubt: Doubt | None
+
+    @classmethod
+    def of(cls, by_model: Estimate, resampling: Resampling | None) -> "Contenders":
+        """From an estimate that has an entry for each model."""
+        if resampling is None or by_model.replicates is None:
+            return cls(by_model, resampling=None, doubt=None)
+        array = ResampledArray(by_model.defined, by_model.replicates, *by_model.bases)
+        with np.errstate(all="ignore"):
+            return cls(by_model, resampling, Doubt.of(array, resampling.level))
+
+
 def standings(
-    metric: BoundMetric | Foreign,
-    by_model: Estimate,
-    higher_is_better: bool | None,
-    resampling: Resampling | None,
+    metric: BoundMetric | Foreign, contenders: Contenders, higher_is_better: bool | None
 ) -> list[Standing]:
-    """Each model's standing, from an estimate with an entry for each model."""
-    if by_model.replicates is None:
-        resampling = None
-    intervals = _intervals(by_model, resampling)
-    pvalues = to_floats(_pvalues_of_being_best(by_model, higher_is_better, resampling))
+    """Each model's standing."""
+    by_model, resampling, _ = contenders
+    with np.errstate(all="ignore"):
+        intervals = _intervals(contenders)
+        pvalues = to_floats(_pvalues_of_being_best(contenders, higher_is_better))
     defined = to_floats(by_model.defined)
     result = []
     for i, interval in enumerate(intervals):
         reason = ""
         if resampling is not None and math.isnan(interval.low):
-            reason = why_no_interval(metric, [select_models(by_model, i)], interval)
+            reason = why_no_interval(metric, [_select_model(by_model, i)], interval)
         result.append(Standing(interval, defined=defined[i], pvalue=pvalues[i], reason=reason))
     return result
 
 
-def select_models(by_model: Estimate, positions: int | np.ndarray) -> Estimate:
-    """The entries at these positions, of a resampled estimate with an entry for each model."""
+def _select_model(by_model: Estimate, position: int) -> Estimate:
+    """One entry of a resampled estimate that has an entry for each model."""
     return Estimate(
-        value=by_model.value[..., positions],
-        defined=by_model.defined[..., positions],
-        replicates=by_model.replicates[..., positions],
-        bases=jax.tree.map(lambda field: field[..., positions], by_model.bases),
+        value=by_model.value[..., position],
+        defined=by_model.defined[..., position],
+        replicates=by_model.replicates[..., position],
+        bases=jax.tree.map(lambda field: field[..., position], by_model.bases),
     )
 
 
-def _intervals(by_model: Estimate, resampling: Resampling | None) -> list[Interval]:
-    if resampling is None:
+def _intervals(contenders: Contenders) -> list[Interval]:
+    by_model, resampling, doubt = contenders
+    if resampling is None or doubt is None:
         blank = np.full(len(by_model.value), np.nan)
         num_valid = np.zeros(len(blank), int)
         arrays = Interval(by_model.value, blank, blank, standard_error=blank, num_valid=num_valid)
+    elif resampling.method == "percentile":
+        arrays = percentile_interval(by_model.value, by_model.replicates, resampling.level)
     else:
-        arrays = summarise_estimates([by_model], resampling.level, resampling.method, on_host=True)
+        arrays = interval_of_doubt(doubt, resampling.level)._replace(value=by_model.value)
     return [Interval._make(fields) for fields in zip(*map(to_floats, arrays), strict=True)]
 
 
-def _pvalues_of_being_best(
-    by_model: Estimate, higher_is_better: bool | None, resampling: Resampling | None
-) -> np.ndarray:
+def _pvalues_of_being_best(contenders: Contenders, higher_is_better: bool | None) -> np.ndarray:
     """They are NaN for a model without a value, and for all if no direction is better."""
     sign = 1 if higher_is_better else -1
-    merits = sign * by_model.defined
+    merits = sign * contenders.by_model.defined
     is_undefined = np.isnan(merits)
     if higher_is_better is None or is_undefined.all():
         return np.full(len(merits), np.nan)
-    if resampling is None:
+    if contenders.resampling is None:
         return np.where(is_undefined, np.nan, merits == np.nanmax(merits))
     if len(merits) > 1:
-        pvalues = _pvalues_from_resamples(by_model, sign, resampling)
+        pvalues = _pvalues_from_resamples(contenders, sign)
         if not np.isnan(pvalues[np.nanargmax(merits)]):
             return pvalues
     # Nothing can be told from a best that has no interval.
     return np.where(is_undefined, np.nan, 1.0)
 
 
-def _pvalues_from_resamples(by_model: Estimate, sign: int, resampling: Resampling) -> np.ndarray:
-    values = by_model.defined
-    replicates = by_model.replicates
+def _pvalues_from_resamples(contenders: Contenders, sign: int) -> np.ndarray:
+    by_model, resampling, doubt = contenders
+    assert resampling is not None and doubt is not None
+    merits = sign * by_model.defined
+    replicates = sign * by_model.replicates
     if resampling.method == "percentile":
-        return confidence_set_pvalues(sign * values, sign * replicates)
-    (basis,) = by_model.bases
-    with np.errstate(all="ignore"):
-        is_unsound = is_beyond_reach(values, Spread.of(replicates), basis, resampling.level)
-    sound_replicates = np.where(is_unsound, np.nan, sign * replicates)
-    pvalues = confidence_set_pvalues(sign * values, sound_replicates, basis)
-    return np.where(is_unsound & ~np.isnan(values), 1.0, pvalues)
+        return confidence_set_pvalues(merits, replicates)
+    intervals = OwnIntervals(doubt, sign, float(resampling.level))
+    pvalues = confidence_set_pvalues(
+        merits, np.where(doubt.is_sound, replicates, np.nan), intervals
+    )
+    # A model without an interval cannot be told from the best, unless it is infinitely worse.
+    return np.where(~doubt.is_sound & np.isfinite(merits), 1.0, pvalues)
 
 
 def to_floats(vector: np.ndarray) -> list[float]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from jaxmetrics.inputs.types import Label
+from jaxmetrics.reports.differences import PairedEntries
 from jaxmetrics.reports.entries import (
     OVERALL,
     Categories,
@@ -21,12 +22,13 @@ from jaxmetrics.reports.entries import (
     with_note,
 )
 from jaxmetrics.reports.gate import (
-    Regression,
-    Regressions,
-    find_regressions,
+    Gate,
+    judge,
     margins_of,
-    pair_with_baseline,
+    require_something_to_check,
+    warn_of_untested,
 )
+from jaxmetrics.reports.regressions import Regression, Regressions
 from jaxmetrics.reports.standings import TIED
 from jaxmetrics.reports.tables.figures import about_intervals
 from jaxmetrics.reports.tables.tabular import Cell, Page, Tabular, number_cell
@@ -67,20 +69,26 @@ class Report(Tabular):
     baseline: str | None = None
     higher_is_better: dict[str, bool | None] = field(default_factory=dict)
     _categories: tuple[Categories | None, ...] = ()  # For each of `by`.
-    # For each entry, the interval of its difference that holds together with all others.
-    _joint: tuple[tuple[float, float], ...] = ()
+    # The differences from the baseline, which the gate tests jointly.
+    _joint: tuple[PairedEntries, ...] = field(default=(), compare=False)
 
-    def regressions(self, margin: float | Mapping[str, float] = 0.0) -> Regressions:
+    def regressions(
+        self, margin: float | Mapping[str, float] = 0.0, *, strict: bool = False
+    ) -> Regressions:
         """The cells in which a model is worse than the baseline by more than the margin.
 
-        A cell counts if the whole interval of its difference lies beyond the margin. These
-        intervals are widened so that they hold together at the report's level, however many cells
-        there are. Without a `key`, the values alone decide. A cell that only the baseline defines
-        counts too, and so does a model that was set aside.
+        Each cell is shown to be so, or is cleared, or is inconclusive. The tests are one-sided, and
+        hold together at the report's level, however many cells there are. Without a `key`, the
+        values alone decide. A cell that only the baseline defines counts as worse, and so does a
+        model that was set aside.
 
         Args:
             margin: How much worse a model may be, in the metric's own units: a number, or a dict
-                by metric. A metric that the dict omits has 0, and `math.inf` leaves one out.
+                by metric. A metric that the dict omits has 0, and `math.inf` leaves one out. In a
+                report with intervals, the values of a metric that has none decide only if the dict
+                names it.
+            strict: Whether to ask for proof that no cell is worse, so that inconclusive cells count
+                too. An equally good model then needs a margin above 0, and enough rows.
 
         Returns:
             A `Regressions`, which is false if there are none, and prints as a table.
@@ -93,27 +101,38 @@ class Report(Tabular):
         """
         if self.baseline is None:
             raise ValueError("The report has no baseline. Pass baseline= to evaluate.")
+        if not isinstance(strict, bool):
+            raise TypeError(f"strict must be True or False, not {strict!r}.")
         margins = margins_of(margin, self.higher_is_better)
-        paired = pair_with_baseline(self.entries, self._joint, self.baseline)
-        cells = [cell for cell in paired if cell.metric in margins]
-        if not (cells or self.skipped):
-            raise ValueError(
-                f"There is nothing to check: the baseline {self.baseline!r} is the only model, or "
-                "has no value in any cell."
-            )
-        has_key = self.confidence_level is not None
-        worse, untested = find_regressions(cells, margins, self.higher_is_better, has_key)
-        set_aside = [
-            Regression(model, segment=(OVERALL,) * len(self.by), reason=f"Set aside: {reason}")
-            for model, reason in self.skipped.items()
-        ]
+        gate = Gate(
+            baseline=self.baseline,
+            margins=margins,
+            own_margins=frozenset(margin if isinstance(margin, Mapping) else ()),
+            higher_is_better=self.higher_is_better,
+            level=self.confidence_level,
+        )
+        verdicts = judge(gate, self.entries, self._joint)
+        if not self.skipped:
+            require_something_to_check(gate, verdicts, strict)
+        counted = list(verdicts.worse)
+        for model, reason in self.skipped.items():
+            overall = (OVERALL,) * len(self.by)
+            counted.append(Regression(model, overall, reason=f"Set aside: {reason}"))
+        untested = tuple(x for x in verdicts.inconclusive if x.looks_worse and math.isnan(x.low))
+        if strict:
+            counted += verdicts.inconclusive
+        else:
+            warn_of_untested(untested)
         return Regressions(
             by=self.by,
             baseline=self.baseline,
-            entries=(*worse, *set_aside),
-            untested=tuple(untested),
+            entries=tuple(counted),
+            untested=untested,
             margins=margins,
             confidence_level=self.confidence_level,
+            inconclusive=tuple(verdicts.inconclusive),
+            num_cleared=verdicts.num_cleared,
+            strict=strict,
         )
 
     def to_pandas(self) -> "pandas.DataFrame":

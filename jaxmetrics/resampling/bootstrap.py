@@ -26,7 +26,8 @@ from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.resampling.stacks import Stack
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.uncertainty.estimate import summarise_and_warn
-from jaxmetrics.uncertainty.intervals import Comparison, Comparisons, Interval, Intervals, Method
+from jaxmetrics.uncertainty.intervals import Interval, Intervals, Method
+from jaxmetrics.uncertainty.paired import Comparison, Comparisons
 
 
 class _Bootstrap(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.core.outcome import Answer
 from jaxmetrics.inputs.call_data import Arguments, arrays_in, fetched, is_traced
 from jaxmetrics.inputs.containers.take_apart import take_rows as take_container_rows
 from jaxmetrics.inputs.convert import host_mask
@@ -20,7 +21,8 @@ from jaxmetrics.kernels.draw import PER_WORD
 from jaxmetrics.resampling.resamples import Resamples
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import PyTree
-from jaxmetrics.uncertainty.estimate import Estimate, ScaleArrays
+from jaxmetrics.uncertainty.estimate import Estimate, Original, Replicate
+from jaxmetrics.uncertainty.footing import Footing
 
 
 def length_of(argument: PyTree) -> int:
@@ -181,10 +183,11 @@ def _estimate_of(values: PyTree, resamples: Resamples) -> Estimate:
     design = units.design
     count = design.units.astype(float)
     arrays = jax.tree.leaves(values)
-    supports = [count * np.ones((len(x),) + (1,) * (x.ndim - 1), count.dtype) for x in arrays]
+    totals = [count * np.ones((len(x),) + (1,) * (x.ndim - 1), count.dtype) for x in arrays]
     value = jax.tree.map(lambda x: x[0], values)
-    scales = [ScaleArrays(support=None)] * len(arrays)
-    return resamples.estimate(value, [(values, supports)], scales, design)
+    footings = [Footing.unknown(total[0]) for total in totals]
+    original = Original(Answer(value, diagnostics=()), value, footings, design)
+    return resamples.estimate(original, [Replicate(values, totals)])
 
 
 def _as_floats(value: PyTree) -> PyTree:

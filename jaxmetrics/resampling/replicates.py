@@ -15,9 +15,8 @@ from jax import Array, lax
 
 from jaxmetrics.core.batch import Batch, Summaries
 from jaxmetrics.core.diagnostics import fail_if
-from jaxmetrics.core.finish import combine, finish
+from jaxmetrics.core.finish import finish
 from jaxmetrics.core.metric import BoundMetric
-from jaxmetrics.core.outcome import Answer, Outcome
 from jaxmetrics.core.pieces import read_batches
 from jaxmetrics.core.plan import Need, reading_of, statistic_of
 from jaxmetrics.inputs.call_data import Arrays
@@ -27,16 +26,14 @@ from jaxmetrics.statistics.arithmetic import ratio, real
 from jaxmetrics.statistics.base import Function, PyTree, Reading, Statistic, Terms
 from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import RowCount
+from jaxmetrics.uncertainty.basis import Design, designs
 from jaxmetrics.uncertainty.estimate import (
-    Design,
-    ScaleArrays,
-    designs,
-    has_fractions,
+    Original,
+    Replicate,
     require_resamplable,
-    scales_of_leaf,
-    scales_of_results,
     standard_promotion,
 )
+from jaxmetrics.uncertainty.footing import Finished, Leaf, finish_metrics, has_fractions
 
 
 @dataclass(frozen=True)
@@ -54,9 +51,8 @@ class Scored(NamedTuple):
     """Some metrics on a chunk of resamples. Each list has an entry for each metric."""
 
     # On the chunk's first resample, which in the first chunk is the original sample.
-    first: list[tuple[Answer, list[ScaleArrays], Design]]
-    # With a first axis of resamples: the result, with NaN where it is undefined, and its supports.
-    replicates: list[tuple[PyTree, list[Array]]]
+    first: list[Original]
+    replicates: list[Replicate]
 
 
 class _SharedStatistic(NamedTuple):
@@ -194,8 +190,7 @@ class _ResampleScorer:
         self.statistics = statistics
         self.resamplers = resamplers
         self.finishers = [_finisher(x, slot, units) for x, slot in zip(batches, slots, strict=True)]
-        self.fractions = list(map(has_fractions, batches))
-        self.designs = designs(metrics, batches, _design(batches[0].rows, units))
+        self.design = _design(batches[0].rows, units)
         self.steadiers = {
             key: shared.statistic.steadier(partial(shared.statistic.summarise, *shared.terms))
             for key, shared in statistics.items()
@@ -204,29 +199,42 @@ class _ResampleScorer:
     def score_all(self, draws: Draws, readings: _Readings, data: Sequence[Arrays]) -> Scored:
         """Score every resample. The `readings` have a first axis of resamples."""
 
-        def in_turn(counts: Array, resample: Array) -> Scored:
-            return self._score_one(counts, jax.tree.map(lambda x: x[resample], readings))
+        def readings_of(resample: Array | int) -> _Readings:
+            return jax.tree.map(lambda x: x[resample], readings)
+
+        def in_turn(counts: Array, resample: Array) -> list[Replicate]:
+            return self._replicate(counts, readings_of(resample))
 
         if self.resamplers:
             cells = sum(array.size for array in jax.tree.leaves(data))
-            scored = draws.map(in_turn, cells)
+            replicates = draws.map(in_turn, cells)
         else:
-            scored = jax.vmap(partial(self._score_one, None))(readings)
-        return Scored(jax.tree.map(lambda x: x[0], scored.first), scored.replicates)
+            replicates = jax.vmap(partial(self._replicate, None))(readings)
+        return Scored(self._original(draws.counts(0), readings_of(0)), replicates)
 
-    def _score_one(self, counts: Array | None, readings: _Readings) -> Scored:
-        """Score the resample that has so many copies of each unit."""
-        outcomes, scales = self._finish_leaves(self._complete(counts, readings))
-        outcomes = combine(self.metrics, outcomes)
-        for metric, outcome in zip(self.metrics, outcomes, strict=True):
+    def _original(self, counts: Array, readings: _Readings) -> list[Original]:
+        finished = self._finish(counts, readings, self.design.heaviest)
+        return list(map(Original.of, finished, designs(self.metrics, self.batches, self.design)))
+
+    def _replicate(self, counts: Array | None, readings: _Readings) -> list[Replicate]:
+        return list(map(Replicate.of, self._finish(counts, readings, heaviest=None)))
+
+    def _finish(
+        self, counts: Array | None, readings: _Readings, heaviest: Array | None
+    ) -> list[Finished]:
+        """Finish the metrics on the resample that has so many copies of each unit."""
+        by_key = self._complete(counts, readings)
+        leaves = []
+        for batch, finisher in zip(self.batches, self.finishers, strict=True):
+            summaries = {
+                name: next(by_key[batch.key(statistic_of(need))])
+                for name, need in _needs(batch).items()
+            }
+            leaves.append(finisher(summaries))
+        finished = finish_metrics(self.metrics, leaves, heaviest)
+        for metric, (outcome, _) in zip(self.metrics, finished, strict=True):
             require_resamplable(metric.name, outcome.value, self.n_resamples)
-        scales = scales_of_results(self.metrics, outcomes, scales)
-        answers = [x._replace(value=jax.tree.map(real, x.value)).answer() for x in outcomes]
-        replicates = [
-            (outcome.defined(), [scale.support for scale in of_metric])
-            for outcome, of_metric in zip(outcomes, scales, strict=True)
-        ]
-        return Scored(list(zip(answers, scales, self.designs, strict=True)), replicates)
+        return finished
 
     def _complete(
         self, counts: Array | None, readings: _Readings
@@ -240,38 +248,27 @@ class _ResampleScorer:
             by_key[key] = map(self.steadiers[key], values)
         return by_key
 
-    def _finish_leaves(
-        self, readings: dict[Hashable, Iterator[PyTree]]
-    ) -> tuple[list[Outcome], list[list[ScaleArrays]]]:
-        outcomes = []
-        scales = []
-        for batch, finisher, fractions in zip(
-            self.batches, self.finishers, self.fractions, strict=True
-        ):
-            summaries = {
-                name: next(readings[batch.key(statistic_of(need))])
-                for name, need in _needs(batch).items()
-            }
-            outcome = finisher(summaries)
-            outcomes.append(outcome)
-            scales.append(scales_of_leaf(batch, summaries, outcome, fractions))
-        return outcomes, scales
-
 
 def _design(rows: Rows, units: Units) -> Design:
     rows = rows.whole().ungrouped()
     design = units.design
-    count = rows.count()
-    is_plain = count == design.units
-    if rows.weight is not None:
-        is_plain &= rows.max(rows.weight) == -rows.max(-rows.weight)
-    return design._replace(rows_by_weight=ratio(count, rows.mass(), 0), is_plain=is_plain)
+    is_one_row_each = rows.count() == design.units
+    if rows.weight is None:
+        return design._replace(heaviest=real(1), typical=real(1), is_plain=is_one_row_each)
+    weight = real(rows.weight)
+    heaviest = rows.max(weight)
+    return design._replace(
+        heaviest=heaviest,
+        typical=heaviest * ratio(rows.total(ratio(weight, heaviest, 0)), rows.mass(), 0),
+        is_plain=is_one_row_each & (heaviest == -rows.max(-weight)),
+    )
 
 
-def _finisher(batch: Batch, slot: Array, units: Units) -> Callable[[Summaries], Outcome]:
-    """The function from a leaf's summaries on one resample to its outcome."""
+def _finisher(batch: Batch, slot: Array, units: Units) -> Callable[[Summaries], Leaf]:
+    """The function that finishes a leaf from its summaries on one resample."""
     rows = batch.rows.whole()
     tally = batch.tally()
+    fractions = has_fractions(batch)
     problems = [
         fail_if(units.straddles, "A cluster must lie within one stratum."),
         fail_if(
@@ -291,12 +288,13 @@ def _finisher(batch: Batch, slot: Array, units: Units) -> Callable[[Summaries], 
             )
             problems.append(fail_if(~in_one_unit.all(), text))
 
-    def finish_resample(summaries: Summaries) -> Outcome:
+    def finish_resample(summaries: Summaries) -> Leaf:
         weight = summaries.pop("weight", tally.weight)
         copies = tally.copies
         if in_one_unit is not None:
             # A group that is drawn twice as a whole counts twice in an average over the groups.
             copies = jnp.where(in_one_unit, ratio(weight, tally.weight, 0), 1)
-        return finish(batch, tally._replace(weight=weight, copies=copies), summaries, problems)
+        outcome = finish(batch, tally._replace(weight=weight, copies=copies), summaries, problems)
+        return Leaf(batch, summaries, outcome, fractions, in_one_unit)
 
     return finish_resample

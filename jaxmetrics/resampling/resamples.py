@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from math import inf
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -20,14 +20,16 @@ from jaxmetrics.resampling.parallel import Chunks
 from jaxmetrics.resampling.replicates import Scored
 from jaxmetrics.resampling.units import Ids, Units
 from jaxmetrics.statistics.base import Function, PyTree
+from jaxmetrics.uncertainty.distributions import LEVEL
 from jaxmetrics.uncertainty.estimate import (
-    Design,
     Estimate,
-    ScaleArrays,
+    EstimateArrays,
+    Original,
+    Replicate,
     standard_promotion,
     typed_key,
 )
-from jaxmetrics.uncertainty.intervals import LEVEL, METHOD, Basis, Method
+from jaxmetrics.uncertainty.intervals import METHOD, Method
 
 MAX_RESAMPLES = 10**7
 CHEAP_WORK = 2**22  # So many rows × resamples take too little time to be worth a compilation.
@@ -139,25 +141,20 @@ class Resamples:
     def join(self, chunks: Sequence[Scored], are_fetched: bool) -> list[Estimate]:
         """Each metric's estimate, from what `score` gave on each chunk of resamples."""
         estimates = []
-        for i, (answer, scales, design) in enumerate(chunks[0].first):
+        for i, original in enumerate(chunks[0].first):
             replicates = [chunk.replicates[i] for chunk in chunks]
-            estimate = self.estimate(answer.value, replicates, scales, design, are_fetched)
-            estimates.append(estimate._replace(diagnostics=answer.diagnostics))
+            estimates.append(self.estimate(original, replicates, are_fetched))
         return estimates
 
     def estimate(
-        self,
-        value: PyTree,
-        chunks: list[tuple[PyTree, list[Any]]],
-        scales: list[ScaleArrays],
-        design: Design,
-        are_fetched: bool = False,
+        self, original: Original, chunks: list[Replicate], are_fetched: bool = False
     ) -> Estimate:
-        """One metric's estimate, from its result and its supports on each chunk of resamples."""
-        arrays = (value, chunks, scales, design)
+        """One metric's estimate, from its replicates on each chunk of resamples."""
         if self.on_host or are_fetched:
-            return Estimate(*_estimate_fields(self.count, *jax.tree.map(np.asarray, arrays)))
-        return Estimate(*self.run(_estimate_fields, (self.count,), *arrays))
+            arrays = jax.tree.map(np.asarray, (original, chunks))
+            with np.errstate(all="ignore"):
+                return Estimate(*_estimate_arrays(self.count, *arrays))
+        return Estimate(*self.run(_estimate_arrays, (self.count,), original, chunks))
 
 
 def draw(with_lanes: bool, key: Array, numbers: Array, units: Units) -> Draws:
@@ -165,16 +162,11 @@ def draw(with_lanes: bool, key: Array, numbers: Array, units: Units) -> Draws:
 
 
 @standard_promotion()
-def _estimate_fields(
-    n_resamples: int, value: PyTree, chunks: list[PyTree], scales: list[ScaleArrays], design: Design
-) -> tuple[PyTree, PyTree, PyTree, Sequence[Basis]]:
-    """The fields of an `Estimate` that hold arrays, which are all that a program can return."""
-
+def _estimate_arrays(
+    n_resamples: int, original: Original, chunks: list[Replicate]
+) -> EstimateArrays:
     def concatenate(*parts: Vector) -> Vector:
         # The original sample comes first, and the last chunk may have resamples to spare.
-        return parts[0].__array_namespace__().concatenate(parts)[: n_resamples + 1]
+        return parts[0].__array_namespace__().concatenate(parts)[1 : n_resamples + 1]
 
-    results, supports = jax.tree.map(concatenate, *chunks)
-    scales = [scale._replace(support=x) for scale, x in zip(scales, supports, strict=True)]
-    estimate = Estimate.of(value, results, scales, design)
-    return estimate.value, estimate.defined, estimate.replicates, estimate.bases
+    return Estimate.of(original, jax.tree.map(concatenate, *chunks)).arrays()

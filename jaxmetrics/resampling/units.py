@@ -17,7 +17,8 @@ from jaxmetrics.kernels.sort import argsort
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.order import changes, previous
 from jaxmetrics.statistics.rows import Rows
-from jaxmetrics.uncertainty.estimate import Design, missing_id
+from jaxmetrics.uncertainty.basis import Design
+from jaxmetrics.uncertainty.estimate import missing_id
 
 _TIME_TYPES = (date, timedelta, np.datetime64, np.timedelta64)
 

@@ -91,16 +91,17 @@ class ClassCounts(Additive):
         return Counts(*(jnp.asarray(x)[..., :-1] for x in (tp, fp, fn, tn, seen)))
 
     def steadier(self, original: Callable[[], Counts]) -> Callable[[Counts], Counts]:
-        """A class that is only ever predicted scores 0 in every resample, as it does in the data.
+        """Every resample gets a trace of the data, so a class that it lacks keeps its rates.
 
-        If it came and went, a macro average would jump, and one stray row could hide a real loss.
+        If a rare class came and went, a macro average would jump, or be undefined in most
+        resamples. A single class gets no trace, since without it there is nothing to measure.
         """
+        if self.size == 1:
+            return super().steadier(original)
         whole = original()
-        least = TRACE * real((whole.support == 0) & (whole.fp > 0))
 
         def steadied(resampled: Counts) -> Counts:
-            counts = Counts(*map(real, resampled))
-            return counts._replace(fp=counts.fp + least, seen=counts.seen + least)
+            return jax.tree.map(lambda x, y: real(x) + TRACE * real(y), resampled, whole)
 
         return steadied
 

@@ -30,7 +30,8 @@ from jaxmetrics.statistics.base import PyTree, Statistic, Terms, map_pairs
 from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.streaming import format
 from jaxmetrics.streaming.format import Ledger, LedgerFlag, Resampled, State
-from jaxmetrics.uncertainty.estimate import has_fractions, standard_promotion
+from jaxmetrics.uncertainty.estimate import standard_promotion
+from jaxmetrics.uncertainty.footing import has_fractions
 
 MAX_ENTRIES = 2**26  # Resamples × the numbers in a state.
 # Given the number of a resample and a factor for all weight, it gives one statistic's summary.

@@ -2,18 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxmetrics.core.batch import Tally
 from jaxmetrics.core.diagnostics import fail_if
-from jaxmetrics.core.finish import combine
 from jaxmetrics.core.metric import BoundMetric
-from jaxmetrics.core.outcome import Outcome
 from jaxmetrics.kernels.draw import in_batches
 from jaxmetrics.kernels.varying import varying_axes, varying_over
 from jaxmetrics.statistics.arithmetic import ratio, real
@@ -24,47 +20,20 @@ from jaxmetrics.streaming.layout import Leaves, StreamLayout, stack_shape_of
 from jaxmetrics.streaming.poisson_bootstrap import ResampleReader, resampled_part
 from jaxmetrics.streaming.state import PlannedStream
 from jaxmetrics.streaming.state_outcomes import finish_leaves, leaf_tallies
+from jaxmetrics.uncertainty.basis import Design, designs, heavy_weight
 from jaxmetrics.uncertainty.estimate import (
-    Design,
     Estimate,
-    ScaleArrays,
-    designs,
+    EstimateArrays,
+    Original,
+    Replicate,
     require_resamplable,
-    scales_of_leaf,
-    scales_of_results,
     standard_promotion,
 )
+from jaxmetrics.uncertainty.footing import Finished, Leaf, finish_metrics
 
 MIXED_KEYS = "Streams with different keys were merged."
 # To bound the memory, a finish is taken to need this many numbers for each one in the state.
 WORK_PER_CELL = 16
-
-
-class EstimateArrays(NamedTuple):
-    """The fields of an `Estimate` that a compiled program can return."""
-
-    value: PyTree
-    defined: PyTree
-    replicates: PyTree
-    bases: PyTree
-    diagnostics: PyTree
-
-    def as_estimate(self) -> Estimate:
-        return Estimate(**self._asdict())
-
-
-class _FinishedMetric(NamedTuple):
-    """One metric on one sample."""
-
-    outcome: Outcome
-    scales: list[ScaleArrays]  # One for each array of the result.
-
-
-class _Replicate(NamedTuple):
-    """What differs from one resample to the next."""
-
-    value: PyTree
-    supports: list[Array]
 
 
 @standard_promotion()
@@ -72,7 +41,7 @@ def estimates(
     layout: StreamLayout, metrics: Sequence[BoundMetric], leaves: Leaves
 ) -> list[EstimateArrays]:
     """Each metric's estimate. A stack's axes come after the axis of the resamples."""
-    out_axes = EstimateArrays(value=0, defined=0, replicates=1, bases=0, diagnostics=0)
+    out_axes = Estimate(value=0, defined=0, replicates=1, bases=0, diagnostics=0).arrays()  # type: ignore[arg-type]
     estimate_state: Function = partial(_estimate_state, PlannedStream(layout, metrics))
     for _ in stack_shape_of(leaves):
         estimate_state = jax.vmap(estimate_state, out_axes=[out_axes] * len(metrics))
@@ -86,62 +55,67 @@ def _estimate_state(planned: PlannedStream, state: State) -> list[EstimateArrays
         statistic.read(contents, False, 0)
         for statistic, contents in zip(planned.statistics, state.statistics, strict=True)
     ]
-    originals = _finish_sample(planned, state, summaries, weights=None)
-    resamples = in_batches(
-        partial(_finish_resample, planned, state, readers, resampled.units.value),
+    design = _design(state)
+    finished = _finish_sample(planned, state, summaries, weights=None, heaviest=design.heaviest)
+    originals = map(Original.of, finished, designs(planned.metrics, planned.examples, design))
+    replicates = in_batches(
+        partial(_finish_resample, planned, state, readers),
         jnp.arange(resampled.size, dtype=jnp.uint32),
         WORK_PER_CELL * poisson_bootstrap.count_cells(state.statistics),
     )
-    replicates = jax.tree.map(_prepend, _as_replicates(originals), resamples)
-    metric_designs = designs(planned.metrics, planned.examples, _design(state))
+    # The state's sums limit the accuracy, even if the host finishes them in float64.
     eps = jnp.finfo(resampled.units.high.dtype).eps
-    return [
-        _estimate_metric(original, replicate, design, eps)
-        for original, replicate, design in zip(originals, replicates, metric_designs, strict=True)
-    ]
-
-
-def _prepend(original: Array, resamples: Array) -> Array:
-    return jnp.concatenate([original[None], resamples])
+    by_metric = []
+    for estimate in map(Estimate.of, originals, replicates):
+        bases = [basis._replace(eps=eps + 0 * basis.size) for basis in estimate.bases]
+        by_metric.append(estimate._replace(bases=bases).arrays())
+    return by_metric
 
 
 def _finish_resample(
-    planned: PlannedStream,
-    state: State,
-    readers: Sequence[ResampleReader],
-    unit_counts: Array,
-    number: Array,
-) -> list[_Replicate]:
+    planned: PlannedStream, state: State, readers: Sequence[ResampleReader], number: Array
+) -> list[Replicate]:
+    resampled = resampled_part(state)
     # Each resample is scaled to the sample's size, so that a sum varies as it does in `bootstrap`.
+    unit_counts = resampled.units.value
     factor = ratio(unit_counts[0], unit_counts[number + 1], 0)
-    weights = [factor * weight.value[number] for weight in resampled_part(state).weights]
+    weights = [factor * weight.value[number] for weight in resampled.weights]
     summaries = [read(number, factor) for read in readers]
-    return _as_replicates(_finish_sample(planned, state, summaries, weights))
+    finished = _finish_sample(planned, state, summaries, weights, heaviest=None)
+    return list(map(Replicate.of, finished))
 
 
 def _finish_sample(
-    planned: PlannedStream, state: State, summaries: list[PyTree], weights: list[Array] | None
-) -> list[_FinishedMetric]:
+    planned: PlannedStream,
+    state: State,
+    summaries: list[PyTree],
+    weights: list[Array] | None,
+    heaviest: Array | None,
+) -> list[Finished]:
     """Finish each metric on a resample that has these weights, or on the original sample."""
     resampled = resampled_part(state)
     tallies = _sample_tallies(planned, state, weights)
     has_mixed_keys = format.has_ledger_flag(resampled.ledger.flags, LedgerFlag.MIXED_KEYS)
-    leaves = finish_leaves(
-        planned, state, summaries, tallies, [fail_if(has_mixed_keys, MIXED_KEYS)]
-    )
-    leaf_scales = [
-        scales_of_leaf(example, leaf.summaries, leaf.outcome, fractions)
-        for example, leaf, fractions in zip(
-            planned.examples, leaves, resampled.fractions, strict=True
+    problems = [fail_if(has_mixed_keys, MIXED_KEYS)]
+    leaves = []
+    for i, leaf in enumerate(finish_leaves(planned, state, summaries, tallies, problems)):
+        is_one_unit = _is_one_unit(planned, state, planned.metric_leaves[i])
+        example = planned.examples[i]
+        leaves.append(
+            Leaf(example, leaf.summaries, leaf.outcome, resampled.fractions[i], is_one_unit)
         )
-    ]
-    outcomes = combine(planned.metrics, [leaf.outcome for leaf in leaves])
-    for metric, outcome in zip(planned.metrics, outcomes, strict=True):
+    finished = finish_metrics(planned.metrics, leaves, heaviest)
+    for metric, (outcome, _) in zip(planned.metrics, finished, strict=True):
         if not metric.parts and metric.definition.present is not None:
             raise TypeError(f"{metric.name} is no number or array, so it cannot be resampled.")
         require_resamplable(metric.name, outcome.value, resampled.size)
-    scales = scales_of_results(planned.metrics, outcomes, leaf_scales)
-    return list(map(_FinishedMetric, outcomes, scales))
+    return finished
+
+
+def _is_one_unit(planned: PlannedStream, state: State, leaf: BoundMetric) -> Array | None:
+    """For each of the leaf's groups, if it has any, whether that lies within one unit."""
+    ends = resampled_part(state).ends[planned.grouping_of(leaf)]
+    return None if ends is None else ends[:, 0] == ~ends[:, 1]
 
 
 def _sample_tallies(
@@ -150,52 +124,21 @@ def _sample_tallies(
     """Each metric leaf's tally, with a resample's weights in place of the state's, if given."""
     tallies = []
     for leaf, tally in zip(planned.metric_leaves, leaf_tallies(planned, state), strict=True):
-        grouping = planned.grouping_of(leaf)
-        weight = tally.weight if weights is None else weights[grouping]
-        ends = resampled_part(state).ends[grouping]
-        if ends is None:
+        weight = tally.weight if weights is None else weights[planned.grouping_of(leaf)]
+        is_one_unit = _is_one_unit(planned, state, leaf)
+        if is_one_unit is None:
             copies = real(tally.copies)
         else:
             # As in `bootstrap`, a group that lies within one unit counts as often as that is drawn.
-            is_within_one_unit = ends[:, 0] == ~ends[:, 1]
-            copies = jnp.where(is_within_one_unit, ratio(weight, tally.weight, 0), 1)
+            copies = jnp.where(is_one_unit, ratio(weight, tally.weight, 0), 1)
         tallies.append(tally._replace(weight=weight, copies=copies))
     return tallies
 
 
-def _as_replicates(metrics: Sequence[_FinishedMetric]) -> list[_Replicate]:
-    return [
-        _Replicate(metric.outcome.defined(), [scale.support for scale in metric.scales])
-        for metric in metrics
-    ]
-
-
-def _estimate_metric(
-    original: _FinishedMetric, replicates: _Replicate, design: Design, eps: np.floating
-) -> EstimateArrays:
-    """In `replicates`, the original sample comes before the resamples."""
-    outcome = original.outcome
-    answer = outcome._replace(value=jax.tree.map(real, outcome.value)).answer()
-    scales = [
-        scale._replace(support=support)
-        for scale, support in zip(original.scales, replicates.supports, strict=True)
-    ]
-    estimate = Estimate.of(answer.value, replicates.value, scales, design, answer.diagnostics)
-    # The state's sums limit the accuracy, even if the host finishes them in float64.
-    bases = [basis._replace(eps=eps + 0 * basis.size) for basis in estimate.bases]
-    return EstimateArrays(
-        value=estimate.value,
-        defined=estimate.defined,
-        replicates=estimate.replicates,
-        bases=bases,
-        diagnostics=estimate.diagnostics,
-    )
-
-
 def _design(state: State) -> Design:
-    """How the rows were resampled.
+    """How the rows were weighted and resampled.
 
-    A state cannot list its clusters, so they are counted by how much the resamples' sizes vary.
+    A state lists neither its clusters nor its weights. Both show in how the resamples vary.
     """
     resampled = resampled_part(state)
     unit_counts = resampled.units.value
@@ -205,11 +148,18 @@ def _design(state: State) -> Design:
 
     is_clustered = format.has_ledger_flag(resampled.ledger.flags, LedgerFlag.CLUSTERED)
     is_counted = ~is_clustered & (sample_units == real(resampled.ledger.units))  # Not if decayed.
-    relative_variance = ratio(unit_counts[1:], sample_units, 0).var()
+    relative_sizes = ratio(unit_counts[1:], sample_units, 0)
     is_weighted = format.has_flag(state.flags, Flag.WEIGHTED)
+
+    # Decay thins the count of units as it does their weight, so it leaves this mean as it was.
+    fresh_rows = rows * ratio(sample_units, resampled.ledger.units, 1)
+    mean_weight = ratio(weight, fresh_rows, 0)
+    weights = resampled.weights[0].value.reshape(resampled.size, -1).sum(1)
+    excess_variance = (ratio(weights, weight, 0) - relative_sizes).var()
+    typical = jnp.where(is_weighted, mean_weight + weight * excess_variance, 1)
     return Design(
-        units=jnp.where(is_counted, sample_units, ratio(1, relative_variance, 1)),
-        strata=1,
-        rows_by_weight=ratio(rows, weight, 0),
+        units=jnp.where(is_counted, sample_units, ratio(1, relative_sizes.var(), 1)),
+        heaviest=jnp.where(is_weighted, heavy_weight(typical, mean_weight), 1),
+        typical=typical,
         is_plain=is_counted & (rows == sample_units) & ~is_weighted,
     )

@@ -21,8 +21,9 @@ from jaxmetrics.streaming import exact, format, resample_estimates, result_steps
 from jaxmetrics.streaming.compatibility import require_paired
 from jaxmetrics.streaming.contents import StreamContents
 from jaxmetrics.streaming.format import Flag
+from jaxmetrics.uncertainty.distributions import LEVEL
 from jaxmetrics.uncertainty.estimate import Estimate, summarise_and_warn
-from jaxmetrics.uncertainty.intervals import LEVEL, METHOD, Method
+from jaxmetrics.uncertainty.intervals import METHOD, Method
 
 OnError = Literal["raise", "nan"]
 
@@ -79,7 +80,7 @@ def resampled_estimates(contents: StreamContents, host: bool) -> list[Estimate]:
         finished = jax.device_get(finish_on_host(contents, resample_estimates.estimates))
     else:
         finished = _finish(contents, resample_estimates.estimates)
-    return [arrays.as_estimate() for arrays in finished]
+    return [Estimate(*arrays) for arrays in finished]
 
 
 def _present_summary(

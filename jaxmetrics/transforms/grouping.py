@@ -18,7 +18,7 @@ from jaxmetrics.core.registry import resolve_named
 from jaxmetrics.inputs.kinds.kind import GROUPS_FROM_DATA
 from jaxmetrics.inputs.types import MetricFunction, Metrics
 from jaxmetrics.statistics.arithmetic import along_rows, ratio, real
-from jaxmetrics.statistics.base import Bound
+from jaxmetrics.statistics.base import Bound, PyTree
 
 
 @documented
@@ -79,8 +79,23 @@ def _group(plain: BoundMetric, num_groups: int | None, average: str | None) -> B
         higher_is_better=plain.higher_is_better,
         sees_groups=False,
         scale=None,
+        group_shares=Bound(_group_shares, average),
     )
     return BoundMetric(rule, parts=(by_group,))
+
+
+def _group_shares(groups: Outcome, average: str) -> PyTree:
+    """For each array of a grouped outcome, what each group weighs in the mean of each entry."""
+    if average == "macro":
+        group_weights = real(groups.copies)
+    else:
+        group_weights = real(jnp.where(groups.copies > 0, groups.weight, 0))
+
+    def shares(nan_if_undefined: Array) -> Array:
+        is_defined = ~jnp.isnan(nan_if_undefined)
+        return jnp.where(is_defined, along_rows(group_weights, nan_if_undefined), 0)
+
+    return jax.tree.map(shares, groups.defined(WHOLLY))
 
 
 def _average(parts: list[Outcome], average: str) -> Outcome:
@@ -88,17 +103,13 @@ def _average(parts: list[Outcome], average: str) -> Outcome:
     (groups,) = parts
     if any(is_padded(leaf) for leaf in jax.tree.leaves(groups.value, is_padded)):
         raise TypeError("A curve has other points in each group, so it cannot be averaged.")
-    if average == "macro":
-        group_weights = real(groups.copies)
-    else:
-        group_weights = real(jnp.where(groups.copies > 0, groups.weight, 0))
 
-    def mean(value: Array, nan_if_undefined: Array) -> Array:
-        is_defined = ~jnp.isnan(nan_if_undefined)
-        weights = jnp.where(is_defined, along_rows(group_weights, value), 0)
-        return ratio((jnp.where(is_defined, real(value), 0) * weights).sum(0), weights.sum(0))
+    def mean(value: Array, nan_if_undefined: Array, shares: Array) -> Array:
+        defined_value = jnp.where(jnp.isnan(nan_if_undefined), 0, real(value))
+        return ratio((defined_value * shares).sum(0), shares.sum(0))
 
-    value = jax.tree.map(mean, groups.value, groups.defined(WHOLLY))
+    shares = _group_shares(groups, average)
+    value = jax.tree.map(mean, groups.value, groups.defined(WHOLLY), shares)
     undefined = undefined_where_nan(value)
     has_no_group = jnp.stack([levels.any() for levels in jax.tree.leaves(undefined)]).any()
     text = "The metric is undefined in every group, so its average is NaN."

@@ -1,18 +1,15 @@
 """The model confidence set: the models that cannot be told from a best that the same rows chose."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxmetrics.kernels.threads import on_all_cores
-from jaxmetrics.uncertainty.intervals import (
-    Basis,
-    Spread,
-    freedom_of,
-    noise_of,
-    normal_of,
-    special_of,
-)
+from jaxmetrics.uncertainty.distributions import normal_quantile, special_of
+from jaxmetrics.uncertainty.doubt import Doubt
+from jaxmetrics.uncertainty.paired import Extent, Pairing, reach_of_difference
 
 MAX_MODELS = 5000  # The test holds a few tables with an entry for each pair.
 BLOCK = 2**16  # So many numbers stay in the cache.
@@ -28,16 +25,27 @@ def require_few_models(count: int) -> None:
         )
 
 
+class OwnIntervals(NamedTuple):
+    """The models' own intervals, from which their differences are built as in `compare`."""
+
+    doubt: Doubt
+    better_sign: int  # 1 if a greater value of the metric is better, and otherwise -1.
+    level: float
+
+    def take(self, models: np.ndarray) -> "OwnIntervals":
+        return self._replace(doubt=jax.tree.map(lambda field: field[models], self.doubt))
+
+
 def confidence_set_pvalues(
-    values: np.ndarray, replicates: np.ndarray, basis: Basis | None = None
+    values: np.ndarray, replicates: np.ndarray, intervals: OwnIntervals | None = None
 ) -> np.ndarray:
     """The p-values of the model confidence set (Hansen, Lunde and Nason, 2011), by its range test.
 
     Higher `values` are better, and `replicates` has a column for each model. The model that is
     most clearly beaten is dropped, again and again. Each time its t-statistic is compared with the
-    resamples' greatest among all pairs still in, so the choice of the best is allowed for. With a
-    `basis`, each statistic allows for a small sample, as in `compare`. A model that no resample
-    defines gets NaN.
+    resamples' greatest among all pairs still in, so the choice of the best is allowed for. With the
+    models' own `intervals`, each statistic is that of `compare`. A model that no resample defines
+    gets NaN.
     """
     pvalues = np.full(len(values), np.nan)
     pvalues[values == -np.inf] = 0
@@ -46,15 +54,18 @@ def confidence_set_pvalues(
         return pvalues
     values = values[usable]
     replicates = replicates[:, usable]
-    if basis is not None:
-        basis = Basis._make(field[usable] for field in basis)
+    if intervals is not None:
+        intervals = intervals.take(usable)
 
     noise = np.where(np.isfinite(replicates), replicates - values, np.nan).T
     with np.errstate(all="ignore"):
-        rounding = np.zeros_like(values) if basis is None else noise_of(basis, values)
+        rounding = np.zeros_like(values) if intervals is None else intervals.doubt.noise
         error = errors_of_gaps(noise, rounding)
-        order, statistics = elimination_order(_statistics(values, replicates, error, basis), values)
-    sizes = None if basis is None else basis.size[order]
+        beaten = _statistics(values, error, intervals)
+        order, statistics = elimination_order(beaten, values)
+        if intervals is not None:
+            statistics = _statistics_of_steps(np.array(order), beaten, error, intervals)
+    sizes = None if intervals is None else intervals.doubt.size[order]
     steps = _pvalues_of_steps(statistics, order, noise, error, sizes)
     pvalues[usable[order]] = pvalues_from_steps(steps)
     return pvalues
@@ -99,12 +110,12 @@ def _allow_for_few_units(pvalue: float, statistic: float, models: int, units: fl
     """Resamples of a handful of units never stray far, so Bonferroni's bound takes over.
 
     Its weight fades with the square of the number of units. The p-value is also never below that
-    of the one pair alone.
+    of the one pair alone, nor above that bound, as skewed resamples could make it.
     """
     of_one_pair = min(2 * special_of(statistic).ndtr(-statistic), 1)
     bonferroni = min(of_one_pair * (models - 1) * models / 2, 1)
     weight = min(FEW_UNITS / units, 1) ** 2
-    return max(pvalue, of_one_pair, pvalue + weight * (bonferroni - pvalue))
+    return min(max(of_one_pair, pvalue + weight * (bonferroni - pvalue)), bonferroni)
 
 
 def _in_blocks(shape: tuple[int, int], of_rows: Callable[[slice], np.ndarray]) -> np.ndarray:
@@ -170,30 +181,47 @@ def errors_of_gaps(noise: np.ndarray, rounding: np.ndarray) -> np.ndarray:
 
 
 def _statistics(
-    values: np.ndarray, replicates: np.ndarray, error: np.ndarray, basis: Basis | None
+    values: np.ndarray, error: np.ndarray, intervals: OwnIntervals | None
 ) -> np.ndarray:
-    """By how many normal deviations the model of each row is beaten by that of each column."""
-    if basis is None:
+    """By how many normal deviations the model of each row is beaten by that of each column.
+
+    With `intervals`, that is exact near the verdict, which is enough to put the models in order.
+    """
+    if intervals is None:
         lead = values[None] - values[:, None]
         return np.nan_to_num(lead / error, copy=False, nan=0, posinf=np.inf, neginf=-np.inf)
-    rounding = noise_of(basis, values)
-    step = Spread.of(replicates).step(rounding)
-    step = np.where(step > 0, step, step.max())  # What never varies lies on the others' grid.
-    by_sign_test = -special_of(values).ndtri(np.maximum(2.0**-basis.size, 1e-300))
+    doubt, better_sign, level = intervals
+    pairs = max(len(values) * (len(values) - 1) // 2, 1)
+    z = normal_quantile(1 - (1 - level) / pairs, doubt.error)
+    worse = Extent.of(doubt, -better_sign, z)
+    better = Extent.of(doubt, better_sign, z)
+    by_sign_test = -special_of(values).ndtri(np.maximum(2.0**-doubt.size, 1e-300))
 
     def of_rows(rows: slice) -> np.ndarray:
-        def paired(combine: np.ufunc, by_model: np.ndarray) -> np.ndarray:
-            return combine.outer(by_model[rows], by_model)
-
         lead = values - values[rows, None]
-        t = np.maximum(abs(lead) - paired(np.minimum, step) / 2, 0) / error[rows]
-        t /= np.sqrt(paired(np.maximum, basis.inflation))
-        z = normal_of(t, freedom_of(paired(np.minimum, basis.size)))
-        z = np.where(error[rows] == 0, paired(np.minimum, by_sign_test), z)
-        exceeds_rounding = abs(lead) > paired(np.add, rounding)
-        return np.nan_to_num(np.sign(lead) * z * exceeds_rounding)
+        beaten = Extent._make(field[rows, None] for field in better)
+        statistic = z * abs(lead) / reach_of_difference(worse, beaten, error[rows], z)
+        by_signs = np.minimum.outer(by_sign_test[rows], by_sign_test)
+        statistic = np.where(error[rows] == 0, by_signs, statistic)
+        exceeds_rounding = abs(lead) > np.add.outer(doubt.noise[rows], doubt.noise)
+        return np.nan_to_num(np.sign(lead) * statistic * exceeds_rounding)
 
     return _in_blocks((len(values), len(values)), of_rows)
+
+
+def _statistics_of_steps(
+    order: np.ndarray, beaten: np.ndarray, error: np.ndarray, intervals: OwnIntervals
+) -> list[float]:
+    """For each model that is dropped, `compare`'s p-value beside its rival, as a normal z."""
+    dropped = order[1:]
+    rivals = np.array(
+        [order[beaten[model, order[:i]].argmax()] for i, model in enumerate(dropped, start=1)], int
+    )
+    pairing = Pairing(
+        intervals.take(rivals).doubt, intervals.take(dropped).doubt, error[dropped, rivals]
+    )
+    pvalues = pairing.pvalue(normal_quantile(intervals.level, error))
+    return (-special_of(error).ndtri(np.nan_to_num(pvalues, nan=1) / 2)).tolist()
 
 
 def elimination_order(beaten: np.ndarray, values: np.ndarray) -> tuple[list[int], list[float]]:

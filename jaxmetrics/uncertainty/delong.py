@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple, Unpack
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Note, Noted, noted, warn_if
@@ -11,22 +11,28 @@ from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.keywords import RowOptions, ScoreOptions
 from jaxmetrics.core.options import PosLabel, read_form
 from jaxmetrics.core.plan import Plan
+from jaxmetrics.core.scale import Outcomes
 from jaxmetrics.inputs.kinds.class_scores import BinaryAucScores
 from jaxmetrics.inputs.kinds.several_models import TwoScores
 from jaxmetrics.inputs.types import ArrayLike, Form, Label, Number, Prediction
 from jaxmetrics.metrics.curves.threshold_curves import scored
+from jaxmetrics.metrics.scores.areas import weight_against_row
 from jaxmetrics.statistics.arithmetic import ratio, real, root
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.order import Order, Ordered, Read, Sorted
 from jaxmetrics.statistics.rows import Rows
-from jaxmetrics.uncertainty.intervals import (
-    Comparison,
+from jaxmetrics.uncertainty.distributions import (
     ConfidenceLevel,
-    Interval,
+    freedom_of,
+    normal_of,
     normal_quantile,
-    score_interval,
-    student_test,
+    student_of,
+    tail_beyond,
 )
+from jaxmetrics.uncertainty.doubt import Doubt, Side, further_rows
+from jaxmetrics.uncertainty.footing import Shift, Traits
+from jaxmetrics.uncertainty.intervals import Interval
+from jaxmetrics.uncertainty.paired import Comparison
 
 Method = Literal["auto", "wald"]
 
@@ -37,7 +43,17 @@ class _Area(NamedTuple):
     value: Array
     variance: Array
     rows: Array
-    size: Array  # The rows of the rarer class.
+    positives: Array  # Their number, whatever they weigh.
+    negatives: Array
+
+    @property
+    def size(self) -> Array:
+        return jnp.minimum(self.positives, self.negatives)
+
+    @property
+    def rate(self) -> Array:
+        """The `Shift.rate` of a further row."""
+        return ratio(1, weight_against_row(self.positives, self.negatives), 0)
 
     @property
     def note(self) -> Note:
@@ -75,7 +91,8 @@ def _area(placements: Array, positive: Array, rows: Rows) -> _Area:
         value=jnp.where(jnp.isnan(of_negatives), jnp.nan, of_positives),
         variance=variance,
         rows=rows.weighty().count(),
-        size=jnp.minimum(*counts),
+        positives=counts[0],
+        negatives=counts[1],
     )
 
 
@@ -98,6 +115,47 @@ def _both_scored(y_true: Array, scores: Array) -> tuple[Array, Array, Array]:
     return scores[:, 0], scores[:, 1], y_true
 
 
+def _doubt_of(area: _Area) -> Doubt:
+    """What `bootstrap` would make of resamples that have DeLong's variance."""
+    error = root(area.variance)
+    zero = 0 * error
+
+    def side(ahead: Array, behind: Array) -> Side:
+        return Side(error, ahead, behind, skew=zero, bias=zero, shift=Shift(ahead, area.rate))
+
+    return Doubt(
+        traits=Traits(),
+        value=area.value,
+        count=area.rows,
+        error=error,
+        noise=zero,
+        size=area.size,
+        freedom=freedom_of(real(area.rows)),
+        outcomes=zero + int(Outcomes.RANKED),
+        is_sound=~jnp.isnan(error + area.value),
+        down=side(area.value, 1 - area.value),
+        up=side(1 - area.value, area.value),
+    )
+
+
+def _student_test(gap: _Area, z: Array) -> Comparison:
+    """The paired t-test. With no variance it is the sign test, beside what further rows allow."""
+    error = root(gap.variance)
+    freedom = freedom_of(gap.size)
+    by_student = 2 * tail_beyond(normal_of(ratio(abs(gap.value), error, 0), freedom))
+    by_signs = jnp.where(gap.value == 0, 1, jnp.minimum(2.0 ** (1 - gap.size), 1))
+    pvalue = jnp.where(error > 0, by_student, by_signs)
+
+    def end(sign: int) -> Array:
+        further = Shift(1 - sign * gap.value, gap.rate).by(further_rows(z))
+        reach = jnp.where(error > 0, student_of(z, freedom) * error, further)
+        return jnp.clip(gap.value + sign * reach, -1, 1)
+
+    is_sound = ~jnp.isnan(error + gap.value + z)
+    fields = (jnp.where(is_sound, x, jnp.nan) for x in (end(-1), end(1), pvalue))
+    return Comparison(gap.value, *fields)
+
+
 @metric(BinaryAucScores(), higher_is_better=None, smooth=None)
 def delong(
     y_true: ArrayLike,
@@ -114,7 +172,7 @@ def delong(
     fewer than two rows of a class the interval is NaN.
 
     Args:
-        method: "auto" is Wilson's interval at the size that this variance implies. "wald" is the
+        method: "auto" makes the interval as `bootstrap` does, from this variance. "wald" is the
             textbook's normal interval, which is too narrow for an area near 1 on few rows.
         pos_label: The positive class. By default it is the greater label.
 
@@ -130,7 +188,7 @@ def delong(
         error = root(area.variance)
         z = normal_quantile(confidence_level, area.value)
         if method == "auto":
-            low, high = score_interval(area.value, error, area.size, z, of_pairs=1.0)
+            low, high = _doubt_of(area).ends(z)
         else:
             low, high = (jnp.clip(area.value + side * z * error, 0, 1) for side in (-1, 1))
         return noted(Interval(area.value, low, high, error, area.rows), area.note)
@@ -153,9 +211,9 @@ def _test(
         error = root(gap.variance)
         z = normal_quantile(confidence_level, value)
         if method == "auto":
-            return noted(student_test(value, error, gap.size, span=1.0, z=z), gap.note)
+            return noted(_student_test(gap, z), gap.note)
         deviations = ratio(abs(value), error, jnp.where(value == 0, 0, jnp.inf))
-        pvalue = lax.erfc(deviations / 2**0.5)
+        pvalue = 2 * tail_beyond(deviations)
         return noted(Comparison(value, value - z * error, value + z * error, pvalue), gap.note)
 
     return Plan(finish, Read(Ordered(_both_scored, keys=2), _difference_of_areas))

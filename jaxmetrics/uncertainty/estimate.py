@@ -1,13 +1,11 @@
 """`Estimate`: a metric's value with its resamples, whether from rows in memory or from a stream.
 
-`scales_of_leaf`, `scales_of_results` and `designs` collect, in the trace, what an interval needs to
-know beside the resamples. `summarise_estimates` then applies the formulas of intervals.py to each
-array of a result.
+`summarise_estimates` applies the formulas of intervals.py or paired.py to each array of a result.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -15,28 +13,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmetrics.core.batch import Batch, Summaries
 from jaxmetrics.core.devices import on_host as on_the_host
 from jaxmetrics.core.diagnostics import Diagnostics, announce, prefix_of
-from jaxmetrics.core.metric import BoundMetric, Combination
-from jaxmetrics.core.outcome import Answer, Outcome, unpadded
-from jaxmetrics.core.plan import is_padded, statistic_of
+from jaxmetrics.core.outcome import Answer
+from jaxmetrics.core.plan import is_padded
 from jaxmetrics.core.runner import run
-from jaxmetrics.core.scale import EXTREME, Scale, of_equal_classes
+from jaxmetrics.core.scale import EXTREME
 from jaxmetrics.inputs.types import Key, Names, Number, Vector
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
-from jaxmetrics.kernels.pair import Pair
-from jaxmetrics.statistics.arithmetic import along_rows, real
+from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import PyTree
-from jaxmetrics.uncertainty.intervals import (
-    Basis,
-    Comparison,
-    Interval,
-    Method,
-    ResampledArray,
-    comparison,
-    interval,
-)
+from jaxmetrics.uncertainty.basis import Basis, Design
+from jaxmetrics.uncertainty.doubt import ResampledArray
+from jaxmetrics.uncertainty.footing import Finished, Footing
+from jaxmetrics.uncertainty.intervals import Interval, Method, interval
+from jaxmetrics.uncertainty.paired import Comparison, comparison
 
 MAX_REPLICATES = 2**27  # Resamples × the entries of one result.
 ALL_AGREE = "All resamples agree, which is no proof of certainty, so there is no interval."
@@ -60,24 +51,33 @@ def missing_id(name: str) -> str:
     )
 
 
-class Design(NamedTuple):
-    """How the rows were resampled."""
+class Original(NamedTuple):
+    """One metric on the data as they are."""
 
-    units: PyTree  # The number of rows, sequences or clusters.
-    strata: PyTree = 1  # The number of strata.
-    rows_by_weight: PyTree = 1  # The number of rows, over their total weight.
-    is_plain: PyTree = True  # Whether each unit is one row, and all weigh alike.
+    answer: Answer
+    defined: PyTree  # Its value, with NaN where that is only a stand-in for an undefined value.
+    footings: list[Footing]
+    design: Design
+
+    @classmethod
+    def of(cls, finished: Finished, design: Design) -> "Original":
+        outcome = finished.outcome
+        answer = outcome._replace(value=jax.tree.map(real, outcome.value)).answer()
+        return cls(answer, outcome.defined(), jax.tree.map(real, finished.footings), design)
 
 
-class ScaleArrays(NamedTuple):
-    """A `Scale` in arrays, for one array of a result. See there for the other fields."""
+class Replicate(NamedTuple):
+    """One metric on a resample, or with a first axis of resamples."""
 
-    support: PyTree  # The weight of the rows that each entry rests on.
-    low: PyTree = -np.inf
-    high: PyTree = np.inf
-    quantile_share: PyTree = 0.0
-    of_pairs: PyTree = 0.0
-    is_biased: PyTree = 0.0
+    value: PyTree  # It is NaN where it is undefined.
+    totals: list[PyTree]  # For each array of the value, the `total` of its footing.
+
+    @classmethod
+    def of(cls, finished: Finished) -> "Replicate":
+        return cls(finished.outcome.defined(), [footing.total for footing in finished.footings])
+
+
+EstimateArrays = tuple[PyTree, PyTree, PyTree, Sequence[Basis], tuple[Diagnostics, ...]]
 
 
 class Estimate(NamedTuple):
@@ -90,6 +90,10 @@ class Estimate(NamedTuple):
     diagnostics: tuple[Diagnostics, ...] = ()
     reason: str = ""  # Why the value is undefined, if that is known and no diagnostic says it.
 
+    def arrays(self) -> EstimateArrays:
+        """All but the text, which a compiled program cannot return."""
+        return self.value, self.defined, self.replicates, self.bases, self.diagnostics
+
     @classmethod
     def alone(
         cls, value: PyTree, diagnostics: tuple[Diagnostics, ...] = (), reason: str = ""
@@ -98,177 +102,32 @@ class Estimate(NamedTuple):
         return cls(value, defined=value, replicates=None, diagnostics=diagnostics, reason=reason)
 
     @classmethod
-    def of(
-        cls,
-        value: PyTree,
-        drawn: PyTree,
-        scales: Sequence[ScaleArrays],
-        design: Design,
-        diagnostics: tuple[Diagnostics, ...] = (),
-    ) -> "Estimate":
-        """A value with its resamples.
+    def of(cls, original: Original, replicates: Replicate) -> "Estimate":
+        """An entry that is undefined in the original is so in every resample."""
 
-        `drawn` and each scale's support have a first axis with the original sample, and then the
-        resamples. An entry that is undefined in the original is so in every resample.
-        """
+        def where_defined(defined: Vector, resampled: Vector) -> Vector:
+            xp = resampled.__array_namespace__()
+            return xp.where(xp.isnan(defined)[None], np.nan, resampled)
 
-        def resamples_in(array: Vector) -> Vector:
-            xp = array.__array_namespace__()
-            return xp.where(xp.isnan(array[:1]), np.nan, array[1:])
-
-        arrays = jax.tree.leaves(drawn)
-        bases = [_basis(scale, design, array) for scale, array in zip(scales, arrays, strict=True)]
+        arrays = jax.tree.leaves(replicates.value)
+        bases = [
+            Basis.of(footing, totals, original.design, array.dtype)
+            for footing, totals, array in zip(
+                original.footings, replicates.totals, arrays, strict=True
+            )
+        ]
         return cls(
-            value=value,
-            defined=jax.tree.map(lambda array: array[0], drawn),
-            replicates=jax.tree.map(resamples_in, drawn),
+            value=original.answer.value,
+            defined=original.defined,
+            replicates=jax.tree.map(where_defined, original.defined, replicates.value),
             bases=bases,
-            diagnostics=diagnostics,
+            diagnostics=original.answer.diagnostics,
         )
 
     @property
     def has_fault(self) -> bool:
         """On the host: whether the data hold a bad value, such as a NaN, which is an error."""
         return any(np.asarray(part.codes)[..., 0].any() for part in self.diagnostics)
-
-
-def _basis(scale: ScaleArrays, design: Design, drawn: Vector) -> Basis:
-    """Find how many independent units each entry rests on, and what that does to its variance."""
-    xp = drawn.__array_namespace__()
-    support = scale.support[0]
-    # Rows of unequal weight count as fewer (Kish), which shows in how much their total varies.
-    relative_variance = scale.support[1:].var(0) / xp.where(support > 0, support, 1) ** 2
-    units = xp.maximum(design.units, 1)
-    supporting_rows = support * design.rows_by_weight
-    effective_units = 1 / (xp.where(design.is_plain, 0, relative_variance) + 1 / units)
-    size = xp.minimum(supporting_rows, effective_units)
-    freedom = xp.maximum(units - design.strata, 1)
-    size = xp.clip(size, 1, freedom + 1)
-    basis = Basis(
-        low=scale.low,
-        high=scale.high,
-        quantile_share=scale.quantile_share,
-        of_pairs=scale.of_pairs,
-        is_biased=scale.is_biased,
-        size=size,
-        inflation=xp.maximum(size / xp.maximum(size - 1, 1), units / freedom),
-        eps=np.finfo(drawn.dtype).eps,
-    )
-    return Basis._make(xp.asarray(field, drawn.dtype) for field in basis)
-
-
-def has_fractions(batch: Batch) -> Array:
-    """Whether a mean that may be a rate has a term other than 0 and 1, and so is no rate."""
-    if not any(scale.may_be_rate for scale in _scales(batch)):
-        return jnp.ones((), bool)
-    main = statistic_of(batch.plan.needs["main"])
-    computed = batch.from_pieces.terms.get(main)
-    terms, rows = computed or (main.term(batch.clean.y_true, batch.clean.y_pred), batch.rows)
-    if isinstance(terms, Pair):
-        terms = terms.value
-    return rows.hide((terms != 0) & (terms != 1), False).any()
-
-
-def _scales(batch: Batch) -> tuple[Scale, ...]:
-    scale = batch.plan.scale or batch.metric.definition.scale
-    return (scale,) if isinstance(scale, Scale) else scale
-
-
-def scales_of_leaf(
-    batch: Batch, summaries: Summaries, outcome: Outcome, fractions: Array
-) -> list[ScaleArrays]:
-    """The scales of one leaf's result, on one sample. `fractions` is its `has_fractions`."""
-    weight = real(outcome.weight)
-    result = []
-    for scale in _scales(batch):
-        is_rate = scale.may_be_rate & ~fractions
-        support = weight
-        if scale.support is not None:
-            measure = scale.support if batch.metric.num_groups is None else jax.vmap(scale.support)
-            support = real(measure(summaries["main"]))
-        high = weight if scale.high is None else scale.high
-        result.append(
-            ScaleArrays(
-                support=support,
-                low=real(jnp.where(is_rate, 0, scale.low)),
-                high=real(jnp.where(is_rate, 1, high)),
-                quantile_share=real(scale.quantile_share),
-                of_pairs=real(scale.of_pairs),
-                is_biased=real(scale.is_biased),
-            )
-        )
-    return result
-
-
-def scales_of_results(
-    metrics: Sequence[BoundMetric], outcomes: Sequence[Outcome], leaves: Sequence[list[ScaleArrays]]
-) -> list[list[ScaleArrays]]:
-    """A scale for each array of each metric's result, from the scales of all their leaves."""
-    remaining_leaves = iter(leaves)
-    by_metric = []
-    for metric, outcome in zip(metrics, outcomes, strict=True):
-        scales = _scales_of_metric(metric, remaining_leaves)
-        arrays = jax.tree.leaves(unpadded(outcome.value))
-        # If there are more arrays than scales, the last scale serves the remaining ones.
-        last = len(scales) - 1
-        by_metric.append([_aligned(scales[min(i, last)], x) for i, x in enumerate(arrays)])
-    return by_metric
-
-
-def _aligned(scale: ScaleArrays, array: Array) -> ScaleArrays:
-    """The scale with fields that broadcast against this array of the result."""
-    return jax.tree.map(lambda field: along_rows(field, array), scale)
-
-
-def _scales_of_metric(
-    metric: BoundMetric, leaves: Iterator[list[ScaleArrays]]
-) -> list[ScaleArrays]:
-    """The scales of a metric that may be derived. It takes those of its leaves from `leaves`."""
-    rule = metric.metric
-    if not isinstance(rule, Combination):
-        return next(leaves)
-    parts = [scale for part in metric.parts for scale in _scales_of_metric(part, leaves)]
-    if rule.scale is not None:
-        return [_scale_of_formula(rule.scale, parts, metric.num_groups)]
-    if rule.sees_groups:
-        return parts
-    return list(map(_averaged_over_groups, parts))
-
-
-def _averaged_over_groups(scale: ScaleArrays) -> ScaleArrays:
-    support = scale.support.sum(0)
-    return scale._replace(
-        support=support, high=scale.high.max(0) if scale.high.ndim else scale.high
-    )
-
-
-def _scale_of_formula(
-    declared: Scale, parts: list[ScaleArrays], num_groups: int | None
-) -> ScaleArrays:
-    """A formula of several metrics is no more certain than the least certain of them."""
-    group_axis = (num_groups,) if num_groups else ()
-    quantile_share = reduce(jnp.maximum, (part.quantile_share for part in parts))
-    supports = (of_equal_classes(part.support.reshape(*group_axis, -1)) for part in parts)
-    return ScaleArrays(
-        support=reduce(jnp.minimum, supports),
-        low=real(declared.low),
-        high=real(declared.high),
-        quantile_share=quantile_share,
-        of_pairs=real(0),
-        is_biased=reduce(jnp.maximum, (part.is_biased for part in parts)),
-    )
-
-
-def designs(
-    metrics: Sequence[BoundMetric], batches: Sequence[Batch], shared: Design
-) -> list[Design]:
-    """The design for each metric. One that weighs the rows anew has unequal weights of its own."""
-    remaining_batches = iter(batches)
-    by_metric = []
-    for metric in metrics:
-        weights = [next(remaining_batches).plan.weight for _ in metric.leaves()]
-        by_metric.append(shared._replace(is_plain=shared.is_plain & (not any(weights))))
-    return by_metric
 
 
 def require_resamplable(name: str, value: PyTree, n_resamples: int) -> None:
@@ -374,7 +233,7 @@ def _reason_in_resamples(array: ResampledArray, is_lacking: np.ndarray, has_pval
     if np.isinf(replicates).any():
         return "The metric is infinite in some resamples, so there is no interval."
     num_valid = (~np.isnan(replicates)).sum(0)
-    if np.any(is_lacking & ((basis.quantile_share > 0) | (num_valid < 2))):
+    if np.any(is_lacking & (basis.traits.is_quantile | (num_valid < 2))):
         return TOO_FEW
     extent = np.fmax.reduce(replicates) - np.fmin.reduce(replicates)
     is_constant = extent <= 1e-5 * abs(value)  # This allows for the rounding of float32.

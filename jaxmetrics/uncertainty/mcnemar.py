@@ -22,7 +22,8 @@ from jaxmetrics.inputs.containers.alignment import require_aligned
 from jaxmetrics.inputs.types import ArrayLike, Form, Label, MetricFunction
 from jaxmetrics.metrics.classification.agreement import accuracy_score, error_rate
 from jaxmetrics.metrics.classification.precision_recall import recall_score
-from jaxmetrics.uncertainty.intervals import LEVEL, Comparison
+from jaxmetrics.uncertainty.distributions import LEVEL
+from jaxmetrics.uncertainty.paired import Comparison
 
 
 @documented

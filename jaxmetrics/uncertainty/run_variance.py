@@ -8,21 +8,18 @@ noise of the rows, and in folds nearly all. The resamples show how much, so it i
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
+from jaxmetrics.uncertainty.basis import Basis
 from jaxmetrics.uncertainty.confidence_set import (
     elimination_order,
     errors_of_gaps,
     pvalues_from_steps,
 )
+from jaxmetrics.uncertainty.distributions import normal_quantile, special_of, student_of
 from jaxmetrics.uncertainty.estimate import Estimate
-from jaxmetrics.uncertainty.intervals import (
-    Basis,
-    Interval,
-    normal_quantile,
-    special_of,
-    student_of,
-)
+from jaxmetrics.uncertainty.intervals import Interval
 
 # A normal quantile is found by bisection, from 0 up to `GREATEST_Z`.
 GREATEST_Z = 10.0
@@ -52,7 +49,7 @@ class Runs(NamedTuple):
         is_used = is_valid.any(1, keepdims=True) & every_run_has_some
         stretch = np.sqrt(is_used.sum(2, keepdims=True) / is_valid.sum(2, keepdims=True))
         gaps = np.where(is_used, np.where(is_valid, gaps * stretch, 0), np.nan)
-        basis = Basis._make(field.reshape(num_models, -1) for field in estimate.bases[0])
+        basis = jax.tree.map(lambda field: field.reshape(num_models, -1), estimate.bases[0])
         return cls(value, defined, gaps, basis)
 
     @property
@@ -71,10 +68,13 @@ class Runs(NamedTuple):
         defined = self.defined.mean(1)
         if self.gaps is None or self.basis is None:
             return Estimate(value, defined, replicates=None)
-        basis = Basis._make(field.mean(1) for field in self.basis)
-        basis = basis._replace(
-            size=np.where(basis.quantile_share > 0, basis.size, basis.size / share)
-        )
+        basis = jax.tree.map(lambda field: field.mean(1), self.basis)
+        if not basis.traits.is_quantile:
+            basis = basis._replace(
+                size=basis.size / share,
+                down=basis.down._replace(rate=basis.down.rate * share),
+                up=basis.up._replace(rate=basis.up.rate * share),
+            )
         replicates = defined[:, None] + self.gaps.mean(1)
         return Estimate(value, defined, replicates.T, [basis])
 

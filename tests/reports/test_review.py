@@ -126,7 +126,8 @@ def test_the_level_is_shared_among_more_cells_than_resamples_resolve(method):
     new = 10 + np.concatenate([noise, noise + 2.8 / 200**0.5])
     models = {"old": np.full(400, 10.0), "new": new}
     (x,) = review(models, key=0, method=method).regressions()
-    assert_allclose(x.high - x.difference, stats.t.ppf(1 - 0.025 / 2, 199) / 200**0.5, rtol=0.07)
+    # Holm's last step has one cell left, and the test is one-sided.
+    assert_allclose(x.difference - x.low, stats.t.ppf(0.95, 199) / 200**0.5, rtol=0.07)
     many = review(models | dict.fromkeys(map(str, range(199)), new), key=0, method=method)
     assert many.entries[3].difference_low > 0 and not many.regressions()
 
@@ -147,7 +148,7 @@ def test_a_model_that_predicts_nothing_or_is_set_aside_fails():
         ("nothing", "Only the "),
         ("short", "Set aside"),
     ]
-    assert all(x.reason in str(found) for x in found)
+    assert all(x.reason in " ".join(str(found).split()) for x in found)
     with pytest.raises(ValueError, match="baseline cannot be set aside"):
         run(baseline="short")
 
@@ -159,8 +160,11 @@ def test_differences_without_an_interval():
     models = {"old": old, "new": old + np.eye(400)[0]}
     with pytest.warns(jm.UndefinedMetricWarning, match="look worse"):
         lone = review(models, by=np.arange(400) > 0, key=0).regressions()
-    assert not lone and lone.untested[0].segment == (False,) and "look worse" in str(lone)
-    (x,) = jm.evaluate(jm.max_error, 0 * old, models, baseline="old", key=0).regressions()
+    assert not lone and lone.untested[0].segment == (False,) and "inconclusive" in str(lone)
+    extremes = jm.evaluate(jm.max_error, 0 * old, models, baseline="old", key=0)
+    with pytest.raises(ValueError, match="a margin of its own"):
+        extremes.regressions()
+    (x,) = extremes.regressions({"max_error": 0})
     assert "values alone decide" in x.reason
 
 

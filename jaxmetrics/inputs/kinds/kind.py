@@ -304,6 +304,11 @@ class ClassKind(InputKind):
         return self.pos_label
 
     @property
+    def listed_classes(self) -> Names:
+        """The classes that the metric is to score, whether or not they occur."""
+        return ()
+
+    @property
     def two_labels(self) -> Listed:
         """The only two labels that binary data may hold, if the metric lists them."""
         return self.labels

@@ -32,7 +32,7 @@ from jaxmetrics.inputs.schema.positive import (
     positive_number,
 )
 from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering
-from jaxmetrics.inputs.types import Label, Listed, Shape
+from jaxmetrics.inputs.types import Label, Listed, Names, Shape
 from jaxmetrics.kernels.softmax import top_class
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import identity_of
@@ -60,6 +60,10 @@ class Labels(Decided):
     def two_labels(self) -> Listed:
         """Here `labels` chooses the classes to score, and a binary metric ignores it."""
         return None
+
+    @property
+    def listed_classes(self) -> Names:
+        return () if self.is_binary else self.labels or ()
 
     @property
     def is_binary(self) -> bool:
@@ -127,7 +131,7 @@ class Labels(Decided):
             return self._options_for_scores(numbering)
         if self.labels is not None:
             union(numbering.known, self.labels)  # Text and numbers do not mix.
-        if len(numbering.classes) > (self.num_classes or math.inf):
+        if len(numbering.known) > (self.num_classes or math.inf):
             raise ValueError(Fault.TRUE_OUT_OF_RANGE.message(self.true_name, ""))
         if self.is_binary:
             self._require_two_classes(numbering.known)

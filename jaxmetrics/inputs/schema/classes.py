@@ -80,13 +80,18 @@ def _of_declared_classes(
 
 
 def _of_two_sets_of_labels(kind: ClassKind, label_arguments: Sequence[Argument]) -> Numbering:
-    """True and predicted labels on the host: the classes are all that occur, sorted."""
+    """True and predicted labels on the host: the classes are all that occur, sorted.
+
+    Listed classes come first, so that their numbers are the same, and one program serves,
+    whichever of them the data hold.
+    """
     order = _category_order(label_arguments) if kind.uses_class_order else None
     seen = union(*(argument.classes for argument in label_arguments))
     if seen and isinstance(seen[0], str | bytes) and kind.compares_spelling:
         _require_no_slips(kind, label_arguments[0], seen)
+    classes = list(dict.fromkeys([*kind.listed_classes, *seen])) if kind.listed_classes else seen
     return Numbering(
-        classes=seen, known=seen, order=order, encodes_truth=True, encodes_prediction=True
+        classes=classes, known=seen, order=order, encodes_truth=True, encodes_prediction=True
     )
 
 

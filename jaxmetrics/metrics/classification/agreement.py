@@ -11,7 +11,7 @@ from jaxmetrics.core.diagnostics import Noted, noted, undefined_if, warn_if
 from jaxmetrics.core.keywords import LabelOptions, RowOptions
 from jaxmetrics.core.options import LabelList, NumClasses, StaticOption, stand_in
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import CORRELATION, COUNT, RATE, of_equal_classes
+from jaxmetrics.core.scale import CORRELATION, COUNT, RATE, Outcomes, Room, Support, rate_support
 from jaxmetrics.inputs.kinds.labels import Matches, Sequences, SingleLabels
 from jaxmetrics.inputs.types import ArrayLike, Scalar
 from jaxmetrics.kernels.scan import running_sum
@@ -34,15 +34,53 @@ from jaxmetrics.statistics.counts import ClassCounts, Confusion, ConfusionTable,
 from jaxmetrics.statistics.sums import CellMean, RowMean, Total
 
 
-def _of_true_classes(summary: Counts | ConfusionTable) -> Array:
-    return of_equal_classes(
-        summary.support if isinstance(summary, Counts) else summary.matrix.sum(1)
+def _mean_recall_support(counts: Counts) -> Support:
+    recalls = ratio(counts.tp, counts.support, 0)
+    return rate_support(recalls, counts.support).averaged(counts.support > 0)
+
+
+def _adjusted_recall_support(counts: Counts) -> Support:
+    """With k classes, the adjustment stretches every distance by k / (k − 1)."""
+    plain = _mean_recall_support(counts)
+    classes = plain.share.sum()
+    stretch = ratio(classes, classes - 1, 1)
+    assert plain.down is not None and plain.up is not None
+    return plain._replace(
+        down=plain.down._replace(distance=stretch * plain.down.distance),
+        up=plain.up._replace(distance=stretch * plain.up.distance),
     )
 
 
+def _beyond_chance_support(summary: Counts | ConfusionTable) -> Support:
+    """The support of 1 − misses / those expected by chance, which is kappa and nearly the MCC.
+
+    The rooms are its derivatives by a hit in the rarest class, and by a miss between two classes.
+    """
+    if isinstance(summary, Counts):
+        true = real(summary.support)
+        predicted = real(summary.predicted)
+        misses = real(summary.fn).sum()
+    else:
+        true = real(summary.matrix.sum(1))
+        predicted = real(summary.matrix.sum(0))
+        misses = true.sum() - real(summary.matrix.trace())
+    total = true.sum()
+    chance_misses = (true * ratio(others(predicted), total, 0)).sum()
+    chance_share = ratio(chance_misses, total, 0)
+    shortfall = ratio(misses, chance_misses, 0)
+    rarest = jnp.where(true + predicted > 0, ratio(true + predicted, total, 0), 2).min()
+    down = Room(jnp.maximum(1 - shortfall * (1 - chance_share), 0), chance_misses)
+    up = Room(shortfall, ratio(chance_misses, 2 - rarest - chance_share, 0))
+    return Support.of(chance_misses, down, up)._replace(total=total)
+
+
+AGREEMENT = CORRELATION._replace(outcomes=Outcomes.COUNTED)
 mistakes = metric(Matches(), higher_is_better=False, smooth="counts", scale=RATE)
 by_class = metric(
-    SingleLabels(), higher_is_better=True, smooth="counts", scale=CORRELATION.on(_of_true_classes)
+    SingleLabels(),
+    higher_is_better=True,
+    smooth="counts",
+    scale=AGREEMENT.on(_beyond_chance_support),
 )
 
 
@@ -135,7 +173,9 @@ def hamming_loss(
     >>> jm.hamming_loss([[1, 0], [1, 1]], [[1, 0], [0, 1]])
     0.25
     """
-    return mean_of(CellMean(_missed))
+    labels_per_row = math.prod(jnp.shape(y_true)[1:])  # type: ignore[arg-type]
+    scale = RATE.on(lambda total: Support.of(total.weight.mean() * labels_per_row))
+    return mean_of(CellMean(_missed)).on(scale)
 
 
 @by_class
@@ -167,9 +207,8 @@ def balanced_accuracy_score(
             score, note, undefined_if(classes < 2, "y_true holds one class only.", quiet=True)
         )
 
-    return Plan(finish, counts_of(y_true, None, num_classes)).on(
-        (CORRELATION if adjusted else RATE).on(_of_true_classes)
-    )
+    scale = AGREEMENT.on(_adjusted_recall_support) if adjusted else RATE.on(_mean_recall_support)
+    return Plan(finish, counts_of(y_true, None, num_classes)).on(scale)
 
 
 def _as_shares(counts: Counts) -> Counts:

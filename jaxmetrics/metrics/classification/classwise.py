@@ -10,7 +10,7 @@ from jax import Array
 from jaxmetrics.core.diagnostics import Note, Noted, filler_if, noted, undefined_if, warn_if
 from jaxmetrics.core.options import LabelList, ZeroDivision
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import RATE, of_equal_classes
+from jaxmetrics.core.scale import RATE, UNIT_RANGE, Room, Support
 from jaxmetrics.inputs.kinds.two_classes import position_in
 from jaxmetrics.inputs.types import ArrayLike, Listed, Score
 from jaxmetrics.metrics.outputs import some_and_all
@@ -157,11 +157,39 @@ def over_rows(total: Total, rate: Rate, zero_division: ZeroDivision) -> Noted:
     return noted(ratio(total.sum[0], total.sum[1]), *notes)
 
 
-def _divisors(counts: Counts, rate: Rate, average: str | None) -> Array:
-    sizes = jnp.where(counts.seen > 0, rate.parts(Counts(*map(real, counts)))[1], 0)
-    if average is None:
-        return sizes
-    return of_equal_classes(sizes) if average == "macro" else sizes.sum()
+def support_of_rate(counts: Counts, rate: Rate, average: str | None) -> Support:
+    """What the rate rests on under any average but "samples"."""
+    counts = Counts(*(jnp.where(counts.seen > 0, real(x), 0) for x in counts))
+    if average in ("binary", "micro"):
+        counts = Counts(*(x.sum() for x in counts))
+    top, bottom = rate.parts(counts)
+    scores = ratio(top, bottom, 0)
+    # The parts are linear, so this is what one row of each outcome adds to them.
+    row_top, row_bottom = rate.parts(Counts(*jnp.eye(len(Counts._fields))))
+    by_class = Support.of(
+        bottom,
+        down=Room(scores, bottom / (row_bottom - row_top).max()),
+        up=Room(1 - scores, bottom / row_top.max()),
+    )
+    if average == "macro":
+        is_stray = (counts.support == 0) & (top == 0)
+        return _held_at_zero(by_class, is_stray).averaged(bottom > 0)
+    if average == "weighted":
+        return by_class.averaged(jnp.where(bottom > 0, counts.support, 0))
+    return by_class
+
+
+def _held_at_zero(by_class: Support, is_stray: Array) -> Support:
+    """A class that is predicted and never true scores 0, and adds no doubt to an average.
+
+    Otherwise one stray prediction would widen the interval enough to hide a real loss.
+    """
+    assert by_class.up is not None
+    is_stray = is_stray[..., None]
+    return by_class._replace(
+        weight=jnp.where(is_stray, jnp.inf, by_class.weight),
+        up=by_class.up._replace(distance=jnp.where(is_stray, 0, by_class.up.distance)),
+    )
 
 
 def rate_plan(
@@ -174,10 +202,9 @@ def rate_plan(
 ) -> Plan[Score]:
     if average == "samples":
         finish = Bound(over_rows, rate, zero_division)
-        return Plan(finish, row_mean(rate, labels, zero_division), is_mean=True).on(RATE)
+        return Plan(finish, row_mean(rate, labels, zero_division), is_mean=True).on(UNIT_RANGE)
     labels = None if average == "binary" else labels
     tables = np.ndim(y_true) == 2
     finish = Bound(over_classes, rate, average, labels, zero_division, tables)
-    return Plan(finish, counts_of(y_true, labels, num_classes)).on(
-        RATE.on(Bound(_divisors, rate, average))
-    )
+    scale = RATE.on(Bound(support_of_rate, rate, average))
+    return Plan(finish, counts_of(y_true, labels, num_classes)).on(scale)

@@ -12,7 +12,7 @@ from jaxmetrics.core.diagnostics import Note, Noted, fail_if, noted, undefined_i
 from jaxmetrics.core.keywords import LabelOptions
 from jaxmetrics.core.options import LabelList, NumClasses, Option, StaticOption, stand_in
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import COUNT, NON_NEGATIVE, RATE
+from jaxmetrics.core.scale import COUNT, RATE, Outcomes, Room, Scale, Support
 from jaxmetrics.inputs.kinds.labels import BinaryLabels, Labels, SingleLabels
 from jaxmetrics.inputs.kinds.two_classes import position_in
 from jaxmetrics.inputs.types import ArrayLike, Label, Listed, Scalar, Vector
@@ -98,7 +98,7 @@ def confusion_matrix(
 
     statistic = Confusion(Bound(both_listed, labels), class_count(y_true, labels, num_classes))
     axis = {"true": 1, "pred": 0}.get(normalize or "")
-    shares = RATE.on(lambda table: table.matrix.sum(axis, keepdims=True))
+    shares = RATE.on(lambda table: Support.of(table.matrix.sum(axis, keepdims=True)))
     return Plan(finish, statistic, listed=listed_truth(labels)).on(shares if normalize else None)
 
 
@@ -137,8 +137,21 @@ def multilabel_confusion_matrix(
     return Plan(_two_by_two, counts_of(y_true, labels, num_classes))
 
 
-def _rarer_class(counts: Counts) -> Array:
-    return jnp.minimum(counts.support, counts.fp + counts.tn)[0]
+def _ratio_support(counts: Counts, is_plus: bool) -> Support:
+    """A likelihood ratio is a rate among the positives, over one among the negatives."""
+    tp, fp, fn, tn, _ = (real(x[0]) for x in counts)
+    positives = tp + fn
+    negatives = fp + tn
+    top = ratio(tp if is_plus else fn, positives, 0)
+    bottom = ratio(fp if is_plus else tn, negatives, 0)
+    down = Room(ratio(top, bottom, 0), positives)
+    up = Room(ratio(1 - top, bottom, 0), positives)
+    support = Support.of(jnp.minimum(positives, negatives), down, up)
+    return support._replace(total=positives + negatives)
+
+
+def _ratio_scale(is_plus: bool) -> Scale:
+    return Scale(low=0, support=Bound(_ratio_support, is_plus), outcomes=Outcomes.COUNTED)
 
 
 def _replacements(name: str, value: Option) -> tuple[str | float, str | float]:
@@ -150,7 +163,7 @@ def _replacements(name: str, value: Option) -> tuple[str | float, str | float]:
     return read_plus(f"{name} for 'LR+'", plus), read_minus(f"{name} for 'LR-'", minus)
 
 
-@metric(BinaryLabels(), higher_is_better=None, smooth="counts", scale=NON_NEGATIVE.on(_rarer_class))
+@metric(BinaryLabels(), higher_is_better=None, smooth="counts")
 def class_likelihood_ratios(
     y_true: ArrayLike,
     y_pred: ArrayLike | None = None,
@@ -194,4 +207,5 @@ def class_likelihood_ratios(
             warn_if(tn == 0, "There is no true negative, so LR- is replace_undefined_by."),
         )
 
-    return Plan(finish, counts_of(y_true, None, None))
+    scales = (_ratio_scale(is_plus=True), _ratio_scale(is_plus=False))
+    return Plan(finish, counts_of(y_true, None, None)).on(scales)

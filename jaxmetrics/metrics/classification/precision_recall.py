@@ -19,7 +19,7 @@ from jaxmetrics.core.options import (
     ZeroDivision,
 )
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import COUNT, RATE
+from jaxmetrics.core.scale import COUNT, UNIT_RANGE
 from jaxmetrics.inputs.kinds.labels import Labels
 from jaxmetrics.inputs.types import ArrayLike, Number, Score, Vector
 from jaxmetrics.metrics.classification.classwise import QUIET, Average, Rate, rate_plan
@@ -231,7 +231,7 @@ def precision_recall_fscore_support(
 
     if average != "samples":
         return Plan(finish, main).on((*(plan.scale for plan in plans), COUNT))  # type: ignore[arg-type]
-    return Plan(finish, main, recall=of_recall, fscore=of_fscore, is_mean=True).on(RATE)
+    return Plan(finish, main, recall=of_recall, fscore=of_fscore, is_mean=True).on(UNIT_RANGE)
 
 
 @metric(Labels(), higher_is_better=False, smooth="counts")

@@ -10,7 +10,7 @@ from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, fail_if, noted
 from jaxmetrics.core.options import NonNegative
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import AT_MOST_ONE, NON_NEGATIVE, RATE
+from jaxmetrics.core.scale import AT_MOST_ONE, NON_NEGATIVE, UNIT_RANGE
 from jaxmetrics.inputs.kinds.labellings import CountedPartitions, Partitions
 from jaxmetrics.inputs.types import ArrayLike, Number, Scalar
 from jaxmetrics.metrics.clustering.pairs_and_entropies import (
@@ -18,13 +18,14 @@ from jaxmetrics.metrics.clustering.pairs_and_entropies import (
     ClusterOptions,
     Entropies,
     entropies_of,
+    entropy_plan,
     overlap_plan,
 )
 from jaxmetrics.statistics.arithmetic import clamp, ratio, root
 from jaxmetrics.statistics.chance import expected_entropies
 from jaxmetrics.statistics.overlap import Overlap
 
-SHARE = RATE.biased(TOO_SPARSE)
+SHARE = UNIT_RANGE.biased(TOO_SPARSE)
 of_entropies = metric(Partitions(), higher_is_better=True, smooth=None, scale=SHARE)
 AverageMethod = Literal["arithmetic", "geometric", "min", "max"]
 
@@ -68,8 +69,8 @@ def mutual_info_score(
     >>> round(jm.mutual_info_score(["a", "a", "b", "b"], [7, 7, -1, -1]), 4)
     0.6931
     """
-    plan = overlap_plan(labels_true, labels_pred, entropies_of, lambda x: x.mutual)
-    return plan.on(NON_NEGATIVE.biased(TOO_SPARSE))
+    scale = NON_NEGATIVE.biased(TOO_SPARSE)
+    return entropy_plan(labels_true, labels_pred, lambda x: x.mutual, scale)
 
 
 @of_entropies
@@ -94,7 +95,7 @@ def normalized_mutual_info_score(
         value = ratio(mutual, average, 0)
         return jnp.where(entropies.of_class + entropies.of_cluster == 0, 1, clamp(value, 0, 1))
 
-    return overlap_plan(labels_true, labels_pred, entropies_of, score)
+    return entropy_plan(labels_true, labels_pred, score, SHARE)
 
 
 def _beside_chance(overlap: Overlap) -> tuple[Entropies, Array]:
@@ -150,7 +151,7 @@ def homogeneity_score(
     >>> jm.homogeneity_score(["a", "a", "b", "b"], [0, 1, 2, 3])
     1.0
     """
-    return overlap_plan(labels_true, labels_pred, entropies_of, _homogeneity)
+    return entropy_plan(labels_true, labels_pred, _homogeneity, SHARE)
 
 
 @of_entropies
@@ -162,7 +163,7 @@ def completeness_score(
     >>> round(jm.completeness_score(["a", "a", "b", "b"], [0, 1, 2, 3]), 6)
     0.5
     """
-    return overlap_plan(labels_true, labels_pred, entropies_of, _completeness)
+    return entropy_plan(labels_true, labels_pred, _completeness, SHARE)
 
 
 @of_entropies
@@ -178,7 +179,7 @@ def v_measure_score(
     >>> round(jm.v_measure_score(["a", "a", "b", "b"], [0, 1, 2, 3]), 4)
     0.6667
     """
-    return overlap_plan(labels_true, labels_pred, entropies_of, lambda x: _v_measure(x, beta))
+    return entropy_plan(labels_true, labels_pred, lambda x: _v_measure(x, beta), SHARE)
 
 
 @metric(Partitions(), higher_is_better=None, smooth=None, scale=SHARE)
@@ -201,4 +202,4 @@ def homogeneity_completeness_v_measure(
     def scores(entropies: Entropies) -> tuple[Array, Array, Array]:
         return _homogeneity(entropies), _completeness(entropies), _v_measure(entropies, beta)
 
-    return overlap_plan(labels_true, labels_pred, entropies_of, scores)
+    return entropy_plan(labels_true, labels_pred, scores, SHARE)

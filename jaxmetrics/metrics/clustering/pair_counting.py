@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import CORRELATION, NON_NEGATIVE, RATE
+from jaxmetrics.core.scale import CORRELATION, NON_NEGATIVE, UNIT_RANGE
 from jaxmetrics.inputs.kinds.labellings import CountedPartitions
 from jaxmetrics.inputs.types import ArrayLike, Scalar, Vector
 from jaxmetrics.metrics.clustering.pairs_and_entropies import (
@@ -20,7 +20,7 @@ from jaxmetrics.metrics.clustering.pairs_and_entropies import (
 from jaxmetrics.statistics.arithmetic import ratio, real, root, unit_scale
 
 of_pairs = metric(
-    CountedPartitions(), higher_is_better=True, smooth=None, scale=RATE.biased(TOO_SPARSE)
+    CountedPartitions(), higher_is_better=True, smooth=None, scale=UNIT_RANGE.biased(TOO_SPARSE)
 )
 
 

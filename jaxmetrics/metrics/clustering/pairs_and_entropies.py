@@ -1,6 +1,7 @@
 """What the clustering scores share: their plan, the counts of pairs, and the entropies."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ from jax import Array
 from jaxmetrics.core.keywords import RowOptions
 from jaxmetrics.core.options import NumClasses
 from jaxmetrics.core.plan import Plan
+from jaxmetrics.core.scale import Scale, Support
 from jaxmetrics.inputs.kinds.labellings import Labelling
 from jaxmetrics.statistics.arithmetic import clamp, is_float, ratio, real
 from jaxmetrics.statistics.base import Function, PyTree
@@ -88,3 +90,24 @@ def entropies_of(overlap: Overlap) -> Entropies:
     )
     logs = (jnp.log1p(clamp(ratio(*x, 0), 0, jnp.inf)) for x in shares)
     return Entropies(*(ratio(overlap.total(x), real(total), 0) for x in logs))
+
+
+def entropy_plan(
+    truth: PyTree, guess: PyTree, finish: Callable[[Entropies], PyTree], scale: Scale
+) -> Plan:
+    """The plan of a function of the entropies, which are the more biased the sparser the table."""
+
+    def overlap_support(overlap: Overlap) -> Support:
+        cells = overlap.total(ratio(1, overlap.both, 0))
+        return Support.of(overlap.rows.total(overlap.weight))._replace(cells=cells[..., None])
+
+    if truth.size is not None:
+        plan = overlap_plan(truth, guess, entropies_of, finish)
+        return plan.on(scale.on(lambda counts: overlap_support(Overlap.of_table(counts))))
+    plan = overlap_plan(
+        truth,
+        guess,
+        lambda overlap: (entropies_of(overlap), overlap_support(overlap)),
+        lambda reading: finish(reading[0]),
+    )
+    return plan.on(scale.on(itemgetter(1)))

@@ -10,13 +10,14 @@ from jaxmetrics.core.diagnostics import Noted, noted, undefined_if
 from jaxmetrics.core.keywords import RowOptions
 from jaxmetrics.core.options import Multioutput
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import CORRELATION, Scale
+from jaxmetrics.core.scale import CORRELATION, RANKED_RATE, Support
 from jaxmetrics.inputs.kinds.survival import Survival
 from jaxmetrics.inputs.kinds.values import RankedValues
 from jaxmetrics.inputs.types import ArrayLike, Prediction, Scalar, Score
 from jaxmetrics.metrics.correlation.coefficients import CONSTANT, both
 from jaxmetrics.metrics.outputs import over_outputs
-from jaxmetrics.statistics.arithmetic import clamp, ratio, root
+from jaxmetrics.metrics.scores.areas import Area, roc_area_support
+from jaxmetrics.statistics.arithmetic import clamp, ratio, real, root
 from jaxmetrics.statistics.concordant_pairs import count_pairs
 from jaxmetrics.statistics.order import Ordered, Read, Sorted
 
@@ -68,11 +69,17 @@ def _harrell(column: Sorted) -> tuple[Array, Array]:
     return index, column.rows.total(event)
 
 
+def _of_events(reading: tuple[Array, Array]) -> Support:
+    """It is like an AUC of the events against as many other rows."""
+    index, events = reading
+    return roc_area_support(Area(index, events, events))._replace(total=real(events))
+
+
 @metric(
     Survival(),
     higher_is_better=True,
     smooth="order",
-    scale=Scale(0, 1, lambda reading: reading[1], of_pairs=True),
+    scale=RANKED_RATE.on(_of_events),
 )
 def concordance_index(
     y_true: Prediction, y_score: ArrayLike, **rows: Unpack[RowOptions]

@@ -11,7 +11,7 @@ from jaxmetrics.core.diagnostics import Noted, fail_if, noted, undefined_if
 from jaxmetrics.core.keywords import ScoreOptions, Unweighted
 from jaxmetrics.core.options import Multilabel, PosLabel
 from jaxmetrics.core.plan import Padded, Plan, exportable
-from jaxmetrics.core.scale import ANY
+from jaxmetrics.core.scale import ANY, Support
 from jaxmetrics.inputs.kinds.class_scores import BinaryScores, CurveScores
 from jaxmetrics.inputs.types import ArrayLike, Vector
 from jaxmetrics.kernels.scan import compact
@@ -21,11 +21,12 @@ from jaxmetrics.statistics.order import Read, previous
 from jaxmetrics.statistics.ranking import Curve, ScoreOrder, Sweep
 
 
-def rarer_class(summary: PyTree) -> Array:
-    """The weight of the positives or of the negatives, whichever is less, unless there are none."""
-    positives = summary.positives
-    negatives = summary.negatives
-    return jnp.where(negatives > 0, jnp.minimum(positives, negatives), positives)
+def rarer_class(summary: PyTree) -> Support:
+    """A result that rests on the positives or the negatives, whichever are fewer, but not none."""
+    positives = real(summary.positives)
+    negatives = real(summary.negatives)
+    rarer = jnp.where(negatives > 0, jnp.minimum(positives, negatives), positives)
+    return Support.of(rarer)._replace(total=positives + negatives)
 
 
 curve_metric = metric(CurveScores(), higher_is_better=None, smooth=None, scale=ANY.on(rarer_class))

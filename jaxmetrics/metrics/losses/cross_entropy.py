@@ -20,7 +20,7 @@ from jaxmetrics.core.options import (
     is_finite,
 )
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import NON_NEGATIVE, Scale
+from jaxmetrics.core.scale import NON_NEGATIVE, Link, Scale
 from jaxmetrics.inputs.kinds.loss_targets import Distributions, Head, Targets
 from jaxmetrics.inputs.types import ArrayLike, Label, Number, Scalar
 from jaxmetrics.kernels.reductions import sum_columns
@@ -185,7 +185,7 @@ def perplexity(
     >>> round(jm.perplexity([[0, 3]], logits=np.zeros((1, 2, 4)), sample_ndim=2), 6)
     4.0
     """
-    return Plan(lambda total: jnp.exp(total.mean), CROSS_ENTROPY).on(Scale(1))
+    return Plan(lambda total: jnp.exp(total.mean), CROSS_ENTROPY).on(Scale(1, link=Link.LOGARITHM))
 
 
 @loss

@@ -11,7 +11,7 @@ from jaxmetrics.core.diagnostics import Noted, noted, undefined_if
 from jaxmetrics.core.keywords import LogitOptions, ScoreOptions
 from jaxmetrics.core.options import NonNegative
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import NON_NEGATIVE, RATE
+from jaxmetrics.core.scale import NON_NEGATIVE, UNIT_RANGE
 from jaxmetrics.inputs.kinds.class_scores import BinaryAucScores
 from jaxmetrics.inputs.kinds.loss_targets import Head, Targets
 from jaxmetrics.inputs.types import ArrayLike, Number, Scalar
@@ -41,7 +41,7 @@ def _soft_outcomes(y_true: Array, head: Head) -> tuple[Array, ...]:
     return tp, fp + TRACE, fn
 
 
-@metric(Targets(), higher_is_better=False, smooth="already", scale=RATE)
+@metric(Targets(), higher_is_better=False, smooth="already", scale=UNIT_RANGE)
 def soft_f1_loss(
     y_true: ArrayLike,
     y_proba: ArrayLike | None = None,

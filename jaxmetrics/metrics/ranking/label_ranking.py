@@ -8,7 +8,7 @@ from jax import Array
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.keywords import ScoreOptions
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import NON_NEGATIVE, RATE
+from jaxmetrics.core.scale import NON_NEGATIVE, UNIT_RANGE
 from jaxmetrics.inputs.kinds.class_scores import LabelScores
 from jaxmetrics.inputs.types import ArrayLike, Scalar
 from jaxmetrics.kernels.keys import order_key
@@ -58,7 +58,7 @@ def coverage_error(
     return mean_of(RowMean(_depth))
 
 
-@metric(TABLES, higher_is_better=True, smooth="order", scale=RATE)
+@metric(TABLES, higher_is_better=True, smooth="order", scale=UNIT_RANGE)
 def label_ranking_average_precision_score(
     y_true: ArrayLike, y_score: ArrayLike | None = None, **rows: Unpack[ScoreOptions]
 ) -> Plan[Scalar]:
@@ -72,7 +72,7 @@ def label_ranking_average_precision_score(
     return mean_of(RowMean(_precision))
 
 
-@metric(TABLES, higher_is_better=False, smooth="order", scale=RATE)
+@metric(TABLES, higher_is_better=False, smooth="order", scale=UNIT_RANGE)
 def label_ranking_loss(
     y_true: ArrayLike, y_score: ArrayLike | None = None, **rows: Unpack[ScoreOptions]
 ) -> Plan[Scalar]:

@@ -17,7 +17,7 @@ from jaxmetrics.core.diagnostics import Note, Noted, fail_if, noted, on_value, u
 from jaxmetrics.core.keywords import ScoreOptions
 from jaxmetrics.core.options import Count, Cutoff, Positive
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import ANY, RATE
+from jaxmetrics.core.scale import ANY, RATE, UNIT_RANGE
 from jaxmetrics.inputs.faults import Check, Fault
 from jaxmetrics.inputs.kinds.ranked_lists import Lists, Retrieved
 from jaxmetrics.inputs.types import ArrayLike, Number, Scalar
@@ -29,7 +29,7 @@ from jaxmetrics.statistics.lists import Items, Ranked, Smooth, ranked_column, ra
 from jaxmetrics.statistics.order import Read, Sorted
 from jaxmetrics.statistics.sums import RowMean, Total
 
-of_lists = metric(Lists(), higher_is_better=True, smooth="order", scale=RATE)
+of_lists = metric(Lists(), higher_is_better=True, smooth="order", scale=UNIT_RANGE)
 Empty = Literal["zero", "skip"]
 Gain = Literal["linear", "exponential"]
 
@@ -293,7 +293,7 @@ def hit_rate_at_k(
     >>> jm.hit_rate_at_k([1, 2], [[0.9, 0.5, 0.1], [0.9, 0.5, 0.1]], k=2)
     0.5
     """
-    return _over_lists(y_score, _Rule(_any_hit, k), empty)
+    return _over_lists(y_score, _Rule(_any_hit, k), empty).on(RATE)
 
 
 @of_lists

@@ -11,7 +11,7 @@ from jaxmetrics.core.diagnostics import Noted, needs_finite, needs_squares, note
 from jaxmetrics.core.keywords import RowOptions
 from jaxmetrics.core.options import Multioutput, Positive
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import EXTREME, NON_NEGATIVE, Scale
+from jaxmetrics.core.scale import EXTREME, NON_NEGATIVE, ROOT, Scale
 from jaxmetrics.inputs.faults import Check, Fault
 from jaxmetrics.inputs.kinds.values import OneOutput, Values
 from jaxmetrics.inputs.types import ArrayLike, Number, Scalar, Score
@@ -160,7 +160,7 @@ def root_mean_squared_error(
     >>> jm.root_mean_squared_error([0, 0], [1, 7])
     5.0
     """
-    return Plan(Bound(_root_mean_square, multioutput), Mean(squared))
+    return Plan(Bound(_root_mean_square, multioutput), Mean(squared)).on(ROOT)
 
 
 @error
@@ -247,7 +247,7 @@ def root_mean_squared_log_error(
         Bound(_root_mean_square, multioutput),
         Mean(_squared_log, long=True),
         domain=log1p_domain,
-    )
+    ).on(ROOT)
 
 
 @error

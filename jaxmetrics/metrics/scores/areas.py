@@ -11,7 +11,7 @@ from jaxmetrics.core.diagnostics import Noted, noted, undefined_if, warn_if
 from jaxmetrics.core.keywords import ScoreOptions
 from jaxmetrics.core.options import LabelList, NumberOption, PosLabel
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import RATE, Scale, of_equal_classes
+from jaxmetrics.core.scale import RANKED_RATE, UNIT_RANGE, Support, rate_support
 from jaxmetrics.inputs.kinds.class_scores import AucScores, RankScores
 from jaxmetrics.inputs.types import ArrayLike, Number, Score
 from jaxmetrics.metrics.curves.threshold_curves import precision_of, rarer_class, scored
@@ -74,6 +74,25 @@ def _precision_area(sweep: Sweep) -> Area:
     return Area(sweep.share(area), sweep.positives, sweep.negatives)
 
 
+def weight_against_row(positives: Array, negatives: Array) -> Array:
+    """The weight that resists a further row in an AUC, which it passes only in part.
+
+    Near an AUC of 1, the variance grows by (1 / positives + 1 / negatives) / 4 for each unit that
+    the AUC falls (Newcombe, 2006). Rows of that size make a count whose variance grows alike.
+    """
+    return 4 * real(positives) * ratio(negatives, real(positives) + real(negatives), 0)
+
+
+def roc_area_support(area: Area) -> Support:
+    rates = rate_support(area.value, weight_against_row(area.positives, area.negatives))
+    return rarer_class(area)._replace(down=rates.down, up=rates.up)
+
+
+def _precision_area_support(area: Area) -> Support:
+    """An average precision is a mean over the positives."""
+    return rate_support(area.value, area.positives)._replace(total=rarer_class(area).total)
+
+
 def _of_each_row(
     y_true: Array, y_score: Array, cells: Cells, term: Function, reading: Reading
 ) -> Array:
@@ -106,7 +125,9 @@ def _averaged(
             value = total.mean[0] + jnp.where(total.sum[1] > 0, fallback, 0)
             return noted(value, undefined_if(some_and_all(total.sum[1], total.weight), warning))
 
-        return Plan(over_rows, RowMean(Bound(_of_each_row, term, reading)), is_mean=True)
+        return Plan(over_rows, RowMean(Bound(_of_each_row, term, reading)), is_mean=True).on(
+            UNIT_RANGE
+        )
 
     def over_columns(area: Area) -> Noted:
         absent = area.positives == 0
@@ -130,15 +151,15 @@ def _averaged(
 
     ranking = ScoreOrder(term, pooled=average == "micro" and y_score.ndim == 2)
 
-    def support(area: Area) -> Array:
-        sizes = rarer_class(area)
-        if sizes.ndim == 0 or average is None:
-            return sizes
-        return sizes.sum() if average == "weighted" else of_equal_classes(sizes)
+    def support(area: Area) -> Support:
+        by_column = roc_area_support(area) if is_auc else _precision_area_support(area)
+        if area.value.ndim == 0 or average is None:
+            return by_column
+        shares = area.positives if average == "weighted" else area.positives > 0
+        # Every column has the same rows.
+        return by_column.averaged(shares)._replace(total=by_column.total.max())
 
-    return Plan(over_columns, Read(ranking, reading, bounded=True)).on(
-        Scale(0, 1, support, of_pairs=is_auc)
-    )
+    return Plan(over_columns, Read(ranking, reading, bounded=True)).on(RANKED_RATE.on(support))
 
 
 def _with_labels(y_true: Array, y_score: Array) -> tuple[Array, Array, Array]:
@@ -169,12 +190,19 @@ def _one_vs_one(width: int, average: str | None) -> Plan[Score]:
         value = weighted_mean(ratio(wins, size, 0).ravel(), weight.ravel())
         return noted(value, undefined_if(~pairs.any(), ONE_CLASS))
 
-    return Plan(finish, Read(Ordered(_with_labels), Bound(_wins_by_rival, width))).on(
-        RATE.on(lambda tables: of_equal_classes(tables[1][:, 0]))
-    )
+    def support(tables: tuple[Array, Array]) -> Support:
+        _, class_weights = tables
+        size = real(class_weights[:, 0])
+        area = jnp.broadcast_to(finish(tables).value, size.shape)
+        by_class = roc_area_support(Area(area, size, size.sum() - size))
+        shares = size if average == "weighted" else size > 0
+        return by_class.averaged(shares)._replace(total=size.sum())
+
+    wins = Read(Ordered(_with_labels), Bound(_wins_by_rival, width))
+    return Plan(finish, wins).on(RANKED_RATE.on(support))
 
 
-@metric(AucScores(), higher_is_better=True, smooth="order", scale=RATE)
+@metric(AucScores(), higher_is_better=True, smooth="order")
 def roc_auc_score(
     y_true: ArrayLike,
     y_score: ArrayLike | None = None,
@@ -225,7 +253,7 @@ def _average_precision(y_true: PyTree, y_score: PyTree, average: str | None) -> 
     return _averaged(y_true, y_score, Walked(_precision_area, 0.0), average, warning, is_auc=False)
 
 
-@metric(RankScores(), higher_is_better=True, smooth="order", scale=RATE)
+@metric(RankScores(), higher_is_better=True, smooth="order")
 def average_precision_score(
     y_true: ArrayLike,
     y_score: ArrayLike | None = None,
@@ -244,7 +272,7 @@ def average_precision_score(
     return _average_precision(y_true, y_score, average)
 
 
-@metric(RankScores(), higher_is_better=True, smooth="order", scale=RATE)
+@metric(RankScores(), higher_is_better=True, smooth="order")
 def mean_average_precision(
     y_true: ArrayLike, y_score: ArrayLike | None = None, **rows: Unpack[ScoreOptions]
 ) -> Plan[Score]:

@@ -11,7 +11,7 @@ from jaxmetrics.core.diagnostics import Noted, fail_if, noted, on_value, undefin
 from jaxmetrics.core.keywords import ScoreOptions
 from jaxmetrics.core.options import Fraction, NumberOption, PosLabel, fraction
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import NON_NEGATIVE, RATE, Scale
+from jaxmetrics.core.scale import NON_NEGATIVE, RANKED_RATE, Scale
 from jaxmetrics.inputs.kinds.class_scores import CurveScores
 from jaxmetrics.inputs.types import ArrayLike, Number, Scalar
 from jaxmetrics.metrics.curves.threshold_curves import precision_of, rarer_class, scored
@@ -20,7 +20,9 @@ from jaxmetrics.statistics.base import Bound
 from jaxmetrics.statistics.order import Read
 from jaxmetrics.statistics.ranking import ScoreOrder, SmoothSweep, Step, Sweep
 
-operating = metric(CurveScores(), higher_is_better=True, smooth="order", scale=RATE.on(rarer_class))
+operating = metric(
+    CurveScores(), higher_is_better=True, smooth="order", scale=RANKED_RATE.on(rarer_class)
+)
 OptionalFraction = Annotated[Number | None, NumberOption("from 0 to 1", fraction, words=(None,))]
 TopFraction = Annotated[Number, NumberOption("above 0 and at most 1", lambda x: (x > 0) & (x <= 1))]
 
@@ -327,7 +329,7 @@ def ks_statistic(
     return _of_sweep(distance, needs_negatives=True)
 
 
-@metric(CurveScores(), higher_is_better=False, smooth="order", scale=RATE.on(rarer_class))
+@metric(CurveScores(), higher_is_better=False, smooth="order", scale=RANKED_RATE.on(rarer_class))
 def equal_error_rate(
     y_true: ArrayLike,
     y_score: ArrayLike | None = None,

@@ -10,7 +10,7 @@ from jaxmetrics.core.diagnostics import Noted, needs_squares, noted
 from jaxmetrics.core.keywords import RowOptions
 from jaxmetrics.core.options import Positive
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import CORRELATION, Scale
+from jaxmetrics.core.scale import CORRELATION, Link, Scale
 from jaxmetrics.inputs.kinds.signals import Images, Pixels, Signals
 from jaxmetrics.inputs.kinds.values import Embeddings
 from jaxmetrics.inputs.types import ArrayLike, Number, Scalar
@@ -106,7 +106,7 @@ def peak_signal_noise_ratio(
     def finish(total: Total) -> Noted:
         return noted(peak - _level(total.mean), needs_squares(total.sum, total.mean, "root"))
 
-    return Plan(finish, CellMean(squared))
+    return Plan(finish, CellMean(squared)).on(Scale(link=Link.FROM_DECIBELS))
 
 
 def _structure(y_true: Array, y_pred: Array, data_range: Number) -> Array:
