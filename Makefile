@@ -41,8 +41,8 @@ bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks.report $(VENV)/benchmarks.json
 
 coverage: $(VENV)/with-bench
-	rm -f $(VENV)/coverage.json
-	$(BIN)/python -m benchmarks.coverage $(VENV)/coverage.json
+	rm -rf $(VENV)/coverage
+	$(BIN)/python -m benchmarks.coverage $(VENV)/coverage
 
 # Offline, run the module with any Python that has JAX and scikit-learn. FLAGS=--help lists options.
 accelerator: $(VENV)/with-test

@@ -1,7 +1,7 @@
 """Measure the intervals on the grid of coverage_grid.py, and write the results into the manual."""
 
-import json
 import multiprocessing
+import pickle
 import sys
 from functools import partial
 from itertools import product
@@ -16,9 +16,10 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 
 from benchmarks import coverage_grid as grid
 from benchmarks.report import ROOT, fill, table
+from jaxmetrics.uncertainty.doubt import ResampledArray
+from jaxmetrics.uncertainty.intervals import interval
+from jaxmetrics.uncertainty.paired import comparison
 
-# True nulls are tried at the small size, where they are hardest, and for these populations.
-WITH_NULL = (grid.two_classes, grid.probabilities, grid.signals, grid.sentences)
 BIASED_FROM = 0.5  # In standard deviations of the values.
 MOSTLY_REFUSED = 0.5
 WORST_SHOWN = 5
@@ -47,32 +48,50 @@ class Cell(NamedTuple):
         return [self.metric.split(": ")[1], self.design, f"{grid.SIZES[self.size]:,}"]
 
 
-def measure(job):
+def resample(size, design_name, population):
+    """For each metric, its truth and each model's resamples in every trial.
+
+    True nulls are hardest on few rows, so only the small size has a second model.
+    """
+    design = grid.DESIGNS[design_name]
+    key, y, a, b, weights = grid.draw_trials(population, design, grid.SIZES[size], grid.TRIALS)
+    one_trial = partial(grid.resample_trial, grid.metrics_for(population, design), design)
+    all_trials = jax.jit(partial(lax.map, lambda trial: one_trial(*trial)))
+    models = (a, b) if size == "small" else (a,)
+    by_model = [jax.device_get(all_trials((key, y, model, weights))) for model in models]
+    jax.clear_caches()
+    truths = grid.true_values(population, design)
+    return {name: (truth, [x[name] for x in by_model]) for name, truth in truths.items()}
+
+
+def figures_of(truth, models):
+    """The fields of a `Cell` that follow its place."""
+    models = jax.tree.map(lambda x: x.astype(float), models)
+    arrays = [ResampledArray(value, replicates.T, basis) for value, replicates, basis in models]
+    value, low, high, *_ = interval(arrays[0], 0.95, "auto")
+    has_interval = ~np.isnan(low)
+    needed = np.ptp(np.nanquantile(value, [0.025, 0.975]))
+    is_paired = len(arrays) > 1
+    return (
+        np.sum((low <= truth) & (truth <= high)) / has_interval.sum(),
+        np.median((high - low)[has_interval]) / needed if has_interval.any() else np.nan,
+        1 - has_interval.mean(),
+        (np.nanmean(value) - truth) / np.nanstd(value),
+        np.mean(comparison(*arrays, 0.95, "auto").pvalue <= 0.05) if is_paired else np.nan,
+    )
+
+
+@np.errstate(all="ignore")
+def measure(folder, job):
     """The cells of one size, design and population."""
     size, design_name, population = job
-    design = grid.DESIGNS[design_name]
-    metrics = grid.metrics_for(population, design)
-    with_null = size == "small" and population in WITH_NULL
-    trials = grid.draw_trials(population, design, grid.SIZES[size], grid.TRIALS)
-    run = jax.jit(partial(lax.map, partial(grid.run_trial, metrics, design, with_null)))
-    intervals, comparisons = jax.device_get(run(trials))
-    jax.clear_caches()
-
-    cells = []
-    for name, truth in grid.true_values(population, design).items():
-        value, low, high, *_ = intervals[name]
-        has_interval = ~np.isnan(low)
-        needed = np.ptp(np.nanquantile(value, [0.025, 0.975]))
-        figures = (
-            np.sum((low <= truth) & (truth <= high)) / max(has_interval.sum(), 1),
-            np.median((high - low)[has_interval]) / needed if has_interval.any() else np.nan,
-            1 - has_interval.mean(),
-            (np.nanmean(value) - truth) / np.nanstd(value),
-            np.mean(comparisons[name].pvalue <= 0.05) if with_null else np.nan,
-        )
-        cells.append(Cell(size, design_name, name, *map(float, figures)))
-    print(size, design_name, population.__name__, file=sys.stderr, flush=True)
-    return cells
+    path = folder / f"{size}, {design_name}, {population.__name__}.pickle"
+    if not path.exists():
+        jax.config.update("jax_compilation_cache_dir", str(folder / "programs"))
+        path.write_bytes(pickle.dumps(resample(*job)))
+        print(path.stem, file=sys.stderr, flush=True)
+    by_metric = pickle.loads(path.read_bytes())
+    return [Cell(size, design_name, name, *figures_of(*x)) for name, x in by_metric.items()]
 
 
 def draw_panel(ax, cells, metrics, figure_of, edges, colours, label):
@@ -136,15 +155,14 @@ def summary(cells):
     return "\n".join(lines) + "\n\n" + table(head, rows)
 
 
-def main(path):
-    """Results are kept at this path, and are only drawn again if it exists."""
-    path = Path(path)
-    if not path.exists():
-        jobs = list(product(grid.SIZES, grid.DESIGNS, grid.METRICS))
-        with multiprocessing.get_context("spawn").Pool() as pool:
-            by_job = pool.map(measure, jobs, chunksize=1)
-        path.write_text(json.dumps([cell for cells in by_job for cell in cells]))
-    cells = [Cell(*fields) for fields in json.loads(path.read_text())]
+def main(folder):
+    """The resamples are kept in this folder, so that a change of the formulas is quick to try."""
+    folder = Path(folder)
+    folder.mkdir(exist_ok=True)
+    jobs = list(product(grid.SIZES, grid.DESIGNS, grid.METRICS))
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        by_job = pool.map(partial(measure, folder), jobs, chunksize=1)
+    cells = [cell for of_job in by_job for cell in of_job]
     draw(cells, ROOT / "docs" / "coverage.png")
     fill(ROOT / "docs" / "intervals.md", summary(cells), "make coverage")
 

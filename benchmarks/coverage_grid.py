@@ -16,6 +16,12 @@ from jax import lax
 from scipy import special
 
 import jaxmetrics as jm
+from jaxmetrics.resampling.estimate_models import estimate_models
+from jaxmetrics.resampling.metric_set import resolve_metrics
+from jaxmetrics.resampling.model_set import ResampleBy, read_models, shared_data
+from jaxmetrics.resampling.progress import report_nothing
+from jaxmetrics.resampling.resamples import Resampling
+from jaxmetrics.streaming.stream_results import resampled_estimates
 
 TRIALS = 1000
 RESAMPLES = 200
@@ -262,18 +268,32 @@ def decayed_stream(metrics, key, y, prediction):
     return stream
 
 
-def run_trial(metrics, design, with_null, trial):
-    """The first model's intervals, and if asked its comparisons with the second."""
-    key, y, a, b, weights = trial
+def resample_trial(metrics, design, key, y, prediction, weights):
+    """Each metric's value and resamples, as `bootstrap` or a stream has them before its formulas.
+
+    So a model is scored once, for both its interval and its comparison.
+    """
     if design.decays:
-        first = decayed_stream(metrics, key, y, a)
-        return first.intervals(), with_null and first.compare(decayed_stream(metrics, key, y, b))
+        stream = decayed_stream(metrics, key, y, prediction)
+        in_order = resampled_estimates(stream._contents, host=False)
+        estimates = dict(zip(sorted(metrics), in_order, strict=True))
+    else:
+        estimates = resample_rows(metrics, design, key, y, prediction, weights)
+    return {name: (x.defined, x.replicates, x.bases[0]) for name, x in estimates.items()}
+
+
+def resample_rows(metrics, design, key, y, prediction, weights):
     rows = len(jax.tree.leaves(y)[0])
-    options = {"key": key, "n_resamples": RESAMPLES, "sample_weight": weights}
-    if design.has_clusters:
-        options["clusters"] = ids_by_shares(CLUSTER_SHARES, rows)
+    clusters = ids_by_shares(CLUSTER_SHARES, rows) if design.has_clusters else None
+    groups = ids_by_shares(GROUP_SHARES, rows) if design.has_groups else None
     if design.has_groups:
-        options["groups"] = ids_by_shares(GROUP_SHARES, rows)
         metrics = jm.grouped(metrics, num_groups=len(GROUP_SHARES), average="macro")
-    intervals = jm.bootstrap(metrics, y, a, **options)
-    return intervals, with_null and jm.compare(metrics, y, a, b, **options)
+    models = read_models(
+        resolve_metrics(metrics, None),
+        shared_data(y, sample_weight=weights, groups=groups, form=None, sample_ndim=1),
+        {"": prediction},
+        ResampleBy(clusters, None),
+        prefix=str,
+        other_inputs=[key],
+    )
+    return estimate_models(models, Resampling(key, RESAMPLES, 0.95, "auto"), report_nothing)[""]

@@ -64,8 +64,8 @@ class Basis(NamedTuple):
     eps: Numbers  # The machine epsilon of the floats in which it was computed.
 
     @classmethod
-    def of(cls, footing: Footing, totals: Vector, design: Design, dtype: np.dtype) -> "Basis":
-        """`totals` has the footing's total in each resample."""
+    def of(cls, footing: Footing, totals: Vector, design: Design, value: Vector) -> "Basis":
+        """`totals` has the footing's total in each resample. Each field gets `value`'s shape."""
         xp = totals.__array_namespace__()
         units = xp.maximum(design.units, 1)
         unit_weight = _weight_of_unit(footing.total, totals, design)
@@ -91,9 +91,10 @@ class Basis(NamedTuple):
             size=size,
             rows_per_unit=xp.where(rows < np.inf, xp.maximum(rows / size, 1), 1),
             inflation=xp.maximum(inflation, units / freedom),
-            eps=np.finfo(dtype).eps,
+            eps=np.finfo(value.dtype).eps,
         )
-        return jax.tree.map(lambda field: xp.asarray(field, dtype), basis)
+        basis = jax.tree.map(lambda field: xp.asarray(field, value.dtype), basis)
+        return jax.tree.map(lambda field: xp.broadcast_to(field, value.shape), basis)
 
     def noise(self, *values: Numbers) -> Numbers:
         """The size up to which differences between such values are only rounding."""

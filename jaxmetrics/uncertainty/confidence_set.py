@@ -202,7 +202,7 @@ def _statistics(
         beaten = Extent._make(field[rows, None] for field in better)
         statistic = z * abs(lead) / reach_of_difference(worse, beaten, error[rows], z)
         by_signs = np.minimum.outer(by_sign_test[rows], by_sign_test)
-        statistic = np.where(error[rows] == 0, by_signs, statistic)
+        statistic = np.where(error[rows] == 0, np.fmin(statistic, by_signs), statistic)
         exceeds_rounding = abs(lead) > np.add.outer(doubt.noise[rows], doubt.noise)
         return np.nan_to_num(np.sign(lead) * statistic * exceeds_rounding)
 

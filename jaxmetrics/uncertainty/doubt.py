@@ -44,11 +44,19 @@ TAIL_OF_SKEW = 3
 # Each row is taken to have this much more skew, away from a bound. Without it, an RMSE with a rare
 # class of large errors is covered in 90% of trials.
 UNSEEN_SKEW = 2 / 3
+# One or two huge rows may be luck: a model as good has none as often. k equal ones lie √k standard
+# errors from the remainder, so the short side of a loss reaches this many at least, unless that
+# leaves under this share of the way to its bound. Otherwise two equal models with rare outliers
+# would differ in 40% of trials.
+LEAST_ERRORS = 1.5
+LEAST_SHARE_LEFT = 1e-3
+ONE_SIDED_Z = 1.645  # The normal quantile of a one-sided test at 5%.
 # The resamples of a clustering score show about a third of its bias. If even they lie off centre
 # by this many standard errors, or a table's cells hold under two rows each, they show far less.
 BIAS_FACTOR = 3
 GREATEST_BIAS = 2 / 3
 SPARSE_INFLATION = 2
+LEAST_BIASED_ROWS = 10  # Nor do those of fewer rows, which often agree perfectly by luck.
 LEAST_TO_TELL = 20  # Fewer resamples cannot show that a value is an extreme.
 
 
@@ -137,6 +145,8 @@ class Doubt(NamedTuple):
         reach = margin
         if not self.traits.is_quantile:
             reach = _within_range(margin * _stretch(side.skew, z), side)
+            is_continuous = self.outcomes == Outcomes.CONTINUOUS
+            reach = xp.maximum(reach, _past_outliers(side, z) * is_continuous)
 
         # If no resample differs, a further row is all that there is to go by.
         allows_further_rows = (self.outcomes != Outcomes.CONTINUOUS) | ~self.varies
@@ -188,6 +198,13 @@ def _within_range(margin: Numbers, side: Side) -> Numbers:
     # The two forms are equal, and each is free of cancellation for one sign of the lean.
     ratio = namespace_of(lean).where(lean > 0, (lean + radical) / curve, 1 / (radical + abs(lean)))
     return margin * ratio
+
+
+def _past_outliers(side: Side, z: Numbers) -> Numbers:
+    """The least reach, which gets past what one or two rows add. It shrinks at low levels."""
+    xp = namespace_of(side.error, z)
+    errors = LEAST_ERRORS * xp.minimum(z / ONE_SIDED_Z, 1)
+    return xp.minimum(errors * side.error, (1 - LEAST_SHARE_LEFT) * side.ahead)
 
 
 def _stretch(skew: Numbers, z: Numbers) -> Numbers:
@@ -309,7 +326,9 @@ def _is_beyond_reach(array: ResampledArray, spread: Spread, level: Number) -> Nu
 
     if basis.traits.is_biased:
         limit = GREATEST_BIAS * spread.error + basis.noise(value)
-        return (abs(spread.mean - value) > limit) | (basis.inflation >= SPARSE_INFLATION)
+        has_few_rows = basis.size * basis.rows_per_unit < LEAST_BIASED_ROWS
+        is_sparse = (basis.inflation >= SPARSE_INFLATION) | has_few_rows
+        return (abs(spread.mean - value) > limit) | is_sparse
 
     # An extreme that is not declared as one shows in that most resamples repeat it, and none
     # passes it.

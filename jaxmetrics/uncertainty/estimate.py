@@ -109,9 +109,9 @@ class Estimate(NamedTuple):
             xp = resampled.__array_namespace__()
             return xp.where(xp.isnan(defined)[None], np.nan, resampled)
 
-        arrays = jax.tree.leaves(replicates.value)
+        arrays = jax.tree.leaves(original.defined)
         bases = [
-            Basis.of(footing, totals, original.design, array.dtype)
+            Basis.of(footing, totals, original.design, array)
             for footing, totals, array in zip(
                 original.footings, replicates.totals, arrays, strict=True
             )

@@ -145,7 +145,8 @@ class Pairing(NamedTuple):
     def pvalue(self, z: Numbers) -> Numbers:
         """The two-sided p-value: 1 less the level at which the interval just reaches 0.
 
-        The interval at `z` is among those tried, so it always agrees with the p-value.
+        The interval at `z` is among those tried, so the two agree. If all resamples do too, the
+        p-value is at least the sign test's.
         """
         xp = namespace_of(self.error)
         gap = abs(self.difference)
@@ -158,7 +159,8 @@ class Pairing(NamedTuple):
 
         is_only_rounding = gap <= self.a.noise + self.b.noise
         by_signs = xp.where(is_only_rounding, 1, xp.minimum(2 * self.tail_of_signs, 1))
-        pvalue = xp.where(self.error == 0, by_signs, pvalue)
+        pvalue = xp.where(self.error == 0, xp.maximum(pvalue, by_signs), pvalue)
+        pvalue = xp.where(self.has_only_signs, by_signs, pvalue)
         return xp.where(xp.isnan(self.error + gap + z), np.nan, pvalue)
 
 

@@ -139,6 +139,31 @@ def test_two_models_are_tied_as_compare_says():
 
 
 @thorough
+@pytest.mark.parametrize(("outliers", "differ"), [(1, False), (2, False), (4, True)])
+def test_one_or_two_outliers_may_be_luck(outliers, differ):
+    a, b = np.random.default_rng(0).normal(size=(2, 300))
+    a[:outliers] = 100
+    assert (jm.compare(jm.mean_squared_error, 0 * a, a, b, key=0).pvalue < 0.05) == differ
+
+
+@thorough
+def test_a_class_of_one_row_decides_no_comparison():
+    y = np.r_[np.arange(200) % 10, 10]
+    a = np.where(np.arange(201) % 7, y, 0)
+    test = jm.compare(jm.balanced_accuracy_score, y, a, np.r_[a[:-1], 0], key=0)
+    assert test.low < 0 < test.difference and test.pvalue > 0.2
+
+
+@thorough
+def test_each_stream_of_a_stack_has_its_own_bounds():
+    empty = jm.stream(jm.grouped(jm.summary.mean, num_groups=2), key=0, n_resamples=50)
+    values = jnp.array([RNG.random(40) < 0.5, 5 + RNG.normal(size=40)])
+    update = partial(empty.update, groups=jnp.arange(40) % 2)
+    stacked = jax.vmap(update)(values).intervals(host=True)
+    assert_allclose(stacked.high, [update(x).intervals(host=True).high for x in values], rtol=1e-5)
+
+
+@thorough
 def test_listing_all_labels_keeps_every_resample_and_one_program(monkeypatch):
     f1 = partial(jm.f1_score, average="macro", zero_division=np.nan)
     y = np.r_[np.arange(8), RNG.integers(0, 2, 100)]
