@@ -241,7 +241,7 @@ def _side(array: ResampledArray, spread: Spread, sign: int) -> Side:
     ahead, behind = (above, below) if sign > 0 else (below, above)
 
     lean = quotient(1, behind) - quotient(1, ahead)
-    skew = _beyond_noise(sign * _skew_of_rows(value, spread) - spread.error * lean, spread)
+    skew = _beyond_noise(sign * _skew_of_rows(array, spread) - spread.error * lean, spread)
     skew = xp.where(skew > 0, TAIL_OF_SKEW * skew**2, skew)
     is_away_from_bound = xp.maximum(quotient(lean, quotient(1, behind) + quotient(1, ahead)), 0)
     skew += is_away_from_bound * UNSEEN_SKEW / xp.sqrt(basis.size)
@@ -284,12 +284,17 @@ def _off_centre(value: Numbers, spread: Spread) -> Numbers:
     return xp.sign(offset) * xp.maximum(abs(offset) - 1 / xp.sqrt(xp.maximum(spread.count, 1)), 0)
 
 
-def _skew_of_rows(value: Numbers, spread: Spread) -> Numbers:
-    """The resamples' skew. What comes with a bias is from a curved formula, and is left out."""
+def _skew_of_rows(array: ResampledArray, spread: Spread) -> Numbers:
+    """The resamples' skew, less what comes from a curved formula and not from the rows."""
+    value, _, basis = array
     xp = namespace_of(spread.skew)
     sign = xp.sign(spread.skew)
-    of_curvature = xp.maximum(sign * _off_centre(value, spread), 0)
-    return sign * xp.maximum(xp.minimum(abs(spread.skew), GREATEST_SKEW) - of_curvature, 0)
+    size = xp.minimum(abs(spread.skew), GREATEST_SKEW)
+    # No mean of bounded rows has a skew above 1, as a correlation of few rows does.
+    is_bounded = basis.high - basis.low < np.inf
+    size /= xp.where(is_bounded, xp.maximum(abs(spread.skew), 1), 1)
+    # Curvature also shows in a bias.
+    return sign * xp.maximum(size - xp.maximum(sign * _off_centre(value, spread), 0), 0)
 
 
 def _beyond_noise(skew: Numbers, spread: Spread) -> Numbers:
@@ -304,14 +309,14 @@ def _freedom(array: ResampledArray, spread: Spread) -> Numbers:
     less well known. The variance of a rate follows from the rate, but for the part that clusters
     or tiny classes add. The number of resamples limits them too.
     """
-    value, _, basis = array
+    basis = array.basis
     xp = namespace_of(spread.error)
     # Each of these is one over some degrees of freedom.
     of_units = 1 / freedom_of(basis.size)
     of_rate = of_units * (1 - 1 / (basis.rows_per_unit * basis.inflation))
     of_continuous = of_units
     if not basis.traits.is_quantile:
-        skew = _beyond_noise(_skew_of_rows(value, spread), spread)
+        skew = _beyond_noise(_skew_of_rows(array, spread), spread)
         of_continuous = xp.maximum(of_units, TAIL_OF_SKEW * skew**4)
     of_data = xp.where(basis.outcomes == Outcomes.CONTINUOUS, of_continuous, of_rate)
     return xp.maximum(1 / (of_data + 1 / freedom_of(spread.count)), 1)
