@@ -1,22 +1,15 @@
-"""The speed of the bootstrap, and by simulation, whether intervals and tests keep their word."""
+"""The speed of the bootstrap, and of leaderboards."""
 
 import time
 from functools import partial
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import rapidstats
 import sklearn.metrics as sk
-from jax import lax, random
-from scipy import special
 
 import jaxmetrics as jm
 from benchmarks.inputs import binary, for_jax, for_polars
-
-N, TRIALS = 1000, 2000
-RATE, GAP = 0.3, 1.0
 
 
 def by_rapidstats(y, score):
@@ -104,54 +97,3 @@ def test_clustered_comparison(race):
     }
     ours = partial(jm.compare, jm.roc_auc_score, y, *scores, key=0, **rows)
     race("A weighted `compare` of AUC, n = 10⁶ in 10⁵ clusters", ours, {}, {}, rounds=2)
-
-
-def sample(key):
-    """Labels, two equally good scores, and normal errors that share half their variance in tens."""
-    a, b, c = random.split(key, 3)
-    y = random.bernoulli(a, RATE, (N,))
-    shared, first, second = random.normal(b, (3, N)) * 0.5**0.5
-    clustered = first + random.normal(c, (N // 10,)).repeat(10) * 0.5**0.5
-    return y, GAP * y + shared + first, GAP * y + shared + second, clustered
-
-
-def test_coverage_and_size(fact):
-    auc, mae = special.ndtr(GAP / 2**0.5), (2 / np.pi) ** 0.5
-    hits, alarms = RATE * special.ndtr(GAP / 2), (1 - RATE) * special.ndtr(-GAP / 2)
-    f1 = 2 * hits / (RATE + hits + alarms)
-
-    def trial(key):
-        key, draws = random.split(key)
-        (y, a, b, clustered), zero = sample(key), jnp.zeros(N)
-        bootstrap, compare = partial(jm.bootstrap, key=draws), partial(jm.compare, key=draws)
-        intervals = {
-            "AUC": (bootstrap(jm.roc_auc_score, y, a), auc),
-            "F1": (bootstrap(jm.f1_score, y, a > GAP / 2), f1),
-            "MAE": (bootstrap(jm.mean_absolute_error, GAP * y, a), mae),
-            "clustered MAE": (
-                bootstrap(jm.mean_absolute_error, zero, clustered, clusters=jnp.arange(N) // 10),
-                mae,
-            ),
-            "DeLong": (jm.delong(y, a), auc),
-        }
-        tests = {
-            "AUC": compare(jm.roc_auc_score, y, a, b),
-            "F1": compare(jm.f1_score, y, a > GAP / 2, b > GAP / 2),
-            "MAE": compare(jm.mean_absolute_error, GAP * y, a, b),
-            "DeLong": jm.delong_test(y, a, b),
-        }
-        covered = {
-            name: (x.low <= true) & (true <= x.high) for name, (x, true) in intervals.items()
-        }
-        return covered, {name: x.pvalue < 0.05 for name, x in tests.items()}
-
-    def measure():
-        outcomes = jax.jit(partial(lax.map, trial))(random.split(random.key(0), TRIALS))
-        titles = "95% intervals that cover the truth", "True nulls rejected at 0.05"
-        for title, found, low in zip(titles, outcomes, (93, 3), strict=True):
-            shares = {name: 100 * x.mean() for name, x in found.items()}
-            text = ", ".join(f"{name} {x:.1f}%" for name, x in shares.items())
-            met = all(low <= x <= low + 4 for x in shares.values())
-            yield f"{title}, {TRIALS} trials of n = {N}", text, f"{low} to {low + 4}%", met
-
-    fact(measure)

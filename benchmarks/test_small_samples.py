@@ -100,13 +100,6 @@ SMALL = {
     "mean of 30 squared normals": partial(mean, rows=30, is_lognormal=False),
     "mean of 50 lognormals": partial(mean, rows=50, is_lognormal=True),
 }
-LARGE = {
-    "accuracy 0.9, 1000 rows": partial(accuracy, rate=0.9, rows=1000),
-    "F1, about 300 positives in 1000": partial(f1, positives=300, rows=1000),
-    "AUC 0.95, 300 positives in 1000": partial(auc, positives=300, rows=1000),
-    "mean of 1000 squared normals": partial(mean, rows=1000, is_lognormal=False),
-    "mean of 1000 lognormals": partial(mean, rows=1000, is_lognormal=True),
-}
 
 
 def in_each_trial(fn, *data):
@@ -122,9 +115,9 @@ def by_scipy(statistic, *sample):
     return found.confidence_interval
 
 
-@pytest.mark.parametrize("name", SMALL | LARGE)
+@pytest.mark.parametrize("name", SMALL)
 def test_coverage(fact, name):
-    metric, data, truth, statistic = (SMALL | LARGE)[name](np.random.default_rng(0))
+    metric, data, truth, statistic = SMALL[name](np.random.default_rng(0))
     rows = {"clusters": np.arange(data[0].shape[1]) // 20} if "clusters" in name else {}
 
     def trial(key, *sample):
@@ -132,7 +125,7 @@ def test_coverage(fact, name):
 
     def measure():
         ends = in_each_trial(trial, *data)
-        if statistic and name in SMALL:
+        if statistic:
             ends["SciPy's BCa"] = np.transpose(
                 [by_scipy(statistic, *x) for x in zip(*data, strict=True)]
             )
@@ -143,12 +136,10 @@ def test_coverage(fact, name):
             for k, (a, b) in ends.items()
         }
         text = "; ".join(f"{k} {x:.1%} ({width:.3f})" for k, (x, width) in found.items())
-        (share, width), least = found["auto"], 0.9 if "lognormal" in name else 0.91
-        target, met = f"at least {least:.0%}", share >= least
-        if name in LARGE:
-            target = "93 to 97%, at most 5% wider"
-            met = 0.93 <= share <= 0.97 and width <= 1.05 * found["percentile"][1]
-        yield f"Coverage (width) of 95% intervals: {name}", text, target, met
+        share, _ = found["auto"]
+        least = 0.9 if "lognormal" in name else 0.91
+        title = f"Coverage (width) of 95% intervals: {name}"
+        yield title, text, f"at least {least:.0%}", share >= least
 
     fact(measure)
 

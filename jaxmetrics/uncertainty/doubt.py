@@ -41,6 +41,7 @@ GREATEST_SKEW = 0.5**0.5
 # of the tail. So a slight skew costs no power, and a strong one counts for more than it is.
 # Without it, a log loss on ten heavy rows is covered in under 90% of trials.
 TAIL_OF_SKEW = 3
+LEAST_TAIL_FREEDOM = 3  # Fewer degrees of freedom for a tail add width, and hardly any coverage.
 # Each row is taken to have this much more skew, away from a bound. Without it, an RMSE with a rare
 # class of large errors is covered in 90% of trials.
 UNSEEN_SKEW = 2 / 3
@@ -317,7 +318,8 @@ def _freedom(array: ResampledArray, spread: Spread) -> Numbers:
     of_continuous = of_units
     if not basis.traits.is_quantile:
         skew = _beyond_noise(_skew_of_rows(array, spread), spread)
-        of_continuous = xp.maximum(of_units, TAIL_OF_SKEW * skew**4)
+        of_tail = xp.minimum(TAIL_OF_SKEW * skew**4, 1 / LEAST_TAIL_FREEDOM)
+        of_continuous = xp.maximum(of_units, of_tail)
     of_data = xp.where(basis.outcomes == Outcomes.CONTINUOUS, of_continuous, of_rate)
     return xp.maximum(1 / (of_data + 1 / freedom_of(spread.count)), 1)
 
