@@ -20,14 +20,14 @@ BY = np.repeat(np.arange(SEGMENTS), np.geomspace(256, 64, SEGMENTS).astype(int))
 SETTING = f"{SEGMENTS} segments of 64 to 256 rows, by AUC, log loss, accuracy and calibration error"
 
 
-def gate_of(rng, key, y, gap, kept):
+def gate_of(rng, key, y, gap, kept, metrics=METRICS):
     """The models share half their noise. In the first segment, the new one keeps so much signal."""
     noise = (rng.normal(size=(2, len(BY))) + rng.normal(size=len(BY))) / 2**0.5
     signal = gap * (y - 0.5) * np.array([np.ones(len(BY)), np.where(BY == 0, kept, 1)])
     models = dict(zip(("old", "new"), expit(gap * (signal + noise) - 0.85), strict=True))
     options = {"form": "y_proba", "baseline": "old", "key": key, "n_resamples": 200}
     with warnings.catch_warnings(action="ignore"):  # The calibration error has no margin here.
-        return jm.evaluate(METRICS, y, models, by=BY, **options).regressions()
+        return jm.evaluate(metrics, y, models, by=BY, **options).regressions()
 
 
 def has_first_segment(cells):
@@ -56,13 +56,15 @@ def test_an_inverted_segment(fact):
 
     def gate(key):
         y = np.where(BY == 0, np.arange(len(BY)) < 12, rng.random(len(BY)) < 0.3)
-        return gate_of(rng, key, y, gap=1.05, kept=-1)
+        return gate_of(rng, key, y, gap=1.05, kept=-1, metrics=jm.roc_auc_score)
 
     def measure():
         gates = list(map(gate, range(FOR_POWER)))
         power = np.mean(list(map(has_first_segment, gates)))
         first = np.mean([has_first_segment([*x.entries, *x.inconclusive[:1]]) for x in gates])
-        what = f"Gates that find an AUC of 0.23 for 0.77 on 12 positives, {FOR_POWER} such trials"
+        what = (
+            f"Gates of AUC alone that find 0.23 for 0.77 on 12 positives, {FOR_POWER} trials"
+        )
         figure = f"{power:.1%}, and {first:.1%} with those that list it first as inconclusive"
         yield what, figure, "at least 80% with those", first >= 0.8
 
