@@ -125,7 +125,7 @@ def test_the_level_is_shared_among_more_cells_than_resamples_resolve(method):
     noise = stats.zscore(RNG.normal(size=200), ddof=1)
     new = 10 + np.concatenate([noise, noise + 2.8 / 200**0.5])
     models = {"old": np.full(400, 10.0), "new": new}
-    (x,) = review(models, key=0, method=method).regressions()
+    (x,) = review(models, key=0, method=method, n_resamples=10_000).regressions()
     # Holm's last step has one cell left, and the test is one-sided.
     assert_allclose(x.difference - x.low, stats.t.ppf(0.95, 199) / 200**0.5, rtol=0.07)
     many = review(models | dict.fromkeys(map(str, range(199)), new), key=0, method=method)
