@@ -62,9 +62,7 @@ def test_an_inverted_segment(fact):
         gates = list(map(gate, range(FOR_POWER)))
         power = np.mean(list(map(has_first_segment, gates)))
         first = np.mean([has_first_segment([*x.entries, *x.inconclusive[:1]]) for x in gates])
-        what = (
-            f"Gates of AUC alone that find 0.23 for 0.77 on 12 positives, {FOR_POWER} trials"
-        )
+        what = f"Gates of AUC alone that find 0.23 for 0.77 on 12 positives, {FOR_POWER} trials"
         figure = f"{power:.1%}, and {first:.1%} with those that list it first as inconclusive"
         yield what, figure, "at least 80% with those", first >= 0.8
 

@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum, auto
 from functools import lru_cache
 from itertools import count
+from math import inf
 from typing import NamedTuple
 
 import jax
@@ -29,6 +30,8 @@ from jaxmetrics.statistics.base import PyTree
 # to half a second. So that is done once so many calls were of about one size.
 HOT_AFTER = 512
 HOT_CELLS = 128  # The least size class of such calls.
+# Up to so many cells, a program of resamples is compiled briskly. It then runs about as fast.
+BRISK_CELLS = 2**15
 
 
 class Device(IntEnum):
@@ -45,6 +48,8 @@ class Effort(IntEnum):
     FULL = auto()
     QUICK = auto()  # For inputs so small that compiling would take all the time.
     HOT = auto()  # For those, once it pays to optimise. NumPy's sort would not repay its thread.
+    # For small inputs that are resampled. Unoptimised, their loops would take six times as long.
+    BRISK = auto()
 
 
 class Placement(NamedTuple):
@@ -105,6 +110,12 @@ def place(
     elif has_host_arrays:
         precision = _precision_beside_jax(sources, may_widen=False)
     return _on_host_cpu(sources, padding, size, precision, name)
+
+
+def place_resamples(cells: float) -> Placement:
+    """The placement of a host program that resamples arrays of up to so many cells."""
+    placement = place(on_host=True, size=inf)
+    return placement._replace(effort=Effort.BRISK) if cells <= BRISK_CELLS else placement
 
 
 def _on_host_cpu(

@@ -1,7 +1,7 @@
 """`run`: compiles a traced step, keeps the program, and runs it where its `Placement` says."""
 
 from collections.abc import Hashable
-from functools import cache, partial
+from functools import partial
 from itertools import count
 from random import Random
 from typing import NamedTuple
@@ -24,6 +24,7 @@ MOST_PROGRAMS = 256
 # Float64 formulas take a third less time in AVX-512, where there is that. Only an outermost jit
 # may have options, and only a host call is sure to be one.
 _WIDE_VECTORS: dict[str, object] = {"xla_cpu_prefer_vector_width": 512}
+_UNOPTIMISED: dict[str, object] = {"xla_backend_optimization_level": 0}
 
 
 def run(
@@ -94,7 +95,7 @@ class _Program:
     def __init__(self, recipe: _Recipe) -> None:
         self._recipe = recipe
         self._is_cpu = recipe.device is not Device.CALLERS and devices.host_cpu() is not None
-        self._is_quick = self._is_cpu and recipe.effort is Effort.QUICK
+        self._is_short = self._is_cpu and recipe.effort in (Effort.QUICK, Effort.BRISK)
         may_sort_in_numpy = self._is_cpu and recipe.effort is Effort.FULL
         self.calls_numpy = None if may_sort_in_numpy else False  # None until it has been traced.
         self.traces = 0
@@ -108,8 +109,10 @@ class _Program:
         self.jitted = jax.jit(traced, compiler_options=self._compiler_options())
 
     def _compiler_options(self) -> dict[str, object] | None:
-        if self._is_quick:
-            return _quick_options()
+        if self._is_short and self._recipe.effort is Effort.QUICK:
+            return _brisk_options() | _UNOPTIMISED
+        if self._is_short:
+            return _brisk_options() | _WIDE_VECTORS
         if self._recipe.device is Device.HOST_CPU and self._recipe.effort is not Effort.QUICK:
             return _WIDE_VECTORS
         return None
@@ -125,7 +128,7 @@ class _Program:
         else:
             with (
                 cpu_only(self._is_cpu),
-                favour_compile_time(self._is_quick),
+                favour_compile_time(self._is_short),
                 may_call_numpy(self.calls_numpy is not False),
             ):
                 result = step(*arguments)
@@ -148,13 +151,9 @@ def _in_32_bits(x: jax.Array) -> jax.Array:
     return x.astype(f"{x.dtype.kind}4") if x.dtype.itemsize == 8 else x
 
 
-@cache
-def _quick_options() -> dict[str, object]:
-    """These compile three times as fast. XLA's older code generator goes away after JAX 0.10."""
-    options: dict[str, object] = {"xla_backend_optimization_level": 0}
-    if jax.__version_info__ < (0, 11):
-        options["xla_cpu_use_fusion_emitters"] = False
-    return options
+def _brisk_options() -> dict[str, object]:
+    """XLA's older code generator takes a third less time. It goes away after JAX 0.10."""
+    return {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
 _programs: dict[Hashable, _Program] = {}

@@ -18,7 +18,7 @@ from jaxmetrics.reports.differences import PairedEntries
 from jaxmetrics.reports.entries import Entry, cell_name
 from jaxmetrics.reports.regressions import Regression
 from jaxmetrics.reports.standings import to_floats
-from jaxmetrics.uncertainty.distributions import special_of
+from jaxmetrics.uncertainty.distributions import z_of_tail
 
 BY_VALUE = "This metric has no interval in any cell, so the values alone decide."
 NEEDS_MARGIN = (
@@ -185,8 +185,7 @@ def _holm(
     """
 
     def reach_among(count: int) -> np.ndarray:
-        share = np.float64(min(alpha / max(count, 1), 0.5))
-        return reach_at(-special_of(share).ndtri(share))
+        return reach_at(z_of_tail(min(alpha / max(count, 1), 0.5)))
 
     remaining = int(np.count_nonzero(~np.isnan(reach_among(1))))
     tests = remaining

@@ -11,7 +11,7 @@ from jax import Array
 from jaxmetrics.core.devices import is_on_one_cpu
 from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.core.padding import SMALL_CELLS, padded, size_class
-from jaxmetrics.core.placement import AS_CALLED, place
+from jaxmetrics.core.placement import AS_CALLED, place, place_resamples
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.call_data import Precision, is_traced
 from jaxmetrics.inputs.types import Key, Number, Vector
@@ -95,13 +95,17 @@ class Resamples:
         if on_host:
             size = size_class(len(ids.present), 1, self.least_cells, padding.coarse)
             ids = jax.tree.map(lambda x: padded(x, size), ids)
-        placement = place(on_host=True, size=inf) if on_host else AS_CALLED
-        self.units = run(Units.of, (), ids, placement=placement)
+        self.units = _find_units(ids, on_host)
 
         device_inputs = () if on_host else (self.units, self.key, inputs)
         # Threads cannot share the work under a trace, on an accelerator or across devices.
         self.needs_one_program = not is_on_one_cpu(device_inputs)
-        self.placement = place(on_host=on_host, others=device_inputs, size=inf)
+        if on_host:
+            # A stack's programs score many models, and so repay the best code.
+            cells = inf if is_stacked else max(map(np.size, jax.tree.leaves((ids, inputs))))
+            self.placement = place_resamples(cells)
+        else:
+            self.placement = place(others=device_inputs, size=inf)
         if self.has_clusters and not is_traced(self.units):
             self.units = self.units.trimmed()
         self.chunks = Chunks.of(
@@ -155,6 +159,14 @@ class Resamples:
             with np.errstate(all="ignore"):
                 return Estimate(*_estimate_arrays(self.count, *arrays))
         return Estimate(*self.run(_estimate_arrays, (self.count,), original, chunks))
+
+
+def _find_units(ids: Ids, on_host: bool) -> Units:
+    if not on_host:
+        return run(Units.of, (), ids)
+    if ids.are_plain:  # That takes NumPy a few steps, which spares a compilation.
+        return Units.of(ids)
+    return run(Units.of, (), ids, placement=place_resamples(len(ids.present)))
 
 
 def draw(with_lanes: bool, key: Array, numbers: Array, units: Units) -> Draws:

@@ -16,7 +16,6 @@ from jaxmetrics.kernels.scan import fill_back, running_sum
 from jaxmetrics.kernels.sort import argsort
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.order import changes, previous
-from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.uncertainty.basis import Design
 from jaxmetrics.uncertainty.estimate import missing_id
 
@@ -60,6 +59,10 @@ class Ids(NamedTuple):
                 "stratum that is the same for all of a cluster's rows, such as whether it has "
                 "a positive."
             )
+
+    @property
+    def are_plain(self) -> bool:
+        return self.clusters is None and self.strata is None
 
     def can_resample(self) -> bool:
         """On the host, with every entry present: whether some stratum has two units."""
@@ -111,15 +114,11 @@ class Units(NamedTuple):
 
     @classmethod
     def of(cls, ids: Ids) -> "Units":
-        rows = Rows(len(ids.present), present=jnp.asarray(ids.present))
-        position = jnp.arange(rows.size, dtype=jnp.int32)
-        present = rows.hide(jnp.ones(rows.size, bool), False)
+        if ids.are_plain:
+            return cls._of_entries(ids.present)
+        present = jnp.asarray(ids.present)
+        position = jnp.arange(len(present), dtype=jnp.int32)
         straddles = jnp.asarray(False)
-        if ids.clusters is None and ids.strata is None:
-            slot = running_sum(present) - 1
-            size = jnp.where(position < rows.count(), rows.count(), 0)
-            start = jnp.zeros((), jnp.int32)
-            return cls(slot=jnp.maximum(slot, 0), start=start, size=size, straddles=straddles)
 
         # Sort the entries by stratum and then by cluster, with the absent ones last.
         clusters = position if ids.clusters is None else jnp.asarray(ids.clusters)
@@ -132,6 +131,19 @@ class Units(NamedTuple):
         slot, start, size = _number_sorted(clusters[order], strata[order], present[order])
         slot = jnp.zeros_like(position).at[order].set(slot)
         return cls(slot=slot, start=start, size=size, straddles=straddles)
+
+    @classmethod
+    def _of_entries(cls, present: Vector) -> "Units":
+        """Each entry is a unit. The arrays are NumPy's or JAX's, as `present` is."""
+        xp = present.__array_namespace__()
+        through = running_sum(present) if xp is jnp else np.cumsum(present, dtype=np.int32)
+        count = through[-1]
+        return cls(
+            slot=xp.maximum(through - 1, 0),
+            start=xp.zeros((), np.int32),
+            size=xp.where(xp.arange(len(present), dtype=np.int32) < count, count, 0),
+            straddles=xp.asarray(False),
+        )
 
     @property
     def design(self) -> Design:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxmetrics.kernels.threads import on_all_cores
-from jaxmetrics.uncertainty.distributions import normal_quantile, special_of
+from jaxmetrics.uncertainty.distributions import normal_quantile, tail_beyond, z_of_tail
 from jaxmetrics.uncertainty.doubt import Doubt
 from jaxmetrics.uncertainty.paired import Extent, Pairing, reach_of_difference
 
@@ -112,7 +112,7 @@ def _allow_for_few_units(pvalue: float, statistic: float, models: int, units: fl
     Its weight fades with the square of the number of units. The p-value is also never below that
     of the one pair alone, nor above that bound, as skewed resamples could make it.
     """
-    of_one_pair = min(2 * special_of(statistic).ndtr(-statistic), 1)
+    of_one_pair = min(2 * float(tail_beyond(statistic)), 1)
     bonferroni = min(of_one_pair * (models - 1) * models / 2, 1)
     weight = min(FEW_UNITS / units, 1) ** 2
     return min(max(of_one_pair, pvalue + weight * (bonferroni - pvalue)), bonferroni)
@@ -195,7 +195,7 @@ def _statistics(
     z = normal_quantile(1 - (1 - level) / pairs, doubt.error)
     worse = Extent.of(doubt, -better_sign, z)
     better = Extent.of(doubt, better_sign, z)
-    by_sign_test = -special_of(values).ndtri(np.maximum(2.0**-doubt.size, 1e-300))
+    by_sign_test = z_of_tail(np.maximum(2.0**-doubt.size, 1e-300))
 
     def of_rows(rows: slice) -> np.ndarray:
         lead = values - values[rows, None]
@@ -221,7 +221,7 @@ def _statistics_of_steps(
         intervals.take(rivals).doubt, intervals.take(dropped).doubt, error[dropped, rivals]
     )
     pvalues = pairing.pvalue(normal_quantile(intervals.level, error))
-    return (-special_of(error).ndtri(np.nan_to_num(pvalues, nan=1) / 2)).tolist()
+    return z_of_tail(np.nan_to_num(pvalues, nan=1) / 2).tolist()
 
 
 def elimination_order(beaten: np.ndarray, values: np.ndarray) -> tuple[list[int], list[float]]:

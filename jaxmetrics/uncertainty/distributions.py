@@ -3,11 +3,14 @@
 Intervals are found in NumPy on the host, which spares a compilation, and in JAX elsewhere.
 """
 
+import math
+from statistics import NormalDist
 from types import ModuleType
 from typing import Annotated, Any
 
 import jax
 import numpy as np
+from jax import lax
 
 from jaxmetrics.core.options import NumberOption
 from jaxmetrics.inputs.types import Number
@@ -28,17 +31,6 @@ def namespace_of(*arrays: Numbers) -> ModuleType:
     return np
 
 
-def special_of(x: Numbers) -> ModuleType:
-    """The module of special functions for this array: JAX's or SciPy's."""
-    if isinstance(x, jax.Array):
-        from jax.scipy import special as jax_special
-
-        return jax_special
-    from scipy import special  # It is slow to import, and few programs need it.
-
-    return special
-
-
 def root(x: Numbers) -> Numbers:
     """The square root, with a derivative of 0 and not infinity at 0."""
     xp = namespace_of(x)
@@ -52,16 +44,37 @@ def quotient(top: Numbers, bottom: Numbers, otherwise: Numbers = 0) -> Numbers:
     return xp.where(is_zero, otherwise, top / xp.where(is_zero, 1, bottom))
 
 
+def tail_beyond(z: Numbers) -> Numbers:
+    """The chance that a normal variable exceeds z."""
+    erfc = lax.erfc if isinstance(z, jax.Array) else _erfc
+    return erfc(z / 2**0.5) / 2
+
+
+def z_of_tail(tail: Numbers) -> Numbers:
+    """The inverse of `tail_beyond`."""
+    if isinstance(tail, jax.Array):
+        from jax.scipy import special  # It is slow to import, and few programs need it.
+
+        return -special.ndtri(tail)
+    return _z_of_tails(tail)
+
+
+def _z_of_one_tail(tail: float) -> float:
+    if 0 < tail < 1:
+        return -NormalDist().inv_cdf(tail)
+    return {0.0: np.inf, 1.0: -np.inf}.get(tail, np.nan)
+
+
+# The host has few such numbers, and importing SciPy for them would take longer than a bootstrap.
+_erfc = np.vectorize(math.erfc, [float])
+_z_of_tails = np.vectorize(_z_of_one_tail, [float])
+
+
 def normal_quantile(level: Number, beside: Numbers) -> Numbers:
     """The z of a two-sided interval, in the library and the type of the array `beside` it."""
     xp = namespace_of(beside)
-    z = special_of(beside).ndtri((1 + xp.asarray(level, beside.dtype)) / 2)
+    z = z_of_tail((1 - xp.asarray(level, beside.dtype)) / 2)
     return xp.where(LEVEL.holds(level), z, np.nan)
-
-
-def tail_beyond(z: Numbers) -> Numbers:
-    """The chance that a normal variable exceeds z."""
-    return special_of(z).erfc(z / 2**0.5) / 2
 
 
 def student_of(z: Numbers, freedom: Numbers) -> Numbers:

@@ -17,7 +17,7 @@ from jaxmetrics.uncertainty.confidence_set import (
     errors_of_gaps,
     pvalues_from_steps,
 )
-from jaxmetrics.uncertainty.distributions import normal_quantile, special_of, student_of
+from jaxmetrics.uncertainty.distributions import normal_quantile, student_of, tail_beyond
 from jaxmetrics.uncertainty.estimate import Estimate
 from jaxmetrics.uncertainty.intervals import Interval
 
@@ -183,7 +183,7 @@ def pvalues_over_runs(runs: Runs, variance: RunVariance, higher_is_better: bool)
     order, statistics = elimination_order(np.sign(lead) * z, values)
     models_left = np.arange(2, len(order) + 1)
     ordered_pairs = models_left * (models_left - 1)
-    steps = np.minimum(ordered_pairs * special_of(z).ndtr(-np.array(statistics)), 1)
+    steps = np.minimum(ordered_pairs * tail_beyond(np.array(statistics)), 1)
     pvalues[usable[order]] = pvalues_from_steps(steps)
     return pvalues
 
