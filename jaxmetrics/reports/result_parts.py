@@ -1,15 +1,16 @@
 """A result for each class, output or group, split into single numbers that the schema names."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
 import jax
 import numpy as np
 
+from jaxmetrics.core.entry_labels import labels_of_entries
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.inputs.schema.schema import Schema
-from jaxmetrics.inputs.types import Label, Names, Shape
+from jaxmetrics.inputs.types import Label, Shape
 from jaxmetrics.reports.entries import Part
 from jaxmetrics.resampling.foreign import Foreign
 from jaxmetrics.uncertainty.estimate import Estimate
@@ -57,7 +58,8 @@ def _labels_of_axes(
         # A call adds empty groups at the end, so that few numbers of them are compiled for.
         filled_shape[0] = min(shape[0], len(groups))
     if len(shape) > group_axes:
-        axes.append(_labels_of_entries(metric, schema, shape[-1]))
+        labels = labels_of_entries(metric, schema, shape[-1])
+        axes.append([f"[{i}]" for i in range(shape[-1])] if labels is None else labels)
     labelled_shape = tuple(map(len, axes))
     if labelled_shape != tuple(filled_shape):
         raise ValueError(
@@ -65,29 +67,6 @@ def _labels_of_axes(
             f"{labelled_shape}. Fix them with labels=, or pass the groups as by=."
         )
     return axes
-
-
-def _labels_of_entries(metric: BoundMetric, schema: Schema, size: int) -> Names:
-    # A formula of the user's may put its entries in any order, so they have only their positions.
-    options = {} if metric.parts else metric.options
-    is_by_class = "average" in options and options["average"] is None
-    if is_by_class:
-        return _labels_of_classes(schema, options.get("labels"), size)
-    multioutput = options.get("multioutput")
-    is_by_output = isinstance(multioutput, str) and multioutput == "raw_values"
-    if not is_by_output:
-        return tuple(f"[{i}]" for i in range(size))
-    if schema.columns and len(schema.columns) == size:
-        return schema.columns
-    return tuple(range(size))
-
-
-def _labels_of_classes(schema: Schema, chosen: Iterable[int] | None, size: int) -> Names:
-    """The classes, or for multilabel data the columns that `labels=` has `chosen`."""
-    if schema.classes is not None:
-        return schema.classes
-    positions = range(size) if chosen is None else chosen
-    return tuple(schema.columns[i] if schema.columns else i for i in positions)
 
 
 def _entry(result: Estimate, position: tuple[int, ...]) -> Estimate:
