@@ -256,7 +256,9 @@ class Metric(_nnx.Metric):
 
         Args:
             host: Wait for the device, and give Python floats. A bad batch then raises `ValueError`.
-            flat: Give one dict with keys such as "tokens/loss", as loggers take it.
+            flat: Give one dict of scalars, as loggers take it, with keys such as "tokens/loss" and
+                "iou/road". Each group, field, class or column gets a key. Matrices and curves stay
+                whole.
             on_error: With `host`, "nan" gives NaN for a metric that met a bad batch or none.
 
         Returns:
@@ -269,12 +271,18 @@ class Metric(_nnx.Metric):
 
     @_documented
     def intervals(
-        self, *, confidence_level: Number = 0.95, method: Method = "auto", host: bool = False
+        self,
+        *,
+        confidence_level: Number = 0.95,
+        method: Method = "auto",
+        host: bool = False,
+        flat: bool = False,
     ) -> Results:
         """Each metric with its bootstrap interval, if this was made with a `key`.
 
         Args:
             host: As for `compute`.
+            flat: As for `compute`, with the field last, as in "iou/road/high".
 
         Returns:
             An `Interval`, or a dict of them by name.
@@ -284,7 +292,9 @@ class Metric(_nnx.Metric):
         >>> round(metric.intervals(host=True).low, 2)
         0.69
         """
-        return self.stream.intervals(confidence_level=confidence_level, method=method, host=host)
+        return self.stream.intervals(
+            confidence_level=confidence_level, method=method, host=host, flat=flat
+        )
 
     @_documented
     def compare(
@@ -294,12 +304,14 @@ class Metric(_nnx.Metric):
         confidence_level: Number = 0.95,
         method: Method = "auto",
         host: bool = False,
+        flat: bool = False,
     ) -> Results:
         """The paired test of this model against another: this one less that.
 
         Args:
             other: One with the same settings and key, which saw the same rows in the same order.
             host: As for `compute`.
+            flat: As for `compute`, with the field last, as in "loss/pvalue".
 
         Returns:
             A `Comparison`, or a dict of them by name.
@@ -312,7 +324,7 @@ class Metric(_nnx.Metric):
         """
         state = other.stream if isinstance(other, Metric) else other
         return self.stream.compare(
-            state, confidence_level=confidence_level, method=method, host=host
+            state, confidence_level=confidence_level, method=method, host=host, flat=flat
         )
 
     def reset(self) -> None:

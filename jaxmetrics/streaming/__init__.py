@@ -6,6 +6,7 @@
 | what is static about a stream | `stream_options.py`, `settings.py`, `layout.py` |
 | an update | `updating.py`, then traced: `update_steps.py`, `increment.py`, `state.py` |
 | a result | `stream_results.py`, then traced: `result_steps.py`, `state_outcomes.py` |
+| flat results | `flat_results.py` |
 | intervals | `cluster_ids.py`, `poisson_bootstrap.py`, `resample_estimates.py` |
 | float64 batches | `float64_batches.py`, `exact.py`, `underflow.py` |
 | several devices | `collective.py`, `copies.py` |

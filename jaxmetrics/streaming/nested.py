@@ -15,10 +15,11 @@ from jaxmetrics.inputs.types import ArrayLike, Key, Metrics, Number, Results, Ve
 from jaxmetrics.kernels.varying import varying_over
 from jaxmetrics.streaming import format, storage, update_steps
 from jaxmetrics.streaming.collective import axes_of
+from jaxmetrics.streaming.flat_results import Items, flat_dict, under
 from jaxmetrics.streaming.settings import settings_of
 from jaxmetrics.streaming.stream import NO_KEY, Stream
 from jaxmetrics.streaming.stream_options import read_stream_options
-from jaxmetrics.streaming.stream_results import OnError, flat_dict
+from jaxmetrics.streaming.stream_results import OnError
 from jaxmetrics.uncertainty.estimate import typed_key
 from jaxmetrics.uncertainty.intervals import Method
 
@@ -104,8 +105,12 @@ class NestedStream(Stream):
     def _compute(self, host: bool, on_error: OnError) -> Results:
         return self._map_members(lambda _, member: member._compute(host, on_error))
 
-    def _flat_results(self, results: Results) -> dict[str, object]:
-        return flat_dict(results)
+    def _flat_results(self, results: Results, host: bool) -> dict[str, object]:
+        return flat_dict(self._flat_items(results, host))
+
+    def _flat_items(self, results: Results, host: bool) -> Items:
+        for name, of_member in results.items():
+            yield from under(name, self._members[name]._flat_items(of_member, host))
 
     def _summarise_resamples(
         self, other: Stream | None, level: Number, method: Method, host: bool

@@ -20,6 +20,7 @@ from jaxmetrics.streaming.collective import axes_of
 from jaxmetrics.streaming.compatibility import require_same_key
 from jaxmetrics.streaming.contents import StreamContents
 from jaxmetrics.streaming.exact import ExactRows, as_columns
+from jaxmetrics.streaming.flat_results import Items, flat_dict, flat_items, under
 from jaxmetrics.streaming.layout import Leaves
 from jaxmetrics.streaming.members import MemberAt
 from jaxmetrics.streaming.settings import Settings
@@ -203,7 +204,9 @@ class Stream:
         Args:
             host: Wait for the device, finish in float64, and give Python floats and NumPy arrays,
                 with exact int64 counts. A bad batch then raises `ValueError` with the cause.
-            flat: Give one dict with keys such as "tokens/loss", as loggers take it.
+            flat: Give one dict of scalars, as loggers take it, with keys such as "tokens/loss" and
+                "iou/road". Each group, field, class or column gets a key. Matrices and curves stay
+                whole.
             on_error: With `host`, "nan" gives NaN for a metric that met a bad batch or none, so
                 that logging goes on.
 
@@ -215,11 +218,16 @@ class Stream:
         {'worst': 3.0}
         """
         results = self._compute(host, ON_ERROR.read("on_error", on_error))
-        return self._flat_results(results) if flat else results
+        return self._flat_results(results, host) if flat else results
 
     @documented
     def intervals(
-        self, *, confidence_level: Number = 0.95, method: Method = "auto", host: bool = False
+        self,
+        *,
+        confidence_level: Number = 0.95,
+        method: Method = "auto",
+        host: bool = False,
+        flat: bool = False,
     ) -> Results:
         """Each metric with its bootstrap interval, for a stream that was given a `key`.
 
@@ -227,6 +235,7 @@ class Stream:
 
         Args:
             host: As for `compute`.
+            flat: As for `compute`, with the field last, as in "iou/road/high".
 
         Returns:
             An `Interval`, or a dict of them by name.
@@ -235,7 +244,8 @@ class Stream:
         >>> round(state.intervals(host=True).low, 2)
         0.69
         """
-        return self._summarise_resamples(None, confidence_level, method, host)
+        results = self._summarise_resamples(None, confidence_level, method, host)
+        return self._flat_results(results, host) if flat else results
 
     @documented
     def compare(
@@ -245,6 +255,7 @@ class Stream:
         confidence_level: Number = 0.95,
         method: Method = "auto",
         host: bool = False,
+        flat: bool = False,
     ) -> Results:
         """The paired test of this stream's model against another's: this one less that.
 
@@ -252,6 +263,7 @@ class Stream:
             other: A stream with the same settings and key, which saw the same rows in the same
                 order.
             host: As for `compute`.
+            flat: As for `compute`, with the field last, as in "loss/pvalue".
 
         Returns:
             A `Comparison`, or a dict of them by name.
@@ -262,7 +274,8 @@ class Stream:
         (0.5, True)
         """
         self._require_like(other, "compared")
-        return self._summarise_resamples(other, confidence_level, method, host)
+        results = self._summarise_resamples(other, confidence_level, method, host)
+        return self._flat_results(results, host) if flat else results
 
     @documented
     def error_bounds(self, *, host: bool = False) -> tuple[Results, Results]:
@@ -348,10 +361,14 @@ class Stream:
     def _compute(self, host: bool, on_error: OnError) -> Results:
         return stream_results.compute(self._contents, host, on_error)
 
-    def _flat_results(self, results: Results) -> dict[str, object]:
-        settings = self._settings
-        by_name = {settings.metrics[0].name: results} if settings.has_lone_metric else results
-        return stream_results.flat_dict(by_name)
+    def _flat_results(self, results: Results, host: bool) -> dict[str, object]:
+        items = self._flat_items(results, host)
+        if self._settings.has_lone_metric:
+            items = under(self._settings.metrics[0].name, items)
+        return flat_dict(items)
+
+    def _flat_items(self, results: Results, host: bool) -> Items:
+        return flat_items(self._contents, results, host)
 
     def _summarise_resamples(
         self, other: "Stream | None", level: Number, method: Method, host: bool

@@ -1,6 +1,6 @@
 """The Python side of finishing a stream: where that runs, and how the results are presented."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Literal
 
 import jax
@@ -162,12 +162,12 @@ def _present_values(contents: StreamContents, values: list[PyTree], host: bool) 
     group_axis = len(contents.stack_shape)
     results = {}
     for name, metric, value in zip(options.names, options.metrics, values, strict=True):
-        schema = Schema(classes=_classes_in_result(metric, options.classes), groups=groups)
+        schema = Schema(classes=classes_in_result(metric, options.classes), groups=groups)
         results[name] = present(metric, schema, value, host, group_axis)
     return _lone_or_by_name(results)
 
 
-def _classes_in_result(metric: BoundMetric, classes: Names | None) -> Names | None:
+def classes_in_result(metric: BoundMetric, classes: Names | None) -> Names | None:
     """The stream's classes, or those of them that the metric's `labels=` lists."""
     if not classes:
         return classes
@@ -178,20 +178,3 @@ def _classes_in_result(metric: BoundMetric, classes: Names | None) -> Names | No
 def _lone_or_by_name(results: dict[str | None, PyTree]) -> Results:
     """A lone metric has the name None, and its result stands alone."""
     return results.get(None, results)
-
-
-def flat_dict(results: Mapping[str, object]) -> dict[str, object]:
-    """One dict for nested ones, with keys such as "tokens/loss"."""
-    items = list(_flat_items(results, prefix=""))
-    flat = dict(items)
-    if len(flat) < len(items):
-        raise ValueError('Two results have the same flat name, because a name holds a "/".')
-    return flat
-
-
-def _flat_items(results: Mapping[str, object], prefix: str) -> Iterator[tuple[str, object]]:
-    for name, value in results.items():
-        if isinstance(value, Mapping):
-            yield from _flat_items(value, f"{prefix}{name}/")
-        else:
-            yield f"{prefix}{name}", value
