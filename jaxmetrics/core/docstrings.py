@@ -56,8 +56,9 @@ ARGUMENTS = {
     "keeps the rest.",
     "key": "A JAX random key or an integer seed. The same key gives the same resamples.",
     "n_resamples": "The number of bootstrap resamples.",
-    "clusters": "A cluster for each entry of axis 0, such as the patient. Whole clusters are then "
-    "resampled, as is needed when rows are not independent.",
+    "clusters": "A cluster for each entry of axis 0, such as the patient, or for each sample, "
+    "such as a token's document. Whole clusters are then resampled, as is needed when rows are not "
+    "independent.",
     "stratify": "A stratum for each entry of axis 0, or True for the classes of `y_true`. Each "
     "stratum keeps its size in every resample, which is right only if the sizes were fixed by "
     "design. A rare class is no reason for it.",

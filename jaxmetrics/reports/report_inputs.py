@@ -4,8 +4,6 @@ import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from jaxmetrics.core.data_options import require_none_by_row
 from jaxmetrics.core.options import require_concrete
 from jaxmetrics.inputs.argument import Argument
@@ -111,7 +109,7 @@ def _score_in_memory(
 ) -> ReportScores:
     def find_segments(models: ModelSet) -> Segments:
         beside = models.arguments_of(next(iter(models.predictions)))
-        return segments_of(inputs.by, np.asarray(models.ids.present), beside, overall)
+        return segments_of(inputs.by, models.ids.present_entries, beside, overall)
 
     request.require_valid_for(inputs.predictions)
     shared = template._replace(

@@ -312,7 +312,8 @@ def _ids(
         size = call.samples[0]
     else:
         size = length_of(next(iter(predictions.values())))
-    return Ids.of(data, size, clusters, resample_by.stratify)
+    call_of_all = None if foreign_metrics(metrics) else call
+    return Ids.of(data, size, clusters, resample_by.stratify, call_of_all)
 
 
 def _series_of_panel(call: Call, metrics: Iterable[BoundMetric], data: Arguments) -> Vector | None:

@@ -7,6 +7,7 @@ statistic finds its terms and its order once, and only the weights change from o
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from typing import NamedTuple
 
 import jax
@@ -139,7 +140,8 @@ def _read(
 def _slot_of_each_row(batch: Batch, units: Units, rows_each: Sequence[Array] | None) -> Array:
     size = batch.rows.size
     per_entry = size // len(units.slot) if rows_each is None else rows_each[batch.metric.source]
-    return units.slot.at[jnp.arange(size, dtype=jnp.int32) // per_entry].get(mode="clip")
+    per_slot = per_entry // prod(units.slot.shape[1:])
+    return units.slot.ravel().at[jnp.arange(size, dtype=jnp.int32) // per_slot].get(mode="clip")
 
 
 def _needs(batch: Batch) -> dict[str, Need]:

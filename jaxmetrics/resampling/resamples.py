@@ -93,7 +93,7 @@ class Resamples:
         cheap_cells = 0 if is_stacked else min(CHEAP_WORK // self.count, SMALL_CELLS)
         self.least_cells = max(cheap_cells, LEAST_PADDED_CELLS, padding.least_rows)
         if on_host:
-            size = size_class(len(ids.present), 1, self.least_cells, padding.coarse)
+            size = size_class(len(ids.present), ids.width, self.least_cells, padding.coarse)
             ids = jax.tree.map(lambda x: padded(x, size), ids)
         self.units = _find_units(ids, on_host)
 
@@ -110,7 +110,7 @@ class Resamples:
             self.units = self.units.trimmed()
         self.chunks = Chunks.of(
             self.count,
-            rows=len(self.units.slot),
+            rows=self.units.slot.size,
             units=len(self.units.size),
             models=num_models,
             threads=not self.needs_one_program,
@@ -166,7 +166,7 @@ def _find_units(ids: Ids, on_host: bool) -> Units:
         return run(Units.of, (), ids)
     if ids.are_plain:  # That takes NumPy a few steps, which spares a compilation.
         return Units.of(ids)
-    return run(Units.of, (), ids, placement=place_resamples(len(ids.present)))
+    return run(Units.of, (), ids, placement=place_resamples(ids.present.size))
 
 
 def draw(with_lanes: bool, key: Array, numbers: Array, units: Units) -> Draws:

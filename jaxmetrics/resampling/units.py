@@ -1,6 +1,7 @@
 """What is resampled: rows, sequences or clusters, perhaps within strata."""
 
 from datetime import date, timedelta
+from math import prod
 from typing import NamedTuple
 
 import jax
@@ -8,10 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmetrics.core.call import Call
+from jaxmetrics.core.cluster_shape import is_by_entry, not_by_entry, require_cluster_for_each_sample
 from jaxmetrics.core.padding import size_class
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.call_data import Arguments, is_traced
-from jaxmetrics.inputs.types import Vector
+from jaxmetrics.inputs.containers.numpy_parts import Parts
+from jaxmetrics.inputs.containers.take_apart import take_apart
+from jaxmetrics.inputs.types import Shape, Vector
 from jaxmetrics.kernels.scan import fill_back, running_sum
 from jaxmetrics.kernels.sort import argsort
 from jaxmetrics.statistics.base import PyTree
@@ -23,31 +28,55 @@ _TIME_TYPES = (date, timedelta, np.datetime64, np.timedelta64)
 
 
 class Ids(NamedTuple):
-    """For each entry of axis 0: whether it has a row present, its cluster and its stratum."""
+    """For each entry of axis 0: whether it has a row present, its cluster and its stratum.
+
+    If the clusters have the shape of the samples, all three have it, and describe each sample.
+    """
 
     present: Vector
     clusters: Vector | None
     strata: Vector | None
 
     @classmethod
-    def of(cls, data: Arguments, size: int, clusters: PyTree, stratify: PyTree) -> "Ids":
-        """Read `clusters=` and `stratify=` for so many entries. True takes the truth for strata."""
+    def of(
+        cls,
+        data: Arguments,
+        size: int,
+        clusters: PyTree,
+        stratify: PyTree,
+        call: Call | None = None,
+    ) -> "Ids":
+        """Read `clusters=` and `stratify=` for so many entries. True takes the truth for strata.
+
+        Only the metrics of a `call` can take a cluster for each sample.
+        """
         if data.sample_ndim < 1:
             raise ValueError("Axis 0 is resampled, so sample_ndim must be at least 1.")
-        present = np.ones(size, bool)
-        if data.where is not None:
-            present = data.where.astype(bool).reshape(len(data.where), -1).any(1) & present
+        if not isinstance(clusters, jax.Array | Argument | None):
+            clusters = take_apart("clusters", clusters)
+        shape = _shape_of_ids(clusters, size, call)
+        present = _presence(data.where, shape)
         strata = stratify
         if isinstance(stratify, bool):
             strata = data.y_true if stratify else None
         ids = cls(
             present=present,
-            clusters=_number_ids("clusters", clusters, size, present),
-            strata=_number_ids("stratify", strata, size, present),
+            clusters=_number_ids("clusters", clusters, present),
+            strata=_number_ids("stratify", strata, present),
         )
         if stratify is True and ids.clusters is not None and not is_traced(ids):
             ids._require_one_class_per_cluster()
         return ids
+
+    @property
+    def width(self) -> int:
+        """How many ids each entry of axis 0 has."""
+        return prod(self.present.shape[1:])
+
+    @property
+    def present_entries(self) -> np.ndarray:
+        """On the host: whether each entry of axis 0 has a row present."""
+        return np.asarray(_presence(self.present, self.present.shape[:1]))
 
     def _require_one_class_per_cluster(self) -> None:
         present, clusters, strata = map(np.asarray, self)
@@ -65,28 +94,59 @@ class Ids(NamedTuple):
         return self.clusters is None and self.strata is None
 
     def can_resample(self) -> bool:
-        """On the host, with every entry present: whether some stratum has two units."""
-        units = len(self.present) if self.clusters is None else len(np.unique(self.clusters))
-        strata = 1 if self.strata is None else len(np.unique(self.strata))
-        return units > strata
+        """On the host: whether some stratum has two units."""
+        present, clusters, strata = jax.tree.map(lambda ids: ids[self.present], self)
+        num_units = len(present) if clusters is None else len(np.unique(clusters))
+        num_strata = 1 if strata is None else len(np.unique(strata))
+        return num_units > num_strata
 
 
-def _number_ids(name: str, ids: PyTree, size: int, present: Vector) -> Vector | None:
-    """The argument of this name as a vector of numbers, or None if it was not given."""
+def _shape_of_ids(clusters: Array | Argument | Parts | None, size: int, call: Call | None) -> Shape:
+    """That of axis 0, or that of the samples if the clusters have it."""
+    if clusters is None:
+        return (size,)
+    shape = clusters.values.shape if isinstance(clusters, Parts) else clusters.shape
+    if is_by_entry(shape, size):
+        return (size,)
+    if call is None:
+        raise ValueError(
+            f"{not_by_entry('clusters', shape, size)}. Only jaxmetrics' own metrics take one for "
+            "each sample."
+        )
+    require_cluster_for_each_sample(shape, size, call)
+    return shape
+
+
+def _presence(where: Vector | None, shape: Shape) -> Vector:
+    """For each id of this shape, whether the mask leaves any of its rows or cells."""
+    if where is None:
+        return np.ones(shape, bool)
+    cell_axes = tuple(range(len(shape), where.ndim))
+    return _spread(where.astype(bool).any(cell_axes), shape)
+
+
+def _spread(array: Vector, shape: Shape) -> Vector:
+    """Broadcast an array that has the first axes of this shape."""
+    xp = array.__array_namespace__()
+    new_axes = (1,) * (len(shape) - array.ndim)
+    return xp.broadcast_to(array.reshape(array.shape + new_axes), shape)
+
+
+def _number_ids(name: str, ids: PyTree, present: Vector) -> Vector | None:
+    """The argument of this name as numbers in the shape of `present`, or None if it is None."""
     if ids is None:
         return None
     if not isinstance(ids, jax.Array | Argument):
         ids = Argument(name, ids, None if is_traced(present) else np.asarray(present))
-    if ids.shape not in ((size,), (size, 1)):
-        raise ValueError(
-            f"{name} has shape {ids.shape}, but it needs one id for each of the {size} entries of "
-            "axis 0."
-        )
+    size = len(present)
+    shape = (size,) if is_by_entry(ids.shape, size) else present.shape
+    if ids.shape not in (shape, (*shape, 1)):
+        raise ValueError(f"{not_by_entry(name, ids.shape, size)}.")
     if isinstance(ids, Argument):
-        return _number_labels(name, ids)
-    if name == "clusters" and jnp.issubdtype(ids.dtype, jnp.inexact):
+        ids = _number_labels(name, ids)
+    elif name == "clusters" and jnp.issubdtype(ids.dtype, jnp.inexact):
         raise TypeError(f"{name} must hold integers, not {ids.dtype}.")
-    return ids.ravel()
+    return _spread(ids.reshape(shape), present.shape)
 
 
 def _number_labels(name: str, ids: Argument) -> np.ndarray:
@@ -97,7 +157,7 @@ def _number_labels(name: str, ids: Argument) -> np.ndarray:
         raise ValueError(f"{name} must hold labels or whole numbers, not continuous values.")
     are_times = bool(labels) and isinstance(labels[0], _TIME_TYPES)
     ordered = sorted(labels) if are_times else ids.classes
-    return ids.encoded({label: i for i, label in enumerate(ordered)}).ravel()
+    return ids.encoded({label: i for i, label in enumerate(ordered)})
 
 
 class Units(NamedTuple):
@@ -105,6 +165,7 @@ class Units(NamedTuple):
 
     Entry i belongs to unit `slot[i]`, and unit j is replaced by one of `start[j] + range(size[j])`.
     Units with no row present get no number, so that masking rows gives the draws of dropping them.
+    `slot` has the shape of the `Ids`, and so may give each sample of an entry its own unit.
     """
 
     slot: Array
@@ -116,6 +177,11 @@ class Units(NamedTuple):
     def of(cls, ids: Ids) -> "Units":
         if ids.are_plain:
             return cls._of_entries(ids.present)
+        units = cls._of_vectors(jax.tree.map(jnp.ravel, ids))
+        return units._replace(slot=units.slot.reshape(ids.present.shape))
+
+    @classmethod
+    def _of_vectors(cls, ids: Ids) -> "Units":
         present = jnp.asarray(ids.present)
         position = jnp.arange(len(present), dtype=jnp.int32)
         straddles = jnp.asarray(False)

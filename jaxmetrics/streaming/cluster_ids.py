@@ -1,32 +1,46 @@
 """Reading a batch's `clusters=`: 32 bits for each id, the same in every batch and process."""
 
 from hashlib import blake2s
+from typing import NamedTuple
 
 import numpy as np
 from jax import Array
 
 from jaxmetrics.core.call import Call
+from jaxmetrics.core.cluster_shape import is_by_entry, require_cluster_for_each_sample
 from jaxmetrics.core.padding import padded, size_class
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.call_data import Arguments, fetched, is_traced
 from jaxmetrics.inputs.containers.alignment import require_aligned
 from jaxmetrics.inputs.convert import host_mask
-from jaxmetrics.inputs.types import ArrayLike, Vector
+from jaxmetrics.inputs.types import ArrayLike, Shape, Vector
 from jaxmetrics.kernels.draw import GOLDEN_RATIO
 from jaxmetrics.uncertainty.estimate import missing_id
 
 INTEGER_KINDS = "iub"  # As `dtype.kind` has them.
 
 
-def read_clusters(clusters: ArrayLike, arguments: Arguments, call: Call) -> Vector:
-    """A uint32 for each entry of the batch's axis 0. On the host they are padded, as rows are."""
+class Clusters(NamedTuple):
+    """A batch's clusters, as `Sampling` takes them."""
+
+    ids: Vector | None  # A uint32 for each entry of axis 0, or for each sample.
+    rows_each: list[np.int32] | None  # For each of the host's arrays, how many rows share an id.
+
+
+def read_clusters(clusters: ArrayLike | None, arguments: Arguments, call: Call) -> Clusters:
+    """On the host the ids are joined into a vector and padded, as the rows are."""
+    if clusters is None:
+        return Clusters(None, call.rows_each)
     require_aligned(arguments.data | {"clusters": clusters})
     ids = Argument("clusters", clusters, _mask_for(clusters, arguments, call))
-    num_entries = call.samples[0] if call.samples else 1
-    _require_one_id_each(ids, num_entries)
+    shape = _shape_of_ids(ids.shape, call)
     integers = _host_integers(ids) if ids.on_host else _device_integers(ids)
-    numbers = _in_32_bits(integers).reshape(num_entries)
-    return padded(np.asarray(numbers), size_class(num_entries)) if call.on_host else numbers
+    numbers = _in_32_bits(integers).reshape(shape)
+    if not call.on_host:
+        return Clusters(numbers, None)
+    vector = np.asarray(numbers).ravel()
+    by_id = call._replace(samples=vector.shape)
+    return Clusters(padded(vector, size_class(len(vector))), by_id.rows_each)
 
 
 def _mask_for(clusters: ArrayLike, arguments: Arguments, call: Call) -> np.ndarray | None:
@@ -39,14 +53,14 @@ def _mask_for(clusters: ArrayLike, arguments: Arguments, call: Call) -> np.ndarr
     return host_mask(fetched(where))
 
 
-def _require_one_id_each(ids: Argument, num_entries: int) -> None:
-    is_vector = ids.shape in ((num_entries,), (num_entries, 1))
-    is_lone_id = num_entries == 1 and ids.shape == ()
-    if not (is_vector or is_lone_id):
-        raise ValueError(
-            f"clusters has shape {ids.shape}, but it needs one id for each of the {num_entries} "
-            "entries of axis 0."
-        )
+def _shape_of_ids(shape: Shape, call: Call) -> Shape:
+    """That of axis 0 or that of the samples, whichever the user's ids have."""
+    num_entries = call.samples[0] if call.samples else 1
+    is_lone_id = num_entries == 1 and shape == ()
+    if is_lone_id or is_by_entry(shape, num_entries):
+        return (num_entries,)
+    require_cluster_for_each_sample(shape, num_entries, call)
+    return shape
 
 
 def _device_integers(ids: Argument) -> Vector:

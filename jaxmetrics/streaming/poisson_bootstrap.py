@@ -42,8 +42,8 @@ class Sampling(NamedTuple):
     """What an update needs besides the batch, to resample it."""
 
     ledger: Ledger
-    clusters: Vector | None  # A number for each entry of axis 0.
-    rows_each: Sequence[np.int32] | None  # For padded arrays, how many rows an entry has become.
+    clusters: Vector | None  # A number for each entry of axis 0, or for each sample.
+    rows_each: Sequence[np.int32] | None  # For padded arrays, how many rows each unit has.
 
 
 class StatisticTerms(NamedTuple):
@@ -187,7 +187,7 @@ def _find_units(batches: Sequence[Batch], sampling: Sampling, num_entries: int) 
     if sampling.clusters is None:
         numbers = sampling.ledger.units + places
     else:
-        numbers = ~sampling.clusters[:num_units].astype(jnp.uint32) * GOLDEN_RATIO
+        numbers = ~sampling.clusters.ravel()[:num_units].astype(jnp.uint32) * GOLDEN_RATIO
     return _BatchUnits(
         ids=sampling.ledger.seed + numbers,
         is_present=is_present,
@@ -202,7 +202,7 @@ def _count_units(sampling: Sampling, num_rows: int, num_entries: int) -> int:
     is_padded = bool(sampling.rows_each)
     if sampling.clusters is None:
         return num_rows if is_padded else min(num_entries, num_rows)
-    return len(sampling.clusters) if is_padded else min(len(sampling.clusters), num_rows)
+    return sampling.clusters.size if is_padded else min(sampling.clusters.size, num_rows)
 
 
 def _units_of_rows(batch: Batch, sampling: Sampling, num_units: int) -> Array:

@@ -84,8 +84,9 @@ class Stream:
                 For metrics of one array, such as those of `summary`, it is that array. A dict of
                 such arrays gives a stream of streams, with a member for each key.
             y_pred: The prediction, which goes to every metric as it is.
-            clusters: For a stream with a key, an id for each entry of axis 0, such as the document.
-                Whole clusters are resampled, even if they span batches or devices.
+            clusters: For a stream with a key, an id for each entry of axis 0, such as the document,
+                or for each sample, as for the tokens of a packed batch. Whole clusters are
+                resampled, even if they span batches or devices.
             num_relevant: For the list metrics, each list's number of relevant items in all.
             axis_name: Inside `shard_map` or `pmap`, add the batches of all devices on this axis,
                 so that the state stays replicated.

@@ -82,8 +82,7 @@ def _read_batch(
         declared=settings.schema,
         kinds=kinds,
     )
-    cluster_ids = None if clusters is None else read_clusters(clusters, arguments, call)
-    return call, Sampling(ledger, cluster_ids, call.rows_each)
+    return call, Sampling(ledger, *read_clusters(clusters, arguments, call))
 
 
 def _add_float64_batch(
