@@ -68,6 +68,7 @@ def _make_kind(
         column_class=format.column_class,
         cut_class=format.cut_class,
         is_encoded=format.is_encoded,
+        groups_by_token=format.groups_by_token,
         chooses_positive="pos_label" in options or "labels" in options,
         stream=stream,
         num_groups=num_groups,

@@ -53,6 +53,7 @@ class Format(NamedTuple):
     is_encoded: bool = False  # Whether the host has numbered the labels, or done the kind's work.
     cut_class: Label | None = None  # Which of two columns a threshold is for, if not the second.
     precision: Precision = None
+    groups_by_token: bool = False  # Whether the groups have the shape of a table of tokens.
 
 
 class Arrays(NamedTuple):

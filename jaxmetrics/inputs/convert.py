@@ -160,6 +160,8 @@ class _Converter:
         prediction_shape = self.predictions[0].shape
         truth_shape = self.truths[0].shape if self.truths else prediction_shape
         sample_axes = self._kind.sample_axes(truth_shape, prediction_shape, sample_ndim)
+        if self._kind.groups_by_token:
+            sample_axes = sample_ndim
         column = as_one_column(groups, sample_axes, self._present)
         self._converted.append(column)
         return column

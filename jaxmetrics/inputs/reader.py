@@ -19,7 +19,7 @@ from jaxmetrics.inputs.converted import Converted
 from jaxmetrics.inputs.encode import encode
 from jaxmetrics.inputs.kinds.kind import InputKind, Shapes
 from jaxmetrics.inputs.ragged import RaggedArgument
-from jaxmetrics.inputs.schema.groups import groups_of
+from jaxmetrics.inputs.schema.groups import are_by_token, groups_of
 from jaxmetrics.inputs.schema.resolve import resolve_positions, resolve_schemas
 from jaxmetrics.inputs.schema.schema import NO_NAMES, Schema
 from jaxmetrics.inputs.shapes import check_shapes, flatten
@@ -56,6 +56,7 @@ def read(
     The arrays are for the host, with their sample axes joined, unless some argument is a JAX array
     or `on_device` says so. They are views, in the precision in which they came.
     """
+    kinds = _told_about_groups(kinds, arguments)
     if arguments.are_all_jax_arrays:
         return _read_jax_arrays(kinds, arguments, declared)
 
@@ -74,6 +75,13 @@ def read(
     arrays, sources = _encode_views(views, schemas, on_host)
     has_host_arrays = on_host or not all(isinstance(x, jax.Array) for x in jax.tree.leaves(arrays))
     return Reading(arrays, sources, schemas, on_host, shapes[0].samples, has_host_arrays)
+
+
+def _told_about_groups(kinds: Sequence[InputKind], arguments: Arguments) -> Sequence[InputKind]:
+    """The kinds, which must know of a group for each token before they find their sample axes."""
+    if arguments.groups is None or not are_by_token(kinds, arguments):
+        return kinds
+    return [kind.but_with(groups_by_token=True, is_shared=False) for kind in kinds]
 
 
 def _encode_views(
@@ -98,7 +106,7 @@ def _read_jax_arrays(
 ) -> Reading:
     """There is nothing to convert or to encode, and the shapes are checked in the trace."""
     y_true, y_pred, weight, where, groups, form, sample_ndim = arguments
-    format = Format(form, sample_ndim)
+    format = Format(form, sample_ndim, groups_by_token=kinds[0].groups_by_token)
     positions = resolve_positions(kinds, form, y_pred.shape[sample_ndim:], declared)
     if positions is not None:
         format = format._replace(column_class=positions.column_class, cut_class=positions.cut_class)
@@ -167,6 +175,7 @@ def _arrays_of(view: _View, schema: Schema, on_host: bool) -> Arrays:
         column_class=positions.column_class,
         is_encoded=positions.are_in_range or kind.is_encoded,
         cut_class=positions.cut_class,
+        groups_by_token=kind.groups_by_token,
     )
     arrays = encode(kind, arguments, schema.numbering, format)
     if not on_host or _is_one_list(arrays, view.shapes):

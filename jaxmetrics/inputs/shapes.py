@@ -135,7 +135,7 @@ def flatten(kind: InputKind, arrays: Arrays, shapes: Shapes, join: bool = True) 
     y_true, y_pred = _with_clean_tails(arrays.y_true, arrays.y_pred, shapes, row_shape)
     weight = arrays.sample_weight
     where = arrays.where
-    groups = arrays.groups
+    groups = arrays.groups if kind.num_groups else None
     sample_ndim = arrays.format.sample_ndim
     if kind.masks_members and _has_mask_of_members(arrays):
         y_pred, where = _with_mask_of_members(y_pred, arrays, shapes.samples)

@@ -21,6 +21,7 @@ from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.pieces import read_batches
 from jaxmetrics.core.plan import Need, reading_of, statistic_of
 from jaxmetrics.inputs.call_data import Arrays
+from jaxmetrics.inputs.kinds.labels import SPLIT_DOCUMENT
 from jaxmetrics.kernels.draw import Draws
 from jaxmetrics.resampling.units import Units
 from jaxmetrics.statistics.arithmetic import ratio, real
@@ -289,6 +290,8 @@ def _finisher(batch: Batch, slot: Array, units: Units) -> Callable[[Summaries], 
                 "hold whole ones."
             )
             problems.append(fail_if(~in_one_unit.all(), text))
+        if batch.kind.has_documents:
+            problems.append(fail_if(~in_one_unit.all(), SPLIT_DOCUMENT))
 
     def finish_resample(summaries: Summaries) -> Leaf:
         weight = summaries.pop("weight", tally.weight)

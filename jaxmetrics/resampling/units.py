@@ -122,7 +122,8 @@ def _presence(where: Vector | None, shape: Shape) -> Vector:
     if where is None:
         return np.ones(shape, bool)
     cell_axes = tuple(range(len(shape), where.ndim))
-    return _spread(where.astype(bool).any(cell_axes), shape)
+    has_cell: PyTree = where.astype(bool).any(cell_axes)
+    return _spread(has_cell, shape)
 
 
 def _spread(array: Vector, shape: Shape) -> Vector:

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmetrics.core.batch import Tally
-from jaxmetrics.core.diagnostics import fail_if
+from jaxmetrics.core.diagnostics import Note, fail_if
 from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.inputs.kinds.labels import SPLIT_DOCUMENT
 from jaxmetrics.kernels.draw import in_batches
 from jaxmetrics.kernels.varying import varying_axes, varying_over
 from jaxmetrics.statistics.arithmetic import ratio, real
@@ -96,7 +97,7 @@ def _finish_sample(
     resampled = resampled_part(state)
     tallies = _sample_tallies(planned, state, weights)
     has_mixed_keys = format.has_ledger_flag(resampled.ledger.flags, LedgerFlag.MIXED_KEYS)
-    problems = [fail_if(has_mixed_keys, MIXED_KEYS)]
+    problems = [fail_if(has_mixed_keys, MIXED_KEYS), *_split_documents(planned, state)]
     leaves = []
     for i, leaf in enumerate(finish_leaves(planned, state, summaries, tallies, problems)):
         is_one_unit = _is_one_unit(planned, state, planned.metric_leaves[i])
@@ -110,6 +111,19 @@ def _finish_sample(
             raise TypeError(f"{metric.name} is no number or array, so it cannot be resampled.")
         require_resamplable(metric.name, outcome.value, resampled.size)
     return finished
+
+
+def _split_documents(planned: PlannedStream, state: State) -> list[Note]:
+    """A failure for each metric leaf whose groups may be documents, if one lies in two units."""
+    failures = []
+    for i, leaf in enumerate(planned.metric_leaves):
+        ends = resampled_part(state).ends[planned.grouping_of(leaf)]
+        if ends is None or not leaf.definition.kind.takes_documents:
+            continue
+        has_documents = state.negatives[i, 0] == 1  # As `Sequences.read` notes it.
+        is_split = ends[:, 0] > ~ends[:, 1]
+        failures.append(fail_if(has_documents & is_split.any(), SPLIT_DOCUMENT))
+    return failures
 
 
 def _is_one_unit(planned: PlannedStream, state: State, leaf: BoundMetric) -> Array | None:

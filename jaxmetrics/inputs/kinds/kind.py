@@ -145,6 +145,8 @@ class InputKind:
     has_own_labels: ClassVar[bool] = False
     # In a long table a group of rows is one sample, as the items of a query are.
     groups_are_lists: ClassVar[bool] = False
+    # A row is a sequence, unless there is a group for each token, which is then its document.
+    takes_documents: ClassVar[bool] = False
 
     # How a call runs.
 
@@ -174,6 +176,7 @@ class InputKind:
     is_encoded: bool = False  # Whether the host has numbered the labels, or done the kind's work.
     num_arrays: int = 1  # How many arrays the prediction has.
     num_groups: int | None = None
+    groups_by_token: bool = False  # Only in a call in which some grouped kind `takes_documents`.
     stream: Batches | None = None
 
     def but_with(self, **attributes: object) -> Self:
@@ -245,6 +248,11 @@ class InputKind:
     def needs_num_classes(self) -> bool:
         """Whether labels in JAX arrays must be looked at, to size the counts."""
         return False
+
+    @property
+    def has_documents(self) -> bool:
+        """Whether each row is a token, and each group a document that is scored as a whole."""
+        return self.takes_documents and self.groups_by_token and self.num_groups is not None
 
     @property
     def uses_true_values(self) -> bool:

@@ -323,8 +323,14 @@ class BinaryLabels(SingleLabels):
         return (), ()
 
 
+SPLIT_DOCUMENT = "A resample must hold whole documents, so pass them as clusters= too."
+
+
 class Sequences(Decided):
-    """Gives two int32 tables, with a row for each sequence and a column for each position."""
+    """Gives two int32 tables, with a row for each sequence and a column for each position.
+
+    If it `has_documents`, it gives two vectors instead, with a row for each token.
+    """
 
     docs = ArgumentDocs(
         "The true tokens, of shape (n, length).",
@@ -333,11 +339,16 @@ class Sequences(Decided):
     )
     compares_spelling = False
     has_fixed_columns = False
+    takes_documents = True
+    mismatch_message = (
+        "Some batches had a group for each token, and others one for each sequence, as a single "
+        "column is. Pass groups= in the same way in all."
+    )
 
     def sample_axes(self, truth: Shape, pred: Shape, sample_ndim: int) -> int:
         """Where metrics of single tokens are given the same batch, its last axis is still time."""
         has_no_axis_of_time = len(truth) == sample_ndim and sample_ndim > 1
-        return sample_ndim - 1 if has_no_axis_of_time else sample_ndim
+        return sample_ndim - 1 if has_no_axis_of_time and not self.has_documents else sample_ndim
 
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
         predicted_positions = pred[:-1] if self.form else pred
@@ -360,12 +371,27 @@ class Sequences(Decided):
         return Labelled.NEITHER if self.form else Labelled.BOTH
 
     def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
+        clean = self._read_tables(y_true, y_pred)
+        if self.stream and self.num_groups:  # All its batches must mean the same by a group.
+            meaning = jnp.full(rows.size, self.has_documents, jnp.int32)
+            clean = clean._replace(negatives=[(meaning, jnp.ones(rows.size, bool))])
+        if not self.has_documents:
+            return clean
+        if self.temperature is not None:
+            raise ValueError(
+                "A smooth exact_match takes a group for each sequence, not each token."
+            )
+        return clean._replace(y_true=clean.y_true[:, 0], y_pred=clean.y_pred[:, 0])
+
+    def _read_tables(self, y_true: Array, y_pred: Array) -> Clean:
         self.require_form()
         truth, checks = as_labels(y_true, Fault.TRUE_NOT_LABEL)
         if not self.form:
             guess, guess_checks = as_labels(y_pred, Fault.PRED_NOT_LABEL)
             return Clean(truth, guess, checks + guess_checks)
         vocabulary = y_pred.shape[-1]
+        # A block of `linear_logits` has no axis of positions if each row is one token.
+        y_pred = y_pred.reshape(*y_true.shape, vocabulary)
         column = column_to_decide_class_1(self, has_two_columns=vocabulary == 2)
         guess, score_checks = jax.vmap(partial(self.decide_class, column=column))(y_pred)
         for check in score_checks:

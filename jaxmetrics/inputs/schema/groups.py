@@ -1,18 +1,36 @@
 """The labels of groups, and each row's number among them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count, repeat
 from typing import Any
 
 import numpy as np
 
 from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import Arguments
 from jaxmetrics.inputs.containers.group_columns import columns_of_groups
 from jaxmetrics.inputs.containers.numpy_parts import Parts
+from jaxmetrics.inputs.containers.take_apart import columns_of
 from jaxmetrics.inputs.kinds.kind import GROUPS_FROM_DATA, InputKind
 from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Names
+
+
+def are_by_token(kinds: Sequence[InputKind], arguments: Arguments) -> bool:
+    """Whether some kind takes documents, and the groups have the shape of its table of tokens.
+
+    A single column is a group for each sequence, and a frame or a dict is several such columns.
+    """
+    groups = arguments.groups
+    takes_documents = any(kind.takes_documents and kind.num_groups for kind in kinds)
+    if not takes_documents or arguments.sample_ndim < 2:
+        return False
+    if isinstance(groups, Mapping) or columns_of(groups):
+        return False
+    shape = np.shape(groups)
+    has_positions = len(shape) == arguments.sample_ndim and shape[-1] > 1
+    return has_positions and shape == np.shape(arguments.y_true)
 
 
 def as_one_column(groups: object, sample_axes: int, present: np.ndarray | None) -> Argument:

@@ -299,6 +299,22 @@ def cohen_kappa_score(
     return Plan(finish, statistic, listed=listed_truth(labels))
 
 
+# The term of a wrong token, which outweighs all the right ones of its document. So a document's
+# sums merge across batches and devices as any mean's do, and are negative once it has an error.
+_VETO = -(2.0**64)
+
+
+def _right_or_veto(y_true: Array, y_pred: Array, cells: Cells) -> Array:
+    """Whether each sequence is right. Vectors hold the tokens of documents."""
+    if y_true.ndim > 1:
+        return _right(y_true, y_pred, cells)
+    return real(jnp.where(y_true == y_pred, 1.0, _VETO))
+
+
+def _zero_if_vetoed(total: Total) -> Array:
+    return jnp.where(total.sum < 0, 0, total.mean)
+
+
 class _SequenceOptions(RowOptions, total=False):
     logits: ArrayLike | None
     y_proba: ArrayLike | None
@@ -313,11 +329,18 @@ def exact_match(
     Beside metrics of single tokens, as in a stream that is updated with `sample_ndim=2`, the last
     sample axis is still taken for the positions.
 
+    For a packed batch, pass a `grouped` one `sample_ndim=2` and each token's document as `groups=`.
+    A document then scores 1 if all its tokens are right, and else 0, in whichever sequences and
+    batches they lie. `average="macro"` gives the share of such documents.
+
     Args:
         logits: In place of `y_pred`: logits of shape (n, length, vocabulary).
         y_proba: Or probabilities, in that shape.
 
     >>> jm.exact_match([[4, 2, 0], [7, 1, 5]], [[4, 2, 9], [7, 1, 3]], where=[[1, 1, 0], [1, 1, 1]])
     0.5
+    >>> by_document = jm.grouped(jm.exact_match)
+    >>> by_document([[4, 2], [7, 1]], [[4, 2], [0, 1]], groups=[[0, 1], [1, 2]], sample_ndim=2)
+    {0: 1.0, 1: 0.0, 2: 1.0}
     """
-    return _plain_mean(_right)
+    return Plan(_zero_if_vetoed, RowMean(_right_or_veto), is_mean=True).on(RATE)
