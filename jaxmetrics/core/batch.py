@@ -26,7 +26,7 @@ from jaxmetrics.statistics.rows import Rows
 Summaries = dict[str, PyTree]  # What a finish takes, under the name of each need of its plan.
 
 # The only numeric options that cannot get a NaN gradient from an absent row of the prediction.
-_OPTIONS_SAFE_FROM_ABSENT_ROWS = frozenset({"threshold", "token_bytes"})
+_OPTIONS_SAFE_FROM_ABSENT_ROWS = frozenset({"threshold", "token_bytes", "z_loss"})
 
 
 class Tally(NamedTuple):

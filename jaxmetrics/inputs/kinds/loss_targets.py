@@ -21,9 +21,9 @@ from jaxmetrics.inputs.kinds.kind import (
 from jaxmetrics.inputs.kinds.two_classes import positive_rows, turned_round
 from jaxmetrics.inputs.schema.positive import Default, column_to_decide_class_1, positive_number
 from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering
-from jaxmetrics.inputs.types import Shape
+from jaxmetrics.inputs.types import Number, Shape
 from jaxmetrics.kernels.softmax import softmax_loss
-from jaxmetrics.statistics.arithmetic import is_float, ratio, real, shifted_rows
+from jaxmetrics.statistics.arithmetic import is_float, is_wide, ratio, real, shifted_rows
 from jaxmetrics.statistics.base import identity_of
 from jaxmetrics.statistics.rows import Rows
 
@@ -35,6 +35,7 @@ class Head(NamedTuple):
     softmax: bool  # Whether a row's columns compete. Otherwise each has a sigmoid of its own.
     is_probability: bool
     weight: Array | None = None  # The weight of each row's class, if there is a `class_weight`.
+    offset: Number = 0.0  # What has been taken off each row of a softmax's logits.
 
     @property
     def logits(self) -> Array:
@@ -61,13 +62,21 @@ def read_head(output: Array, softmax: bool, is_probability: bool) -> tuple[Head,
 
     Logits are left for the caller to check, which may have a cheaper way than a pass over them.
     """
-    if not is_float(output):
-        are_softmax_logits = softmax and not is_probability
-        output = shifted_rows(output) if are_softmax_logits else real(output)
+    offset: Number = 0.0
+    if softmax and not is_probability and is_wide(output):
+        offset = real(output.max(1))
+        output = shifted_rows(output)
+    elif not is_float(output):
+        output = real(output)
     checks = faults.probabilities(output) if is_probability else []
     if softmax and is_probability:
         checks.append(faults.normalised(output))
-    return Head(output.reshape(output.shape[0], -1), softmax, is_probability), checks
+    return Head(output.reshape(output.shape[0], -1), softmax, is_probability, offset=offset), checks
+
+
+def is_off(option: Number) -> bool:
+    """Whether a numeric option is known to be 0 before the program runs."""
+    return isinstance(option, float) and option == 0
 
 
 class Targets(ClassKind):
@@ -82,6 +91,7 @@ class Targets(ClassKind):
 
     true_logits: bool = False
     class_weight: Array | None = None
+    z_loss: Number = 0.0
 
     def is_softmax(self, truth: Shape, pred: Shape) -> bool:
         return bool(pred) and (not truth or not self.is_multilabel())
@@ -109,7 +119,7 @@ class Targets(ClassKind):
             return (), (width,)
         if self.class_weight is not None:
             return (), (len(self.class_weight),)
-        return (), ()
+        return (), (() if is_off(self.z_loss) else (2,))
 
     def sharing_key(self) -> object:
         return (
@@ -133,6 +143,8 @@ class Targets(ClassKind):
         self.require_classes(width_of(y_pred.shape[1:]))
         softmax = self.is_softmax(y_true.shape[1:], y_pred.shape[1:])
         head, checks = read_head(y_pred, softmax, is_probability=self.pred_name == "y_proba")
+        if not is_off(self.z_loss):
+            _require_normaliser(head)
         if softmax and y_true.ndim == 1:
             clean = _with_integer_targets(y_true, head, checks)
         else:
@@ -193,6 +205,18 @@ class Targets(ClassKind):
         new_shares = ratio(weighted_shares, row_weight[:, None], 0)
         new_truth = new_shares[:, -truth.shape[1] :]  # A single column keeps only the second class.
         return clean._replace(y_true=new_truth, y_pred=head._replace(weight=row_weight))
+
+
+def _require_normaliser(head: Head) -> None:
+    if head.is_probability:
+        raise ValueError(
+            "z_loss needs logits=. Probabilities sum to 1, so y_proba leaves it nothing to measure."
+        )
+    if not head.softmax:
+        raise ValueError(
+            "z_loss needs a softmax over a logit for each class. Binary and multilabel logits have "
+            "a sigmoid each, with no common offset that could drift."
+        )
 
 
 def _with_integer_targets(y_true: Array, head: Head, checks: list[Check]) -> Clean:

@@ -21,7 +21,7 @@ from jaxmetrics.core.options import (
 )
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import NON_NEGATIVE, Link, Scale
-from jaxmetrics.inputs.kinds.loss_targets import Distributions, Head, Targets
+from jaxmetrics.inputs.kinds.loss_targets import Distributions, Head, Targets, is_off
 from jaxmetrics.inputs.types import ArrayLike, Label, Number, Scalar
 from jaxmetrics.kernels.reductions import sum_columns
 from jaxmetrics.kernels.softmax import argmax_rows, softmax_loss
@@ -33,6 +33,9 @@ from jaxmetrics.statistics.sums import CellMean
 
 loss = metric(Targets(), higher_is_better=False, smooth="already", scale=NON_NEGATIVE)
 Smoothing = Annotated[Number, NumberOption("from 0 to 1", fraction, special=(0.0,))]
+ZLoss = Annotated[
+    Number, NumberOption("0 or more", lambda x: (x >= 0) & is_finite(x), special=(0.0,))
+]
 Alpha = Annotated[
     ArrayLike | None,
     NumberOption(
@@ -70,18 +73,33 @@ def _over_sigmoids(on: Number, off: Number, z: Array, shape: Shape = lambda x: x
     return _weighed(on, jax.nn.softplus(-z), shape) + _weighed(off, jax.nn.softplus(z), shape)
 
 
-def entropies(y_true: Array, head: Head, smoothing: Number = 0.0) -> Array:
+def entropies(y_true: Array, head: Head, smoothing: Number = 0.0, z_loss: Number = 0.0) -> Array:
     """One for each row, or for sigmoids one for each cell."""
     z = head.logits
     if not head.softmax:
-        plain = _over_sigmoids(y_true, 1 - y_true, z)
-    elif y_true.ndim == 2:
+        return _smoothed(_over_sigmoids(y_true, 1 - y_true, z), head, smoothing)
+    if y_true.ndim == 2:
         plain = _weighed(y_true, _surprises(z)).sum(1)
+        _, normaliser = softmax_loss(real(z), argmax_rows(real(z)))
     else:
-        plain = softmax_loss(z, y_true)[0]
-    if isinstance(smoothing, float) and smoothing == 0:
+        plain, normaliser = softmax_loss(z, y_true)
+    smoothed = _smoothed(plain, head, smoothing)
+    if is_off(z_loss):
+        return smoothed
+    return smoothed + _z_penalty(normaliser + head.offset, z_loss)
+
+
+def _smoothed(plain: Array, head: Head, smoothing: Number) -> Array:
+    if is_off(smoothing):
         return plain
     return _weighed(1 - smoothing, plain) + _weighed(smoothing, _against_uniform(head))
+
+
+def _z_penalty(normaliser: Array, z_loss: Number) -> Array:
+    """z_loss × normaliser². A masked row may hold anything, and gives `z_loss` no NaN gradient."""
+    is_in_range = jnp.isfinite(jnp.square(normaliser))
+    penalty = z_loss * jnp.square(jnp.where(is_in_range, normaliser, 0))
+    return jnp.where(is_in_range | (z_loss == 0), penalty, jnp.inf)
 
 
 def _against_uniform(head: Head) -> Array:
@@ -97,7 +115,7 @@ def _against_uniform(head: Head) -> Array:
     return sum_columns(jnp.where(is_open, _surprises(z), 0)) / sum_columns(real(is_open))
 
 
-CROSS_ENTROPY = CellMean(Bound(entropies, 0.0), long=True)
+CROSS_ENTROPY = CellMean(Bound(entropies, 0.0, 0.0), long=True)
 
 
 @dataclass(frozen=True)
@@ -151,6 +169,7 @@ def cross_entropy(
     logits: ArrayLike | None = None,
     y_proba: ArrayLike | None = None,
     label_smoothing: Smoothing = 0.0,
+    z_loss: ZLoss = 0.0,
     class_weight: ClassWeight = None,
     multilabel: Multilabel = None,
     **rows: Unpack[RowOptions],
@@ -164,11 +183,13 @@ def cross_entropy(
     Args:
         label_smoothing: The share of the truth to spread evenly over all classes, but for those
             that a logit of -inf rules out.
+        z_loss: Adds this times the square of logsumexp(logits) to each row's loss, which keeps the
+            logits from drifting (PaLM has 1e-4). It needs `logits=` of a softmax.
 
     >>> jm.cross_entropy([2], logits=[[0, -np.inf, 0]])
     0.6931...
     """
-    return _mean_loss(Bound(entropies, label_smoothing), class_weight)
+    return _mean_loss(Bound(entropies, label_smoothing, z_loss), class_weight)
 
 
 @loss
