@@ -1,5 +1,6 @@
 """Logits that are given by their factors, so that they need never be held whole."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import ModuleType
@@ -23,10 +24,14 @@ MOST_WHOLE_COLUMNS = (
 class LinearLogits:
     """What `linear_logits` gives. It has the shape of the logits, so that it can stand for them."""
 
+    __array_ufunc__ = None  # A NumPy number on the left of `*` then defers to `__rmul__`.
+    __iter__ = None  # Python would index until an error comes, and JAX raises none.
+
     hidden: Vector
     kernel: Vector
     bias: Vector | None
     soft_cap: Vector | None
+    scale: Vector | None = None  # Applied last. Folded into a bfloat16 factor, it would round that.
 
     @property
     def on_host(self) -> bool:
@@ -47,6 +52,37 @@ class LinearLogits:
 
     def __len__(self) -> int:
         return len(self.hidden)
+
+    def __getitem__(self, index: Any) -> "LinearLogits | Vector":
+        """The logits of some samples. With no sample axis left, they are multiplied out."""
+        entries = index if isinstance(index, tuple) else (index,)
+        _require_whole_class_axis(entries, self.shape)
+        is_traced = any(isinstance(x, jax.core.Tracer) for x in entries)
+        hidden = jnp.asarray(self.hidden) if is_traced else self.hidden
+        logits = _with_numbers_beside_factors(replace(self, hidden=hidden[index]))
+        if logits.ndim > 1:
+            return logits
+        return logits.reshape(*logits.shape) if logits.on_host else in_full(logits)
+
+    def __mul__(self, number: Number | np.number) -> "LinearLogits":
+        return self._scaled(operator.mul, number)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, number: Number | np.number) -> "LinearLogits":
+        return self._scaled(operator.truediv, number)
+
+    def _scaled(self, operation: Callable[[Any, Any], Any], number: object) -> "LinearLogits":
+        operand = _single_number(number)
+        with np.errstate(all="ignore"):
+            scale = operation(1.0, operand)
+        if not isinstance(scale, Array) and not np.isfinite(scale):
+            raise ValueError(f"Scaled with {number!r}, the logits would not be finite.")
+        if self.scale is not None:
+            scale = self.scale * scale
+        if not isinstance(scale, Array):
+            scale = np.asarray(scale)
+        return _with_numbers_beside_factors(replace(self, scale=scale))
 
     def reshape(self, *shape: int) -> "LinearLogits | np.ndarray":
         """The host's logits with other sample axes. Without wide rows they are multiplied out."""
@@ -74,6 +110,9 @@ def linear_logits(
     makes them for a block of rows at a time, in the gradient too, and in float32 at least. Other
     metrics, such as a multiclass AUC, refuse it. If no factor is a JAX array, it is host data.
 
+    Like an array, the result can be indexed on its sample axes, as in `logits[:, :-1]`, and be
+    multiplied or divided by a number, which may be traced. That scales the bias and the cap too.
+
     Args:
         hidden: The last layer's inputs, of shape (..., features).
         kernel: Its weights, of shape (features, classes). For tied embeddings pass `embedding.T`.
@@ -98,10 +137,56 @@ def linear_logits(
         raise ValueError(f"soft_cap must be a positive number, not {soft_cap!r}.")
     logits = LinearLogits(hidden=hidden_array, kernel=kernel_array, bias=bias_array, soft_cap=cap)
     _require_matching_shapes(logits)
-    if isinstance(cap, np.ndarray) and not logits.on_host:
-        # Left on the host, a cap such as 0.1 could make a call of JAX arrays run in float64.
-        return replace(logits, soft_cap=jnp.array(cap))
-    return logits
+    return _with_numbers_beside_factors(logits)
+
+
+def _with_numbers_beside_factors(logits: LinearLogits) -> LinearLogits:
+    """Left on the host, a number such as 0.1 could make a call of JAX arrays run in float64."""
+    if logits.on_host:
+        return logits
+    cap, scale = jax.tree.map(jnp.asarray, (logits.soft_cap, logits.scale))
+    return replace(logits, soft_cap=cap, scale=scale)
+
+
+def _single_number(number: Any) -> Vector:
+    """The number in the widest floats, on the host unless it is a JAX array."""
+    array = number if isinstance(number, Array) else np.asarray(number)
+    is_real = any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.integer, jnp.floating))
+    if array.ndim or not is_real:
+        raise TypeError(
+            "linear_logits can be scaled only by a single real number, not by a value of shape "
+            f"{array.shape} and type {array.dtype}. Scale the factors instead."
+        )
+    return array.astype(float)
+
+
+def _require_whole_class_axis(entries: tuple[Any, ...], shape: Shape) -> None:
+    """Refuse an index that does not leave the class axis whole and last."""
+    spare_axes = len(shape) - sum(map(_axes_indexed_by, entries))
+    if spare_axes < 0:
+        raise IndexError(f"Too many indices for linear_logits of shape {shape}.")
+    explicit = [x for x in entries if x is not Ellipsis]
+    if spare_axes and (len(explicit) == len(entries) or entries[-1] is Ellipsis):
+        return
+    if not _is_whole_slice(explicit[-1]):
+        raise IndexError(
+            f"linear_logits of shape {shape} can be indexed only on its sample axes, but this "
+            "index reaches the last axis, of classes. Index the kernel's columns instead, or rule "
+            "classes out with a bias of -inf."
+        )
+
+
+def _axes_indexed_by(entry: Any) -> int:
+    if entry is None or entry is Ellipsis:
+        return 0
+    array = entry if isinstance(entry, Array) else np.asarray(entry)
+    return array.ndim if array.dtype == bool else 1
+
+
+def _is_whole_slice(entry: object) -> bool:
+    return isinstance(entry, slice) and all(
+        x is None for x in (entry.start, entry.stop, entry.step)
+    )
 
 
 def _require_matching_shapes(logits: LinearLogits) -> None:
@@ -152,8 +237,8 @@ def in_full(argument: PyTree) -> PyTree:
     if not is_linear(argument):
         return argument
     if argument.on_host:
-        return _with_bias_and_cap(np, argument.hidden @ argument.kernel, argument)
-    return _with_bias_and_cap(jnp, _product(argument), argument)
+        return _from_product(np, argument.hidden @ argument.kernel, argument)
+    return _from_product(jnp, _product(argument), argument)
 
 
 def _product(logits: LinearLogits) -> Array:
@@ -161,20 +246,33 @@ def _product(logits: LinearLogits) -> Array:
         return jnp.matmul(logits.hidden, logits.kernel, preferred_element_type=logits.dtype)
 
 
-def _with_bias_and_cap(xp: ModuleType, product: Vector, factors: LinearLogits) -> Vector:
+def _from_product(xp: ModuleType, product: Vector, factors: LinearLogits) -> Vector:
     """The logits, from the product of their first two factors. `xp` is NumPy or `jax.numpy`."""
 
     def biased(z: Vector, bias: Vector) -> Vector:
         return z + xp.broadcast_to(bias.astype(z.dtype), z.shape)
 
     bias = factors.bias
-    if factors.soft_cap is None:
-        return product if bias is None else biased(product, bias)
-    # A cap in a JAX array has not been checked, so a bad one makes the logits NaN.
-    cap = xp.where(factors.soft_cap > 0, factors.soft_cap.astype(product.dtype), np.nan)
     if bias is None:
-        return cap * xp.tanh(product / cap)
-    # The cap would lift -inf to a finite logit, and get a NaN gradient from it.
+        return _capped_and_scaled(xp, product, factors)
+    if factors.soft_cap is None and factors.scale is None:
+        return biased(product, bias)
+    # The cap would lift -inf to a finite logit. Both it and the scale would get a NaN gradient.
     is_ruled_out = xp.isneginf(bias)
-    capped = cap * xp.tanh(biased(product, xp.where(is_ruled_out, 0, bias)) / cap)
-    return biased(capped, xp.where(is_ruled_out, -np.inf, 0))
+    logits = _capped_and_scaled(xp, biased(product, xp.where(is_ruled_out, 0, bias)), factors)
+    return biased(logits, xp.where(is_ruled_out, _scaled_minus_infinity(xp, factors.scale), 0))
+
+
+def _capped_and_scaled(xp: ModuleType, z: Vector, factors: LinearLogits) -> Vector:
+    if factors.soft_cap is not None:
+        # A cap in a JAX array has not been checked, so a bad one makes the logits NaN.
+        cap = xp.where(factors.soft_cap > 0, factors.soft_cap.astype(z.dtype), np.nan)
+        z = cap * xp.tanh(z / cap)
+    return z if factors.scale is None else z * factors.scale.astype(z.dtype)
+
+
+def _scaled_minus_infinity(xp: ModuleType, scale: Vector | None) -> Vector | float:
+    """-inf × scale, as in an array of logits, but with no gradient."""
+    if scale is None:
+        return -np.inf
+    return xp.where(scale > 0, -np.inf, xp.where(scale < 0, np.inf, np.nan))
