@@ -38,7 +38,7 @@ def sum_each(xs: Arrays) -> Arrays:
     """`sum_rows` of each array, in one pass if they have one shape and type."""
     if len({jax.typeof(x).update(weak_type=False) for x in xs}) != 1:
         return tuple(sum_rows(x) for x in xs)
-    if not _worth_folding(xs[0]):
+    if not worth_folding(xs[0]):
         return _plain_sums(xs)
     return (_float_sums if _is_float(xs[0]) else _folded_sums)(xs)
 
@@ -179,7 +179,7 @@ def _is_float(x: Array) -> bool:
     return jnp.issubdtype(x.dtype, jnp.floating)
 
 
-def _worth_folding(x: Array) -> bool:
+def worth_folding(x: Array) -> bool:
     return is_whole(x) and x.shape[0] >= _BLOCK and x.size >= _FOLD_FROM
 
 
@@ -244,7 +244,7 @@ def _plain_max(x: Array) -> Array:
 
 
 def _max(x: Array) -> Array:
-    if not _worth_folding(x):
+    if not worth_folding(x):
         return _plain_max(x)
     lowest = least(x.dtype)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from jaxmetrics.kernels.keys import order_key
 from jaxmetrics.kernels.reductions import Arrays, reduce_together, sum_columns
 
 
+@jax.jit  # A loss and the check on its logits both call this, and then share one trace.
 def softmax_loss(logits: Array, labels: Array) -> tuple[Array, Array]:
     """Each row's cross-entropy and the logarithm of its softmax denominator.
 
@@ -55,24 +57,32 @@ def _is_label(logits: Array, labels: Array) -> Array:
     return lax.broadcasted_iota(labels.dtype, logits.shape, 1) == labels[:, None]
 
 
-def _forward(
-    logits: Array, labels: Array, add_up: Callable[[Array], Array]
-) -> tuple[Array, Array, Array, Array]:
-    """The loss, the top logit, and with the top taken off, the log denominator and rival terms."""
+class _Softmax(NamedTuple):
+    """A softmax's parts. Its terms are the exponentials of the logits less their row's greatest."""
+
+    loss: Array
+    normaliser: Array
+    top: Array
+    label_gap: Array  # The label's logit less the top.
+    rivals: Array  # The terms, with 0 for the label's.
+    rival_sum: Array
+
+
+def _forward(logits: Array, labels: Array, add_up: Callable[[Array], Array]) -> _Softmax:
     top = lax.stop_gradient(logits).max(axis=1).astype(float)
-    label_logit = jnp.take_along_axis(logits, labels[:, None], axis=1, mode="clip")[:, 0].astype(
-        float
-    )
+    label_logit = jnp.take_along_axis(logits, labels[:, None], axis=1, mode="clip")[:, 0]
+    label_gap = label_logit.astype(float) - top
     # Leaving the label's term out of the sum keeps the digits of a tiny loss.
     rivals = jnp.where(_is_label(logits, labels), 0, jnp.exp(logits.astype(float) - top[:, None]))
-    excess = jnp.log1p(add_up(rivals) + jnp.expm1(label_logit - top))
-    return (top - label_logit) + excess, top, excess, rivals
+    rival_sum = add_up(rivals)
+    excess = jnp.log1p(rival_sum + jnp.expm1(label_gap))
+    return _Softmax(excess - label_gap, top + excess, top, label_gap, rivals, rival_sum)
 
 
 @jax.custom_jvp
 def _loss(logits: Array, labels: Array) -> tuple[Array, Array]:
-    loss, top, excess, _ = _forward(logits, labels, sum_columns)
-    return loss, top + excess
+    softmax = _forward(logits, labels, sum_columns)
+    return softmax.loss, softmax.normaliser
 
 
 @_loss.defjvp
@@ -81,17 +91,22 @@ def _loss_jvp(primals: Arrays, tangents: Arrays) -> tuple[tuple[Array, Array], t
     # The terms can wait in the gradient's buffer, unless that has a narrower type. Then they are
     # computed again, with the subtraction reversed so that XLA does not see them as the same.
     keeps_terms = logits.dtype == jnp.result_type(float)
-    loss, top, excess, rivals = _forward(
-        logits, labels, partial(jnp.sum, axis=1) if keeps_terms else sum_columns
-    )
+    softmax = _forward(logits, labels, partial(jnp.sum, axis=1) if keeps_terms else sum_columns)
+    rivals = softmax.rivals
     if not keeps_terms:
-        rivals = jnp.exp(-(top[:, None] - logits.astype(float)))
-    valid = jnp.isfinite(excess)
+        rivals = jnp.exp(-(softmax.top[:, None] - logits.astype(float)))
+    label_term = jnp.exp(softmax.label_gap)
+    denominator = softmax.rival_sum + label_term
+    is_valid = jnp.isfinite(denominator)
+    # A bad row is masked at both ends: here for a gradient, and below for the forward mode.
+    tangent = jnp.where(is_valid[:, None], tangents[0].astype(float), 0)
+
+    # Both results move with these two sums, so a gradient of both costs no more than that of one.
     is_label = _is_label(logits, labels)
-    tangent = tangents[0].astype(float)
+    along_rivals = (rivals * jnp.where(is_label, 0, tangent)).sum(1)
+    along_label = jnp.where(is_label, tangent, 0).sum(1)
 
-    def along(at_label: Array) -> Array:
-        slope = jnp.where(is_label, at_label[:, None], rivals * jnp.exp(-excess)[:, None])
-        return (jnp.where(valid[:, None], slope, 0) * tangent).sum(1)
+    def slope(at_label: Array) -> Array:
+        return jnp.where(is_valid, (along_rivals + at_label * along_label) / denominator, 0)
 
-    return (loss, top + excess), (along(jnp.expm1(-loss)), along(jnp.exp(-loss)))
+    return (softmax.loss, softmax.normaliser), (slope(-softmax.rival_sum), slope(label_term))

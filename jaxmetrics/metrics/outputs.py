@@ -30,7 +30,7 @@ def over_outputs(scores: Array | Noted, multioutput: Multioutput, weight: Array)
         return jnp.where(weight > 0, scores, jnp.nan) if weight.ndim else scores
     if weight.ndim:
         return _mean_of_outputs(scores, jnp.ones(scores.shape, float), weight)
-    return ratio(scores.sum(), scores.size)
+    return real(scores.sum()) if scores.size == 1 else ratio(scores.sum(), scores.size)
 
 
 def _mean_of_outputs(scores: Array, shares: Array, weight: Array) -> Array:

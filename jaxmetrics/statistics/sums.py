@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.draw import Draws
 from jaxmetrics.kernels.pair import Pair
-from jaxmetrics.kernels.reductions import settled
+from jaxmetrics.kernels.reductions import settled, worth_folding
 from jaxmetrics.statistics.arithmetic import along_rows, is_float, ratio, real
 from jaxmetrics.statistics.base import Function, PyTree, Reading, Statistic, Terms, map_pairs
 from jaxmetrics.statistics.cells import Cells
@@ -93,7 +93,10 @@ class Mean(Additive):
     def summarise(self, terms: Array | Pair, rows: Rows) -> Total:
         if isinstance(terms, Pair):  # Where huge integers cancel, their last digits remain.
             return Total(jnp.add(*rows.totals(*terms)), rows.mass())
-        return Total(rows.total(settled(terms) if self.long else terms), rows.mass())
+        is_fused_into_sum = rows.groups is not None or worth_folding(terms)
+        if self.long and is_fused_into_sum:
+            terms = settled(terms)
+        return Total(rows.total(terms), rows.mass())
 
     def shows_nan(self, terms: Array | Pair, rows: Rows) -> bool:
         return not isinstance(terms, Pair) and is_float(terms)
