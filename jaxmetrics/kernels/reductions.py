@@ -5,6 +5,7 @@ with a `where` in it is written to memory first, which takes four times as long 
 CPU a first pass, which XLA compiles itself and fuses, folds every eight rows into one.
 """
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from math import prod
@@ -93,17 +94,23 @@ def max_each(xs: Arrays) -> Arrays:
 
 
 def leading(size: int, count: Array) -> Array:
-    """For each count, `size` flags on a new last axis, of which the first `count` are True.
+    """For each count, `size` flags on a new last axis, of which the first `count` are True."""
+    return compare_positions(operator.lt, size, count)
+
+
+def compare_positions(compare: Callable[[Array, Array], Array], size: int, count: Array) -> Array:
+    """For each count, `compare(position, count)` for `size` positions on a new last axis.
 
     Inside a fold, a CPU builds each vector of row numbers one entry at a time, which can take
     longer than the formula. Here one side is the same in every step, and the other is a constant.
     """
     if size % _BLOCK:
-        return lax.broadcasted_iota(jnp.int32, (*count.shape, size), count.ndim) < count[..., None]
+        positions = lax.broadcasted_iota(jnp.int32, (*count.shape, size), count.ndim)
+        return compare(positions, count[..., None])
     shape = (*count.shape, size // _BLOCK, _DEPTH, _LANES)
     block, step, lane = (lax.broadcasted_iota(jnp.int32, shape, count.ndim + i) for i in range(3))
     left = lax.broadcast_in_dim(count, shape, tuple(range(count.ndim))) - block * _BLOCK
-    return (lane - left < step * -_LANES).reshape(*count.shape, size)
+    return compare(lane - left, step * -_LANES).reshape(*count.shape, size)
 
 
 def is_whole(*arrays: Array) -> bool:

@@ -1,7 +1,6 @@
 """Reductions over the class axis of logits."""
 
-from collections.abc import Callable
-from functools import partial
+import operator
 from typing import NamedTuple
 
 import jax
@@ -11,7 +10,13 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.dispatch import by_platform
 from jaxmetrics.kernels.keys import order_key
-from jaxmetrics.kernels.reductions import Arrays, reduce_together, sum_columns
+from jaxmetrics.kernels.reductions import (
+    Arrays,
+    compare_positions,
+    is_whole,
+    reduce_together,
+    sum_columns,
+)
 
 
 @jax.jit  # A loss and the check on its logits both call this, and then share one trace.
@@ -68,20 +73,25 @@ class _Softmax(NamedTuple):
     rival_sum: Array
 
 
-def _forward(logits: Array, labels: Array, add_up: Callable[[Array], Array]) -> _Softmax:
+def _forward(logits: Array, labels: Array, keeps_terms: bool) -> _Softmax:
+    """Unless the caller `keeps_terms`, they are made inside their sum and never written."""
     top = lax.stop_gradient(logits).max(axis=1).astype(float)
     label_logit = jnp.take_along_axis(logits, labels[:, None], axis=1, mode="clip")[:, 0]
     label_gap = label_logit.astype(float) - top
+    if keeps_terms or not is_whole(logits):
+        is_label = _is_label(logits, labels)
+    else:
+        is_label = compare_positions(operator.eq, logits.shape[1], labels.astype(jnp.int32))
     # Leaving the label's term out of the sum keeps the digits of a tiny loss.
-    rivals = jnp.where(_is_label(logits, labels), 0, jnp.exp(logits.astype(float) - top[:, None]))
-    rival_sum = add_up(rivals)
+    rivals = jnp.where(is_label, 0, jnp.exp(logits.astype(float) - top[:, None]))
+    rival_sum = rivals.sum(1) if keeps_terms else sum_columns(rivals)
     excess = jnp.log1p(rival_sum + jnp.expm1(label_gap))
     return _Softmax(excess - label_gap, top + excess, top, label_gap, rivals, rival_sum)
 
 
 @jax.custom_jvp
 def _loss(logits: Array, labels: Array) -> tuple[Array, Array]:
-    softmax = _forward(logits, labels, sum_columns)
+    softmax = _forward(logits, labels, keeps_terms=False)
     return softmax.loss, softmax.normaliser
 
 
@@ -91,7 +101,7 @@ def _loss_jvp(primals: Arrays, tangents: Arrays) -> tuple[tuple[Array, Array], t
     # The terms can wait in the gradient's buffer, unless that has a narrower type. Then they are
     # computed again, with the subtraction reversed so that XLA does not see them as the same.
     keeps_terms = logits.dtype == jnp.result_type(float)
-    softmax = _forward(logits, labels, partial(jnp.sum, axis=1) if keeps_terms else sum_columns)
+    softmax = _forward(logits, labels, keeps_terms)
     rivals = softmax.rivals
     if not keeps_terms:
         rivals = jnp.exp(-(softmax.top[:, None] - logits.astype(float)))

@@ -36,7 +36,14 @@ def oracle(logits, labels):
 
 @pytest.mark.parametrize(
     ("k", "dtype"),
-    [(1, "float32"), (10, "float32"), (100, "float64"), (300, "float32"), (300, jnp.bfloat16)],
+    [
+        (1, "float32"),
+        (10, "float32"),
+        (100, "float64"),
+        (300, "float32"),
+        (256, "float32"),
+        (300, jnp.bfloat16),
+    ],
 )
 @pytest.mark.thorough
 def test_large_logits_tiny_losses_and_ties(k, dtype):
