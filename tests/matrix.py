@@ -258,6 +258,7 @@ def _variants(name):
         "delta": [0.25],
         "log_base": [10],
         "label_smoothing": [0.1],
+        "z_loss": [0.1],
         "gamma": [0.0, 0.5],
         "margin": [0.25],
         "n_bins": [3],
@@ -283,7 +284,7 @@ def _variants(name):
 
 
 def _applies(option, name, layout):
-    if option == "class_weight" or (option, name) == ("alpha", "focal_loss"):
+    if option in ("class_weight", "z_loss") or (option, name) == ("alpha", "focal_loss"):
         return layout == "multiclass"
     return {
         "average": True,

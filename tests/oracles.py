@@ -277,10 +277,11 @@ def with_class_weight(loss):
 
 
 @with_class_weight
-def cross_entropy(y, logits, *, label_smoothing=0, multilabel=None, sample_weight=None):
+def cross_entropy(y, logits, *, label_smoothing=0, z_loss=0, multilabel=None, sample_weight=None):
+    penalty = z_loss * np.logaddexp.reduce(np.float64(logits), axis=-1) ** 2 if z_loss else 0
     y, logs = outcomes_and_logs(y, logits, multilabel)
     y = y * (1 - label_smoothing) + label_smoothing / y.shape[-1]
-    return np.average(-(y * logs).sum(-1).mean(-1), weights=sample_weight)
+    return np.average(penalty - (y * logs).sum(-1).mean(-1), weights=sample_weight)
 
 
 @oracle
