@@ -24,8 +24,9 @@ from jaxmetrics.inputs.kinds.kind import Shapes
 from jaxmetrics.inputs.linear_logits import MOST_WHOLE_COLUMNS, LinearLogits, in_full, is_linear
 from jaxmetrics.inputs.shapes import check_shapes, flatten
 from jaxmetrics.inputs.types import Shape
+from jaxmetrics.kernels.mesh_lanes import Classes
 from jaxmetrics.kernels.reductions import devices_of
-from jaxmetrics.kernels.tiles import Tiling
+from jaxmetrics.kernels.tiles import Tiling, default_block_rows
 from jaxmetrics.kernels.varying import varying_like
 from jaxmetrics.statistics.arithmetic import along_rows, real
 from jaxmetrics.statistics.base import PyTree, Statistic, Terms
@@ -176,8 +177,7 @@ def _read_in_one_pass(
     # Each device of a `shard_map` takes its own gradient of the kernel.
     arrays = varying_like(arrays, ())
     linear = _linear_arguments(arrays[batches[0].metric.source])
-    width = prod(shapes[0].predictions[0]) if linear else None
-    tiling = Tiling.of(shapes[0].samples, jax.tree.leaves(arrays), width)
+    tiling = _tiling(shapes[0], jax.tree.leaves(arrays), list(linear.values()))
     to_split = [
         _arrays_to_split(batch, arrays[batch.metric.source], batch_shapes, linear, tiling)
         for batch, batch_shapes in zip(batches, shapes, strict=True)
@@ -196,6 +196,23 @@ def _read_in_one_pass(
         _with_extracts(batch, extracts[index], sums[index], tiling)
         for index, batch in enumerate(batches)
     ]
+
+
+def _tiling(shapes: Shapes, arrays: list[Array], linear: list[LinearLogits]) -> Tiling:
+    if not linear:
+        return Tiling.in_one_step(shapes.samples, arrays)
+    block_rows = _block_rows(linear, width=prod(shapes.predictions[0]))
+    class_axes = {name for logits in linear for name in logits.class_axes}
+    classes = Classes(size=linear[0].shape[-1], mesh_axes=class_axes)
+    return Tiling.in_blocks(shapes.samples, arrays, block_rows, classes)
+
+
+def _block_rows(linear: list[LinearLogits], width: int) -> int:
+    """A metric's row has `width` logits, and may be a whole sequence. The user counts tokens."""
+    limits = [x.block_rows * x.shape[-1] for x in linear if x.block_rows is not None]
+    if limits:
+        return max(min(limits) // width, 1)
+    return default_block_rows(max(len(x.kernel) for x in linear), width)
 
 
 def _arrays_to_split(

@@ -1,6 +1,7 @@
 """`run`: compiles a traced step, keeps the program, and runs it where its `Placement` says."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from random import Random
@@ -15,6 +16,7 @@ from jaxmetrics.core import devices
 from jaxmetrics.core.devices import Pin, outside_traces
 from jaxmetrics.core.guards import unguarded
 from jaxmetrics.core.placement import AS_CALLED, Device, Effort, Placement
+from jaxmetrics.inputs.linear_logits import is_linear
 from jaxmetrics.kernels.dispatch import cpu_only, favour_compile_time, may_call_numpy
 from jaxmetrics.kernels.vector_sort import has_callback
 from jaxmetrics.statistics.base import Function, PyTree
@@ -197,5 +199,15 @@ def on_any_mesh(fn: Function, result_sharding: Function | None, *args: PyTree) -
     if mesh is None:
         return fn(*args)
     spec = PartitionSpec() if result_sharding is None else result_sharding(*args)
+    args = jax.tree.map(_with_class_axes, args, is_leaf=is_linear)
     with use_abstract_mesh(mesh):
         return auto_axes(fn, axes=mesh.explicit_axes, out_sharding=spec)(*args)
+
+
+def _with_class_axes(x: PyTree) -> PyTree:
+    """Note how the classes of `linear_logits` are sharded, while their types still say so."""
+    if not is_linear(x):
+        return x
+    row_axes = jax.tree.leaves(tuple(jax.typeof(x.hidden).sharding.spec)[:-1])
+    class_axes = jax.tree.leaves(jax.typeof(x.kernel).sharding.spec[-1])
+    return replace(x, class_axes=frozenset(class_axes) - frozenset(row_axes))

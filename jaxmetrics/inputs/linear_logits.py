@@ -1,8 +1,8 @@
 """Logits that are given by their factors, so that they need never be held whole."""
 
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any
 
@@ -32,6 +32,9 @@ class LinearLogits:
     bias: Vector | None
     soft_cap: Vector | None
     scale: Vector | None = None  # Applied last. Folded into a bfloat16 factor, it would round that.
+    block_rows: int | None = field(default=None, metadata={"static": True})
+    # The explicit axes of a mesh that split the classes and no rows. The runner notes them.
+    class_axes: frozenset[Hashable] = field(default=frozenset(), metadata={"static": True})
 
     @property
     def on_host(self) -> bool:
@@ -103,6 +106,8 @@ def linear_logits(
     kernel: ArrayLike,
     bias: ArrayLike | None = None,
     soft_cap: Number | None = None,
+    *,
+    block_rows: int | None = None,
 ) -> LinearLogits:
     """Stands for the logits `hidden @ kernel + bias`, which a metric then never holds whole.
 
@@ -118,6 +123,8 @@ def linear_logits(
         kernel: Its weights, of shape (features, classes). For tied embeddings pass `embedding.T`.
         bias: Its bias, of shape (classes,). An entry of -inf rules its class out, under a cap too.
         soft_cap: A positive number c, for the logits c tanh((hidden @ kernel + bias) / c).
+        block_rows: The most rows of logits that a device makes at a time, as a Python integer. It
+            trades memory for speed. By default it follows from the platform and the shapes.
 
     Returns:
         A pytree to pass as `logits=`, or with `true_logits=True` as a teacher's.
@@ -136,6 +143,7 @@ def linear_logits(
     if isinstance(cap, np.ndarray) and not np.all((cap > 0) & (cap < np.inf)):
         raise ValueError(f"soft_cap must be a positive number, not {soft_cap!r}.")
     logits = LinearLogits(hidden=hidden_array, kernel=kernel_array, bias=bias_array, soft_cap=cap)
+    logits = replace(logits, block_rows=_checked_block_rows(block_rows))
     _require_matching_shapes(logits)
     return _with_numbers_beside_factors(logits)
 
@@ -199,6 +207,14 @@ def _require_matching_shapes(logits: LinearLogits) -> None:
         )
     _require_shape("bias", logits.bias, kernel.shape[-1:])
     _require_shape("soft_cap", logits.soft_cap, ())
+
+
+def _checked_block_rows(rows: object) -> int | None:
+    if rows is None:
+        return None
+    if isinstance(rows, bool) or not isinstance(rows, int | np.integer) or rows < 1:
+        raise ValueError(f"block_rows must be a positive integer that is not traced, not {rows!r}.")
+    return int(rows)
 
 
 def _require_shape(name: str, factor: Vector | None, shape: Shape) -> None:

@@ -12,11 +12,13 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Jaxpr
 
+from jaxmetrics.kernels.mesh_lanes import Classes, MeshLanes
 from jaxmetrics.kernels.reductions import devices_of, sum_rows
 from jaxmetrics.kernels.varying import varying_axes, varying_over
 
 # A CPU is fastest on few rows. An accelerator's matrix units need more to be kept busy.
 BLOCK_ROWS = 128
+MOST_BLOCK_ROWS = 512
 BLOCK_ROWS_ON_ACCELERATOR = 1024
 BLOCK_CELLS = 2**22
 WIDEST = 2**18  # A wider row is a whole sequence, of which a block holds fewer.
@@ -24,30 +26,54 @@ Arrays = list[Array]
 ByPosition = dict[int, Array]  # Arrays for some of a function's inputs, keyed by their position.
 
 
+def default_block_rows(features: int, width: int) -> int:
+    """How many rows a device takes in a step, if each makes `width` logits from `features`.
+
+    Every step reads the kernel and adds to its gradient, which only many rows make up for. With no
+    more rows than features, a block is no larger than the kernel.
+    """
+    rows = BLOCK_ROWS_ON_ACCELERATOR
+    if jax.default_backend() == "cpu":
+        rows = min(max(features, BLOCK_ROWS), MOST_BLOCK_ROWS)
+    return max(min(rows, rows * WIDEST // width), BLOCK_CELLS // width, 1)
+
+
 class Tiling(NamedTuple):
     """Rows as (steps, *lanes, rows). Steps run in turn, and lanes side by side.
 
-    XLA gathers an array to join two axes that are sharded. Which those are is not known in a trace,
-    so each sample axis is cut into as many lanes as could be on different devices.
+    In a loop on a mesh, each device has one lane. A lane adds up its own gradient of what all lanes
+    share, so that this crosses devices after the loop and not in every step.
     """
 
     samples: tuple[int, ...]
     lanes: tuple[int, ...]
     steps: int
     rows: int
+    on_mesh: MeshLanes | None = None
 
     @classmethod
-    def of(cls, samples: tuple[int, ...], arrays: Sequence[Array], width: int | None) -> "Tiling":
-        """With a `width`, a step has only as many rows as a device should hold of that width."""
+    def in_one_step(cls, samples: tuple[int, ...], arrays: Sequence[Array]) -> "Tiling":
+        """The rows stay where they are.
+
+        XLA gathers an array to join two axes that are sharded. Which those are is not known in a
+        trace, so each sample axis is cut into as many lanes as could be on different devices.
+        """
         devices = devices_of(*arrays)
         lanes = tuple(gcd(x, devices) for x in samples) if devices > 1 else ()
+        return cls(samples, lanes, steps=1, rows=prod(samples) // prod(lanes))
+
+    @classmethod
+    def in_blocks(
+        cls, samples: tuple[int, ...], arrays: Sequence[Array], block_rows: int, classes: Classes
+    ) -> "Tiling":
+        """A device has at most `block_rows` in a step."""
+        if prod(samples) <= block_rows:
+            return cls.in_one_step(samples, arrays)
+        on_mesh = MeshLanes.of(samples, arrays, classes) if devices_of(*arrays) > 1 else None
+        lanes = () if on_mesh is None else on_mesh.shape
         length = prod(samples) // prod(lanes)
-        steps = 1
-        if width is not None:
-            least = BLOCK_ROWS if jax.default_backend() == "cpu" else BLOCK_ROWS_ON_ACCELERATOR
-            block = max(min(least, least * WIDEST // width), BLOCK_CELLS // width)
-            steps = -(-length // max(block * min(devices, prod(lanes)) // prod(lanes), 1))
-        return cls(samples, lanes, steps, -(-length // steps))
+        steps = -(-length // block_rows)
+        return cls(samples, lanes, steps, -(-length // steps), on_mesh)
 
     @property
     def is_padded(self) -> bool:
@@ -85,22 +111,30 @@ class Tiling(NamedTuple):
 
     def map(self, fn: Callable[[Any], tuple[Any, Any]], pieces: Any) -> tuple[Any, Any]:
         """`fn(piece)` gives results to be stacked, and single floats to be summed."""
-        for _ in self.lanes:
-            fn = jax.vmap(fn)
-
-        def step(piece: Any) -> tuple[Any, Any]:
-            results, sums = fn(piece)
-            return results, jax.tree.map(jnp.sum, sums)
-
-        first = jax.tree.map(lambda x: x[0], pieces)
-        if self.steps == 1:
-            results, sums = step(first)
-            return jax.tree.map(lambda x: x[None], results), sums
+        if self.steps == 1 and self.on_mesh is None:
+            for _ in self.lanes:
+                fn = jax.vmap(fn)
+            results, sums = fn(jax.tree.map(lambda x: x[0], pieces))
+            return jax.tree.map(lambda x: x[None], results), jax.tree.map(jnp.sum, sums)
+        first = jax.tree.map(lambda x: x[(0,) * (1 + len(self.lanes))], pieces)
         # What the function closes over, such as the kernel, must be differentiated too.
-        closed, shapes = jax.make_jaxpr(step, return_shape=True)(first)
+        closed, shapes = jax.make_jaxpr(fn, return_shape=True)(first)
         count = len(jax.tree.leaves(shapes[0]))
-        outputs = _in_steps(closed.jaxpr, count, closed.consts, jax.tree.leaves(pieces))
+        outputs = self._loop(closed.jaxpr, count, closed.consts, jax.tree.leaves(pieces))
         return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+
+    def _loop(self, jaxpr: Jaxpr, count: int, shared: Arrays, pieces: Arrays) -> Arrays:
+        """`_in_steps` in each lane, with the sums of all lanes added up."""
+        loop = partial(_in_steps, jaxpr, count)
+        if self.on_mesh is None:
+            return loop(shared, pieces)
+        lane_axes = [1] * count + [0] * (len(jaxpr.outvars) - count)
+        for _ in self.lanes:
+            loop = jax.vmap(loop, in_axes=(0, 1), out_axes=lane_axes)
+        shared = [self.on_mesh.copy_to_each(jnp.asarray(x)) for x in shared]
+        pieces = [self.on_mesh.pin(x, start=1) for x in pieces]
+        outputs = loop(shared, pieces)
+        return [*outputs[:count], *map(jnp.sum, outputs[count:])]
 
 
 def _stepwise(jaxpr: Jaxpr, count: int, shared: Arrays, pieces: Arrays) -> Arrays:

@@ -1,6 +1,7 @@
 """Logits given as (hidden, kernel) give the product's answers, and are never held whole."""
 
 from functools import partial
+from itertools import product
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from scipy import special
 import jaxmetrics as jm
 from jaxmetrics.kernels import tiles
 from tests.matrix import assert_same
-from tests.meshes import largest_exchange, mesh, square_mesh
+from tests.meshes import largest_exchange, largest_exchange_in_loops, mesh, square_mesh
 
 SAMPLES, FEATURES, CLASSES = (4, 22), 3, 200
 rng = np.random.default_rng(0)
@@ -162,6 +163,86 @@ def test_a_sharded_batch_or_kernel(kind, specs):
         compiled = jax.jit(step).lower(*arrays).compile()
         assert_same(compiled(*arrays), want, 1e-4)
     assert largest_exchange(compiled) <= KERNEL.size
+
+
+BOTH = ("x", "y")
+LAYOUTS = {  # Of the hidden rows, and of the kernel.
+    "data": (P(BOTH), P()),
+    "FSDP": (P(BOTH), P(BOTH)),
+    "FSDP of embeddings": (P(BOTH), P(None, BOTH)),
+    "vocabulary": (P(), P(None, BOTH)),
+    "data and vocabulary": (P("x"), P(None, "y")),
+    "features": (P("x", None, "y"), P("y")),
+    "FSDP, features and vocabulary": (P("x", None, "y"), P("x", "y")),
+}
+QUICK_LAYOUTS = {("FSDP", AxisType.Auto), ("FSDP, features and vocabulary", AxisType.Explicit)}
+# Four copies of each feature, so that four devices can share them.
+WIDE_HIDDEN = np.tile(HIDDEN, 4)
+WIDE_KERNEL = np.tile(KERNEL, (4, 1)) / 4
+
+
+def compiled_on_a_mesh(loss, layout, kind):
+    """The program for the value and both gradients of `loss(logits)`, and its arguments."""
+    shardings = tuple(NamedSharding(square_mesh(kind), x) for x in LAYOUTS[layout])
+    arrays = jax.device_put((WIDE_HIDDEN, WIDE_KERNEL), shardings)
+    step = jax.value_and_grad(lambda *x: loss(jm.linear_logits(*x, block_rows=8)), (0, 1))
+    return jax.jit(step).lower(*arrays).compile(), arrays
+
+
+def token_loss(logits):
+    return jm.cross_entropy(Y, logits=logits, where=MASK, sample_ndim=2)
+
+
+def plain_token_loss(hidden, kernel):
+    log_p = jnp.take_along_axis(jax.nn.log_softmax(hidden @ kernel), Y[..., None], -1)
+    return -log_p[..., 0].mean(where=MASK)
+
+
+@thorough
+@pytest.mark.parametrize(
+    ("layout", "kind"),
+    [
+        pytest.param(*case, marks=() if case in QUICK_LAYOUTS else pytest.mark.exhaustive)
+        for case in product(LAYOUTS, [AxisType.Auto, AxisType.Explicit])
+    ],
+)
+def test_neither_the_kernel_nor_logits_cross_devices_in_the_loop(layout, kind):
+    compiled, arrays = compiled_on_a_mesh(token_loss, layout, kind)
+    want = jax.jit(jax.value_and_grad(plain_token_loss, (0, 1)))(WIDE_HIDDEN, WIDE_KERNEL)
+    assert_same(compiled(*arrays), want, 1e-4)
+    keeps_classes_apart = kind == AxisType.Explicit and "vocabulary" in layout
+    hidden_block = 8 * len(WIDE_KERNEL)
+    assert largest_exchange_in_loops(compiled) <= (hidden_block if keeps_classes_apart else 0)
+    assert largest_exchange(compiled) <= WIDE_KERNEL.size / (2 if keeps_classes_apart else 1)
+
+
+@thorough
+def test_the_gradient_of_losses_by_row_stays_on_its_device_in_the_loop():
+    def squares(logits):
+        losses = jm.per_sample(jm.cross_entropy)(Y, logits=logits, sample_ndim=2)
+        return (losses**2).mean()
+
+    compiled, arrays = compiled_on_a_mesh(squares, "FSDP", AxisType.Auto)
+
+    def plain(hidden, kernel):
+        log_p = jnp.take_along_axis(jax.nn.log_softmax(hidden @ kernel), Y[..., None], -1)
+        return (log_p**2).mean()
+
+    want = jax.jit(jax.value_and_grad(plain, (0, 1)))(WIDE_HIDDEN, WIDE_KERNEL)
+    assert_same(compiled(*arrays), want, 1e-4)
+    assert largest_exchange_in_loops(compiled) == 0
+
+
+@pytest.mark.parametrize(("block_rows", "rows"), [(None, 15), (1, 1), (np.int64(44), 44), (99, 88)])
+def test_block_rows_limits_the_rows_of_a_product(block_rows, rows):
+    logits = jm.linear_logits(jnp.asarray(HIDDEN), KERNEL, block_rows=block_rows)
+    assert f"f32[{rows},{CLASSES}] = dot_general" in str(jax.make_jaxpr(token_loss)(logits))
+
+
+@pytest.mark.parametrize("block_rows", [0, -1, 2.0, True, "8", np.array([8])], ids=repr)
+def test_a_bad_block_rows_is_refused(block_rows):
+    with pytest.raises(ValueError, match="block_rows must be a positive integer"):
+        jm.linear_logits(HIDDEN, KERNEL, block_rows=block_rows)
 
 
 @thorough
