@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from jax import P
+from jax.sharding import AxisType, NamedSharding
 
 import jaxmetrics as jm
 from benchmarks.inputs import for_jax, logits
@@ -116,6 +118,26 @@ def test_linear_logits(race):
     title = "Cross-entropy of `linear_logits` and its gradient, 4096 × 128 × 32,768"
     peers = {"optax": partial(multiplied, *data)}
     race(title, partial(factored, *data), peers, {"optax": 1.1}, rtol=1e-3, rounds=4)
+
+
+def test_the_head_of_gpt_2(race):
+    data = last_layer(2048, 768, 50_257)
+    title = "Cross-entropy of `linear_logits` and its gradient, GPT-2's 2048 × 768 × 50,257"
+    peers = {"optax": partial(multiplied, *data)}
+    race(title, partial(factored, *data), peers, {"optax": 1}, rtol=1e-3, rounds=2)
+
+
+KERNEL_LAYOUTS = {"data parallel": P(), "FSDP": P("data")}
+
+
+@pytest.mark.parametrize("layout", KERNEL_LAYOUTS)
+def test_linear_logits_on_four_devices(race, layout):
+    mesh = jax.make_mesh((4,), ("data",), (AxisType.Auto,), devices=jax.devices("cpu"))
+    specs = [P("data"), P("data"), KERNEL_LAYOUTS[layout]]
+    data = jax.device_put(last_layer(4096, 128, 32_768), [NamedSharding(mesh, x) for x in specs])
+    title = f"`linear_logits` and its gradient on four CPU devices, {layout}, 4096 × 128 × 32,768"
+    peers = {"optax": partial(multiplied, *data)}
+    race(title, partial(factored, *data), peers, {"optax": 1}, rtol=1e-3, rounds=4)
 
 
 def test_the_memory_of_linear_logits(fact):
