@@ -257,11 +257,14 @@ def _kept_in_the_loop(fn: Callable[[Arrays], Any], number: Array, piece: Arrays)
     """
     if jax.default_backend() != "cpu":
         return fn(piece)
-    zeros = jax.tree.map(
-        lambda x: varying_over(jnp.zeros(x.shape, x.dtype), varying_axes(x)),
-        jax.eval_shape(fn, piece),
-    )
+    zeros = jax.tree.map(_zeros_of_type, jax.eval_shape(fn, piece))
     return lax.cond(number >= 0, fn, lambda _: zeros, piece)
+
+
+def _zeros_of_type(x: jax.ShapeDtypeStruct) -> Array:
+    # `jax.typeof` fails on such a shape in a `shard_map` over only some of a mesh's axes.
+    axes = () if x.manual_axis_type is None else x.manual_axis_type.varying
+    return varying_over(jnp.zeros(x.shape, x.dtype), axes)
 
 
 def _wide(x: Array) -> np.dtype:

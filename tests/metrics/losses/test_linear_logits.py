@@ -261,6 +261,22 @@ def test_inside_shard_map(moving):
     assert_same(got, jax.value_and_grad(plain, moving)(KERNEL, 2.0), 1e-4)
 
 
+@thorough
+def test_inside_a_shard_map_over_one_of_two_axes():
+    specs = P("x"), P(), P("x")
+
+    @jax.shard_map(mesh=square_mesh(), in_specs=specs, out_specs=P(), axis_names={"x"})
+    def loss(hidden, kernel, y):
+        mean = jm.cross_entropy(y, logits=jm.linear_logits(hidden, kernel), sample_ndim=2)
+        return jax.lax.pmean(mean, "x")
+
+    def plain(kernel):
+        return -jnp.take_along_axis(jax.nn.log_softmax(HIDDEN @ kernel), Y[..., None], -1).mean()
+
+    got = jax.jit(jax.value_and_grad(loss, 1))(HIDDEN, KERNEL, Y)
+    assert_same(got, jax.jit(jax.value_and_grad(plain))(KERNEL), 1e-4)
+
+
 RULED_OUT = np.where(np.arange(CLASSES) < 150, BIAS, -np.inf)
 
 
