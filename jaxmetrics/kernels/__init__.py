@@ -11,6 +11,7 @@ has no loop over samples.
 | running float sums | a native loop in float64 | a scan of pairs, block by block |
 | counts by class | a scatter | comparisons for small inputs, else the same |
 | weighted counts | a float64 scatter | comparisons for few bins, else fixed-point integers |
+| a state's pairs | one reduction for the small ones of a shape | plain sums, which XLA joins |
 | median | counting passes, each guided by the last two | fixed passes, of four bits each |
 
 The CPU branches are shaped around what XLA fuses and vectorises. Run `make bench` after changing

@@ -163,12 +163,7 @@ class Statistic:
 
     def add(self, state: PyTree, increment: PyTree) -> PyTree:
         """The state with a batch's increment added."""
-
-        # A state has a weight for each column, where a batch may have one for them all.
-        def widen(in_state: Array, in_batch: Array) -> Array:
-            return jnp.broadcast_to(along_rows(in_batch, in_state), in_state.shape)
-
-        return self.merge(state, jax.tree.map(widen, state, increment))
+        return self.merge(state, in_shapes_of(state, increment))
 
     def merge(self, a: PyTree, b: PyTree) -> PyTree:
         """The state of the rows of both states. Either may be empty."""
@@ -207,6 +202,15 @@ class Statistic:
     def failures(self, state: PyTree) -> list[tuple[Array, str]]:
         """The conditions under which the state gives no result, each with its message."""
         return []
+
+
+def in_shapes_of(state: PyTree, increment: PyTree) -> PyTree:
+    """A state has a weight for each column, where a batch's increment may have one for them all."""
+
+    def widen(in_state: Array, in_batch: Array) -> Array:
+        return jnp.broadcast_to(along_rows(in_batch, in_state), in_state.shape)
+
+    return jax.tree.map(widen, state, increment)
 
 
 def _slice_stack(stack: PyTree, start: int, stop: int) -> PyTree:

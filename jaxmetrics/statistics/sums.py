@@ -70,6 +70,13 @@ class Additive(Statistic):
         return [jax.tree.unflatten(structure, parts)] * len(readings)
 
 
+def additive_parts(statistics: Sequence[Statistic], states: Sequence[PyTree]) -> dict[int, PyTree]:
+    """The states of those statistics that merge by adding, under their places among all."""
+    return {
+        i: states[i] for i, statistic in enumerate(statistics) if isinstance(statistic, Additive)
+    }
+
+
 class Total(NamedTuple):
     """A weighted sum, and the weight behind it."""
 

@@ -24,10 +24,13 @@ from jaxmetrics.inputs.types import INT_MIN, Vector
 from jaxmetrics.kernels.count import segment_max
 from jaxmetrics.kernels.draw import GOLDEN_RATIO, in_batches, poisson, scrambled
 from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.kernels.pair_sums import add_pairs
+from jaxmetrics.kernels.reductions import settled
 from jaxmetrics.kernels.scan import running_sum
 from jaxmetrics.statistics.arithmetic import real
-from jaxmetrics.statistics.base import PyTree, Statistic, Terms, map_pairs
+from jaxmetrics.statistics.base import PyTree, Statistic, Terms, in_shapes_of, map_pairs
 from jaxmetrics.statistics.rows import Rows
+from jaxmetrics.statistics.sums import additive_parts
 from jaxmetrics.streaming import format
 from jaxmetrics.streaming.format import Ledger, LedgerFlag, Resampled, State
 from jaxmetrics.uncertainty.estimate import standard_promotion
@@ -218,7 +221,7 @@ def _summarise_resample(
     batches: Sequence[Batch], inputs: Sequence[StatisticTerms], units: _BatchUnits, number: Array
 ) -> tuple[Array, list[Pair], list[PyTree]]:
     """For one resample: its number of units, its weights, and each statistic's increment."""
-    times = poisson(units.ids, number)
+    times = settled(poisson(units.ids, number))  # Or each reader would draw them again.
     unit_count = jnp.where(units.is_present, times, 0).sum(dtype=jnp.int32)
     weights = []
     for i in one_leaf_per_grouping(batches):
@@ -264,8 +267,13 @@ def add(statistics: Sequence[Statistic], state: State, increment: State) -> Resa
     """The state's resamples after a batch."""
     old = resampled_part(state)
     new = resampled_part(increment)
+    old_sums = additive_parts(statistics, old.statistics)
+    sums = add_pairs(old_sums, in_shapes_of(old_sums, additive_parts(statistics, new.statistics)))
     added = []
     for i, statistic in enumerate(statistics):
+        if i in sums:
+            added.append(sums[i])
+            continue
         if not statistic.sorts_rows:
             added.append(jax.vmap(statistic.add)(old.statistics[i], new.statistics[i]))
             continue
@@ -365,11 +373,12 @@ def _combine_resamples(
         checksum=a.ledger.checksum + b.ledger.checksum + shift,
         flags=format.merge_ledger_flags(a.ledger.flags, b.ledger.flags),
     )
+    units, weights = add_pairs((a.units, a.weights), (b.units, b.weights))
     return Resampled(
         ledger=ledger,
         fractions=a.fractions | b.fractions,
-        units=a.units.plus(b.units),
-        weights=map_pairs(Pair.plus, a.weights, b.weights),
+        units=units,
+        weights=weights,
         ends=jax.tree.map(jnp.maximum, a.ends, b.ends),
         statistics=statistics,
     )

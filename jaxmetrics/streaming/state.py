@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,14 +16,23 @@ from jaxmetrics.inputs.call_data import Arrays, Format
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.types import INT_MIN
 from jaxmetrics.kernels.pair import Pair
-from jaxmetrics.statistics.base import PyTree, Statistic, map_pairs
+from jaxmetrics.kernels.pair_sums import add_pairs
+from jaxmetrics.statistics.base import PyTree, Statistic, in_shapes_of, map_pairs
 from jaxmetrics.statistics.binned import Binned
 from jaxmetrics.statistics.kept import Kept
 from jaxmetrics.statistics.order import Read, column_shape
+from jaxmetrics.statistics.sums import additive_parts
 from jaxmetrics.streaming import format, poisson_bootstrap
 from jaxmetrics.streaming.format import Amount, Flag, Resampled, State
 from jaxmetrics.streaming.layout import SortKey, StatisticUse, StreamLayout
 from jaxmetrics.streaming.stream_options import StreamOptions
+
+
+class _Sums(NamedTuple):
+    """The pairs of a state that a batch only adds to. An update adds them all together."""
+
+    amounts: tuple[Amount, ...]
+    statistics: dict[int, PyTree]  # By their places in the state.
 
 
 class PlannedStream:
@@ -134,12 +144,23 @@ class PlannedStream:
 
     def add(self, state: State, increment: State) -> State:
         """The state after a batch, whose summary is `increment`."""
+        old_sums = self._sums_in(state)
+        sums = add_pairs(old_sums, in_shapes_of(old_sums, self._sums_in(increment)))
+        statistics = []
+        for place, statistic in enumerate(self.statistics):
+            if place in sums.statistics:
+                statistics.append(sums.statistics[place])
+            else:
+                statistics.append(
+                    statistic.add(state.statistics[place], increment.statistics[place])
+                )
         resampled = None
         if state.resampled is not None:
             resampled = poisson_bootstrap.add(self.statistics, state, increment)
-        parts = zip(self.statistics, state.statistics, increment.statistics, strict=True)
-        statistics = tuple(statistic.add(old, new) for statistic, old, new in parts)
-        return _combine_states(state, increment, statistics, resampled)
+        return _combine_states(state, increment, sums.amounts, tuple(statistics), resampled)
+
+    def _sums_in(self, state: State) -> _Sums:
+        return _Sums(state.amounts, additive_parts(self.statistics, state.statistics))
 
     def merge(self, a: State, b: State) -> State:
         resampled = None
@@ -147,7 +168,8 @@ class PlannedStream:
             resampled = poisson_bootstrap.merge(self.statistics, a, b)
         parts = zip(self.statistics, a.statistics, b.statistics, strict=True)
         statistics = tuple(statistic.merge(x, y) for statistic, x, y in parts)
-        return _combine_states(a, b, statistics, resampled)
+        amounts = map_pairs(Pair.plus, a.amounts, b.amounts)
+        return _combine_states(a, b, amounts, statistics, resampled)
 
     def decay(self, state: State, factor: Array) -> State:
         """The state with all its weight multiplied by the factor."""
@@ -219,14 +241,18 @@ def _decay_amount(amount: Amount, factor: Array) -> Amount:
 
 
 def _combine_states(
-    a: State, b: State, statistics: tuple[PyTree, ...], resampled: Resampled | None
+    a: State,
+    b: State,
+    amounts: tuple[Amount, ...],
+    statistics: tuple[PyTree, ...],
+    resampled: Resampled | None,
 ) -> State:
     """Join the parts of two states that an update and a merge treat alike."""
     return State(
         flags=format.merge_flags(a.flags, b.flags),
         faults=jnp.maximum(a.faults, b.faults),
         negatives=jnp.maximum(a.negatives, b.negatives),
-        amounts=map_pairs(Pair.plus, a.amounts, b.amounts),
+        amounts=amounts,
         statistics=statistics,
         resampled=resampled,
     )
