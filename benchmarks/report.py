@@ -43,6 +43,7 @@ ORDER = (
     "streams",
     "training",
     "training_loops",
+    "compiling",
     "inference",
     "small_samples",
     "reports",
