@@ -131,7 +131,7 @@ class Resamples:
 
     def keep(self, entries: np.ndarray) -> None:
         """On the host: prepare to score only these entries, on the resamples of them all."""
-        slot = np.asarray(self.units.slot)
+        slot: PyTree = np.asarray(self.units.slot)
         self.units = self.units._replace(slot=padded(slot[entries], len(slot)))
         self.present = self.present[entries]
 

@@ -200,7 +200,7 @@ class Units(NamedTuple):
         return cls(slot=slot, start=start, size=size, straddles=straddles)
 
     @classmethod
-    def _of_entries(cls, present: Vector) -> "Units":
+    def _of_entries(cls, present: PyTree) -> "Units":
         """Each entry is a unit. The arrays are NumPy's or JAX's, as `present` is."""
         xp = present.__array_namespace__()
         through = running_sum(present) if xp is jnp else np.cumsum(present, dtype=np.int32)
