@@ -131,8 +131,9 @@ class Resamples:
 
     def keep(self, entries: np.ndarray) -> None:
         """On the host: prepare to score only these entries, on the resamples of them all."""
-        slot: PyTree = np.asarray(self.units.slot)
-        self.units = self.units._replace(slot=padded(slot[entries], len(slot)))
+        slot = np.asarray(self.units.slot)
+        kept: PyTree = padded(slot[entries], len(slot))
+        self.units = self.units._replace(slot=kept)
         self.present = self.present[entries]
 
     def draw(self, numbers: Vector, with_lanes: bool) -> Draws:
