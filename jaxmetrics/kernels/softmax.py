@@ -62,6 +62,11 @@ def _is_label(logits: Array, labels: Array) -> Array:
     return lax.broadcasted_iota(labels.dtype, logits.shape, 1) == labels[:, None]
 
 
+def _is_label_in_vectors(logits: Array, labels: Array) -> Array:
+    """`_is_label` in a form that a CPU vectorises inside a sum."""
+    return compare_positions(operator.eq, logits.shape[1], labels.astype(jnp.int32))
+
+
 class _Softmax(NamedTuple):
     """A softmax's parts. Its terms are the exponentials of the logits less their row's greatest."""
 
@@ -81,7 +86,7 @@ def _forward(logits: Array, labels: Array, keeps_terms: bool) -> _Softmax:
     if keeps_terms or not is_whole(logits):
         is_label = _is_label(logits, labels)
     else:
-        is_label = compare_positions(operator.eq, logits.shape[1], labels.astype(jnp.int32))
+        is_label = by_platform(logits, labels, cpu=_is_label_in_vectors, accelerator=_is_label)
     # Leaving the label's term out of the sum keeps the digits of a tiny loss.
     rivals = jnp.where(is_label, 0, jnp.exp(logits.astype(float) - top[:, None]))
     rival_sum = rivals.sum(1) if keeps_terms else sum_columns(rivals)

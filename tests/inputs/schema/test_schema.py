@@ -110,7 +110,7 @@ def test_traced_code_gets_numbers_and_no_names():
     ("truth", "prediction", "options", "classes", "true_numbers"),
     [
         (["b", "a"], ["c", "a"], {}, ("a", "b", "c"), [1, 0]),
-        (["b", "a"], ["c", "a"], {"labels": ["c", "a"]}, ("c", "a"), [1, 0]),
+        (["b", "a"], ["c", "a"], {"labels": ["c", "a"]}, ("c", "a"), [2, 1]),
         ([10**12, 5], [5, 5], {}, (5, 10**12), [1, 0]),
         (pd.Categorical(["b", "a"], ["b", "a"], ordered=True), ["a", "a"], {}, ("a", "b"), [1, 0]),
     ],
