@@ -95,7 +95,7 @@ class Scale(NamedTuple):
     """The range of a result, and what it rests on. A `high` of None is the weight of all rows."""
 
     low: Number = -inf
-    high: float | None = inf
+    high: Number | None = inf
     # From the plan's main summary. By default a result rests on all rows alike.
     support: Callable[[PyTree], Support] | None = None
     outcomes: Outcomes = Outcomes.CONTINUOUS

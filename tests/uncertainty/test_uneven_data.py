@@ -41,6 +41,13 @@ def test_two_rare_labels_that_never_meet_need_not_repel(metric):
     assert -0.1 < interval.low < interval.value < 0 < with_two_hits < interval.high < 0.35
 
 
+@thorough
+def test_a_cost_allows_for_the_dear_error_that_was_not_seen():
+    rows = np.arange(200)
+    cost = partial(jm.cost_sensitive_error, cost_matrix=[[0, 1], [100, 0]])
+    assert bootstrap(cost, rows < 20, rows < 30).high > 3 * 100 / 200
+
+
 MEANS_OF_RECALLS = {
     "balanced accuracy": (jm.balanced_accuracy_score, {}),
     "macro recall": (partial(jm.recall_score, average="macro"), {}),

@@ -10,7 +10,7 @@ from jaxmetrics.core.docstrings import documented
 from jaxmetrics.core.keywords import LabelOptions, LogitOptions
 from jaxmetrics.core.options import CostMatrix, LabelList
 from jaxmetrics.core.plan import Plan
-from jaxmetrics.core.scale import Scale
+from jaxmetrics.core.scale import Outcomes, Scale
 from jaxmetrics.inputs.kinds.cost_matrices import Beliefs, CostedLabels
 from jaxmetrics.inputs.types import ArrayLike, Scalar, Vector
 from jaxmetrics.metrics.outputs import mean_of
@@ -53,7 +53,9 @@ def cost_sensitive_error(
     >>> jm.cost_sensitive_error([1, 0, 0, 1], [0, 1, 0, 1], cost_matrix=[[0, 1], [10, 0]])
     2.75
     """
-    return mean_of(Bound(_cost, cost_matrix)).on(Scale(real(cost_matrix).min()))
+    costs = real(cost_matrix)
+    scale = Scale(low=costs.min(), high=costs.max(), outcomes=Outcomes.COUNTED)
+    return mean_of(Bound(_cost, cost_matrix)).on(scale)
 
 
 @metric(Beliefs(), higher_is_better=False, smooth="already")
