@@ -34,7 +34,7 @@ from jaxmetrics.uncertainty.links import from_link, to_link
 from jaxmetrics.uncertainty.spread import Spread, percentiles
 
 # That of a sum of two equal rows. Resamples of a ratio have more, from their rare outliers, and
-# taking it all would make the interval of R² on ten heavy rows six times too wide.
+# taking it all would make the interval of R² on ten heavy rows three times too wide.
 GREATEST_SKEW = 0.5**0.5
 # The samples whose intervals miss are those that lack the rare large values, and so look tamer
 # than their source. A skew is a sign of such values: this times its square is taken for the weight
