@@ -147,11 +147,11 @@ class Doubt(NamedTuple):
         if not self.traits.is_quantile:
             reach = _within_range(margin * _stretch(side.skew, z), side)
             is_continuous = self.outcomes == Outcomes.CONTINUOUS
-            reach = xp.maximum(reach, _past_outliers(side, z) * is_continuous)
+            reach = xp.where(is_continuous, xp.maximum(reach, _past_outliers(side, z)), reach)
 
         # If no resample differs, a further row is all that there is to go by.
         allows_further_rows = (self.outcomes != Outcomes.CONTINUOUS) | ~self.varies
-        rows = further_rows(z) * allows_further_rows
+        rows = xp.where(allows_further_rows, further_rows(z), 0)
         further = with_further_rows(
             xp.minimum(reach, margin), side.error, side.shift.by(1), side.shift.by(rows)
         )
