@@ -11,7 +11,7 @@ from jax import Array
 from jaxmetrics.core.devices import is_on_one_cpu
 from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.core.padding import SMALL_CELLS, padded, size_class
-from jaxmetrics.core.placement import AS_CALLED, place, place_resamples
+from jaxmetrics.core.placement import AS_CALLED, Effort, place, place_resamples
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.call_data import Precision, is_traced
 from jaxmetrics.inputs.types import Key, Number, Vector
@@ -141,7 +141,9 @@ class Resamples:
         arguments = (self.key, numbers, self.units)
         if is_traced(numbers):  # A step in a traced loop must stay in that trace.
             return run(draw, (with_lanes,), *arguments, placement=AS_CALLED)
-        return self.run(draw, (with_lanes,), *arguments)
+        # Drawing takes most of a small bootstrap's time, so it always gets the best code.
+        placement = self.placement._replace(effort=Effort.FULL)
+        return run(draw, (with_lanes,), *arguments, placement=placement)
 
     def join(self, chunks: Sequence[Scored], are_fetched: bool) -> list[Estimate]:
         """Each metric's estimate, from what `score` gave on each chunk of resamples."""
