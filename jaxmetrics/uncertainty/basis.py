@@ -14,7 +14,7 @@ from jaxmetrics.uncertainty.distributions import Numbers, quotient
 from jaxmetrics.uncertainty.footing import Footing, Shift, Traits
 
 # A class of one row does not vary among resamples, so the factor that makes up for it needs a
-# limit. At 2, a macro F1 over a long tail of classes is covered in only 85% of trials.
+# limit. A lower one leaves the grid's means over a long tail of classes too narrow.
 GREATEST_INFLATION = 4
 
 
