@@ -97,52 +97,87 @@ def test_smooth_ndcg(race, shape):
     )
 
 
-@pytest.mark.parametrize("head", [False, True], ids=["summaries", "with_metrics"])
-def test_a_whole_run_in_a_training_step(race, head):
-    """Both steps find the ten numbers that a run would log. Ours also keeps them, with the rest."""
-    rngs, optimizer = nnx.Rngs(0), optax.adam(1e-3)
-    layers = [nnx.Linear(a, b, rngs=rngs) for a, b in ((784, 1024), (1024, 1024), (1024, 100))]
+FOUR_METRICS = {
+    "accuracy": jm.accuracy_score,
+    "f1": partial(jm.f1_score, average="macro"),
+    "loss": jm.cross_entropy,
+    "top5": partial(jm.top_k_accuracy_score, k=5),
+}
+SUMMARIES = [f"number {i}" for i in range(20)]
+OPTIMIZER = optax.adam(1e-3)
+
+
+def mlp(width):
+    """An MLP's graph and parameters, and a batch for it."""
+    rngs = nnx.Rngs(0)
+    layers = [nnx.Linear(a, b, rngs=rngs) for a, b in ((784, width), (width, width), (width, 100))]
     graph, params = nnx.split(nnx.Sequential(layers[0], nnx.relu, layers[1], nnx.relu, layers[2]))
-    x, y = jax.random.normal(rngs(), (256, 784)), jnp.arange(256) % 100
-    metrics = {
-        "accuracy": jm.accuracy_score,
-        "f1": partial(jm.f1_score, average="macro"),
-        "loss": jm.cross_entropy,
-        "top5": partial(jm.top_k_accuracy_score, k=5),
-    }
-    summaries = {f"number {i}": jm.stream(jm.summary.mean) for i in range(10)}
+    return graph, params, (jax.random.normal(rngs(), (256, 784)), jnp.arange(256) % 100)
 
-    @partial(jax.jit, donate_argnums=(0, 1, 2))
-    def step(params, moments, state, x, y):
-        def loss(params):
-            z = nnx.merge(graph, params)(x)
-            return optax.softmax_cross_entropy_with_integer_labels(z, y).mean(), z
 
-        (value, z), grads = jax.value_and_grad(loss, has_aux=True)(params)
-        updates, moments = optimizer.update(grads, moments)
-        norms = [jnp.linalg.norm(leaf) for leaf in jax.tree.leaves(grads)]
-        numbers = [value, *norms, jnp.linalg.norm(jnp.stack(norms)), z.max(), z.mean()]
-        if state is not None:
-            state = state.at["head"].update(y, logits=z) if head else state
-            for name, number in zip(summaries, numbers, strict=True):
-                state = state.at[name].update(number)
-        return optax.apply_updates(params, updates), moments, state, numbers
+def descend(graph, params, moments, x, y):
+    """One step of Adam, with the logits and the twenty numbers that a run would log."""
+
+    def loss(params):
+        z = nnx.merge(graph, params)(x)
+        return optax.softmax_cross_entropy_with_integer_labels(z, y).mean(), z
+
+    (value, z), grads = jax.value_and_grad(loss, has_aux=True)(params)
+    updates, moments = OPTIMIZER.update(grads, moments)
+    norms = [jnp.linalg.norm(leaf) for leaf in jax.tree.leaves((grads, params))]
+    numbers = [value, jnp.linalg.norm(jnp.stack(norms)), *norms]
+    numbers += [statistic(array) for array in (x, z) for statistic in (jnp.min, jnp.max, jnp.mean)]
+    numbers = dict(zip(SUMMARIES, numbers, strict=True))
+    return optax.apply_updates(params, updates), moments, z, numbers
+
+
+def race_in_training(race, title, step, params, moments, state, rounds):
+    """`step` takes and gives the parameters, the moments and a state, which may be None."""
+    step = jax.jit(step, donate_argnums=(0, 1, 2))
 
     def training(state):
-        carry = [jax.tree.map(jnp.copy, params), optimizer.init(params), state]
+        carry = list(jax.tree.map(jnp.copy, (params, moments, state)))
 
         def run():
-            *carry[:], numbers = step(*carry, x, y)
-            return carry, numbers
+            *carry[:], logged = step(*carry)
+            return carry, logged
 
         return run
 
-    state = jm.stream(summaries | ({"head": jm.stream(metrics, num_classes=100)} if head else {}))
-    peers, title = (
-        {"the step alone": training(None)},
-        f"Ten summaries{' and four metrics' * head} in an MLP's training step",
-    )
-    race(title, training(state), peers, dict.fromkeys(peers, 1 / 1.05), unlike=peers, rounds=40)
+    peers = {"the step alone": training(None)}
+    race(title, training(state), peers, dict.fromkeys(peers, 1 / 1.05), unlike=peers, rounds=rounds)
+
+
+def test_a_whole_run_in_a_training_step(race):
+    """Both steps find the twenty numbers. Ours also keeps them, beside four metrics."""
+    graph, params, batch = mlp(1024)
+
+    def step(params, moments, state):
+        x, y = lax.optimization_barrier(batch)
+        params, moments, z, numbers = descend(graph, params, moments, x, y)
+        if state is not None:
+            state = state.at["head"].update(y, logits=z).at["run"].update(numbers)
+        return params, moments, state, numbers
+
+    run = jm.stream({name: jm.stream(jm.summary.mean) for name in SUMMARIES})
+    state = jm.stream({"head": jm.stream(FOUR_METRICS, num_classes=100), "run": run})
+    title = "Twenty summaries and four metrics in an MLP's training step"
+    race_in_training(race, title, step, params, OPTIMIZER.init(params), state, rounds=40)
+
+
+def test_a_sweep_of_training_steps(race):
+    graph, params, batch = mlp(512)
+
+    def step(params, moments, state):
+        x, y = lax.optimization_barrier(batch)
+        params, moments, z, _ = descend(graph, params, moments, x, y)
+        return params, moments, state and state.update(y, logits=z), ()
+
+    state = jm.stream({**FOUR_METRICS, "ece": jm.expected_calibration_error}, num_classes=100)
+    one_run = (params, OPTIMIZER.init(params), state)
+    runs = jax.tree.map(lambda leaf: lax.broadcast(leaf, (16,)), one_run)
+    title = "Five metrics in a vmapped step of 16 MLPs"
+    race_in_training(race, title, jax.vmap(step), *runs, rounds=15)
 
 
 def test_an_update_with_resamples(race):

@@ -129,17 +129,22 @@ class Metric(_nnx.Metric):
         self._names = tuple(renames.items())  # Flax needs static attributes to be hashable.
         self._sample_ndim = sample_ndim
         state = metrics if isinstance(metrics, Stream) else stream(metrics, **stream_options)
-        self._state: Any = _nnx.metrics.MetricState(state)
+        # A Flax checkpoint has an entry for each leaf, so the leaves must not depend on a packing.
+        self._state: Any = _nnx.metrics.MetricState(_inspection.repacked(state, is_packed=False))
 
     @property
     def stream(self) -> Stream:
         """The state so far, for `to_state_dict` and `error_bounds`."""
+        return _inspection.repacked(self._unpacked, is_packed=True)
+
+    @property
+    def _unpacked(self) -> Stream:
         return self._state.get_value()
 
     @property
     def at(self) -> "_Member":
         """For a stream of streams: `metric.at[name].update(...)` updates that member in place."""
-        return _Member(self, self.stream.at)
+        return _Member(self, self._unpacked.at)
 
     @_documented
     def restore(self, stored: Mapping[str, ArrayLike]) -> None:
@@ -153,7 +158,7 @@ class Metric(_nnx.Metric):
         >>> metric.compute(host=True)
         3.0
         """
-        self._state.set_value(self.stream.from_state_dict(stored))
+        self._state.set_value(self._unpacked.from_state_dict(stored))
 
     @_documented
     def update(self, **batch: Any) -> None:
@@ -171,7 +176,7 @@ class Metric(_nnx.Metric):
         >>> metric.compute(host=True)
         {'norm': 3.0}
         """
-        self._state.set_value(self._updated(self.stream, (), batch))
+        self._state.set_value(self._updated(self._unpacked, (), batch))
 
     def _updated(self, state: Stream, args: tuple[Any, ...], batch: Mapping[str, Any]) -> Stream:
         """The stream after a batch of keywords. Only a member can be given positional `args`."""
@@ -246,7 +251,7 @@ class Metric(_nnx.Metric):
         >>> metric.compute(host=True)
         2.0
         """
-        self._state.set_value(self.stream.decay(factor))
+        self._state.set_value(self._unpacked.decay(factor))
 
     @_documented
     def compute(
@@ -267,7 +272,7 @@ class Metric(_nnx.Metric):
         >>> bool(jnp.isnan(jm.nnx.Metric(jm.summary.mean).compute()))
         True
         """
-        return self.stream.compute(host=host, flat=flat, on_error=on_error)
+        return self._unpacked.compute(host=host, flat=flat, on_error=on_error)
 
     @_documented
     def intervals(
@@ -292,7 +297,7 @@ class Metric(_nnx.Metric):
         >>> round(metric.intervals(host=True).low, 2)
         0.69
         """
-        return self.stream.intervals(
+        return self._unpacked.intervals(
             confidence_level=confidence_level, method=method, host=host, flat=flat
         )
 
@@ -329,7 +334,7 @@ class Metric(_nnx.Metric):
 
     def reset(self) -> None:
         """Forget every batch."""
-        self._state.set_value(self.stream.reset())
+        self._state.set_value(self._unpacked.reset())
 
 
 class _Member:

@@ -1,6 +1,6 @@
 """`read_batch`: inside a trace, turns JAX arrays into one metric's clean rows and its plan."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import reduce
 from types import MappingProxyType
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from jaxmetrics.inputs.linear_logits import in_full
 from jaxmetrics.inputs.masks import apply_masks
 from jaxmetrics.inputs.shapes import check_shapes, flatten
 from jaxmetrics.inputs.types import INT_MIN
+from jaxmetrics.kernels.reductions import max_of_each
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import PyTree, Statistic, Terms
 from jaxmetrics.statistics.rows import Rows
@@ -117,6 +118,16 @@ class Batch(NamedTuple):
             copies=jnp.ones_like(count),
             negatives=negatives,
         )
+
+
+def tally_each(batches: Sequence[Batch]) -> list[Tally]:
+    """The tallies of several readings of a batch, whose faults are looked for together."""
+    codes = {}
+    for index, batch in enumerate(batches):
+        if batch.clean.checks and batch.rows.groups is None:
+            codes[index] = batch.whole_rows.hide(batch.row_faults(), 0)
+    faults = dict(zip(codes, max_of_each(tuple(codes.values())), strict=True))
+    return [batch.tally(faults.get(index)) for index, batch in enumerate(batches)]
 
 
 def in_floats(metric: BoundMetric) -> BoundMetric:

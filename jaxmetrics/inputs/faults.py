@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.kernels.finite import is_finite
+from jaxmetrics.kernels.reductions import sum_each_row
 from jaxmetrics.statistics.arithmetic import is_float, is_wide, real
 
 SUM_TOLERANCE = 1.001e-5  # Probabilities may miss a sum of 1 by so much, unless a kind allows more.
@@ -269,9 +270,8 @@ def logits(z: Array, softmax: bool) -> list[Check]:
         return []
     if not softmax:
         return [Check(Fault.BAD_LOGITS, jnp.isnan(z))]
-    has_nan_or_infinity = ~(z < jnp.inf).all(1)
-    rules_out_all = (z == -jnp.inf).all(1)
-    return [Check(Fault.BAD_LOGITS, has_nan_or_infinity | rules_out_all)]
+    num_nan_or_infinite, num_possible = sum_each_row(~(z < jnp.inf), z > -jnp.inf)
+    return [Check(Fault.BAD_LOGITS, (num_nan_or_infinite > 0) | (num_possible == 0))]
 
 
 def as_labels(x: Array, fault: Fault) -> Checked:

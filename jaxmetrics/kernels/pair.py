@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -16,9 +17,7 @@ class Pair(NamedTuple):
     def of(cls, x: Array) -> "Pair":
         """A float, or an integer with the digits that one float would drop."""
         if jnp.issubdtype(x.dtype, jnp.integer) and x.dtype.itemsize >= 4:
-            # Without its lowest 8 or 11 bits, the integer fits a float of its own width exactly.
-            tail = x & (0xFF if x.dtype.itemsize == 4 else 0x7FF)
-            return two_sum((x - tail).astype(float), tail.astype(float))
+            return _of_wide_integer(x)
         high = x.astype(float)
         return cls(high, jnp.zeros_like(high))
 
@@ -47,6 +46,20 @@ class Pair(NamedTuple):
     def gap_to(self, other: "Pair") -> Array:
         """`other - self` as one float, accurate however close the two are."""
         return (other.high - self.high) + (other.low - self.low)
+
+
+@jax.jit(inline=True)  # Traced once for each shape.
+def _of_wide_integer(x: Array) -> Pair:
+    # Without its lowest 8 or 11 bits, the integer fits a float of its own width exactly.
+    tail = x & (0xFF if x.dtype.itemsize == 4 else 0x7FF)
+    head = (x - tail).astype(float)
+    high = x.astype(float)
+    return Pair(high, (head - high) + tail.astype(float))
+
+
+def is_pair(node: object) -> bool:
+    """The `is_leaf` by which a tree is taken apart into whole pairs."""
+    return isinstance(node, Pair)
 
 
 def sum_and_error(a: Array, b: Array) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ import numpy as np
 from jax import lax
 
 from jaxmetrics.kernels.dispatch import by_platform
-from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.kernels.pair import Pair, is_pair
 from jaxmetrics.kernels.reductions import is_whole
 from jaxmetrics.kernels.varying import varying_like
 
@@ -29,14 +29,10 @@ _MOST_CELLS_TO_REDUCE = 2**15
 def add_pairs(a: T, b: T) -> T:
     """`Pair.plus` of two trees of pairs that have the same shapes."""
     a, b = varying_like((a, b), ())
-    pairs_a, structure = jax.tree.flatten(a, is_leaf=_is_pair)
-    pairs_b = jax.tree.leaves(b, is_leaf=_is_pair)
+    pairs_a, structure = jax.tree.flatten(a, is_leaf=is_pair)
+    pairs_b = jax.tree.leaves(b, is_leaf=is_pair)
     sums = by_platform(pairs_a, pairs_b, cpu=_add_on_cpu, accelerator=_add_each)
     return jax.tree.unflatten(structure, sums)
-
-
-def _is_pair(node: object) -> bool:
-    return isinstance(node, Pair)
 
 
 def _add_each(a: Sequence[Pair], b: Sequence[Pair]) -> list[Pair]:

@@ -37,8 +37,10 @@ def sum_rows(x: Array) -> Array:
 
 def sum_each(xs: Arrays) -> Arrays:
     """`sum_rows` of each array, in one pass if they have one shape and type."""
-    if len({jax.typeof(x).update(weak_type=False) for x in xs}) != 1:
+    if not _are_alike(xs):
         return tuple(sum_rows(x) for x in xs)
+    if _are_few_integers(xs[0]):
+        return _in_one_kernel(lax.add, np.zeros((), xs[0].dtype), xs)
     if not worth_folding(xs[0]):
         return _plain_sums(xs)
     return (_float_sums if _is_float(xs[0]) else _folded_sums)(xs)
@@ -83,14 +85,23 @@ def mean_about(x: Array, origin: Array) -> Array:
 
 def max_rows(x: Array) -> Array:
     """The maximum over axis 0, or NaN if there is one. Tied maxima share the gradient."""
+    if _are_few_integers(x):
+        return max_each((x,))[0]
     return _float_max(x) if _is_float(x) else _max(x)
+
+
+def max_of_each(xs: Arrays) -> Arrays:
+    """`max_rows` of any arrays. Small ones of integers share a kernel if they are all alike."""
+    if _are_alike(xs) and _are_few_integers(xs[0]):
+        return max_each(xs)
+    return tuple(map(max_rows, xs))
 
 
 def max_each(xs: Arrays) -> Arrays:
     """`max_rows` of integer arrays of one shape and type, in one pass."""
     if not is_whole(*xs):
         return tuple(map(_max, xs))
-    return reduce_together(lax.max, least(xs[0].dtype), 0, xs)
+    return _in_one_kernel(lax.max, least(xs[0].dtype), xs)
 
 
 def leading(size: int, count: Array) -> Array:
@@ -166,6 +177,18 @@ def reduce_together(
     return lax.reduce(xs, (identity,) * len(xs), lambda a, b: tuple(map(combine, a, b)), (axis,))
 
 
+def _in_one_kernel(
+    combine: Callable[[Array, Array], Array], identity: np.ndarray, xs: Arrays
+) -> Arrays:
+    """Reduce the rows of integer arrays, fused with what makes them.
+
+    XLA's CPU backend cuts a reduction with one result into three kernels, and never one with more.
+    """
+    if len(xs) > 1:
+        return reduce_together(combine, identity, 0, xs)
+    return (lax.max(*reduce_together(combine, identity, 0, xs * 2)),)
+
+
 def least(dtype: DTypeLike) -> np.ndarray:
     """The maximum of no values."""
     is_float = jnp.issubdtype(dtype, jnp.floating)
@@ -184,6 +207,16 @@ def fused_max(a: Array, b: Array) -> Array:
 
 def _is_float(x: Array) -> bool:
     return jnp.issubdtype(x.dtype, jnp.floating)
+
+
+def _are_alike(xs: Arrays) -> bool:
+    return len({jax.typeof(x).update(weak_type=False) for x in xs}) == 1
+
+
+def _are_few_integers(x: Array) -> bool:
+    """Whether XLA would cut a reduction of these rows into kernels that outlast the work itself."""
+    is_integer = jnp.issubdtype(x.dtype, jnp.integer)
+    return is_integer and is_whole(x) and len(x) > _UNSPLIT and not worth_folding(x)
 
 
 def worth_folding(x: Array) -> bool:

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxmetrics.kernels.divide import divide
 from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.kernels.reductions import sum_rows
 from jaxmetrics.kernels.varying import varying_like
 
 AnyArray = TypeVar("AnyArray", Array, np.ndarray)
@@ -123,7 +124,7 @@ def unit_scale(total: Array) -> Array:
 def others(x: Array) -> Array:
     """For each entry of the last axis, the sum of the rest, accurate beside a dominant entry."""
     if not is_float(x):
-        return x.sum(-1, keepdims=True, dtype=x.dtype) - x
+        return sum_rows(jnp.moveaxis(x, -1, 0))[..., None] - x
     place = lax.broadcasted_iota(jnp.int32, x.shape, x.ndim - 1)
     largest = place == jnp.argmax(x, axis=-1, keepdims=True).astype(jnp.int32)
     without_largest = jnp.where(largest, 0, x).sum(-1, keepdims=True, dtype=x.dtype)

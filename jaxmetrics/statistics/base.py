@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.kernels.draw import Draws
-from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.kernels.pair import Pair, is_pair
 from jaxmetrics.statistics.arithmetic import along_rows, is_float
 from jaxmetrics.statistics.rows import Rows
 
@@ -219,7 +219,7 @@ def _slice_stack(stack: PyTree, start: int, stop: int) -> PyTree:
 
 def map_pairs(fn: Function, *trees: PyTree) -> PyTree:
     """`jax.tree.map` that takes each `Pair` for a leaf."""
-    return jax.tree.map(fn, *trees, is_leaf=lambda x: isinstance(x, Pair))
+    return jax.tree.map(fn, *trees, is_leaf=is_pair)
 
 
 def narrowed(increment: PyTree) -> PyTree:

@@ -3,7 +3,7 @@
 | to follow | read |
 |---|---|
 | the public classes | `stream.py`, `nested.py`, `members.py` |
-| what is static about a stream | `stream_options.py`, `settings.py`, `layout.py` |
+| what is static about a stream | `stream_options.py`, `settings.py`, `layout.py`, `packing.py` |
 | an update | `updating.py`, then traced: `update_steps.py`, `increment.py`, `state.py` |
 | a result | `stream_results.py`, then traced: `result_steps.py`, `state_outcomes.py` |
 | flat results | `flat_results.py` |

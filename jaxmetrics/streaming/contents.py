@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+import jax
+
 from jaxmetrics.core.placement import AS_CALLED, Placement
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.call_data import is_traced
@@ -11,7 +13,8 @@ from jaxmetrics.statistics.base import Function, PyTree
 from jaxmetrics.streaming import format
 from jaxmetrics.streaming.exact import ExactColumns, ExactRows, as_columns
 from jaxmetrics.streaming.format import Ledger, State
-from jaxmetrics.streaming.layout import Leaves, StreamLayout, stack_shape_of
+from jaxmetrics.streaming.layout import StreamLayout, stack_shape_of
+from jaxmetrics.streaming.packing import Leaves
 from jaxmetrics.streaming.poisson_bootstrap import resampled_part
 from jaxmetrics.streaming.settings import Settings
 
@@ -28,8 +31,13 @@ class StreamContents(NamedTuple):
         return self.settings.layout
 
     @property
-    def state(self) -> State:
-        return self.layout.unflatten(self.leaves)
+    def loose_state(self) -> State:
+        """The state without its packed sums, which only a program or a fetch can take apart."""
+        return self.layout.packing.without_packed_sums(self.leaves)
+
+    def fetch_state(self) -> State:
+        """The state in NumPy arrays."""
+        return self.layout.packing.unpack(jax.device_get(self.leaves))
 
     @property
     def flags(self) -> Vector:
@@ -46,7 +54,7 @@ class StreamContents(NamedTuple):
     @property
     def ledger(self) -> Ledger:
         """The ledger of a stream that has a key."""
-        return resampled_part(self.state).ledger
+        return resampled_part(self.loose_state).ledger
 
     @property
     def exact_columns(self) -> ExactColumns | None:

@@ -204,7 +204,7 @@ def _is_changed_by_float32(column: np.ndarray) -> bool:
 
 def covers_all_rows(layout: StreamLayout, leaves: Sequence[Vector], columns: ExactColumns) -> bool:
     """Whether every kept row has its exact value, which one from a float32 batch has not."""
-    statistics = layout.unflatten(leaves).statistics
+    statistics = layout.packing.without_packed_sums(leaves).statistics
     kept_counts = [statistics[key.statistic].used for key in layout.sort_keys]
     exact_counts = [column.used for column in columns]
     return np.array_equal(*jax.device_get((kept_counts, exact_counts)))
@@ -214,15 +214,15 @@ def with_exact_values(
     layout: StreamLayout, leaves: Sequence[Vector], columns: ExactColumns
 ) -> list[Vector]:
     """Concrete leaves in which the kept rows are float64. The columns must cover them all."""
-    state = layout.unflatten(leaves)
+    state = layout.packing.unpack(jax.device_get(leaves))
     statistics = list(state.statistics)
     for key, column in zip(layout.sort_keys, columns, strict=True):
         kept = statistics[key.statistic]
         terms = list(kept.terms)
         terms[key.term] = from_bits(jax.device_get(column.bits))
         statistics[key.statistic] = kept._replace(terms=tuple(terms))
-    flags = format.without_flags(jax.device_get(state.flags), Flag.ROUNDED | Flag.HARMED)
-    return jax.tree.leaves(state._replace(flags=flags, statistics=tuple(statistics)))
+    flags = format.without_flags(state.flags, Flag.ROUNDED | Flag.HARMED)
+    return list(layout.packing.pack(state._replace(flags=flags, statistics=tuple(statistics))))
 
 
 def with_rounding_flags(

@@ -7,14 +7,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmetrics.core.batch import Batch, Tally, read_batch
+from jaxmetrics.core.batch import Batch, Tally, read_batch, tally_each
 from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.core.pieces import in_pieces
-from jaxmetrics.core.plan import Need, statistic_of
+from jaxmetrics.core.plan import statistic_of
 from jaxmetrics.inputs.call_data import Arrays, Format, first_array
 from jaxmetrics.inputs.faults import exact_as_float
 from jaxmetrics.inputs.linear_logits import is_linear
+from jaxmetrics.inputs.types import Shape
 from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.statistics.base import Statistic, Terms
 from jaxmetrics.statistics.order import Read
 from jaxmetrics.streaming import format, poisson_bootstrap
 from jaxmetrics.streaming.format import Amount, BatchFlags, Flag, Resampled, State
@@ -28,7 +30,7 @@ def summarise_batch(
 ) -> State:
     """What a batch adds to a state. For a statistic that sorts rows, that is the rows' terms."""
     batches = _read_batches(planned, arrays)
-    tallies = [batch.tally() for batch in batches]
+    tallies = tally_each(batches)
     is_weighted = batches[0].is_weighted()
     resampled = None
     if sampling is not None and planned.layout.n_resamples:
@@ -51,7 +53,7 @@ def _read_batches(planned: PlannedStream, arrays: Sequence[Arrays]) -> list[Batc
         source = arrays[leaf.source]
         with naming(planned.prefix(i)):
             batch = read_batch(leaf, source, planned.layout.batches[i])
-            if _footprint(batch) != _footprint(planned.examples[i]):
+            if not _fits(batch, planned.examples[i]):
                 raise ValueError(
                     f"A prediction of shape {first_array(source.y_pred).shape} "
                     "does not fit what the stream was made for. Describe the batches with "
@@ -61,19 +63,42 @@ def _read_batches(planned: PlannedStream, arrays: Sequence[Arrays]) -> list[Batc
     return [_with_width_checks(batch) for batch in in_pieces(batches, arrays)]
 
 
-def _footprint(batch: Batch) -> list[object]:
-    """What must be the same for two batches to go into one state."""
-    return [(name, _need_footprint(batch, need)) for name, need in batch.plan.needs.items()]
+def _fits(batch: Batch, example: Batch) -> bool:
+    """Whether a batch can go into the state that was made for the example."""
+    names = list(batch.plan.needs)
+    if names != list(example.plan.needs):
+        return False
+    return all(_need_fits(batch, example, name) for name in names)
 
 
-def _need_footprint(batch: Batch, need: Need) -> object:
-    """The statistic that serves this need, and the shapes that it would keep."""
+def _need_fits(batch: Batch, example: Batch, name: str) -> bool:
+    """Whether one statistic serves this need of both, and would keep the same shapes."""
+    need = batch.plan.needs[name]
+    statistic = statistic_of(need)
+    example_statistic = statistic_of(example.plan.needs[name])
+    if statistic != example_statistic:
+        return False
+    terms = _example_terms(batch, statistic)
+    example_terms = _example_terms(example, example_statistic)
+    if _tails(terms) == _tails(example_terms):
+        return True
+    if isinstance(need, Read):  # It keeps the terms themselves.
+        return False
+    return _summary_shapes(statistic, terms) == _summary_shapes(example_statistic, example_terms)
+
+
+def _example_terms(batch: Batch, statistic: Statistic) -> Terms:
     rows = replace(batch.rows.whole(), weight=None)
-    terms = statistic_of(need).example_terms(batch.clean.y_true, batch.clean.y_pred, rows)
-    if isinstance(need, Read):
-        return need.statistic, [term.shape[1:] for term in terms.values]
-    summary = jax.eval_shape(need.summarise, terms.values, terms.rows)
-    return need, [array.shape for array in jax.tree.leaves(summary)]
+    return statistic.example_terms(batch.clean.y_true, batch.clean.y_pred, rows)
+
+
+def _tails(terms: Terms) -> list[Shape]:
+    return [term.shape[1:] for term in jax.tree.leaves(terms.values)]
+
+
+def _summary_shapes(statistic: Statistic, terms: Terms) -> list[Shape]:
+    summary = jax.eval_shape(statistic.summarise, terms.values, terms.rows)
+    return [array.shape for array in jax.tree.leaves(summary)]
 
 
 def _with_width_checks(batch: Batch) -> Batch:

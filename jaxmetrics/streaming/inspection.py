@@ -7,11 +7,22 @@ from jaxmetrics.core.prepare import is_dict_of_arrays
 from jaxmetrics.inputs.types import Names
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.statistics.counts import among_more_classes
-from jaxmetrics.streaming import result_steps
-from jaxmetrics.streaming.layout import flatten
+from jaxmetrics.streaming import result_steps, update_steps
+from jaxmetrics.streaming.settings import settings_of
 from jaxmetrics.streaming.stream import Stream
 from jaxmetrics.streaming.stream_results import finish_on_host, resampled_estimates
 from jaxmetrics.uncertainty.estimate import Estimate
+
+
+def repacked(state: Stream, is_packed: bool) -> Stream:
+    """The same stream, with its small sums packed or with a leaf for each. See `packing.py`."""
+    if state._members:
+        members = {name: repacked(member, is_packed) for name, member in state._members.items()}
+        return Stream._nest(members)
+    contents = state._contents
+    settings = settings_of(contents.settings.options._replace(is_packed=is_packed))
+    leaves = contents.run(update_steps.repack, contents.leaves, static=(settings.layout.packing,))
+    return Stream(settings, leaves, contents.exact_rows)
 
 
 def member_names(state: Stream) -> list[str]:
@@ -49,7 +60,7 @@ def classes_of(state: Stream) -> Names:
 
 def has_fault(state: Stream) -> bool:
     """Whether some batch has held a bad value."""
-    return bool(np.asarray(state._contents.state.faults).any())
+    return bool(np.asarray(state._contents.loose_state.faults).any())
 
 
 def estimates_of(state: Stream) -> dict[str | None, Estimate]:
@@ -72,10 +83,10 @@ def with_classes_of(state: Stream, empty: Stream) -> Stream:
         pairs = zip(statistics, templates, strict=True)
         return tuple(among_more_classes(counts, template, places) for counts, template in pairs)
 
-    old = state._contents.state
-    template = empty._contents.state
+    old = jax.tree.map(jax.numpy.asarray, state._contents.fetch_state())
+    template = jax.tree.map(jax.numpy.asarray, empty._contents.fetch_state())
     new = old._replace(statistics=widen(old.statistics, template.statistics))
     if old.resampled is not None and template.resampled is not None:
         statistics = widen(old.resampled.statistics, template.resampled.statistics)
         new = new._replace(resampled=old.resampled._replace(statistics=statistics))
-    return Stream(empty._settings, flatten(new))
+    return Stream(empty._settings, empty._settings.layout.packing.pack(new))

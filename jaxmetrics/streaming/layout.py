@@ -1,19 +1,15 @@
-"""`StreamLayout`: which statistics a stream's state holds, and how its flat arrays nest."""
+"""`StreamLayout`: which statistics a stream's state holds, and how its leaves carry them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
-from jax import Array
-from jax.tree_util import PyTreeDef
 
 from jaxmetrics.inputs.kinds.kind import Batches
 from jaxmetrics.inputs.types import Shape, Vector
 from jaxmetrics.statistics.base import Function
 from jaxmetrics.streaming import format
-from jaxmetrics.streaming.format import State
-
-Leaves = tuple[Array, ...]  # The arrays of a `State`, flat, as a stream carries them.
+from jaxmetrics.streaming.packing import Packing
 
 
 class StatisticUse(NamedTuple):
@@ -44,22 +40,14 @@ class StreamLayout(NamedTuple):
     bins: int | None
     n_resamples: int | None
     uses: tuple[tuple[StatisticUse, ...], ...] = ()  # For each metric leaf, one for each need.
-    structure: PyTreeDef | None = None  # That of the `State`.
+    planned_packing: Packing | None = None
     by_value: frozenset[int] = frozenset()  # The kept statistics that use more than their order.
     sort_keys: tuple[SortKey, ...] = ()
 
     @property
-    def num_arrays(self) -> int:
-        """How many arrays a state has."""
-        assert self.structure is not None
-        return self.structure.num_leaves
-
-    def unflatten(self, leaves: Iterable[object]) -> State:
-        return jax.tree.unflatten(self.structure, leaves)
-
-
-def flatten(state: State) -> Leaves:
-    return tuple(jax.tree.leaves(state))
+    def packing(self) -> Packing:
+        assert self.planned_packing is not None
+        return self.planned_packing
 
 
 def stack_shape_of(leaves: Sequence[Vector]) -> Shape:

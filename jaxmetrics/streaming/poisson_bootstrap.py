@@ -25,10 +25,10 @@ from jaxmetrics.kernels.count import segment_max
 from jaxmetrics.kernels.draw import GOLDEN_RATIO, in_batches, poisson, scrambled
 from jaxmetrics.kernels.pair import Pair
 from jaxmetrics.kernels.pair_sums import add_pairs
-from jaxmetrics.kernels.reductions import settled
+from jaxmetrics.kernels.reductions import settled, sum_rows
 from jaxmetrics.kernels.scan import running_sum
 from jaxmetrics.statistics.arithmetic import real
-from jaxmetrics.statistics.base import PyTree, Statistic, Terms, in_shapes_of, map_pairs
+from jaxmetrics.statistics.base import PyTree, Statistic, Terms, map_pairs
 from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import additive_parts
 from jaxmetrics.streaming import format
@@ -57,17 +57,31 @@ class StatisticTerms(NamedTuple):
     terms: Terms
 
 
+class ResampledSums(NamedTuple):
+    """The pairs of `Resampled` that a batch only adds to, in its order."""
+
+    units: Pair
+    weights: tuple[Pair, ...]
+    statistics: dict[int, PyTree]  # By their places in the state.
+
+
 class _BatchUnits(NamedTuple):
     """The units of one batch."""
 
     ids: Array
     is_present: Array  # Whether some row of the unit is not masked.
     num_present: Array
-    of_rows: list[Array]  # For each metric leaf, the unit of each of its rows.
+    # For each metric leaf, the unit of each of its rows, or None if each is a unit of its own.
+    of_rows: list[Array | None]
     are_clusters: bool
 
+    def by_row(self, by_unit: Array, leaf_index: int) -> Array:
+        """For each row of this metric leaf, its unit's entry."""
+        places = self.of_rows[leaf_index]
+        return by_unit if places is None else by_unit[places]
+
     def row_ids(self, leaf_index: int) -> Array:
-        return self.ids[self.of_rows[leaf_index]]
+        return self.by_row(self.ids, leaf_index)
 
 
 def resampled_part(state: State) -> Resampled:
@@ -184,9 +198,7 @@ def _find_units(batches: Sequence[Batch], sampling: Sampling, num_entries: int) 
     rows = batches[0].rows.whole()
     num_units = _count_units(sampling, batches[0].rows.size, num_entries)
     of_rows = [_units_of_rows(batch, sampling, num_units) for batch in batches]
-    is_row_present = rows.hide(jnp.ones(rows.size, jnp.int32), 0)
-    is_present = segment_max(is_row_present, of_rows[0], num_units) > 0
-    places = running_sum(is_present).astype(jnp.uint32)
+    is_present, places = _present_units(rows, of_rows[0], num_units)
     if sampling.clusters is None:
         numbers = sampling.ledger.units + places
     else:
@@ -200,6 +212,16 @@ def _find_units(batches: Sequence[Batch], sampling: Sampling, num_entries: int) 
     )
 
 
+def _present_units(rows: Rows, of_rows: Array | None, num_units: int) -> tuple[Array, Array]:
+    """For each unit, whether it has a row present, and how many up to it have."""
+    if rows.present is None and of_rows is None:
+        return jnp.ones(num_units, bool), lax.iota(jnp.uint32, num_units) + 1
+    is_present = rows.hide(jnp.ones(rows.size, bool), False)
+    if of_rows is not None:
+        is_present = segment_max(is_present.astype(jnp.int32), of_rows, num_units) > 0
+    return is_present, running_sum(is_present).astype(jnp.uint32)
+
+
 def _count_units(sampling: Sampling, num_rows: int, num_entries: int) -> int:
     """How many units the batch may have. Padding hides that, and then each row may be one."""
     is_padded = bool(sampling.rows_each)
@@ -208,8 +230,10 @@ def _count_units(sampling: Sampling, num_rows: int, num_entries: int) -> int:
     return sampling.clusters.size if is_padded else min(sampling.clusters.size, num_rows)
 
 
-def _units_of_rows(batch: Batch, sampling: Sampling, num_units: int) -> Array:
+def _units_of_rows(batch: Batch, sampling: Sampling, num_units: int) -> Array | None:
     num_rows = batch.rows.size
+    if sampling.rows_each is None and num_rows == num_units:
+        return None
     if sampling.rows_each is None:
         rows_each: int | np.int32 = num_rows // num_units
     else:
@@ -222,17 +246,17 @@ def _summarise_resample(
 ) -> tuple[Array, list[Pair], list[PyTree]]:
     """For one resample: its number of units, its weights, and each statistic's increment."""
     times = settled(poisson(units.ids, number))  # Or each reader would draw them again.
-    unit_count = jnp.where(units.is_present, times, 0).sum(dtype=jnp.int32)
+    unit_count = sum_rows(jnp.where(units.is_present, times, 0))
     weights = []
     for i in one_leaf_per_grouping(batches):
-        rows = batches[i].rows.whole().repeated(times[units.of_rows[i]])
+        rows = batches[i].rows.whole().repeated(units.by_row(times, i))
         weights.append(Pair.of(rows.mass()))
     increments: list[PyTree] = []
     for statistic, owner, terms in inputs:
         if statistic.sorts_rows:
             increments.append(None)
         else:
-            rows = terms.rows.repeated(times[units.of_rows[owner]])
+            rows = terms.rows.repeated(units.by_row(times, owner))
             increments.append(statistic.increment(terms.values, rows))
     return unit_count, weights, increments
 
@@ -251,7 +275,7 @@ def _truth_checksum(y_true: PyTree, rows: Rows, ids: Array) -> Array:
     for array in jax.tree.leaves(lax.stop_gradient(y_true)):
         bits = lax.bitcast_convert_type(array.astype(jnp.float32), jnp.uint32)
         row_sums += bits.reshape(rows.size, -1).sum(1, dtype=jnp.uint32)
-    return rows.whole().hide(scrambled(ids, row_sums), np.uint32(0)).sum(dtype=jnp.uint32)
+    return sum_rows(rows.whole().hide(scrambled(ids, row_sums), np.uint32(0)))
 
 
 def _id_ends(rows: Rows, ids: Array) -> Array | None:
@@ -262,17 +286,22 @@ def _id_ends(rows: Rows, ids: Array) -> Array | None:
     return rows.max(jnp.stack([signed, ~signed], axis=1))
 
 
+def sums_in(statistics: Sequence[Statistic], resampled: Resampled) -> ResampledSums:
+    additive = additive_parts(statistics, resampled.statistics)
+    return ResampledSums(resampled.units, resampled.weights, additive)
+
+
 @standard_promotion()
-def add(statistics: Sequence[Statistic], state: State, increment: State) -> Resampled:
-    """The state's resamples after a batch."""
+def add(
+    statistics: Sequence[Statistic], state: State, increment: State, sums: ResampledSums
+) -> Resampled:
+    """The state's resamples after a batch. The caller has added up the `sums`."""
     old = resampled_part(state)
     new = resampled_part(increment)
-    old_sums = additive_parts(statistics, old.statistics)
-    sums = add_pairs(old_sums, in_shapes_of(old_sums, additive_parts(statistics, new.statistics)))
     added = []
     for i, statistic in enumerate(statistics):
-        if i in sums:
-            added.append(sums[i])
+        if i in sums.statistics:
+            added.append(sums.statistics[i])
             continue
         if not statistic.sorts_rows:
             added.append(jax.vmap(statistic.add)(old.statistics[i], new.statistics[i]))
@@ -284,7 +313,7 @@ def add(statistics: Sequence[Statistic], state: State, increment: State) -> Resa
             added.append(statistic.beside(state.statistics[i], terms.rows, old.statistics[i], tags))
         else:
             added.append(_add_to_histograms(statistic, old.statistics[i], terms, ids, old.size))
-    return _combine_resamples(old, new, tuple(added), shift=np.uint32(0))
+    return _combine_resamples(old, new, sums.units, sums.weights, tuple(added), shift=np.uint32(0))
 
 
 def _tags(ids: Array, shifts: Array) -> Array:
@@ -325,7 +354,9 @@ def merge(statistics: Sequence[Statistic], first: State, second: State) -> Resam
         else:
             rotated = _rotate(b.statistics[i], shift)
             merged.append(jax.vmap(statistic.merge)(a.statistics[i], rotated))
-    return _combine_resamples(a, _renumbered(b, shift, a.ledger.seed), tuple(merged), shift)
+    b = _renumbered(b, shift, a.ledger.seed)
+    units, weights = add_pairs((a.units, a.weights), (b.units, b.weights))
+    return _combine_resamples(a, b, units, weights, tuple(merged), shift)
 
 
 def _merge_shift(a: Ledger, b: Ledger, n_resamples: np.uint32) -> Array:
@@ -364,7 +395,12 @@ def _renumbered(resampled: Resampled, shift: Array, seed: Array) -> Resampled:
 
 
 def _combine_resamples(
-    a: Resampled, b: Resampled, statistics: tuple[PyTree, ...], shift: Array | np.uint32
+    a: Resampled,
+    b: Resampled,
+    units: Pair,
+    weights: tuple[Pair, ...],
+    statistics: tuple[PyTree, ...],
+    shift: Array | np.uint32,
 ) -> Resampled:
     """Join the parts that an update and a merge treat alike."""
     ledger = Ledger(
@@ -373,7 +409,6 @@ def _combine_resamples(
         checksum=a.ledger.checksum + b.ledger.checksum + shift,
         flags=format.merge_ledger_flags(a.ledger.flags, b.ledger.flags),
     )
-    units, weights = add_pairs((a.units, a.weights), (b.units, b.weights))
     return Resampled(
         ledger=ledger,
         fractions=a.fractions | b.fractions,

@@ -17,7 +17,8 @@ from jaxmetrics.statistics.arithmetic import ratio, real
 from jaxmetrics.statistics.base import Function, PyTree
 from jaxmetrics.streaming import format, poisson_bootstrap
 from jaxmetrics.streaming.format import Flag, LedgerFlag, State
-from jaxmetrics.streaming.layout import Leaves, StreamLayout, stack_shape_of
+from jaxmetrics.streaming.layout import StreamLayout, stack_shape_of
+from jaxmetrics.streaming.packing import Leaves
 from jaxmetrics.streaming.poisson_bootstrap import ResampleReader, resampled_part
 from jaxmetrics.streaming.state import PlannedStream
 from jaxmetrics.streaming.state_outcomes import finish_leaves, leaf_tallies
@@ -46,7 +47,7 @@ def estimates(
     estimate_state: Function = partial(_estimate_state, PlannedStream(layout, metrics))
     for _ in stack_shape_of(leaves):
         estimate_state = jax.vmap(estimate_state, out_axes=[out_axes] * len(metrics))
-    return estimate_state(layout.unflatten(varying_over(leaves, varying_axes(leaves))))
+    return estimate_state(layout.packing.unpack(varying_over(leaves, varying_axes(leaves))))
 
 
 def _estimate_state(planned: PlannedStream, state: State) -> list[EstimateArrays]:

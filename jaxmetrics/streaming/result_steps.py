@@ -11,7 +11,8 @@ from jaxmetrics.core.outcome import Answer
 from jaxmetrics.kernels.varying import varying_axes, varying_over
 from jaxmetrics.statistics.base import Function, PyTree
 from jaxmetrics.streaming.format import State
-from jaxmetrics.streaming.layout import Leaves, StreamLayout, over_stack, stack_shape_of
+from jaxmetrics.streaming.layout import StreamLayout, over_stack, stack_shape_of
+from jaxmetrics.streaming.packing import Leaves
 from jaxmetrics.streaming.state import PlannedStream
 from jaxmetrics.streaming.state_outcomes import metric_outcomes, require_monotone
 
@@ -32,13 +33,13 @@ def answers(
         outcomes = metric_outcomes(planned, state, unweighted, tie_order)
         return [outcome.answer() for outcome in outcomes]
 
-    state = layout.unflatten(varying_over(leaves, varying_axes(leaves)))
+    state = layout.packing.unpack(varying_over(leaves, varying_axes(leaves)))
     return over_stack(stack_shape_of(leaves), finish)(state)
 
 
 def defined(layout: StreamLayout, metrics: Sequence[BoundMetric], leaves: Leaves) -> list[Answer]:
     """The answers, with NaN wherever a metric would give a stand-in for an undefined value."""
-    outcomes = metric_outcomes(PlannedStream(layout, metrics), layout.unflatten(leaves))
+    outcomes = metric_outcomes(PlannedStream(layout, metrics), layout.packing.unpack(leaves))
     return [outcome.answer()._replace(value=outcome.defined()) for outcome in outcomes]
 
 

@@ -16,8 +16,8 @@ from jaxmetrics.inputs.call_data import Arrays, Format
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.types import INT_MIN
 from jaxmetrics.kernels.pair import Pair
-from jaxmetrics.kernels.pair_sums import add_pairs
-from jaxmetrics.statistics.base import PyTree, Statistic, in_shapes_of, map_pairs
+from jaxmetrics.statistics.arithmetic import is_float
+from jaxmetrics.statistics.base import PyTree, Statistic, Terms, in_shapes_of, map_pairs
 from jaxmetrics.statistics.binned import Binned
 from jaxmetrics.statistics.kept import Kept
 from jaxmetrics.statistics.order import Read, column_shape
@@ -25,14 +25,17 @@ from jaxmetrics.statistics.sums import additive_parts
 from jaxmetrics.streaming import format, poisson_bootstrap
 from jaxmetrics.streaming.format import Amount, Flag, Resampled, State
 from jaxmetrics.streaming.layout import SortKey, StatisticUse, StreamLayout
+from jaxmetrics.streaming.packing import Packing, find_packing, numbered
+from jaxmetrics.streaming.poisson_bootstrap import ResampledSums
 from jaxmetrics.streaming.stream_options import StreamOptions
 
 
 class _Sums(NamedTuple):
-    """The pairs of a state that a batch only adds to. An update adds them all together."""
+    """The pairs of a state that a batch only adds to, in its order. They are added together."""
 
     amounts: tuple[Amount, ...]
     statistics: dict[int, PyTree]  # By their places in the state.
+    resampled: ResampledSums | None
 
 
 class PlannedStream:
@@ -122,13 +125,19 @@ class PlannedStream:
             return Binned(ordered, num_groups, self.layout.bins, shape)
         raise ValueError(self.prefix(leaf_index) + _ask_for_room(example, can_be_binned))
 
-    def empty(self) -> State:
-        statistics = []
+    @cached_property
+    def example_terms(self) -> list[Terms]:
+        """For each statistic, its terms in the made-up batch."""
+        terms = []
         for statistic, owner in zip(self.statistics, self.owners, strict=True):
             example = self.examples[owner]
             clean = example.clean
-            terms = statistic.example_terms(clean.y_true, clean.y_pred, example.rows)
-            statistics.append(statistic.empty(terms.values, terms.rows))
+            terms.append(statistic.example_terms(clean.y_true, clean.y_pred, example.rows))
+        return terms
+
+    def empty(self) -> State:
+        examples = zip(self.statistics, self.example_terms, strict=True)
+        statistics = [statistic.empty(*terms) for statistic, terms in examples]
         state = State(
             flags=jnp.zeros(format.FLAG_WORDS, jnp.int32),
             faults=jnp.zeros(sum(self._fault_counts()), jnp.int32),
@@ -144,8 +153,8 @@ class PlannedStream:
 
     def add(self, state: State, increment: State) -> State:
         """The state after a batch, whose summary is `increment`."""
-        old_sums = self._sums_in(state)
-        sums = add_pairs(old_sums, in_shapes_of(old_sums, self._sums_in(increment)))
+        old_sums = self.sums_in(state)
+        sums = self.layout.packing.add(old_sums, in_shapes_of(old_sums, self.sums_in(increment)))
         statistics = []
         for place, statistic in enumerate(self.statistics):
             if place in sums.statistics:
@@ -155,12 +164,15 @@ class PlannedStream:
                     statistic.add(state.statistics[place], increment.statistics[place])
                 )
         resampled = None
-        if state.resampled is not None:
-            resampled = poisson_bootstrap.add(self.statistics, state, increment)
+        if sums.resampled is not None:
+            resampled = poisson_bootstrap.add(self.statistics, state, increment, sums.resampled)
         return _combine_states(state, increment, sums.amounts, tuple(statistics), resampled)
 
-    def _sums_in(self, state: State) -> _Sums:
-        return _Sums(state.amounts, additive_parts(self.statistics, state.statistics))
+    def sums_in(self, state: State) -> _Sums:
+        resampled = None
+        if state.resampled is not None:
+            resampled = poisson_bootstrap.sums_in(self.statistics, state.resampled)
+        return _Sums(state.amounts, additive_parts(self.statistics, state.statistics), resampled)
 
     def merge(self, a: State, b: State) -> State:
         resampled = None
@@ -263,19 +275,44 @@ def find_layout(options: StreamOptions, metrics: Sequence[BoundMetric]) -> Strea
     layout = _layout_before_planning(options, metrics)
 
     # Metrics can be planned only under a trace, which returns nothing but arrays.
-    def plan_empty_state() -> State:
+    def plan() -> None:
         nonlocal layout
         planned = PlannedStream(layout, metrics)
         planned.layout = layout._replace(uses=_find_uses(planned))
         statistics = planned.statistics
         by_value = [i for i, statistic in enumerate(statistics) if statistic.goes_by_value]
         layout = planned.layout._replace(
-            by_value=frozenset(by_value), sort_keys=_find_sort_keys(statistics)
+            planned_packing=_plan_packing(planned, options.is_packed),
+            by_value=frozenset(by_value),
+            sort_keys=_find_sort_keys(statistics),
         )
-        return planned.empty()
 
-    structure = jax.tree.structure(jax.eval_shape(plan_empty_state))
-    return layout._replace(structure=structure)
+    jax.eval_shape(plan)
+    return layout
+
+
+def _plan_packing(planned: PlannedStream, is_packed: bool) -> Packing:
+    """Statistics that have gradients are packed only if there is just one.
+
+    The gradient of one would otherwise pass a zero back through the others, and where such a term
+    is infinite that gives NaN.
+    """
+    state = planned.empty()
+    places = numbered(jax.tree.structure(state))
+    sums = planned.sums_in(places)
+    if not is_packed:
+        return find_packing(state, sums, kept_apart=sums)
+    with_gradients = [
+        place
+        for place, terms in enumerate(planned.example_terms)
+        if any(map(is_float, jax.tree.leaves(terms.values)))
+    ]
+    kept_apart = []
+    if len(with_gradients) > 1:
+        kept_apart = [places.statistics[place] for place in with_gradients]
+        if places.resampled is not None:
+            kept_apart += [places.resampled.statistics[place] for place in with_gradients]
+    return find_packing(state, sums, kept_apart)
 
 
 def _layout_before_planning(options: StreamOptions, metrics: Sequence[BoundMetric]) -> StreamLayout:

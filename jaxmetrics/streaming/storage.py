@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +15,7 @@ from jaxmetrics.inputs.types import ArrayLike, Shape, Vector
 from jaxmetrics.streaming import copies, exact, format
 from jaxmetrics.streaming.contents import StreamContents
 from jaxmetrics.streaming.format import MarkPlaces, State
-from jaxmetrics.streaming.layout import Leaves, flatten
+from jaxmetrics.streaming.packing import Leaves, numbered
 from jaxmetrics.streaming.settings import Settings
 
 HEADER = ("format_version", "fingerprint")
@@ -88,7 +87,7 @@ def save(contents: StreamContents, is_named: bool) -> dict[str, Vector]:
     exact_columns = contents.exact_columns
     if exact_columns is not None and contents.is_concrete:
         leaves = exact.leaves_to_store(settings.layout, leaves, exact_columns)
-    state = settings.layout.unflatten(map(_fetched, leaves))
+    state = settings.layout.packing.unpack([_fetched(leaf) for leaf in leaves])
     if settings.has_lone_metric and not is_named:
         _require_identifiable(settings, state)
 
@@ -160,11 +159,12 @@ def _descriptions_before_naming(settings: Settings) -> list[str]:
 
 def _unshare_statistics(settings: Settings, former: Settings, leaves: Leaves) -> Leaves:
     """Give each statistic of these settings a copy of the one that served it in the former."""
-    state = former.layout.unflatten(leaves)
+    state = former.layout.packing.unpack(leaves)
     uses = zip(chain(*settings.layout.uses), chain(*former.layout.uses), strict=True)
     former_places = {use.place: former_use.place for use, former_use in uses}
     statistics = tuple(state.statistics[former_places[i]] for i in range(len(former_places)))
-    return tuple(jnp.copy(leaf) for leaf in flatten(state._replace(statistics=statistics)))
+    leaves = settings.layout.packing.pack(state._replace(statistics=statistics))
+    return tuple(jnp.copy(leaf) for leaf in leaves)
 
 
 def _load_entries(settings: Settings, stored: StateDict) -> Leaves:
@@ -176,10 +176,9 @@ def _load_entries(settings: Settings, stored: StateDict) -> Leaves:
     marks = _read_marks(stored, places)
     stack_shape = marks.shape[:-1]
 
-    # This state has, in place of each array, that array's position among the leaves. They are
-    # NumPy's integers, because `format.fields` knows a lone array by its shape.
-    positions: Any = settings.layout.unflatten(np.arange(settings.layout.num_arrays))
-    leaves = {
+    packing = settings.layout.packing
+    positions = numbered(packing.structure)
+    arrays = {
         positions.flags: marks[..., places.flags],
         positions.faults: marks[..., places.faults],
         positions.negatives: marks[..., places.negatives],
@@ -190,9 +189,10 @@ def _load_entries(settings: Settings, stored: StateDict) -> Leaves:
         _require_entry(
             name, entry, wide.dtype, [narrow_entries[name].shape, wide.shape], stack_shape
         )
-        leaves[entry_positions[name]] = _for_each_column(entry, stack_shape + wide.shape)
-    in_order = [leaves[position] for position in sorted(leaves)]
-    return tuple(unguarded(jnp.array, leaf) for leaf in copies.after_loading(in_order))
+        arrays[entry_positions[name]] = _for_each_column(entry, stack_shape + wide.shape)
+    state = jax.tree.map(arrays.__getitem__, positions)
+    leaves = copies.after_loading(list(packing.pack(state)))
+    return tuple(unguarded(jnp.array, leaf) for leaf in leaves)
 
 
 def _read_marks(stored: StateDict, places: MarkPlaces) -> Vector:

@@ -21,8 +21,8 @@ from jaxmetrics.streaming.compatibility import require_same_key
 from jaxmetrics.streaming.contents import StreamContents
 from jaxmetrics.streaming.exact import ExactRows, as_columns
 from jaxmetrics.streaming.flat_results import Items, flat_dict, flat_items, under
-from jaxmetrics.streaming.layout import Leaves
 from jaxmetrics.streaming.members import MemberAt
+from jaxmetrics.streaming.packing import Leaves
 from jaxmetrics.streaming.settings import Settings
 from jaxmetrics.streaming.stream_results import OnError
 from jaxmetrics.uncertainty.intervals import Method
@@ -396,7 +396,7 @@ def _flatten(state: Stream) -> tuple[Sequence[Any], Settings]:
 
 
 def _unflatten(settings: Settings, children: Sequence[Any]) -> Stream:
-    num_arrays = settings.layout.num_arrays
+    num_arrays = settings.layout.packing.num_leaves
     exact_rows = children[num_arrays] if len(children) > num_arrays else None
     return Stream(settings, tuple(children[:num_arrays]), exact_rows)
 

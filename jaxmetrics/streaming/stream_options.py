@@ -71,6 +71,7 @@ class StreamOptions(NamedTuple):
     groups: Names | None
     outputs: Names | None  # The columns, or else the names in an option that came as a frame.
     unnamed_batch_error: str | None  # If the order of that option is unclear without names.
+    is_packed: bool = True  # Whether its small sums share a pair of leaves.
 
     def describe(self) -> str:
         """The text that a stored state's fingerprint is made from."""

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxmetrics.core.narrowing import ADVICE
-from jaxmetrics.kernels.pair import Pair
+from jaxmetrics.kernels.pair import Pair, is_pair
 from jaxmetrics.statistics.arithmetic import is_float
 from jaxmetrics.statistics.base import PyTree, map_pairs
 
@@ -23,7 +23,7 @@ MESSAGE = f"The stream's sums are too small for its float32. {ADVICE}"
 
 def any_size(sums: PyTree, holds: Callable[[Array], Array]) -> Array:
     """Whether a condition holds for the absolute value of any of these floats or pairs."""
-    parts = jax.tree.leaves(sums, lambda part: isinstance(part, Pair))
+    parts = jax.tree.leaves(sums, is_pair)
     arrays = [part.high if isinstance(part, Pair) else part for part in parts]
     return jnp.array([holds(abs(array)).any() for array in arrays if is_float(array)], bool).any()
 

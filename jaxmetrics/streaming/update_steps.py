@@ -1,7 +1,7 @@
 """The compiled steps that make or change a state. `core/runner.py` jits them.
 
 Each takes the layout and any other static arguments, then the metrics, and then arrays. A state
-comes and goes as its flat leaves.
+comes and goes as its leaves.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,8 @@ from jaxmetrics.streaming import copies, format
 from jaxmetrics.streaming.collective import AxisNames, is_one_state, merge_across
 from jaxmetrics.streaming.format import State
 from jaxmetrics.streaming.increment import summarise_batch
-from jaxmetrics.streaming.layout import Leaves, StreamLayout, flatten, over_stack, stack_shape_of
+from jaxmetrics.streaming.layout import StreamLayout, over_stack, stack_shape_of
+from jaxmetrics.streaming.packing import Leaves, Packing
 from jaxmetrics.streaming.poisson_bootstrap import Sampling
 from jaxmetrics.streaming.state import PlannedStream
 
@@ -33,14 +34,14 @@ def empty(
     layout: StreamLayout, varying: AxisNames, metrics: Sequence[BoundMetric], seed: Array | None
 ) -> Leaves:
     """An empty state, which may differ between the devices on the `varying` axes."""
-    return flatten(varying_over(_empty_state(layout, metrics, seed), varying))
+    return layout.packing.pack(varying_over(_empty_state(layout, metrics, seed), varying))
 
 
 def reset(layout: StreamLayout, metrics: Sequence[BoundMetric], leaves: Leaves) -> Leaves:
     """An empty state with the seed, the stack's shape and the varying axes of this one."""
-    resampled = layout.unflatten(leaves).resampled
+    resampled = layout.packing.without_packed_sums(leaves).resampled
     seed = None if resampled is None else resampled.ledger.seed
-    fresh = varying_like(flatten(_empty_state(layout, metrics, seed)), leaves)
+    fresh = varying_like(layout.packing.pack(_empty_state(layout, metrics, seed)), leaves)
     return tuple(jnp.broadcast_to(new, old.shape) for new, old in zip(fresh, leaves, strict=True))
 
 
@@ -52,6 +53,13 @@ def _empty_state(layout: StreamLayout, metrics: Sequence[BoundMetric], seed: Arr
     return state._replace(resampled=state.resampled._replace(ledger=ledger))
 
 
+def repack(
+    layout: StreamLayout, packing: Packing, metrics: Sequence[BoundMetric], leaves: Leaves
+) -> Leaves:
+    """The same state, in the leaves of another packing."""
+    return packing.pack(layout.packing.unpack(leaves))
+
+
 def as_member(layout: StreamLayout, metrics: Sequence[BoundMetric], leaves: Leaves) -> Leaves:
     """The state that each entry of a dict of arrays starts from.
 
@@ -60,7 +68,7 @@ def as_member(layout: StreamLayout, metrics: Sequence[BoundMetric], leaves: Leav
     state = _checked_state(layout, leaves)
     has_rows = copies.has_rows(state).any()
     faults = jnp.where(has_rows, jnp.int32(Fault.HAS_ROWS), state.faults)
-    return flatten(state._replace(faults=faults))
+    return layout.packing.pack(state._replace(faults=faults))
 
 
 def update(
@@ -100,17 +108,18 @@ def _add_increment(
     host_flags: Array | None,
 ) -> Leaves:
     """`host_flags` are the packed flags and hashes that the host found for this batch."""
+    packing = planned.layout.packing
     state = _checked_state(planned.layout, leaves)
     if host_flags is not None:
         increment = increment._replace(flags=format.with_packed(increment.flags, host_flags))
     if checking.value:
         _stage_faults(planned, increment)
     if axes:
-        return flatten(_add_across_devices(planned, axes, state, increment))
+        return packing.pack(_add_across_devices(planned, axes, state, increment))
     state = copies.before_own_rows(state, increment)
     increment = together(increment)
     added = planned.add(varying_like(state, increment), increment)
-    return flatten(varying_like(added, increment))
+    return packing.pack(varying_like(added, increment))
 
 
 def _stage_faults(planned: PlannedStream, increment: State) -> None:
@@ -166,7 +175,7 @@ def merge(layout: StreamLayout, metrics: Sequence[BoundMetric], a: Leaves, b: Le
         _checked_state(layout, _as_stack(a, stack_shape)),
         _checked_state(layout, _as_stack(b, stack_shape)),
     )
-    return flatten(merged if stack_shape else copies.shared_unless_mapped(merged))
+    return layout.packing.pack(merged if stack_shape else copies.shared_unless_mapped(merged))
 
 
 def _as_stack(leaves: Leaves, stack_shape: Shape) -> Leaves:
@@ -180,7 +189,7 @@ def decay(
 ) -> Leaves:
     state, factor = varying_like((_checked_state(layout, leaves), real(factor)), ())
     decay_one = partial(PlannedStream(layout, metrics).decay, factor=factor)
-    return flatten(over_stack(stack_shape_of(leaves), decay_one)(state))
+    return layout.packing.pack(over_stack(stack_shape_of(leaves), decay_one)(state))
 
 
 def all_reduce(
@@ -191,7 +200,7 @@ def all_reduce(
     for axis in axes:
         if not is_one_state(state, axis):
             state = merge_across(copies.before_reducing(state, axis), merge_two, axis)
-    return flatten(copies.after_reducing(state))
+    return layout.packing.pack(copies.after_reducing(state))
 
 
 def _require_one_state(leaves: Leaves) -> None:
@@ -204,7 +213,7 @@ def _require_one_state(leaves: Leaves) -> None:
 
 def _checked_state(layout: StreamLayout, leaves: Leaves) -> State:
     """The state of these leaves, which must be in the precision that JAX computes in."""
-    state = layout.unflatten(leaves)
+    state = layout.packing.unpack(leaves)
     state_dtype = state.row_counts.dtype
     jax_dtype = jnp.result_type(float)
     if state_dtype != jax_dtype:

@@ -83,7 +83,7 @@ def test_an_update_never_waits_keeps_its_types_and_can_be_donated():
 def test_metrics_share_statistics():
     def size(*metrics):
         state = jm.stream({str(i): m for i, m in enumerate(metrics)}, capacity=8, num_classes=2)
-        return len(jax.tree.leaves(state))
+        return len(state.to_state_dict())
 
     assert size(jm.mean_squared_error, jm.root_mean_squared_error, jm.r2_score) == size(jm.r2_score)
     assert size(jm.roc_auc_score, jm.average_precision_score, jm.roc_curve) == size(jm.roc_curve)
