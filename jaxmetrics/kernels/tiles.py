@@ -14,7 +14,7 @@ from jax.extend.core import Jaxpr
 
 from jaxmetrics.kernels.mesh_lanes import Classes, MeshLanes
 from jaxmetrics.kernels.reductions import devices_of, sum_rows
-from jaxmetrics.kernels.varying import varying_axes, varying_over
+from jaxmetrics.kernels.varying import varying_axes
 
 # A CPU is fastest on few rows. An accelerator's matrix units need more to be kept busy.
 BLOCK_ROWS = 128
@@ -253,18 +253,11 @@ def _slope_of_sum(by_step: Array, gradient: ByPosition, slopes: ByPosition) -> A
 def _kept_in_the_loop(fn: Callable[[Arrays], Any], number: Array, piece: Arrays) -> Any:
     """`fn(piece)`. JAX hoists its broadcasts, to be read from memory, unless a branch hides them.
 
-    An accelerator would wait for the host to take the branch.
+    To JAX the branch depends on the step's `number`. XLA sees that it does not, and removes it.
     """
     if jax.default_backend() != "cpu":
         return fn(piece)
-    zeros = jax.tree.map(_zeros_of_type, jax.eval_shape(fn, piece))
-    return lax.cond(number >= 0, fn, lambda _: zeros, piece)
-
-
-def _zeros_of_type(x: jax.ShapeDtypeStruct) -> Array:
-    # `jax.typeof` fails on such a shape in a `shard_map` over only some of a mesh's axes.
-    axes = () if x.manual_axis_type is None else x.manual_axis_type.varying
-    return varying_over(jnp.zeros(x.shape, x.dtype), axes)
+    return lax.cond(lax.eq(number, number), fn, fn, piece)
 
 
 def _wide(x: Array) -> np.dtype:
