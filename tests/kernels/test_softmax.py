@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp, softmax
 
-from jaxmetrics.kernels.softmax import argmax_rows, softmax_loss
+from jaxmetrics.kernels.softmax import argmax_rows, softmax_loss, top_class
 from tests.kernels.checks import (
     assert_close,
     assert_composes,
@@ -25,8 +25,8 @@ def exact(logits, labels):
 
 
 def everything(logits, labels):
-    gradient = jax.grad(lambda z: softmax_loss(z, labels)[0].sum())(logits)
-    return softmax_loss(logits, labels), gradient, argmax_rows(logits)
+    gradient = jax.grad(lambda z: softmax_loss(z, labels).loss.sum())(logits)
+    return softmax_loss(logits, labels)[:2], gradient, argmax_rows(logits)
 
 
 def oracle(logits, labels):
@@ -70,6 +70,9 @@ def test_bad_rows_are_flagged_and_have_no_gradient(k):
     logits[4], logits[5, 0], logits[6, 1:] = -np.inf, -np.inf, -np.inf
     (loss, normaliser), gradient, _ = jax.device_get(jax.jit(everything)(logits, labels))
     assert np.isfinite(normaliser).tolist() == [False] * 5 + [True] * 2
+    assert softmax_loss(logits, labels).is_bad.tolist() == [True] * 5 + [False] * 2
+    _, is_finite = jax.jit(top_class)(logits)
+    assert is_finite.tolist() == [False] * 5 + [True] * 2
     assert loss[5:].tolist() == [np.inf, 0]
     assert not gradient[[0, 1, 2, 3, 4, 6]].any()
     assert_close(gradient[5], np.r_[-1, np.full(k - 1, 1 / (k - 1))])
@@ -81,16 +84,18 @@ def test_second_derivatives(outer):
     labels = np.array([0, 1, 0, 1], np.int32)
 
     def both(z, label):
-        return jnp.concatenate(softmax_loss(z[None], label[None]))
+        return jnp.concatenate(softmax_loss(z[None], label[None])[:2])
 
     got = np.asarray(jax.jit(jax.vmap(outer(jax.jacrev(both))))(logits, labels))
     for hessians, p in zip(got, softmax(logits[:3].astype(np.float64), axis=1), strict=False):
         assert_close(hessians, np.stack([np.diag(p) - np.outer(p, p)] * 2))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16", "int32"])
-def test_argmax_takes_the_first(dtype):
-    x = np.random.default_rng(1).integers(-9, 1, (50, 70)).astype(dtype)
+@pytest.mark.parametrize(
+    ("width", "dtype"), [(70, "float32"), (70, "float16"), (70, "int32"), (21, "float32")]
+)
+def test_argmax_takes_the_first(width, dtype):
+    x = np.random.default_rng(1).integers(-9, 1, (50, width)).astype(dtype)
     x[0, 0] = -0.0
     if dtype != "int32":
         x[1], x[2, 9], x[2, 20] = -np.inf, -np.nan, np.nan
@@ -104,7 +109,7 @@ def test_the_gradient_needs_no_copy_of_the_logits(dtype, branch):
     if branch == "accelerator":
         pytest.skip("the accelerator branch leaves fusion to its own compiler")
     logits, labels = batch(64, 4000)
-    step = jax.jit(jax.value_and_grad(lambda z, y: softmax_loss(z, y)[0].mean()))
+    step = jax.jit(jax.value_and_grad(lambda z, y: softmax_loss(z, y).loss.mean()))
     memory = step.lower(logits.astype(dtype), labels).compile().memory_analysis()
     assert memory.temp_size_in_bytes < logits.nbytes / 4
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxmetrics.inputs import faults
 from jaxmetrics.inputs.faults import Check, Fault, as_labels, within
@@ -223,9 +223,8 @@ def _with_integer_targets(y_true: Array, head: Head, checks: list[Check]) -> Cle
     """Gives each row's class as a column of the softmax."""
     labels, label_checks = as_labels(y_true, Fault.TRUE_NOT_LABEL)
     labels, range_checks = within(labels, head.values.shape[1], Fault.TRUE_OUT_OF_RANGE)
-    # The loss computes this normaliser anyway, so the check costs no pass over the logits.
-    _, normaliser = lax.stop_gradient(softmax_loss(head.logits, labels))
-    logits_check = Check(Fault.BAD_LOGITS, ~jnp.isfinite(normaliser))
+    # The loss makes the same call, so the check costs no pass over the logits.
+    logits_check = Check(Fault.BAD_LOGITS, softmax_loss(head.logits, labels).is_bad)
     return Clean(labels, head, [*checks, *label_checks, *range_checks, logits_check])
 
 

@@ -60,7 +60,7 @@ def _surprises(z: Array) -> Array:
     z = real(z)
     leader = argmax_rows(z)
     top = jnp.take_along_axis(z, leader[:, None], axis=1, mode="clip")
-    return softmax_loss(z, leader)[0][:, None] + (top - z)
+    return softmax_loss(z, leader).loss[:, None] + (top - z)
 
 
 def _weighed(share: Number, surprise: Array, shape: Shape = lambda x: x) -> Array:
@@ -80,9 +80,9 @@ def entropies(y_true: Array, head: Head, smoothing: Number = 0.0, z_loss: Number
         return _smoothed(_over_sigmoids(y_true, 1 - y_true, z), head, smoothing)
     if y_true.ndim == 2:
         plain = _weighed(y_true, _surprises(z)).sum(1)
-        _, normaliser = softmax_loss(real(z), argmax_rows(real(z)))
+        normaliser = softmax_loss(real(z), argmax_rows(real(z))).normaliser
     else:
-        plain, normaliser = softmax_loss(z, y_true)
+        plain, normaliser, _ = softmax_loss(z, y_true)
     smoothed = _smoothed(plain, head, smoothing)
     if is_off(z_loss):
         return smoothed
@@ -159,7 +159,7 @@ def _focal(y_true: Array, head: Head, gamma: Number, alpha: Alpha) -> Array:
         return _over_sigmoids(y_true * weights[1], (1 - y_true) * weights[0], z, shape)
     if y_true.ndim == 2:
         return _weighed(y_true * weights[None], _surprises(z), shape).sum(1)
-    return _weighed(weights[y_true], softmax_loss(z, y_true)[0], shape)
+    return _weighed(weights[y_true], softmax_loss(z, y_true).loss, shape)
 
 
 @loss
