@@ -44,6 +44,7 @@ ORDER = (
     "training",
     "training_loops",
     "compiling",
+    "compiling_gradients",
     "inference",
     "small_samples",
     "reports",

@@ -41,7 +41,7 @@ def test_iou_update(race):
     assert update(state, *data).compute() == pytest.approx(want)
     peers = {"argmax and bincount": partial(jax.jit(counts), *data)}
     title = "A macro IoU update from masked logits, 4 × 256 × 256 × 19"
-    race(title, partial(update, state, *data), peers, dict.fromkeys(peers, 0.5), unlike=peers)
+    race(title, partial(update, state, *data), peers, dict.fromkeys(peers, 0.9), unlike=peers)
 
 
 def in_top_five(y, z):
@@ -66,7 +66,7 @@ def is_right(y, z):
 
 
 MEANS = {
-    "`cross_entropy`": (jm.cross_entropy, TOKENS, by_optax, "optax", 0.8),
+    "`cross_entropy`": (jm.cross_entropy, TOKENS, by_optax, "optax", 0.95),
     "`cross_entropy` with smoothing": (
         partial(jm.cross_entropy, label_smoothing=0.1),
         TOKENS,
@@ -125,6 +125,16 @@ def test_the_head_of_gpt_2(race):
     title = "Cross-entropy of `linear_logits` and its gradient, GPT-2's 2048 × 768 × 50,257"
     peers = {"optax": partial(multiplied, *data)}
     race(title, partial(factored, *data), peers, {"optax": 1}, rtol=1e-3, rounds=2)
+
+
+def test_z_loss(race):
+    data = last_layer(4096, 128, 32_768)
+    with_z_loss = with_gradients(
+        lambda y, *x: jm.cross_entropy(y, logits=jm.linear_logits(*x), z_loss=1e-4)
+    )
+    title = "`z_loss` in the gradient from `linear_logits`, 4096 × 128 × 32,768"
+    peers = {"without it": partial(factored, *data)}
+    race(title, partial(with_z_loss, *data), peers, {"without it": 0.95}, unlike=peers, rounds=4)
 
 
 KERNEL_LAYOUTS = {"data parallel": P(), "FSDP": P("data")}
