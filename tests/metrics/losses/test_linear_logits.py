@@ -217,6 +217,23 @@ def test_neither_the_kernel_nor_logits_cross_devices_in_the_loop(layout, kind):
 
 
 @thorough
+def test_an_automatic_axis_made_explicit_for_the_loss_keeps_the_vocabulary_sharded():
+    @jax.sharding.explicit_axes(axes="y", in_sharding=(P(), P(None, "y")))
+    def head_loss(hidden, kernel):
+        return token_loss(jm.linear_logits(hidden, kernel, block_rows=8))
+
+    with jax.set_mesh(square_mesh(AxisType.Auto)):
+        compiled, arrays = compiled_on_a_mesh(
+            lambda logits: head_loss(logits.hidden, logits.kernel),
+            "data and vocabulary",
+            AxisType.Auto,
+        )
+    want = jax.jit(jax.value_and_grad(plain_token_loss, (0, 1)))(WIDE_HIDDEN, WIDE_KERNEL)
+    assert_same(compiled(*arrays), want, 1e-4)
+    assert largest_exchange(compiled) <= WIDE_KERNEL.size / 2
+
+
+@thorough
 def test_the_gradient_of_losses_by_row_stays_on_its_device_in_the_loop():
     def squares(logits):
         losses = jm.per_sample(jm.cross_entropy)(Y, logits=logits, sample_ndim=2)
