@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxmetrics.core.counting import with_groups
 from jaxmetrics.core.metric import BoundMetric
-from jaxmetrics.core.padding import NO_PADDING, SIZE_CLASSES, pad_rows
+from jaxmetrics.core.padding import NO_PADDING, SIZE_CLASSES, Pad, pad_rows, padded
 from jaxmetrics.core.placement import Placement, place
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.call_data import Arrays, Precision, first_array
@@ -84,9 +84,9 @@ class Call(NamedTuple):
             name=name,
         )
 
-    def padded(self, placement: Placement) -> Sequence[Arrays]:
+    def padded(self, placement: Placement, pad: Pad = padded) -> Sequence[Arrays]:
         """The arrays as the program takes them. The host's are copies, at the padded size."""
-        return pad_rows(self.arrays, placement.rows) if self.on_host else self.arrays
+        return pad_rows(self.arrays, placement.rows, pad) if self.on_host else self.arrays
 
 
 def _are_consecutive(entries: np.ndarray) -> bool:
@@ -101,13 +101,14 @@ def run_call(
     call: Call,
     *others: PyTree,
     placement: Placement | None = None,
+    pad: Pad = padded,
 ) -> PyTree:
     """`step(*static, metrics, arrays, *others)`, with host arrays padded if there is room."""
     name = call.metrics[0].name if call.metrics else step.__name__
     if placement is None:
         placement = call.place(name, others)
     try:
-        arrays = call.padded(placement)
+        arrays = call.padded(placement, pad)
         return run(step, static, call.metrics, arrays, *others, placement=placement, name=name)
     except TooLarge:
         if not call.may_pad:

@@ -9,6 +9,7 @@ from jaxmetrics.core.by_row import compute_rows
 from jaxmetrics.core.call import Call, run_call
 from jaxmetrics.core.diagnostics import announce, checking, prefix_of
 from jaxmetrics.core.finish import outcomes_of
+from jaxmetrics.core.in_place import joined, quickest_pad
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.outcome import Answer
 from jaxmetrics.core.prepare import by_key, is_dict_of_arrays, prepare
@@ -60,7 +61,7 @@ def _compute_on_device(call: Call, names: Sequence[str | None]) -> list[PyTree]:
 
 
 def _compute_on_host(call: Call, names: Sequence[str | None]) -> list[PyTree]:
-    answers = run_call(_answers, (False,), call)
+    answers = run_call(_answers, (False,), call, pad=quickest_pad(call))
     if _has_messages(answers):
         answers = _diagnosed(call, answers)
         with locating_errors(call):
@@ -93,7 +94,7 @@ def _answers(
     diagnose: bool, metrics: Sequence[BoundMetric], arrays: Sequence[Arrays]
 ) -> list[Answer]:
     """The traced step of a call on the host."""
-    return [outcome.answer() for outcome in outcomes_of(metrics, arrays, diagnose)]
+    return [outcome.answer() for outcome in outcomes_of(metrics, joined(arrays), diagnose)]
 
 
 def _device_results(

@@ -41,6 +41,7 @@ def metric(
     name: str | None = None,
     present: Function | None = None,
     by_row: Callable[[Options], bool] | None = None,
+    reads_once: bool = False,
 ) -> Decorator:
     """Define a metric by its planner, whose signature and docstring become the metric's.
 
@@ -59,6 +60,7 @@ def metric(
             by_row=by_row,
             smooth=smooth,
             scale=scale,
+            reads_once=reads_once,
         )
         with_defaults = BoundMetric(definition)
 

@@ -44,6 +44,8 @@ class MetricDefinition:
         smooth: How `jaxmetrics.smooth` treats it. It is "counts" or "order" for a metric that moves
             in steps, "already" for one with a useful gradient, and None if it cannot be smoothed.
         scale: The result's range, for its intervals.
+        reads_once: Whether its program takes one pass over the rows, so that large host arrays
+            are best left uncopied. It changes only the speed.
         origin: A function and its arguments that give this definition again, for pickle.
         parameters: All those of the public function.
         positional: The names of those that may be passed by position.
@@ -66,6 +68,7 @@ class MetricDefinition:
         by_row: Callable[[Options], bool] | None = None,
         smooth: str | None = None,
         scale: Scale = ANY,
+        reads_once: bool = False,
     ) -> None:
         self.name = name
         self.planner = planner
@@ -74,6 +77,7 @@ class MetricDefinition:
         self.by_row = by_row
         self.smooth = smooth
         self.scale = scale
+        self.reads_once = reads_once
         self.refusal = scale.refusal
         self.origin: tuple[object, ...] = ()
 

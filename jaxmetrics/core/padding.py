@@ -1,17 +1,17 @@
 """Host arrays are padded to one of a few lengths, so that few programs are compiled."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxmetrics.core.buffers import aligned_empty
 from jaxmetrics.inputs.call_data import Arrays, first_array
 from jaxmetrics.inputs.linear_logits import map_rows
 from jaxmetrics.statistics.base import PyTree
 
-ALIGNMENT = 64  # XLA reads a buffer aligned like this in place.
 SMALL_CELLS = 2**12  # Up to this size, compiling takes far longer than any number of padded rows.
 _COARSE_BITS = 14  # Inputs of up to 2 ** this many cells are padded to a power of two.
 _ALIGNED_FROM = 2**14  # XLA copies a smaller array in less time than it takes to align it.
@@ -28,6 +28,7 @@ class Padding(NamedTuple):
 
 SIZE_CLASSES = Padding()
 NO_PADDING = Padding(is_exact=True)
+Pad = Callable[[np.ndarray, int], PyTree]  # Gives an array at a length, as `padded` does.
 
 
 @lru_cache(maxsize=1024)
@@ -49,13 +50,6 @@ def size_class(length: int, width: int = 1, small: int = SMALL_CELLS, coarse: bo
     significant_bits = min(max(cell_bits - _COARSE_BITS, 2), 4)
     step = 1 << max(length_bits - significant_bits, 0)
     return -(-length // step) * step
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    nbytes = prod(shape) * dtype.itemsize
-    raw = np.empty(nbytes + ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % ALIGNMENT
-    return raw[start : start + nbytes].view(dtype).reshape(shape)
 
 
 def padded(x: np.ndarray, length: int) -> np.ndarray:
@@ -83,34 +77,36 @@ def padded_sizes(sources: Sequence[Arrays], padding: Padding) -> tuple[tuple[int
     return tuple(rows), rows[-1] * width
 
 
-def pad_rows(sources: Sequence[Arrays], rows: Sequence[int] | None) -> list[Arrays]:
+def pad_rows(
+    sources: Sequence[Arrays], rows: Sequence[int] | None, pad: Pad = padded
+) -> list[Arrays]:
     """Copies that have so many rows. With None they have their own."""
     if rows is None:
-        return [_copy_of(arrays, None) for arrays in sources]
-    return [_copy_of(arrays, size) for arrays, size in zip(sources, rows, strict=True)]
+        return [_copy_of(arrays, None, pad) for arrays in sources]
+    return [_copy_of(arrays, size, pad) for arrays, size in zip(sources, rows, strict=True)]
 
 
-def _copy_of(arrays: Arrays, size: int | None) -> Arrays:
+def _copy_of(arrays: Arrays, size: int | None, pad: Pad) -> Arrays:
     length = len(first_array(arrays.y_pred))
     needs_length = size is not None and arrays.where is None  # A mask is padded with False.
     if size is None:
         size = length
     return Arrays(
-        y_true=_padded_argument(arrays.y_true, size),
-        y_pred=_padded_argument(arrays.y_pred, size),
-        sample_weight=_padded_argument(arrays.sample_weight, size),
-        where=_padded_argument(arrays.where, size),
-        groups=_padded_argument(arrays.groups, size),
+        y_true=_padded_argument(arrays.y_true, size, pad),
+        y_pred=_padded_argument(arrays.y_pred, size, pad),
+        sample_weight=_padded_argument(arrays.sample_weight, size, pad),
+        where=_padded_argument(arrays.where, size, pad),
+        groups=_padded_argument(arrays.groups, size, pad),
         length=np.int32(length) if needs_length else None,
         format=arrays.format,
     )
 
 
-def _padded_argument(argument: PyTree, size: int) -> PyTree:
+def _padded_argument(argument: PyTree, size: int, pad: Pad) -> PyTree:
     if argument is None:
         return None
     if type(argument) is np.ndarray:
-        return padded(argument, size)
+        return pad(argument, size)
     return map_rows(partial(padded, length=size), argument)
 
 

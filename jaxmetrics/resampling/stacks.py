@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmetrics.core.buffers import aligned_empty
 from jaxmetrics.core.call import Call
-from jaxmetrics.core.padding import Padding, aligned_empty, power_of_two_from
+from jaxmetrics.core.padding import Padding, power_of_two_from
 from jaxmetrics.core.placement import place
 from jaxmetrics.inputs.call_data import Arrays
 from jaxmetrics.inputs.types import Vector

@@ -25,7 +25,9 @@ from jaxmetrics.statistics.base import Bound, Function
 from jaxmetrics.statistics.moments import Centred, Dispersion
 from jaxmetrics.statistics.sums import Mean, RowCount, Total
 
-deviance = metric(OneOutput(), higher_is_better=False, smooth="already", scale=NON_NEGATIVE)
+deviance = metric(
+    OneOutput(), higher_is_better=False, smooth="already", scale=NON_NEGATIVE, reads_once=True
+)
 Power = Annotated[
     Number,
     NumberOption(

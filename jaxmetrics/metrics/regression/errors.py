@@ -32,7 +32,9 @@ from jaxmetrics.statistics.order import Read
 from jaxmetrics.statistics.quantiles import Distribution, Sample
 from jaxmetrics.statistics.sums import Maximum, Mean, Total
 
-error = metric(Values(), higher_is_better=False, smooth="already", scale=NON_NEGATIVE)
+error = metric(
+    Values(), higher_is_better=False, smooth="already", scale=NON_NEGATIVE, reads_once=True
+)
 EPSILON = 2.0**-52  # The least divisor in a percentage error, as scikit-learn defines it.
 NEGLIGIBLE = 2.0**-80  # A sum of squares that is as good as 0.
 
@@ -203,7 +205,7 @@ def median_absolute_error(
     return Plan(finish, median).on(Scale(0, quantile_share=0.5))
 
 
-@metric(OneOutput(), higher_is_better=False, smooth="already", scale=EXTREME)
+@metric(OneOutput(), higher_is_better=False, smooth="already", scale=EXTREME, reads_once=True)
 def max_error(y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
     """The greatest |y_true − y_pred| of a single output, among the rows of positive weight.
 
