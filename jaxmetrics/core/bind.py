@@ -22,6 +22,8 @@ def bind(
     """
     data_names = _USUAL_ARGUMENTS if metric is None else metric.arguments
     positional = _USUAL_ARGUMENTS if metric is None else metric.positional
+    if not kwargs and len(args) == 2 and positional[:2] == data_names:
+        return Arguments(*args), {}
     keywords = dict(zip(positional, args, strict=False), **kwargs)
     if len(keywords) != len(args) + len(kwargs):
         raise _misplaced_argument(name, len(args), positional, prediction=data_names[-1])

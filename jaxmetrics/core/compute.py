@@ -12,7 +12,7 @@ from jaxmetrics.core.finish import outcomes_of
 from jaxmetrics.core.in_place import joined, quickest_pad
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.outcome import Answer
-from jaxmetrics.core.prepare import by_key, is_dict_of_arrays, prepare
+from jaxmetrics.core.prepare import by_key, is_dict_of_arrays, prepare_direct
 from jaxmetrics.core.present import in_input_precision, present
 from jaxmetrics.inputs.call_data import Arguments, Arrays
 from jaxmetrics.inputs.faults import Fault
@@ -28,7 +28,7 @@ def compute(
     """
     if is_dict_of_arrays(metrics, arguments.y_pred):
         return _compute_each_entry(metrics, arguments, names)
-    call = prepare(metrics, arguments)
+    call = prepare_direct(metrics, arguments)
     if call.metrics[0].is_by_row:
         return [compute_rows(call)]
     if call.on_host:

@@ -24,16 +24,21 @@ _MOST_UNPADDED_GROUPS = 8
 _LEAST_TABLE_SIDE = 8  # All smaller tables of classes against clusters share one program.
 
 
+def needs_sizes(kind: InputKind, on_host: bool) -> bool:
+    """Whether a metric's labels stay the numbers that they are, and so must size its counts."""
+    return kind.has_own_labels or (not on_host and kind.form is None and kind.needs_num_classes)
+
+
 def sizes_from_labels(
     leaf: BoundMetric, kind: InputKind, arrays: Arrays, on_host: bool, num_groups: int | None
 ) -> dict[str, object]:
-    """The options that size a metric's counts, where its labels stay the numbers that they are."""
+    """The options that size a metric's counts, if it `needs_sizes`."""
+    if not needs_sizes(kind, on_host):
+        return {}
     if kind.has_own_labels:
         is_sized = kind.stream is not None or leaf.options["num_classes"]
         return {} if is_sized else _count_classes_and_clusters(arrays, num_groups or 1)
-    if not on_host and kind.form is None and kind.needs_num_classes:
-        return _count_classes(arrays)
-    return {}
+    return _count_classes(arrays)
 
 
 def _count_classes(arrays: Arrays) -> dict[str, object]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxmetrics.core import devices
 from jaxmetrics.core.call import Call
-from jaxmetrics.core.counting import count_groups, sizes_from_labels, with_groups
+from jaxmetrics.core.counting import count_groups, needs_sizes, sizes_from_labels, with_groups
 from jaxmetrics.core.diagnostics import naming, prefix_of
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.narrowing import in_precision
@@ -59,6 +59,27 @@ def prepare(
         return call
     with_empty_lists = _with_rows_of_empty_lists(arguments, call)
     return call if with_empty_lists is None else read_and_settle(with_empty_lists)
+
+
+def prepare_direct(metrics: Sequence[BoundMetric], arguments: Arguments) -> Call:
+    """`prepare` for a direct call. Most are plain, and skip the steps that have nothing to do."""
+    if not _is_plain(metrics, arguments):
+        return prepare(metrics, arguments)
+    kind = metrics[0].kind(Format(arguments.form))
+    reading = read_in_precision([kind], arguments)
+    if reading.schemas[0].positions.options or needs_sizes(kind, reading.on_host):
+        return _settle(metrics, metrics, [kind], arguments, reading, in_stream=False)
+    return call_of(metrics, reading.schemas, [kind], reading)
+
+
+def _is_plain(metrics: Sequence[BoundMetric], arguments: Arguments) -> bool:
+    """Whether one leaf has both its arrays, and no mask, groups or options that hold numbers."""
+    if len(metrics) != 1 or arguments.y_true is None or arguments.y_pred is None:
+        return False
+    metric = metrics[0]
+    if metric.parts or metric.numbers or metric.definition.required:
+        return False
+    return metric.num_groups is None and arguments.groups is None and arguments.where is None
 
 
 def _has_jax_options(leaves: Sequence[BoundMetric]) -> bool:

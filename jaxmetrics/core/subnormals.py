@@ -33,7 +33,9 @@ def with_subnormals_widened(arrays: Arrays, kind: InputKind) -> Arrays:
 
 
 def _widened(x: PyTree) -> PyTree:
-    if isinstance(x, tuple | dict):
+    if x is None:
+        return None
+    if isinstance(x, (tuple, dict)):
         return jax.tree.map(_widened, x)
     return x.astype(np.float64) if has_subnormals(x) else x
 

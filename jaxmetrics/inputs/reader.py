@@ -5,19 +5,23 @@
 1. `convert` takes each container apart, into an array and its names.
 2. `resolve_schemas` decides what those mean: the classes, the columns and the groups.
 3. `encode` numbers the labels and puts the columns in order, as the schema says.
+
+JAX arrays need none of them, and neither do NumPy arrays of numbers that are no labels.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import jax
+import numpy as np
 
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.call_data import Arguments, Arrays, Format
 from jaxmetrics.inputs.convert import convert
 from jaxmetrics.inputs.converted import Converted
 from jaxmetrics.inputs.encode import encode
-from jaxmetrics.inputs.kinds.kind import InputKind, Shapes
+from jaxmetrics.inputs.kinds.kind import ClassKind, InputKind, Shapes
 from jaxmetrics.inputs.ragged import RaggedArgument
 from jaxmetrics.inputs.schema.groups import are_by_token, groups_of
 from jaxmetrics.inputs.schema.resolve import resolve_positions, resolve_schemas
@@ -25,6 +29,8 @@ from jaxmetrics.inputs.schema.schema import NO_NAMES, Schema
 from jaxmetrics.inputs.shapes import check_shapes, flatten
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.base import missing_step
+
+_USUAL_TYPES = frozenset(map(np.dtype, ("float32", "float64", "int32", "int64", "bool")))
 
 
 class Reading(NamedTuple):
@@ -57,6 +63,8 @@ def read(
     or `on_device` says so. They are views, in the precision in which they came.
     """
     kinds = _told_about_groups(kinds, arguments)
+    if not on_device and _are_bare_numbers(kinds, arguments):
+        return _read_bare_numbers(kinds[0], arguments)
     if arguments.are_all_jax_arrays:
         return _read_jax_arrays(kinds, arguments, declared)
 
@@ -106,8 +114,9 @@ def _read_jax_arrays(
 ) -> Reading:
     """There is nothing to convert or to encode, and the shapes are checked in the trace."""
     y_true, y_pred, weight, where, groups, form, sample_ndim = arguments
+    shape = y_pred.shape
     format = Format(form, sample_ndim, groups_by_token=kinds[0].groups_by_token)
-    positions = resolve_positions(kinds, form, y_pred.shape[sample_ndim:], declared)
+    positions = resolve_positions(kinds, form, shape[sample_ndim:], declared)
     if positions is not None:
         format = format._replace(column_class=positions.column_class, cut_class=positions.cut_class)
     arrays = Arrays(y_true, y_pred, weight, where, groups, format=format)
@@ -116,8 +125,44 @@ def _read_jax_arrays(
         sources=[0] * len(kinds),
         schemas=[NO_NAMES] * len(kinds),
         on_host=False,
-        samples=y_pred.shape[:sample_ndim],
+        samples=shape[:sample_ndim],
         has_host_arrays=False,
+    )
+
+
+def _are_bare_numbers(kinds: Sequence[InputKind], arguments: Arguments) -> bool:
+    """Whether the data are two NumPy arrays alone, which one kind takes as they are."""
+    y_true, y_pred, weight, where, groups, _, _ = arguments
+    if type(y_true) is not np.ndarray or type(y_pred) is not np.ndarray:
+        return False
+    are_alone = weight is None and where is None and groups is None
+    are_numbers = y_true.dtype in _USUAL_TYPES and y_pred.dtype in _USUAL_TYPES
+    return are_alone and are_numbers and len(kinds) == 1 and _takes_bare_numbers(kinds[0])
+
+
+def _takes_bare_numbers(kind: InputKind) -> bool:
+    return bool(kind.true_name) and not _has_host_steps(type(kind))
+
+
+@lru_cache(maxsize=64)
+def _has_host_steps(kind_type: type[InputKind]) -> bool:
+    recodes = kind_type.recoded is not InputKind.recoded
+    splits_truth = kind_type.truth_parts is not InputKind.truth_parts
+    return issubclass(kind_type, ClassKind) or recodes or splits_truth
+
+
+def _read_bare_numbers(kind: InputKind, arguments: Arguments) -> Reading:
+    """Only their shapes need a look."""
+    y_true, y_pred, _, _, _, form, sample_ndim = arguments
+    shapes = check_shapes(kind, y_true, y_pred, sample_ndim)
+    arrays = Arrays(y_true, y_pred, format=Format(form, sample_ndim))
+    return Reading(
+        arrays=[_with_joined_samples(kind, arrays, shapes)],
+        sources=[0],
+        schemas=[NO_NAMES],
+        on_host=True,
+        samples=shapes.samples,
+        has_host_arrays=True,
     )
 
 
@@ -178,9 +223,11 @@ def _arrays_of(view: _View, schema: Schema, on_host: bool) -> Arrays:
         groups_by_token=kind.groups_by_token,
     )
     arrays = encode(kind, arguments, schema.numbering, format)
-    if not on_host or _is_one_list(arrays, view.shapes):
-        return arrays
-    return flatten(kind, arrays, view.shapes)
+    return _with_joined_samples(kind, arrays, view.shapes) if on_host else arrays
+
+
+def _with_joined_samples(kind: InputKind, arrays: Arrays, shapes: Shapes) -> Arrays:
+    return arrays if _is_one_list(arrays, shapes) else flatten(kind, arrays, shapes)
 
 
 def _is_one_list(arrays: Arrays, shapes: Shapes) -> bool:

@@ -27,7 +27,7 @@ def check_shapes(kind: InputKind, y_true: PyTree, y_pred: PyTree, sample_ndim: i
     """The sample axes and the clean tails, or an error. Only the arguments' shapes are read."""
     if isinstance(y_true, tuple):
         _require_alike([part.shape for part in y_true])
-    if isinstance(y_pred, Argument):
+    if isinstance(y_pred, (Argument, np.ndarray)):
         predictions = (y_pred.shape,)
     else:
         predictions = tuple(array.shape for array in jax.tree.leaves(y_pred))
