@@ -3,6 +3,7 @@
 import compileall
 import subprocess
 import sys
+from collections import defaultdict
 from functools import partial
 
 import jax
@@ -46,18 +47,26 @@ def warm_up(call):
         call()
 
 
-@pytest.mark.parametrize("n", [10**3, 10**6])
-def test_none_is_slower_than_scikit_learn(fact, n):
+@pytest.mark.parametrize(
+    ("n", "dtype"), [(10**3, "float32"), (10**6, "float32"), (10**6, "float64")]
+)
+def test_none_is_slower_than_scikit_learn(fact, n, dtype):
+    def calls_of(metric, data):
+        if dtype == "float64":
+            return {"float64 NumPy": partial(metric, *data)}
+        return {"JAX": partial(metric, *for_jax(*data)), "NumPy": partial(metric, *data)}
+
     def measure():
-        ratios = {"JAX": {}, "NumPy": {}}
+        ratios = defaultdict(dict)
         for name in SHARED:
             options, data = inputs(name, n)
+            data = [x.astype(dtype) if x.dtype.kind == "f" else x for x in data]
             rows = min([n, *(v for k, v in ROWS_FOR_A_LOOP.items() if name.startswith(k))])
             their_options = options | (
                 {"metric_func": sk.f1_score} if "metric_func" in options else {}
             )
             ours = partial(getattr(jm, name), **options)
-            calls = {"JAX": partial(ours, *for_jax(*data)), "NumPy": partial(ours, *data)}
+            calls = calls_of(ours, data)
             if n <= SMALL_CELLS:
                 warm_up(calls["NumPy"])
             few = [x[:rows] for x in data]

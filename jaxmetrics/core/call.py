@@ -30,6 +30,8 @@ class Call(NamedTuple):
     samples: Shape  # The sample axes, as they came. On the host the arrays have them joined.
     schemas: Sequence[Schema]  # One for each metric.
     favours_cpu: bool = False  # Whether a CPU should run it at once, however small it is.
+    # Whether the host may leave its rows uncopied. It has then not searched them for subnormals.
+    is_in_place: bool = False
 
     @property
     def precision(self) -> Precision:

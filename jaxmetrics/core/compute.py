@@ -9,11 +9,12 @@ from jaxmetrics.core.by_row import compute_rows
 from jaxmetrics.core.call import Call, run_call
 from jaxmetrics.core.diagnostics import announce, checking, prefix_of
 from jaxmetrics.core.finish import outcomes_of
-from jaxmetrics.core.in_place import joined, quickest_pad
+from jaxmetrics.core.in_place import joined, padded_in_place
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.outcome import Answer
 from jaxmetrics.core.prepare import by_key, is_dict_of_arrays, prepare_direct
 from jaxmetrics.core.present import in_input_precision, present
+from jaxmetrics.core.subnormals import outweighs_subnormals, with_subnormals_widened
 from jaxmetrics.inputs.call_data import Arguments, Arrays
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.statistics.base import PyTree
@@ -31,6 +32,8 @@ def compute(
     call = prepare_direct(metrics, arguments)
     if call.metrics[0].is_by_row:
         return [compute_rows(call)]
+    if call.is_in_place:
+        return _compute_in_place(call, names)
     if call.on_host:
         return _compute_on_host(call, names)
     return _compute_on_device(call, names)
@@ -60,8 +63,22 @@ def _compute_on_device(call: Call, names: Sequence[str | None]) -> list[PyTree]:
     return results
 
 
+def _compute_in_place(call: Call, names: Sequence[str | None]) -> list[PyTree]:
+    """The search for subnormal numbers comes last, as the result may show that none can matter."""
+    answers = run_call(_answers, (False,), call, pad=padded_in_place)
+    metric = call.metrics[0]
+    if not outweighs_subnormals(metric, np.asarray(answers[0].value)):
+        arrays = with_subnormals_widened(call.arrays[0], metric.definition.kind)
+        if arrays is not call.arrays[0]:
+            return _compute_on_host(call._replace(arrays=[arrays], is_in_place=False), names)
+    return _host_results(call, answers, names)
+
+
 def _compute_on_host(call: Call, names: Sequence[str | None]) -> list[PyTree]:
-    answers = run_call(_answers, (False,), call, pad=quickest_pad(call))
+    return _host_results(call, run_call(_answers, (False,), call), names)
+
+
+def _host_results(call: Call, answers: list[Answer], names: Sequence[str | None]) -> list[PyTree]:
     if _has_messages(answers):
         answers = _diagnosed(call, answers)
         with locating_errors(call):

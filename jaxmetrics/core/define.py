@@ -42,6 +42,7 @@ def metric(
     present: Function | None = None,
     by_row: Callable[[Options], bool] | None = None,
     reads_once: bool = False,
+    is_norm: Callable[[Options], bool] | None = None,
 ) -> Decorator:
     """Define a metric by its planner, whose signature and docstring become the metric's.
 
@@ -61,6 +62,7 @@ def metric(
             smooth=smooth,
             scale=scale,
             reads_once=reads_once,
+            is_norm=is_norm,
         )
         with_defaults = BoundMetric(definition)
 

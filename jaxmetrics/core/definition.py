@@ -46,6 +46,8 @@ class MetricDefinition:
         scale: The result's range, for its intervals.
         reads_once: Whether its program takes one pass over the rows, so that large host arrays
             are best left uncopied. It changes only the speed.
+        is_norm: Says, from the options, whether the result is a norm of y_true − y_pred, or the
+            square of one. Tiny values in the rows then matter only if the result is tiny.
         origin: A function and its arguments that give this definition again, for pickle.
         parameters: All those of the public function.
         positional: The names of those that may be passed by position.
@@ -69,6 +71,7 @@ class MetricDefinition:
         smooth: str | None = None,
         scale: Scale = ANY,
         reads_once: bool = False,
+        is_norm: Callable[[Options], bool] | None = None,
     ) -> None:
         self.name = name
         self.planner = planner
@@ -78,6 +81,7 @@ class MetricDefinition:
         self.smooth = smooth
         self.scale = scale
         self.reads_once = reads_once
+        self.is_norm = is_norm
         self.refusal = scale.refusal
         self.origin: tuple[object, ...] = ()
 

@@ -17,9 +17,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.core.buffers import ALIGNMENT, aligned_empty
-from jaxmetrics.core.call import Call
-from jaxmetrics.core.padding import Pad, padded
-from jaxmetrics.inputs.call_data import ROW_ARGUMENTS
+from jaxmetrics.core.definition import MetricDefinition
+from jaxmetrics.core.devices import has_float64
+from jaxmetrics.core.padding import padded
+from jaxmetrics.inputs.reader import Reading
 from jaxmetrics.inputs.types import Shape, Vector
 from jaxmetrics.statistics.base import PyTree
 
@@ -65,18 +66,15 @@ def _blocks_at(cells: Vector, starts: Array) -> Array:
     return jax.vmap(block_at)(starts)
 
 
-def quickest_pad(call: Call) -> Pad:
-    """How to pad a host call that is waited for, and whose step begins with `joined`."""
-    arrays = call.arrays[0]
-    if prod(call.samples) < LEAST_ROWS or len(call.metrics) > 1:
-        return padded
-    metric = call.metrics[0]
-    is_one_pass = not metric.parts and metric.definition.reads_once
-    are_plain = all(getattr(arrays, name) is None for name in ROW_ARGUMENTS)
-    return _padded_in_place if is_one_pass and are_plain else padded
+def suits_in_place(definition: MetricDefinition, reading: Reading) -> bool:
+    """Whether a call without a mask or groups is large, and takes a single pass on the host."""
+    if not (definition.reads_once and reading.on_host) or prod(reading.samples) < LEAST_ROWS:
+        return False
+    return reading.arrays[0].sample_weight is None and has_float64()
 
 
-def _padded_in_place(x: np.ndarray, length: int) -> InPlace | np.ndarray:
+def padded_in_place(x: np.ndarray, length: int) -> InPlace | np.ndarray:
+    """As `padded`, for a program that is waited for, and that begins with `joined`."""
     shape = (length, *x.shape[1:])
     size = prod(shape)
     # Padding adds less than an eighth, so every array of this padded size has so many cells.
@@ -92,4 +90,4 @@ def _padded_in_place(x: np.ndarray, length: int) -> InPlace | np.ndarray:
     ends[:BLOCK] = cells[:BLOCK]
     ends[BLOCK:num_real_ends] = cells[middle_size:]
     ends[num_real_ends:] = 0
-    return InPlace(cells[offset : offset + middle_size], np.int32(offset), ends, shape)
+    return InPlace(cells[offset : offset + middle_size], np.array(offset, np.int32), ends, shape)

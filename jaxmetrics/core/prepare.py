@@ -9,6 +9,7 @@ from jaxmetrics.core import devices
 from jaxmetrics.core.call import Call
 from jaxmetrics.core.counting import count_groups, needs_sizes, sizes_from_labels, with_groups
 from jaxmetrics.core.diagnostics import naming, prefix_of
+from jaxmetrics.core.in_place import suits_in_place
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.narrowing import in_precision
 from jaxmetrics.core.options import Option, OptionContext
@@ -66,10 +67,13 @@ def prepare_direct(metrics: Sequence[BoundMetric], arguments: Arguments) -> Call
     if not _is_plain(metrics, arguments):
         return prepare(metrics, arguments)
     kind = metrics[0].kind(Format(arguments.form))
-    reading = read_in_precision([kind], arguments)
+    reading = read([kind], arguments, None, False)
     if reading.schemas[0].positions.options or needs_sizes(kind, reading.on_host):
+        reading = _in_running_types([kind], reading)
         return _settle(metrics, metrics, [kind], arguments, reading, in_stream=False)
-    return call_of(metrics, reading.schemas, [kind], reading)
+    if suits_in_place(metrics[0].definition, reading):
+        return call_of(metrics, reading.schemas, [kind], reading)._replace(is_in_place=True)
+    return call_of(metrics, reading.schemas, [kind], _in_running_types([kind], reading))
 
 
 def _is_plain(metrics: Sequence[BoundMetric], arguments: Arguments) -> bool:
@@ -95,7 +99,12 @@ def read_in_precision(
     may_widen: bool = True,
 ) -> Reading:
     """`read`, with the host's arrays in the types in which they will run."""
-    reading = read(kinds, arguments, declared, on_device)
+    return _in_running_types(kinds, read(kinds, arguments, declared, on_device), may_widen)
+
+
+def _in_running_types(
+    kinds: Sequence[InputKind], reading: Reading, may_widen: bool = True
+) -> Reading:
     if not reading.has_host_arrays:
         return reading
     arrays = reading.arrays

@@ -8,11 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.inputs.call_data import Arrays
 from jaxmetrics.inputs.kinds.kind import InputKind
 from jaxmetrics.statistics.base import PyTree
 
 BLOCK = 2**18  # So many entries stay in the cache from one pass over them to the next.
+# Taking subnormals for zeros moves an error by under 3e-38. That changes a norm of the errors which
+# is at least this, or its square, by far less than float64 rounds it.
+LEAST_UNMOVED_NORM = 1e-15
 # For each type: its bits as unsigned and as signed integers, and those of its least normal number.
 _BITS = {
     np.dtype(np.float32): (np.uint32, np.int32, 1 << 23),
@@ -30,6 +34,14 @@ def with_subnormals_widened(arrays: Arrays, kind: InputKind) -> Arrays:
     if y_true is arrays.y_true and y_pred is arrays.y_pred and weight is arrays.sample_weight:
         return arrays
     return arrays._replace(y_true=y_true, y_pred=y_pred, sample_weight=weight)
+
+
+def outweighs_subnormals(metric: BoundMetric, result: np.ndarray) -> bool:
+    """Whether a result holds, although any subnormal numbers in the rows were taken for zeros."""
+    is_norm = metric.definition.is_norm
+    if is_norm is None or not is_norm(metric.options):
+        return False
+    return result.ndim == 0 and result.item() >= LEAST_UNMOVED_NORM
 
 
 def _widened(x: PyTree) -> PyTree:

@@ -10,7 +10,6 @@ JAX arrays need none of them, and neither do NumPy arrays of numbers that are no
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import jax
@@ -63,7 +62,7 @@ def read(
     or `on_device` says so. They are views, in the precision in which they came.
     """
     kinds = _told_about_groups(kinds, arguments)
-    if not on_device and _are_bare_numbers(kinds, arguments):
+    if _are_bare_numbers(kinds, arguments, on_device):
         return _read_bare_numbers(kinds[0], arguments)
     if arguments.are_all_jax_arrays:
         return _read_jax_arrays(kinds, arguments, declared)
@@ -130,10 +129,10 @@ def _read_jax_arrays(
     )
 
 
-def _are_bare_numbers(kinds: Sequence[InputKind], arguments: Arguments) -> bool:
+def _are_bare_numbers(kinds: Sequence[InputKind], arguments: Arguments, on_device: bool) -> bool:
     """Whether the data are two NumPy arrays alone, which one kind takes as they are."""
     y_true, y_pred, weight, where, groups, _, _ = arguments
-    if type(y_true) is not np.ndarray or type(y_pred) is not np.ndarray:
+    if on_device or type(y_true) is not np.ndarray or type(y_pred) is not np.ndarray:
         return False
     are_alone = weight is None and where is None and groups is None
     are_numbers = y_true.dtype in _USUAL_TYPES and y_pred.dtype in _USUAL_TYPES
@@ -141,14 +140,10 @@ def _are_bare_numbers(kinds: Sequence[InputKind], arguments: Arguments) -> bool:
 
 
 def _takes_bare_numbers(kind: InputKind) -> bool:
-    return bool(kind.true_name) and not _has_host_steps(type(kind))
-
-
-@lru_cache(maxsize=64)
-def _has_host_steps(kind_type: type[InputKind]) -> bool:
-    recodes = kind_type.recoded is not InputKind.recoded
-    splits_truth = kind_type.truth_parts is not InputKind.truth_parts
-    return issubclass(kind_type, ClassKind) or recodes or splits_truth
+    recodes = type(kind).recoded is not InputKind.recoded
+    splits_truth = type(kind).truth_parts is not InputKind.truth_parts
+    has_host_steps = isinstance(kind, ClassKind) or recodes or splits_truth
+    return bool(kind.true_name) and not has_host_steps
 
 
 def _read_bare_numbers(kind: InputKind, arguments: Arguments) -> Reading:

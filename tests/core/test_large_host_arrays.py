@@ -55,3 +55,23 @@ def test_memory_is_lent_again_only_once_no_view_of_it_is_left():
     assert not np.shares_memory(view, second)
     del view
     assert borrow().ctypes.data == address
+
+
+@pytest.mark.parametrize("row", [0, 128, LEAST_ROWS])
+@pytest.mark.parametrize("tiny", [2.0**-149, -(2.0**-126 - 2.0**-149), 2.0**-126])
+def test_a_subnormal_counts_in_any_part(row, tiny):
+    y = np.zeros(LEAST_ROWS + 1, np.float32)
+    guess = -y
+    guess[row] = tiny
+    assert jm.sum_squared_error(y, guess) == tiny**2
+
+
+@pytest.mark.thorough
+def test_a_subnormal_counts_beside_a_large_result_that_is_no_norm():
+    y = np.ones(LEAST_ROWS, np.float32)
+    guess = y.copy()
+    y[500] = 2.0**-140
+    guess[500] = 2.0**-141
+    guess[501] = 2
+    deviances = 2 * (np.log(1 / 2) + 2 - 1) + 2 * (np.log(2) + 1 / 2 - 1)
+    assert jm.mean_tweedie_deviance(y, guess, power=2) == pytest.approx(deviances / len(y), 1e-12)

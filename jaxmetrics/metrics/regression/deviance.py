@@ -172,7 +172,14 @@ def _mean_deviance(power: Number) -> Plan[Scalar]:
     return mean_of(_model_deviance(power), domain=Bound(tweedie_domain, power))
 
 
-@deviance
+@metric(
+    OneOutput(),
+    higher_is_better=False,
+    smooth="already",
+    scale=NON_NEGATIVE,
+    reads_once=True,
+    is_norm=lambda options: options["power"] == 0,
+)
 def mean_tweedie_deviance(
     y_true: ArrayLike, y_pred: ArrayLike, *, power: Power = 0.0, **rows: Unpack[RowOptions]
 ) -> Plan[Scalar]:

@@ -1,6 +1,7 @@
 """Regression errors: the size of `y_true - y_pred`, averaged in various ways."""
 
 import math
+from functools import partial
 from typing import Unpack
 
 import jax.numpy as jnp
@@ -35,6 +36,10 @@ from jaxmetrics.statistics.sums import Maximum, Mean, Total
 error = metric(
     Values(), higher_is_better=False, smooth="already", scale=NON_NEGATIVE, reads_once=True
 )
+_norm = partial(
+    metric, higher_is_better=False, smooth="already", reads_once=True, is_norm=lambda options: True
+)
+norm_of_errors = _norm(Values(), scale=NON_NEGATIVE)
 EPSILON = 2.0**-52  # The least divisor in a percentage error, as scikit-learn defines it.
 NEGLIGIBLE = 2.0**-80  # A sum of squares that is as good as 0.
 
@@ -117,7 +122,7 @@ def _median(sample: Sample) -> tuple[Array, Array]:
     return sample.quantile(0.5), sample.rows.mass()
 
 
-@error
+@norm_of_errors
 def mean_squared_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -133,7 +138,7 @@ def mean_squared_error(
     return Plan(Bound(_mean_square, multioutput), Mean(squared), is_mean=True)
 
 
-@error
+@norm_of_errors
 def sum_squared_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -149,7 +154,7 @@ def sum_squared_error(
     return Plan(Bound(_sum_of_squares, multioutput), Mean(squared), is_mean=True)
 
 
-@error
+@norm_of_errors
 def root_mean_squared_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -165,7 +170,7 @@ def root_mean_squared_error(
     return Plan(Bound(_root_mean_square, multioutput), Mean(squared)).on(ROOT)
 
 
-@error
+@norm_of_errors
 def mean_absolute_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -205,7 +210,7 @@ def median_absolute_error(
     return Plan(finish, median).on(Scale(0, quantile_share=0.5))
 
 
-@metric(OneOutput(), higher_is_better=False, smooth="already", scale=EXTREME, reads_once=True)
+@_norm(OneOutput(), scale=EXTREME)
 def max_error(y_true: ArrayLike, y_pred: ArrayLike, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
     """The greatest |y_true − y_pred| of a single output, among the rows of positive weight.
 
