@@ -193,15 +193,6 @@ from jaxmetrics.metrics.signals.similarity import (
     signal_noise_ratio,
     structural_similarity,
 )
-from jaxmetrics.reports.benchmark import Benchmark, benchmark
-from jaxmetrics.reports.evaluate import evaluate
-from jaxmetrics.reports.leaderboard import Leaderboard, leaderboard
-from jaxmetrics.reports.rank_models import Ranking, rank_models
-from jaxmetrics.reports.regressions import Regressions
-from jaxmetrics.reports.tidy_report import Report
-from jaxmetrics.resampling.bootstrap import bootstrap, compare
-from jaxmetrics.streaming.nested import stream
-from jaxmetrics.streaming.stream import Stream
 from jaxmetrics.transforms.checked import checked
 from jaxmetrics.transforms.derived import derived, zero_if_empty
 from jaxmetrics.transforms.grouping import grouped
@@ -215,15 +206,48 @@ from jaxmetrics.uncertainty.paired import Comparison
 
 __version__ = "0.2.0"
 
+# These names are loaded on first use, from these modules, which keeps the import quick.
+_LAZY_NAMES = {
+    "Benchmark": "reports.benchmark",
+    "benchmark": "reports.benchmark",
+    "evaluate": "reports.evaluate",
+    "Leaderboard": "reports.leaderboard",
+    "leaderboard": "reports.leaderboard",
+    "Ranking": "reports.rank_models",
+    "rank_models": "reports.rank_models",
+    "Regressions": "reports.regressions",
+    "Report": "reports.tidy_report",
+    "bootstrap": "resampling.bootstrap",
+    "compare": "resampling.bootstrap",
+    "stream": "streaming.nested",
+    "Stream": "streaming.stream",
+}
+
 if _TYPE_CHECKING:
     from jaxmetrics import nnx as nnx
     from jaxmetrics import plot as plot
+    from jaxmetrics.reports.benchmark import Benchmark, benchmark
+    from jaxmetrics.reports.evaluate import evaluate
+    from jaxmetrics.reports.leaderboard import Leaderboard, leaderboard
+    from jaxmetrics.reports.rank_models import Ranking, rank_models
+    from jaxmetrics.reports.regressions import Regressions
+    from jaxmetrics.reports.tidy_report import Report
+    from jaxmetrics.resampling.bootstrap import bootstrap, compare
+    from jaxmetrics.streaming.nested import stream
+    from jaxmetrics.streaming.stream import Stream
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("nnx", "plot"):  # These need extras, so they load on first use.
+        if name in ("nnx", "plot"):  # These need extras.
             return _import_module(f"{__name__}.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _LAZY_NAMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = _import_module(f"{__name__}.{_LAZY_NAMES[name]}")
+        globals()[name] = getattr(module, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY_NAMES})
 
 
 __all__ = [

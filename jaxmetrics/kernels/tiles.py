@@ -3,18 +3,20 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import gcd, prod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
-from jax.extend.core import Jaxpr
 
 from jaxmetrics.kernels.mesh_lanes import Classes, MeshLanes
 from jaxmetrics.kernels.reductions import devices_of, sum_rows
 from jaxmetrics.kernels.varying import varying_axes
+
+if TYPE_CHECKING:  # It is slow to import.
+    from jax.extend.core import Jaxpr
 
 # A CPU is fastest on few rows. An accelerator's matrix units need more to be kept busy.
 BLOCK_ROWS = 128
@@ -123,7 +125,7 @@ class Tiling(NamedTuple):
         outputs = self._loop(closed.jaxpr, count, closed.consts, jax.tree.leaves(pieces))
         return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
-    def _loop(self, jaxpr: Jaxpr, count: int, shared: Arrays, pieces: Arrays) -> Arrays:
+    def _loop(self, jaxpr: "Jaxpr", count: int, shared: Arrays, pieces: Arrays) -> Arrays:
         """`_in_steps` in each lane, with the sums of all lanes added up."""
         loop = partial(_in_steps, jaxpr, count)
         if self.on_mesh is None:
@@ -137,7 +139,7 @@ class Tiling(NamedTuple):
         return [*outputs[:count], *map(jnp.sum, outputs[count:])]
 
 
-def _stepwise(jaxpr: Jaxpr, count: int, shared: Arrays, pieces: Arrays) -> Arrays:
+def _stepwise(jaxpr: "Jaxpr", count: int, shared: Arrays, pieces: Arrays) -> Arrays:
     """The first `count` results are stacked, and the rest summed."""
     step = jax.checkpoint(
         lambda piece: jax.core.eval_jaxpr(jaxpr, shared, *piece), prevent_cse=False
@@ -151,7 +153,7 @@ _in_steps = jax.custom_jvp(_stepwise, nondiff_argnums=(0, 1))
 
 @partial(_in_steps.defjvp, symbolic_zeros=True)
 def _in_steps_jvp(
-    jaxpr: Jaxpr, count: int, primals: tuple[Arrays, Arrays], tangents: tuple[Arrays, Arrays]
+    jaxpr: "Jaxpr", count: int, primals: tuple[Arrays, Arrays], tangents: tuple[Arrays, Arrays]
 ) -> tuple[Arrays, Arrays]:
     """Each step takes a sum's whole gradient while its block is at hand, so none is made twice.
 
@@ -194,7 +196,7 @@ def _restrict_to_moving(
 
 
 def _steps_with_gradients(
-    jaxpr: Jaxpr, count: int, shared: Arrays, pieces: Arrays, slopes: ByPosition
+    jaxpr: "Jaxpr", count: int, shared: Arrays, pieces: Arrays, slopes: ByPosition
 ) -> tuple[Arrays, list[ByPosition]]:
     """The outputs of all steps, stacked, and the gradient of each output that is to be summed.
 

@@ -5,13 +5,13 @@ It sorts plain words, so each row's flag or number rides in the low bits of its 
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.experimental.buffer_callback import buffer_callback
-from jax.extend.core import Jaxpr, subjaxprs
 
 from jaxmetrics.kernels.keys import extremes
 from jaxmetrics.kernels.loops import in_any_lane
@@ -123,11 +123,14 @@ def _in_place(sort: Callable[..., None], words: Array, *others: Array) -> Array:
     return call(words, *others)
 
 
-def has_callback(program: Jaxpr) -> bool:
-    """Whether a traced program would call Python, for a sort or for a user's formula."""
+def has_callback(program: Any) -> bool:
+    """Whether a jaxpr would call Python, for a sort or for a user's formula."""
     if any("callback" in step.params for step in program.eqns):
         return True
-    return any(map(has_callback, subjaxprs(program)))
+    # `jax.extend` has a function that finds the inner programs, but is slow to import.
+    values = [value for step in program.eqns for value in step.params.values()]
+    entries = [x for value in values for x in (value if isinstance(value, tuple) else (value,))]
+    return any(has_callback(entry) for entry in entries if hasattr(entry, "eqns"))
 
 
 def _sort(rows: np.ndarray) -> None:

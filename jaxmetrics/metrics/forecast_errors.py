@@ -7,8 +7,7 @@ from typing import Annotated, Any, Unpack
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy import special
+from jax import Array, lax
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.definition import Options
@@ -241,7 +240,7 @@ def _crps_of_normal(y_true: Array, forecast: Forecast) -> Array:
     scale = real(scale)
     z = gap / scale
     density = math.sqrt(2 / math.pi) * jnp.exp(-z * z / 2)
-    return gap * special.erf(z / math.sqrt(2)) + scale * (density - 1 / math.sqrt(math.pi))
+    return gap * lax.erf(z / math.sqrt(2)) + scale * (density - 1 / math.sqrt(math.pi))
 
 
 @metric(Normal(), higher_is_better=False, smooth="already", scale=NON_NEGATIVE)

@@ -26,7 +26,6 @@ from jaxmetrics.statistics.arithmetic import along_rows, real
 from jaxmetrics.statistics.base import Bound, Function, PyTree, Terms
 from jaxmetrics.statistics.rows import Rows
 from jaxmetrics.statistics.sums import CellMean
-from jaxmetrics.transforms.row_mixing import mixes_rows
 
 
 @contextmanager
@@ -57,6 +56,8 @@ class _UserMean(CellMean):
         return super().terms(y_true, y_pred, rows)
 
     def require_by_row(self, y_true: Array, y_pred: PyTree, rows: Rows) -> None:
+        from jaxmetrics.transforms.row_mixing import mixes_rows  # It is slow to import.
+
         shape = (rows.size,) if rows.present is None else rows.present.shape
         if mixes_rows(jax.make_jaxpr(self.term)(y_true, y_pred).jaxpr, shape):
             cells = " or the masked axes" if len(shape) > 1 else ""
