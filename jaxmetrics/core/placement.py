@@ -65,6 +65,10 @@ class Placement(NamedTuple):
         """Whether the program computes in float64 whatever the caller has set."""
         return self.precision in ("float64", "widened")
 
+    def with_effort(self, effort: Effort) -> "Placement":
+        """A program that may join the caller's trace is compiled as the caller's are."""
+        return self if self.device is Device.CALLERS else self._replace(effort=effort)
+
 
 AS_CALLED = Placement()
 
@@ -112,10 +116,10 @@ def place(
     return _on_host_cpu(sources, padding, size, precision, name)
 
 
-def place_resamples(cells: float) -> Placement:
-    """The placement of a host program that resamples arrays of up to so many cells."""
-    placement = place(on_host=True, size=inf)
-    return placement._replace(effort=Effort.BRISK) if cells <= BRISK_CELLS else placement
+def place_resamples(cells: float, *, on_host: bool, others: PyTree = ()) -> Placement:
+    """The placement of a program that resamples arrays of up to so many cells. See `place`."""
+    placement = place(on_host=on_host, others=others, size=inf)
+    return placement.with_effort(Effort.BRISK) if cells <= BRISK_CELLS else placement
 
 
 def _on_host_cpu(

@@ -27,6 +27,7 @@ MOST_PROGRAMS = 256
 # may have options, and only a host call is sure to be one.
 _WIDE_VECTORS: dict[str, object] = {"xla_cpu_prefer_vector_width": 512}
 _UNOPTIMISED: dict[str, object] = {"xla_backend_optimization_level": 0}
+_LIGHTLY_OPTIMISED: dict[str, object] = {"xla_backend_optimization_level": 1}
 
 
 def run(
@@ -114,7 +115,7 @@ class _Program:
         if self._is_short and self._recipe.effort is Effort.QUICK:
             return _brisk_options() | _UNOPTIMISED
         if self._is_short:
-            return _brisk_options() | _WIDE_VECTORS
+            return _brisk_options() | _LIGHTLY_OPTIMISED | _WIDE_VECTORS
         if self._recipe.device is Device.HOST_CPU and self._recipe.effort is not Effort.QUICK:
             return _WIDE_VECTORS
         return None
@@ -154,8 +155,12 @@ def _in_32_bits(x: jax.Array) -> jax.Array:
 
 
 def _brisk_options() -> dict[str, object]:
-    """XLA's older code generator takes a third less time. It goes away after JAX 0.10."""
-    return {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+    """What spares the compiler work, at any level of optimisation."""
+    # Splitting a small program among the cores is more work than compiling it in one piece.
+    options: dict[str, object] = {"xla_cpu_parallel_codegen_split_count": 1}
+    if jax.__version_info__ < (0, 11):  # The older code generator takes a third less time.
+        options["xla_cpu_use_fusion_emitters"] = False
+    return options
 
 
 _programs: dict[Hashable, _Program] = {}

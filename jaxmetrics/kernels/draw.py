@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from math import e, factorial, isqrt
+from math import e, factorial, gcd, isqrt
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -11,13 +11,14 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.kernels.cross import multiply_high
-from jaxmetrics.kernels.dispatch import by_platform
-from jaxmetrics.kernels.loops import IN_BOUNDS
+from jaxmetrics.kernels.dispatch import by_platform, favour_compile_time
+from jaxmetrics.kernels.loops import IN_BOUNDS, UNROLL, read, repeat, write
 from jaxmetrics.kernels.pair import Pair
 from jaxmetrics.kernels.reductions import is_whole, sum_rows
 from jaxmetrics.kernels.varying import varying_like
 
 T = TypeVar("T")
+Entry = TypeVar("Entry")  # An array, or a tuple of arrays of one length.
 CELLS_AT_ONCE = 2**24  # An accelerator takes as many resamples at once as touch this many values.
 # A count is a byte: the chance that one unit is drawn 256 times is under 1e-500. Four share a word,
 # which leaves a quarter as many entries to transpose.
@@ -32,6 +33,24 @@ KEY_PARITY = 0x1BD11BDA
 POISSON_EDGES = (np.cumsum([2**32 / e / factorial(k) for k in range(11)])).astype(np.uint32)
 
 
+class Seeds(NamedTuple):
+    """All that some resamples take from the user's key."""
+
+    words: Array  # (resamples, 2)
+    is_original: Array  # (resamples,)
+
+    @classmethod
+    def of(cls, key: Array, numbers: Array) -> "Seeds":
+        """The seeds of the resamples with these numbers."""
+
+        def of_resample(number: Array) -> "Seeds":
+            return cls(_seed_words(jax.random.fold_in(key, number)), number == ORIGINAL)
+
+        if jax.random.key_impl(key) == "threefry2x32":
+            return jax.vmap(of_resample)(numbers)
+        return lax.map(of_resample, numbers)  # Other generators give other bits under `vmap`.
+
+
 class Draws(NamedTuple):
     """How often each unit is drawn in each of some resamples, in two layouts."""
 
@@ -39,25 +58,28 @@ class Draws(NamedTuple):
     lanes: Array | None  # (units, resamples) bytes, for taking them all at once, if that pays.
 
     @classmethod
-    def of(cls, key: Array, numbers: Array, start: Array, size: Array, with_lanes: bool) -> "Draws":
-        """Draw the resamples with these `numbers`, whose count is a multiple of `PER_WORD`."""
+    def of(cls, seeds: Seeds, start: Array, size: Array, with_lanes: bool) -> "Draws":
+        """Draw the resamples of these seeds, whose count is a multiple of `PER_WORD`."""
         units = size.shape[0]
         place = lax.iota(jnp.int32, units)
+        slots_in_use = jnp.where(size > 0, place + 1, 0).max()
 
-        def add_resample(counts: Array, resample: tuple[Array, Array]) -> tuple[Array, None]:
-            number, one_in_its_byte = resample
-            drawn = _drawn(jax.random.fold_in(key, number), start, size)
-            drawn = jnp.where(number == ORIGINAL, place, drawn)
+        def add_resample(counts: Array, resample: tuple[Seeds, Array]) -> tuple[Array, None]:
+            seed, one_in_its_byte = resample
+            drawn = jnp.where(seed.is_original, place, _drawn(seed.words, start, size))
             drawn = jnp.where(size > 0, drawn, units)  # An empty slot draws a spare unit.
+            if favour_compile_time.value:
+                return _add_in_a_loop(counts, drawn, one_in_its_byte, slots_in_use), None
             return counts.at[drawn].add(one_in_its_byte, **IN_BOUNDS), None
 
-        def packed_counts(numbers: Array) -> Array:
+        def packed_counts(of_word: Seeds) -> Array:
             ones = np.uint32(1) << 8 * np.arange(PER_WORD, dtype=np.uint32)
-            zeros = varying_like(jnp.zeros(units + 1, jnp.uint32), (key, size))
-            counts, _ = lax.scan(add_resample, zeros, (numbers, jnp.asarray(ones)))
+            zeros = varying_like(jnp.zeros(units + 1, jnp.uint32), (seeds, size))
+            counts, _ = lax.scan(add_resample, zeros, (of_word, jnp.asarray(ones)))
             return counts[:-1]
 
-        words = _mapped(packed_counts, numbers.reshape(-1, PER_WORD), units)
+        by_word = jax.tree.map(lambda x: x.reshape(-1, PER_WORD, *x.shape[1:]), seeds)
+        words = _mapped(packed_counts, by_word, units)
         if not with_lanes:
             return cls(words, None)
         return cls(words, lax.bitcast_convert_type(words.T, jnp.uint8).reshape(units, -1))
@@ -113,7 +135,24 @@ class Draws(NamedTuple):
         return lax.scan(add, varying_like(Pair.of(zeros), (table, lanes)), starts)[0].value.T
 
 
-def _mapped(fn: Callable[[Array], T], xs: Array, cells: int) -> T:
+def _add_in_a_loop(counts: Array, drawn: Array, one: Array, length: Array) -> Array:
+    """Count the first so many draws, and perhaps some after them, which are of the spare last unit.
+
+    A scatter would count all the padding too, and XLA's quick code generator makes it slow.
+    """
+    at_once = gcd(len(drawn), UNROLL)
+
+    def add_several(i: Array, counts: Array) -> Array:
+        for j in range(at_once):
+            unit = read(drawn, i * at_once + j)
+            counts = write(counts, unit, read(counts, unit) + one)
+        return counts
+
+    rounds = lax.div((length + (at_once - 1)).astype(jnp.uint32), np.uint32(at_once))
+    return repeat(rounds, add_several, counts, drawn)
+
+
+def _mapped(fn: Callable[[Entry], T], xs: Entry, cells: int) -> T:
     """`fn` of each entry, in memory that does not grow with their number.
 
     A CPU is fastest on one at a time, which stays in its cache. An accelerator needs many at once.
@@ -121,11 +160,12 @@ def _mapped(fn: Callable[[Array], T], xs: Array, cells: int) -> T:
     return by_platform(xs, cpu=partial(lax.map, fn), accelerator=lambda x: in_batches(fn, x, cells))
 
 
-def in_batches(fn: Callable[[Array], T], xs: Array, cells: int) -> T:
+def in_batches(fn: Callable[[Entry], T], xs: Entry, cells: int) -> T:
     """`fn` of each entry, for as many at once as fit, if each touches about `cells` values."""
-    most = min(max(CELLS_AT_ONCE // max(cells, 1), 1), len(xs)) if isinstance(cells, int) else 1
+    length = len(jax.tree.leaves(xs)[0])
+    most = min(max(CELLS_AT_ONCE // max(cells, 1), 1), length) if isinstance(cells, int) else 1
     # The size divides the length, because a shorter last batch would be compiled separately.
-    size = next(x for x in range(most, 0, -1) if len(xs) % x == 0)
+    size = next(x for x in range(most, 0, -1) if length % x == 0)
     return lax.map(fn, xs, batch_size=size if size > 1 else None)
 
 
@@ -135,7 +175,7 @@ def draw_counts(key: Array, start: Array, size: Array) -> Array:
     A slot of size 0 draws nothing. A slot's draw depends on the key and its position alone.
     """
     n = size.shape[0]
-    drawn = jnp.where(size > 0, _drawn(key, start, size), n)
+    drawn = jnp.where(size > 0, _drawn(_seed_words(key), start, size), n)
     return jnp.zeros(n, jnp.int32).at[drawn].add(1, mode="drop")
 
 
@@ -151,10 +191,14 @@ def scattered_sample(x: Array, n: int | Array) -> Array | None:
     return x.at[multiply_high(turns, jnp.uint32(n)).astype(jnp.int32)].get(**IN_BOUNDS)
 
 
-def _drawn(key: Array, start: Array, size: Array) -> Array:
+def _seed_words(key: Array) -> Array:
+    return jax.random.bits(key, (2,), jnp.uint32)
+
+
+def _drawn(seed: Array, start: Array, size: Array) -> Array:
     """For each slot j, a uniform draw from `start[j] + range(size[j])`."""
     counter = lax.iota(jnp.uint32, size.shape[0])
-    high, low = _threefry(jax.random.bits(key, (2,), jnp.uint32), counter)
+    high, low = _threefry(seed, counter)
     return start + _scale(high, low, size.astype(jnp.uint32)).astype(jnp.int32)
 
 

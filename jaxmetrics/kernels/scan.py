@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxmetrics.kernels.bits import count_through, next_set
 from jaxmetrics.kernels.blocks import Combine, scan_by_blocks
-from jaxmetrics.kernels.dispatch import by_platform
+from jaxmetrics.kernels.dispatch import by_platform, favour_compile_time
 from jaxmetrics.kernels.loops import (
     IN_BOUNDS,
     UNROLL,
@@ -45,9 +45,13 @@ def running_sums(xs: Arrays, restart: Array | None = None) -> Arrays:
 def fill_back(x: Array, last: Array) -> Array:
     """For each row, `x` at the nearest row at or after it that is `last`, or is the final row."""
     n = last.shape[0]
-    if is_whole(last):
-        return x.at[next_set(last)].get(**IN_BOUNDS)
-    return x[lax.cummin(jnp.where(last, lax.iota(jnp.int32, n), n - 1), reverse=True)]
+    rows = lax.iota(jnp.int32, n)
+    if not is_whole(last):
+        return x[lax.cummin(jnp.where(last, rows, n - 1), reverse=True)]
+    if favour_compile_time.value:
+        rows_to_end = running_sum(jnp.ones_like(rows), restart=last[::-1])[::-1]
+        return x.at[rows + rows_to_end - 1].get(**IN_BOUNDS)
+    return x.at[next_set(last)].get(**IN_BOUNDS)
 
 
 def sums_through_ties(xs: Arrays, last: Array, restart: Array | None = None) -> Arrays:
@@ -71,6 +75,9 @@ def compact(keep: Array) -> tuple[Array, Array]:
 
 
 def _are_flags(xs: Arrays, restart: Array | None) -> bool:
+    """Whether to count them by words, which runs faster than a loop and compiles slower."""
+    if favour_compile_time.value:
+        return False
     return xs[0].dtype == bool and restart is None and is_whole(*xs)
 
 
@@ -119,7 +126,8 @@ def _sums_in_a_loop(xs: Arrays, restart: Array | None) -> Arrays:
 
     n = len(xs[0])
     reads = xs, restart
-    head = n // UNROLL * UNROLL if n >= UNROLL_FROM else 0
+    is_unrolled = n >= UNROLL_FROM and not favour_compile_time.value
+    head = n // UNROLL * UNROLL if is_unrolled else 0
     with jax.enable_x64(True):
         totals = tuple(jnp.zeros((), wide) for _ in xs)
         sums = tuple(jnp.zeros(x.shape, result_type) for x in xs)

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxmetrics.kernels.draw import Draws
 from jaxmetrics.kernels.loops import IN_BOUNDS, UNROLL, looped_on_cpu, read, repeat
@@ -121,10 +121,10 @@ class _Tally(NamedTuple):
 def _schedule(visits: list[Visit], n: int) -> tuple[Array, Array]:
     """Each step's row and kind. Visits that are not made go to a spare place at the end."""
     size = len(visits) * n + UNROLL
-    rows = jnp.zeros(size + 1, np.uint32)
-    kinds = jnp.full(size + 1, IDLE)
-    for taken, place, kind in visits:
-        place = jnp.where(taken, place, size)
-        rows = rows.at[place].set(jnp.arange(n, dtype=np.uint32), **IN_BOUNDS)
-        kinds = kinds.at[place].set(kind, **IN_BOUNDS)
-    return rows, kinds
+    places = jnp.concatenate([jnp.where(taken, place, size) for taken, place, _ in visits])
+    kinds = jnp.concatenate([*(jnp.broadcast_to(kind, n) for _, _, kind in visits), IDLE[None]])
+    # A scatter is slow to compile, so one serves for all. It finds the visit that each step makes.
+    no_visit = np.uint32(len(places))
+    numbers = lax.iota(np.uint32, len(places))
+    visit = jnp.full(size + 1, no_visit).at[places].set(numbers, **IN_BOUNDS)
+    return lax.rem(visit, np.uint32(n)), kinds.at[visit].get(**IN_BOUNDS)

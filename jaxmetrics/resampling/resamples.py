@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
 
 from jaxmetrics.core.devices import is_on_one_cpu
 from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.core.padding import SMALL_CELLS, padded, size_class
-from jaxmetrics.core.placement import AS_CALLED, Effort, place, place_resamples
+from jaxmetrics.core.placement import AS_CALLED, Effort, Placement, place_resamples
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.call_data import Precision, is_traced
 from jaxmetrics.inputs.types import Key, Number, Vector
-from jaxmetrics.kernels.draw import Draws
+from jaxmetrics.kernels.draw import Draws, Seeds
 from jaxmetrics.resampling.parallel import Chunks
 from jaxmetrics.resampling.replicates import Scored
 from jaxmetrics.resampling.units import Ids, Units
@@ -95,17 +94,14 @@ class Resamples:
         if on_host:
             size = size_class(len(ids.present), ids.width, self.least_cells, padding.coarse)
             ids = jax.tree.map(lambda x: padded(x, size), ids)
-        self.units = _find_units(ids, on_host)
+        # A stack's programs score many models, and so repay the best code.
+        cells = inf if is_stacked else max(map(np.size, jax.tree.leaves((ids, inputs))))
+        self.placement = place_resamples(cells, on_host=on_host, others=(ids, self.key, inputs))
+        self.units = _find_units(ids, on_host, self.placement)
 
         device_inputs = () if on_host else (self.units, self.key, inputs)
         # Threads cannot share the work under a trace, on an accelerator or across devices.
         self.needs_one_program = not is_on_one_cpu(device_inputs)
-        if on_host:
-            # A stack's programs score many models, and so repay the best code.
-            cells = inf if is_stacked else max(map(np.size, jax.tree.leaves((ids, inputs))))
-            self.placement = place_resamples(cells)
-        else:
-            self.placement = place(others=device_inputs, size=inf)
         if self.has_clusters and not is_traced(self.units):
             self.units = self.units.trimmed()
         self.chunks = Chunks.of(
@@ -138,12 +134,11 @@ class Resamples:
 
     def draw(self, numbers: Vector, with_lanes: bool) -> Draws:
         """Draw the resamples that have these numbers."""
-        arguments = (self.key, numbers, self.units)
-        if is_traced(numbers):  # A step in a traced loop must stay in that trace.
-            return run(draw, (with_lanes,), *arguments, placement=AS_CALLED)
-        # Drawing takes most of a small bootstrap's time, so it always gets the best code.
-        placement = self.placement._replace(effort=Effort.FULL)
-        return run(draw, (with_lanes,), *arguments, placement=placement)
+        # A step in a traced loop must stay in that trace.
+        placement = AS_CALLED if is_traced(numbers) else self.placement
+        # The seeds are little work, and their program serves any number of rows.
+        seeds = run(Seeds.of, (), self.key, numbers, placement=placement.with_effort(Effort.QUICK))
+        return run(draw, (with_lanes,), seeds, self.units, placement=placement)
 
     def join(self, chunks: Sequence[Scored], are_fetched: bool) -> list[Estimate]:
         """Each metric's estimate, from what `score` gave on each chunk of resamples."""
@@ -164,16 +159,14 @@ class Resamples:
         return Estimate(*self.run(_estimate_arrays, (self.count,), original, chunks))
 
 
-def _find_units(ids: Ids, on_host: bool) -> Units:
-    if not on_host:
-        return run(Units.of, (), ids)
-    if ids.are_plain:  # That takes NumPy a few steps, which spares a compilation.
+def _find_units(ids: Ids, on_host: bool, placement: Placement) -> Units:
+    if on_host and ids.are_plain:  # That takes NumPy a few steps, which spares a compilation.
         return Units.of(ids)
-    return run(Units.of, (), ids, placement=place_resamples(ids.present.size))
+    return run(Units.of, (), ids, placement=placement)
 
 
-def draw(with_lanes: bool, key: Array, numbers: Array, units: Units) -> Draws:
-    return Draws.of(key, numbers, units.start, units.size, with_lanes)
+def draw(with_lanes: bool, seeds: Seeds, units: Units) -> Draws:
+    return Draws.of(seeds, units.start, units.size, with_lanes)
 
 
 @standard_promotion()

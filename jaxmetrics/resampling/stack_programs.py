@@ -17,7 +17,7 @@ from jaxmetrics.core.outcome import Answer
 from jaxmetrics.inputs.call_data import Arrays
 from jaxmetrics.inputs.types import Vector
 from jaxmetrics.kernels.dispatch import by_platform
-from jaxmetrics.kernels.draw import Draws, in_batches
+from jaxmetrics.kernels.draw import Draws, Seeds, in_batches
 from jaxmetrics.resampling.replicates import Scored, score
 from jaxmetrics.resampling.resamples import Resamples, draw
 from jaxmetrics.resampling.stacks import Stack, as_one_array, with_predictions
@@ -147,7 +147,7 @@ def _score_all(
         return _score_each(map_models, n_resamples, metrics, data, stacked, units, None, draws)
 
     def score_chunk(chunk: Array) -> list[Scored]:
-        draws = draw(with_lanes, key, chunk, units)
+        draws = draw(with_lanes, Seeds.of(key, chunk), units)
         return [score_stack(call, x, draws) for call, x in zip(calls, predictions, strict=True)]
 
     join_each_model = jax.vmap(_join_chunks, in_axes=1)

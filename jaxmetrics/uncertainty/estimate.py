@@ -16,6 +16,7 @@ from jax import Array
 from jaxmetrics.core.devices import on_host as on_the_host
 from jaxmetrics.core.diagnostics import Diagnostics, announce, prefix_of
 from jaxmetrics.core.outcome import Answer
+from jaxmetrics.core.placement import place_resamples
 from jaxmetrics.core.plan import is_padded
 from jaxmetrics.core.runner import run
 from jaxmetrics.core.scale import EXTREME
@@ -157,7 +158,9 @@ def summarise_estimates(
     is_pair = len(estimates) > 1
     models = [(x.defined if is_pair else x.value, x.replicates, x.bases) for x in estimates]
     if not on_host:
-        return run(_summary, (method,), models, level)
+        cells = max(map(np.size, jax.tree.leaves(models)))
+        placement = place_resamples(cells, on_host=False, others=(models, level))
+        return run(_summary, (method,), models, level, placement=placement)
     with np.errstate(all="ignore"):
         return _summary(method, models, level)
 
