@@ -17,7 +17,7 @@ from jaxmetrics.core.devices import Pin, outside_traces
 from jaxmetrics.core.guards import unguarded
 from jaxmetrics.core.placement import AS_CALLED, Device, Effort, Placement
 from jaxmetrics.inputs.linear_logits import is_linear
-from jaxmetrics.kernels.dispatch import cpu_only, favour_compile_time, may_call_numpy
+from jaxmetrics.kernels.dispatch import cpu_only, favour_compile_time, is_resampling, may_call_numpy
 from jaxmetrics.kernels.vector_sort import has_callback
 from jaxmetrics.statistics.base import Function, PyTree
 
@@ -132,6 +132,7 @@ class _Program:
             with (
                 cpu_only(self._is_cpu),
                 favour_compile_time(self._is_short),
+                is_resampling(recipe.effort is Effort.BRISK),
                 may_call_numpy(self.calls_numpy is not False),
             ):
                 result = step(*arguments)

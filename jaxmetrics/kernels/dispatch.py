@@ -22,6 +22,8 @@ cpu_only = jax.make_user_context(False)
 may_call_numpy = jax.make_user_context(False)
 # Set while tracing for inputs so small that the shortest program is the best.
 favour_compile_time = jax.make_user_context(False)
+# Set beside that while tracing resamples, whose loops take far longer than the one sort before them.
+is_resampling = jax.make_user_context(False)
 
 
 def together(tree: T) -> T:

@@ -56,20 +56,22 @@ class Draws(NamedTuple):
 
     words: Array  # (resamples / PER_WORD, units), for taking the resamples one by one.
     lanes: Array | None  # (units, resamples) bytes, for taking them all at once, if that pays.
+    in_use: Array  # The number of units that may be drawn. Those after them are padding.
 
     @classmethod
-    def of(cls, seeds: Seeds, start: Array, size: Array, with_lanes: bool) -> "Draws":
+    def of(
+        cls, seeds: Seeds, start: Array, size: Array, in_use: Array, with_lanes: bool
+    ) -> "Draws":
         """Draw the resamples of these seeds, whose count is a multiple of `PER_WORD`."""
         units = size.shape[0]
         place = lax.iota(jnp.int32, units)
-        slots_in_use = jnp.where(size > 0, place + 1, 0).max()
 
         def add_resample(counts: Array, resample: tuple[Seeds, Array]) -> tuple[Array, None]:
             seed, one_in_its_byte = resample
             drawn = jnp.where(seed.is_original, place, _drawn(seed.words, start, size))
             drawn = jnp.where(size > 0, drawn, units)  # An empty slot draws a spare unit.
             if favour_compile_time.value:
-                return _add_in_a_loop(counts, drawn, one_in_its_byte, slots_in_use), None
+                return _add_in_a_loop(counts, drawn, one_in_its_byte, in_use), None
             return counts.at[drawn].add(one_in_its_byte, **IN_BOUNDS), None
 
         def packed_counts(of_word: Seeds) -> Array:
@@ -81,8 +83,8 @@ class Draws(NamedTuple):
         by_word = jax.tree.map(lambda x: x.reshape(-1, PER_WORD, *x.shape[1:]), seeds)
         words = _mapped(packed_counts, by_word, units)
         if not with_lanes:
-            return cls(words, None)
-        return cls(words, lax.bitcast_convert_type(words.T, jnp.uint8).reshape(units, -1))
+            return cls(words, None, in_use)
+        return cls(words, lax.bitcast_convert_type(words.T, jnp.uint8).reshape(units, -1), in_use)
 
     @property
     def units(self) -> int:
@@ -122,17 +124,20 @@ class Draws(NamedTuple):
         lanes = self.lanes
         block = min(PRODUCT_BLOCK, self.units)
 
-        def add(total: Pair, start: Array) -> tuple[Pair, None]:
+        def add(position: Array, total: Pair) -> Pair:
+            start = jnp.asarray(position, jnp.int32) * block
             first = jnp.minimum(start, self.units - block)  # The last block overlaps its neighbour.
             terms, counts = (lax.dynamic_slice_in_dim(x, first, block) for x in (table, lanes))
             is_new = lax.iota(jnp.int32, block) >= start - first
             terms = jnp.where(is_new[:, None], columns(terms), 0)
             part = jnp.matmul(terms.T, counts.astype(terms.dtype), precision=lax.Precision.HIGHEST)
-            return total.plus(Pair.of(part)), None
+            return total.plus(Pair.of(part))
 
         zeros = jnp.zeros((columns(table[:1]).shape[1], lanes.shape[1]))
-        starts = jnp.arange(0, self.units, block, dtype=jnp.int32)
-        return lax.scan(add, varying_like(Pair.of(zeros), (table, lanes)), starts)[0].value.T
+        # Small inputs may be mostly padding. Only a loop of a fixed length has a gradient.
+        length = self.in_use if favour_compile_time.value else self.units
+        nothing = varying_like(Pair.of(zeros), (table, lanes))
+        return lax.fori_loop(0, (length + block - 1) // block, add, nothing).value.T
 
 
 def _add_in_a_loop(counts: Array, drawn: Array, one: Array, length: Array) -> Array:

@@ -7,7 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxmetrics.kernels.dispatch import as_accelerator, favour_compile_time, may_call_numpy
+from jaxmetrics.kernels.dispatch import (
+    as_accelerator,
+    favour_compile_time,
+    is_resampling,
+    may_call_numpy,
+)
 from jaxmetrics.kernels.keys import extremes, order_key
 from jaxmetrics.kernels.loops import IN_BOUNDS, looped_on_cpu, row_by_row
 from jaxmetrics.kernels.radix import radix_sort
@@ -112,7 +117,7 @@ def _up_to_padding(
 ) -> tuple[Array, Array]:
     """Absent rows at the end are in place already, and in a small call most rows may be such."""
     n = len(key)
-    if present is None or n < 4 * PAIRS_UP_TO:
+    if present is None or n < 4 * PAIRS_UP_TO or is_resampling.value:
         return _by_platform_sort(key, payload, present, descending)
 
     def sort_head(count: int, key: Array, payload: Array) -> tuple[Array, Array]:

@@ -74,7 +74,7 @@ def walk(
 
     with jax.enable_x64(True):
         start = (jnp.zeros(lanes.shape[1], np.float64),) * 3
-        rounds = (length + (UNROLL - 1)).astype(jnp.uint32) // np.uint32(UNROLL)
+        rounds = lax.div((length + (UNROLL - 1)).astype(jnp.uint32), np.uint32(UNROLL))
         _, _, total = repeat(rounds, unrolled_steps, start, (rows, unit, weight, lanes))
         return total.astype(weight.dtype)
 

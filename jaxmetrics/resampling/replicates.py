@@ -142,7 +142,8 @@ def _slot_of_each_row(batch: Batch, units: Units, rows_each: Sequence[Array] | N
     size = batch.rows.size
     per_entry = size // len(units.slot) if rows_each is None else rows_each[batch.metric.source]
     per_slot = per_entry // prod(units.slot.shape[1:])
-    return units.slot.ravel().at[jnp.arange(size, dtype=jnp.int32) // per_slot].get(mode="clip")
+    positions = lax.div(lax.iota(jnp.int32, size), jnp.asarray(per_slot, jnp.int32))
+    return units.slot.ravel().at[positions].get(mode="clip", wrap_negative_indices=False)
 
 
 def _needs(batch: Batch) -> dict[str, Need]:
@@ -275,7 +276,7 @@ def _finisher(batch: Batch, slot: Array, units: Units) -> Callable[[Summaries], 
     problems = [
         fail_if(units.straddles, "A cluster must lie within one stratum."),
         fail_if(
-            units.size.max() == 1,
+            (units.number > 0) & (units.number == units.strata),
             "There is nothing to resample: no stratum has two rows or clusters.",
         ),
     ]

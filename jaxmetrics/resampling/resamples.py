@@ -166,7 +166,7 @@ def _find_units(ids: Ids, on_host: bool, placement: Placement) -> Units:
 
 
 def draw(with_lanes: bool, seeds: Seeds, units: Units) -> Draws:
-    return Draws.of(seeds, units.start, units.size, with_lanes)
+    return Draws.of(seeds, units.start, units.size, units.number, with_lanes)
 
 
 @standard_promotion()

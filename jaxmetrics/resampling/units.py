@@ -173,6 +173,8 @@ class Units(NamedTuple):
     start: Array
     size: Array
     straddles: Array  # Whether some cluster lies in two strata.
+    number: Array  # How many units there are. They take the first slots.
+    strata: Array  # How many strata there are.
 
     @classmethod
     def of(cls, ids: Ids) -> "Units":
@@ -197,7 +199,9 @@ class Units(NamedTuple):
             order = order[argsort(strata[order], present[order])]
         slot, start, size = _number_sorted(clusters[order], strata[order], present[order])
         slot = jnp.zeros_like(position).at[order].set(slot)
-        return cls(slot=slot, start=start, size=size, straddles=straddles)
+        is_unit = size > 0
+        opens_stratum = is_unit & (start == position)
+        return cls(slot, start, size, straddles, number=is_unit.sum(), strata=opens_stratum.sum())
 
     @classmethod
     def _of_entries(cls, present: PyTree) -> "Units":
@@ -210,18 +214,17 @@ class Units(NamedTuple):
             start=xp.zeros((), np.int32),
             size=xp.where(xp.arange(len(present), dtype=np.int32) < count, count, 0),
             straddles=xp.asarray(False),
+            number=xp.asarray(count, int),
+            strata=xp.asarray(count > 0, int),
         )
 
     @property
     def design(self) -> Design:
-        xp = self.size.__array_namespace__()
-        is_unit = self.size > 0
-        opens_stratum = is_unit & (self.start == xp.arange(len(self.size), dtype=np.int32))
-        return Design(units=is_unit.sum(), strata=opens_stratum.sum())
+        return Design(units=self.number, strata=self.strata)
 
     def trimmed(self) -> "Units":
         """The same, with room for little more than the units that there are. It is not traced."""
-        room = min(size_class(int(np.count_nonzero(self.size)), small=128), len(self.size))
+        room = min(size_class(int(self.number), small=128), len(self.size))
         start = np.asarray(self.start)
         size = np.asarray(self.size)
         return self._replace(start=start[:room] if start.ndim else start, size=size[:room])  # type: ignore[arg-type]

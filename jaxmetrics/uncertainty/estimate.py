@@ -16,10 +16,11 @@ from jax import Array
 from jaxmetrics.core.devices import on_host as on_the_host
 from jaxmetrics.core.diagnostics import Diagnostics, announce, prefix_of
 from jaxmetrics.core.outcome import Answer
-from jaxmetrics.core.placement import place_resamples
+from jaxmetrics.core.placement import place, place_resamples
 from jaxmetrics.core.plan import is_padded
 from jaxmetrics.core.runner import run
 from jaxmetrics.core.scale import EXTREME
+from jaxmetrics.inputs.call_data import Precision
 from jaxmetrics.inputs.types import Key, Names, Number, Vector
 from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
 from jaxmetrics.statistics.arithmetic import real
@@ -261,11 +262,15 @@ def typed_key(key: Key, for_host: bool) -> Array:
 
 
 def _key_from_seed(seed: int | np.integer, for_host: bool) -> Array:
-    # Host calls run in float64, where a seed must give the key that it gives the caller.
-    callers_x64 = jax.enable_x64.value
-
-    def make_key() -> Array:
-        with jax.core.eval_context(), jax.enable_x64(callers_x64):
+    if not for_host:
+        with jax.core.eval_context():
             return jax.random.key(seed)
+    # Host calls run in float64, where a seed must give the key that it gives the caller.
+    precision: Precision = "float64" if jax.enable_x64.value else None
+    placement = place(on_host=True)._replace(precision=precision)
+    number = np.int64(seed) if isinstance(seed, int) else seed
+    return run(_key_of, (jax.config.jax_default_prng_impl,), number, placement=placement)  # type: ignore[attr-defined]
 
-    return on_the_host(make_key) if for_host else make_key()
+
+def _key_of(generator: str, seed: Array) -> Array:
+    return jax.random.key(seed, impl=generator)
