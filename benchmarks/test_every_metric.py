@@ -108,9 +108,9 @@ def test_an_ordinary_script(fact):
         assert ours == pytest.approx(theirs)
         yield (
             "A cross-validation with five scorers and 200 small AUCs, in a new process",
-            f"{seconds:.2f} s, {seconds / usual:.1f}× scikit-learn's time",
-            "at most 3×",
-            seconds <= 3 * usual,
+            f"{seconds:.2f} s, {usual / seconds:.2f}× scikit-learn's speed",
+            "at least 0.7×",
+            usual / seconds >= 0.7,
         )
 
     fact(measure)

@@ -411,6 +411,8 @@ def each_case(quick=0, in_ci=IN_CI):
 @pytest.fixture
 def lower(monkeypatch):
     """Sets thresholds, also in the modules that have imported them."""
+    for name in jm.__all__:  # A module that was loaded later would keep the low values.
+        getattr(jm, name)
 
     def set_all(thresholds, retrace=False):
         for path, low in thresholds.items():

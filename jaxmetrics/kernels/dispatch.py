@@ -22,7 +22,7 @@ cpu_only = jax.make_user_context(False)
 may_call_numpy = jax.make_user_context(False)
 # Set while tracing for inputs so small that the shortest program is the best.
 favour_compile_time = jax.make_user_context(False)
-# Set beside that while tracing resamples, whose loops take far longer than the one sort before them.
+# Set beside that while tracing resamples, whose loops take far longer than their one sort.
 is_resampling = jax.make_user_context(False)
 
 
