@@ -122,7 +122,9 @@ def _schedule(visits: list[Visit], n: int) -> tuple[Array, Array]:
     """Each step's row and kind. Visits that are not made go to a spare place at the end."""
     size = len(visits) * n + UNROLL
     places = jnp.concatenate([jnp.where(taken, place, size) for taken, place, _ in visits])
-    kinds = jnp.concatenate([*(jnp.broadcast_to(kind, n) for _, _, kind in visits), IDLE[None]])
+    kinds = jnp.concatenate(
+        [*(jnp.broadcast_to(kind, n) for _, _, kind in visits), np.full(1, IDLE)]
+    )
     # A scatter is slow to compile, so one serves for all. It finds the visit that each step makes.
     no_visit = np.uint32(len(places))
     numbers = lax.iota(np.uint32, len(places))
