@@ -72,4 +72,4 @@ def sum_and_error(a: Array, b: Array) -> tuple[Array, Array]:
 def two_sum(a: Array, b: Array) -> Pair:
     """The exact sum. An infinite one has no low part."""
     total, error = sum_and_error(a, b)
-    return Pair(total, jnp.where(jnp.isfinite(total), error, 0))
+    return Pair(total, lax.select(lax.is_finite(total), error, lax.full_like(error, 0)))
