@@ -8,9 +8,9 @@ from jaxmetrics.core.data_options import require_none_by_row
 from jaxmetrics.core.options import require_concrete
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.call_data import Arguments, Format, fetched
-from jaxmetrics.inputs.containers.chunks import ColumnChoice, chunks_of, select
+from jaxmetrics.inputs.containers.chunks import ColumnChoice, as_table, chunks_of, select
 from jaxmetrics.inputs.containers.model_columns import by_column, holds_models
-from jaxmetrics.inputs.containers.take_apart import as_frame, columns_of
+from jaxmetrics.inputs.containers.take_apart import columns_of
 from jaxmetrics.inputs.schema.label_lists import are_default
 from jaxmetrics.reports.gatherer import Gatherer
 from jaxmetrics.reports.request import ReportScores, Request
@@ -55,7 +55,7 @@ def score_inputs(
     if isinstance(inputs.stratify, bool):
         inputs = inputs._replace(stratify=inputs.y_true if inputs.stratify else None)
     columns = ColumnChoice.from_names(**inputs._asdict())
-    frame = as_frame(data)
+    frame = as_table(data)
     if frame is not None:
         return _score_in_memory(request, _from_frame(frame, columns), template, overall, progress)
 

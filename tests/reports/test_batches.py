@@ -244,7 +244,7 @@ def test_a_bad_value_names_its_column_and_batch(metric):
         ([FRAME[:9], FRAME.drop("new")], "Batch 2 of data has no column 'new'"),
         ([FRAME[:9], FRAME.cast({"y": str})], "In batch 2 the column 'y' holds String"),
         ([FRAME[:9], pd.DataFrame({"y": [1], "new": [1.0]})], "Batch 2 is from pandas"),
-        ([FRAME[:9], {"y": [1]}], "Batch 2 of data is a dict"),
+        ([FRAME[:9], [1]], "Batch 2 of data is a list"),
         ("rows.parquet", "scan_parquet"),
         ([], "no rows"),
     ],

@@ -153,17 +153,22 @@ def _is_list_or_null(row: object) -> bool:
 def from_sequence(name: str, sequence: Any) -> Parts:
     """Takes a list, or anything else that NumPy can convert."""
     try:
-        array = np.asarray(sequence)
+        array = exact_array(sequence)
     except ValueError as error:
         raise ValueError(
             f"{name} is not a rectangular array. Pad its rows to one length, and leave out the "
             f"padding with where=. NumPy says: {error}"
         ) from None
-    # NumPy spells a number among strings as text, and rounds a huge integer among floats or nulls.
+    return from_numpy(name, array)
+
+
+def exact_array(sequence: Any) -> np.ndarray:
+    """NumPy spells a number among strings as text, and rounds a huge integer among floats."""
+    array = np.asarray(sequence)
     may_be_rounded = array.dtype == float and (abs(array) >= EXACT_IN_FLOAT64).any()
     if array.dtype.kind in "US" or may_be_rounded:
-        array = np.asarray(sequence, object)
-    return from_numpy(name, array)
+        return np.asarray(sequence, object)
+    return array
 
 
 def side_by_side(name: str, columns: list[Parts]) -> Parts:
@@ -171,7 +176,7 @@ def side_by_side(name: str, columns: list[Parts]) -> Parts:
     if len({column.values.shape for column in columns}) > 1:
         raise ValueError(f"{name} is not a rectangular array: only some of its columns hold lists.")
     have_same_categories = len({column.categories for column in columns}) == 1
-    if have_same_categories and not _would_round_integers(columns):
+    if have_same_categories and not would_round_integers(columns):
         return _stacked(columns)
     table = from_numpy(name, np.stack([column.as_objects() for column in columns], axis=1))
     has_categories = any(column.categories for column in columns)
@@ -206,7 +211,7 @@ def _stacked_ranks(columns: list[Parts]) -> np.ndarray | None:
     return np.stack(ranks, axis=1)
 
 
-def _would_round_integers(columns: list[Parts]) -> bool:
+def would_round_integers(columns: list[Parts]) -> bool:
     """Whether the columns' common type is float64, and one holds integers too large for that."""
     arrays = [column.values for column in columns]
     if np.result_type(*arrays) != np.float64:

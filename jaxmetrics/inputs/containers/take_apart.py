@@ -7,13 +7,14 @@ To support another container, add a row to `_CONTAINERS`.
 """
 
 import sys
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxmetrics.inputs.containers.named_columns import NamedColumns
 from jaxmetrics.inputs.containers.numpy_parts import (
     Parts,
     from_codes,
@@ -223,6 +224,8 @@ def _named_columns(table: Any) -> list[tuple[Any, Any]] | None:
     if isinstance(table, np.ndarray):
         names = table.dtype.names
         return None if names is None else [(name, table[name]) for name in names]
+    if isinstance(table, NamedColumns):
+        return list(table.arrays.items())
     if _is(table, "pandas", "DataFrame"):  # Its names may repeat, which narwhals refuses.
         columns = (column for _, column in table.items())
         return list(zip(_labels_of(table.columns), columns, strict=True))
@@ -356,6 +359,19 @@ def as_frame(value: Any) -> Any:
     return wrapped if hasattr(wrapped, "iter_columns") else None
 
 
+def as_lazy_frame(value: Any) -> Any:
+    """A narwhals lazy frame, or None if the value is no query that has yet to run."""
+    wrapped = _as_narwhals(value)
+    return wrapped if hasattr(wrapped, "collect") else None
+
+
+def as_categorical_series(value: Any) -> Any:
+    """A narwhals series, or None if the value is no series whose categories the user listed."""
+    wrapped = _as_narwhals(value)
+    is_series = hasattr(wrapped, "dtype")
+    return wrapped if is_series and take_apart("A column", value).declared else None
+
+
 def columns_of(table: object) -> dict[Any, Any] | None:
     """A data frame's columns by name, and None for anything else."""
     named_columns = _named_columns(table)
@@ -384,37 +400,14 @@ def without_views(frame: Any) -> Any:
     table = frame.to_native()
     if not _is(table, "pyarrow", "Table"):
         return frame
+    if "string_view" not in table.schema.types:
+        return frame
     arrow = sys.modules["pyarrow"]
     fields = [
         field.with_type(arrow.large_string()) if field.type == "string_view" else field
         for field in table.schema
     ]
     return as_frame(table.cast(arrow.schema(fields)))
-
-
-def batches_of(source: Any, columns: Sequence[Hashable]) -> Iterable[Any]:
-    """The frames of a lazy frame, which then reads only these columns, or of any iterable."""
-    if _is(source, "polars", "LazyFrame"):
-        return _batches_of_lazy_frame(source, columns)
-    if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):
-        raise TypeError(
-            "data takes a data frame, a Polars lazy frame, an Arrow reader or an iterable of "
-            f"frames, not {type(source).__name__}. For a file, pass polars.scan_parquet(path) or "
-            "the like."
-        )
-    return source
-
-
-def _batches_of_lazy_frame(frame: Any, columns: Sequence[Hashable]) -> Iterable[Any]:
-    if not hasattr(frame, "collect_batches"):
-        raise TypeError(
-            "A lazy frame is read in batches, which needs Polars 1.34 or later. Upgrade it, or "
-            "pass data=frame.collect()."
-        )
-    available = frame.collect_schema().names()
-    if not set(columns) <= set(available):
-        columns = available  # The check of the first batch then says which one is missing.
-    return frame.select(columns).collect_batches()
 
 
 def labelled_axes(value: Any) -> list[tuple[object, Any]]:
