@@ -19,7 +19,7 @@ from jaxmetrics.plot.canvas import (
     plain_text,
 )
 from jaxmetrics.reports.benchmark import Benchmark
-from jaxmetrics.reports.entries import Entry, labels_text
+from jaxmetrics.reports.entries import Entry, about_bins, labels_text
 from jaxmetrics.reports.leaderboard import Leaderboard, left_out
 from jaxmetrics.reports.rank_models import Ranking
 from jaxmetrics.reports.tables.tabular import TOP
@@ -250,6 +250,7 @@ def _footnote_lines(
     notes = []
     if any(entry.is_best for entry in entries):
         notes.append(f"* {report._about_best()}")
+    notes += about_bins(entries)
     reasons = {entry.reason for entry in entries}
     for reason, number in note_numbers.items():
         if reason in reasons:

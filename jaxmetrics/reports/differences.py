@@ -51,6 +51,11 @@ def differences(contenders: Contenders, baseline: int, pairing: Pairing | None) 
             _, low, high, *_ = percentile_interval(gaps, resampled_gaps, resampling.level)
         else:
             low, high = pairing.ends(normal_quantile(resampling.level, gaps))
+        slack = contenders.slack
+        if slack is not None:
+            least, greatest = contenders.limits
+            limits = (least - greatest[baseline], greatest - least[baseline])
+            low, high = slack.less(slack.take(baseline)).widen((low, high), limits)
     is_baseline = np.arange(len(gaps)) == baseline
     ends = [to_floats(np.where(is_baseline, np.nan, end)) for end in (low, high)]
     return [Difference._make(fields) for fields in zip(to_floats(gaps), *ends, strict=True)]

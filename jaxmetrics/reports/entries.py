@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from decimal import ROUND_CEILING, Context
 from typing import Any, NamedTuple, Protocol
 
 from jaxmetrics.inputs.schema.label_lists import quoted_label
@@ -41,6 +42,10 @@ class Entry(NamedTuple):
     difference: float = math.nan  # The value, less the baseline's.
     difference_low: float = math.nan
     difference_high: float = math.nan
+    bound_low: float = (
+        math.nan
+    )  # If the value comes from bins, the least that the exact one can be.
+    bound_high: float = math.nan
 
 
 class NamedCell(Protocol):
@@ -120,6 +125,24 @@ def note_numbers(reasons: Sequence[str]) -> dict[str, int]:
     """The number of the footnote for each distinct reason."""
     distinct = dict.fromkeys(reason for reason in reasons if reason)
     return {reason: number for number, reason in enumerate(distinct, start=1)}
+
+
+def about_bins(entries: Sequence[Entry]) -> list[str]:
+    """A note for each metric whose values come from bins, with their greatest error."""
+    errors: dict[str, float] = {}
+    for entry in entries:
+        if not math.isnan(entry.bound_low):
+            error = max(entry.value - entry.bound_low, entry.bound_high - entry.value)
+            errors[entry.metric] = max(errors.get(entry.metric, 0), error)
+    return [
+        f"{metric} comes from bins: each value is within {_rounded_up(error):g} of the exact one."
+        for metric, error in errors.items()
+    ]
+
+
+def _rounded_up(error: float) -> float:
+    """To two digits, once the rounding of a subtraction is dropped."""
+    return float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(f"{error:.9g}"))
 
 
 def footnotes(numbers: Mapping[str, int]) -> list[str]:

@@ -1,7 +1,7 @@
 """`EstimateTable`: the single numbers that a report, a leaderboard or a benchmark is made from."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from jaxmetrics.reports.entries import Part, Segment
 from jaxmetrics.resampling.estimate_models import Estimates
 from jaxmetrics.uncertainty.basis import Basis
 from jaxmetrics.uncertainty.estimate import Estimate
+from jaxmetrics.uncertainty.slack import Ends
 
 
 class MetricPart(NamedTuple):
@@ -45,6 +46,8 @@ class EstimateTable:
             undefined. Only those that have any take memory, as most small segments have none.
         bases: For the same segments and columns, what `method="auto"` needs to know of each value.
         reason: Why the value is undefined, where that is known, and otherwise "".
+        bounds: By segment and column, the least and the greatest that each model's exact value can
+            be, or NaN if it has no bounds. Only those that have any are there.
     """
 
     segments: Sequence[Segment]
@@ -55,6 +58,7 @@ class EstimateTable:
     resamples: dict[tuple[int, int], np.ndarray]
     bases: dict[tuple[int, int], Basis]
     reason: np.ndarray
+    bounds: dict[tuple[int, int], Ends] = field(default_factory=dict)
 
     @classmethod
     def collect(cls, estimates: Mapping[Position, Estimate]) -> "EstimateTable":
@@ -99,6 +103,17 @@ class EstimateTable:
         self.defined[models] = [np.asarray(x.defined).item() for x in estimates]
         self.reason[models] = [x.reason for x in estimates]
         self._fill_resamples(segment, column, estimates)
+        self._fill_bounds(segment, column, estimates)
+
+    def _fill_bounds(self, segment: int, column: int, estimates: Sequence[Estimate]) -> None:
+        if all(x.bounds is None for x in estimates):
+            return
+        lows, highs = zip(*(x.bounds or (np.nan, np.nan) for x in estimates), strict=True)
+        is_undefined = np.isnan(self.defined[segment, :, column])
+        self.bounds[segment, column] = (
+            np.where(is_undefined, np.nan, _side_by_side(*lows)),
+            np.where(is_undefined, np.nan, _side_by_side(*highs)),
+        )
 
     def _fill_resamples(self, segment: int, column: int, estimates: Sequence[Estimate]) -> None:
         first_resampled = next((x for x in estimates if x.replicates is not None), None)
@@ -116,13 +131,17 @@ class EstimateTable:
     def across_models(self, segment: int, column: int) -> Estimate:
         """The estimate of a vector with an entry for each model, at these two positions."""
         models = (segment, slice(None), column)
+        bounds = self.bounds.get((segment, column))
         if (segment, column) not in self.resamples:
-            return Estimate(self.value[models], self.defined[models], replicates=None)
+            return Estimate(
+                self.value[models], self.defined[models], replicates=None, bounds=bounds
+            )
         return Estimate(
             value=self.value[models],
             defined=self.defined[models],
             replicates=self.resamples[segment, column].T,
             bases=[self.bases[segment, column]],
+            bounds=bounds,
         )
 
 

@@ -2,6 +2,7 @@
 
 Each cell has two one-sided tests: that it is worse by more than the margin, and that it is not.
 Holm's steps hold the level of each kind over all cells. A cell that passes neither is inconclusive.
+Values that come from bins must pass a test wherever in their bounds the exact ones lie.
 """
 
 import math
@@ -19,8 +20,10 @@ from jaxmetrics.reports.entries import Entry, cell_name
 from jaxmetrics.reports.regressions import Regression
 from jaxmetrics.reports.standings import to_floats
 from jaxmetrics.uncertainty.distributions import z_of_tail
+from jaxmetrics.uncertainty.slack import Slack
 
 BY_VALUE = "This metric has no interval in any cell, so the values alone decide."
+WITHIN_BOUNDS = "The exact values could lie either side of the margin. More bins may tell."
 NEEDS_MARGIN = (
     "This metric has no interval in any cell, so its values cannot be told from chance. To let "
     "them decide, give it a margin of its own, in a dict."
@@ -83,6 +86,8 @@ class _Cells(NamedTuple):
     pairs: list[Regression]
     worse_sign: np.ndarray  # 1 if a greater value is worse, and otherwise -1.
     excess: np.ndarray  # How much worse than the baseline the value is, less the margin.
+    slack: Slack  # That of the difference.
+    hangs_on_bins: np.ndarray  # Whether the exact difference may lie either side of the margin.
 
 
 class _Tests(NamedTuple):
@@ -106,7 +111,9 @@ def judge(gate: Gate, entries: Sequence[Entry], paired: Sequence[PairedEntries])
         if tests.is_worse[i]:
             worse.append(pair._replace(reason=""))
         elif not tests.is_cleared[i]:
-            is_worse, reason = _verdict_without_test(gate, pair, pair.metric in tested_metrics)
+            is_worse, reason = _verdict_without_test(
+                gate, pair, pair.metric in tested_metrics, cells.hangs_on_bins[i]
+            )
             if is_worse:
                 worse.append(pair._replace(reason=reason))
             elif is_worse is None:
@@ -123,6 +130,7 @@ def _cells_to_judge(gate: Gate, entries: Sequence[Entry]) -> _Cells:
     of_baseline = {(x.segment, x.metric, x.part): x for x in entries if x.model == gate.baseline}
     positions = []
     pairs = []
+    baselines = []
     signs = []
     excesses = []
     for position, entry in enumerate(entries):
@@ -133,13 +141,37 @@ def _cells_to_judge(gate: Gate, entries: Sequence[Entry]) -> _Cells:
         excess = sign * entry.difference - gate.margins[entry.metric]
         positions.append(position)
         pairs.append(_beside(entry, baseline, excess))
+        baselines.append(baseline)
         signs.append(sign)
         excesses.append(excess)
-    return _Cells(np.array(positions, int), pairs, np.array(signs), np.array(excesses, float))
+    worse_sign = np.array(signs)
+    all_excess = np.array(excesses, float)
+    with np.errstate(invalid="ignore"):
+        slack = _slack_of([entries[i] for i in positions]).less(_slack_of(baselines))
+    rounding = np.array([_rounding(pair.value, pair.baseline) for pair in pairs])
+    may_be_worse = all_excess + slack.towards(worse_sign) > rounding
+    may_be_within = all_excess - slack.towards(-worse_sign) <= rounding
+    return _Cells(
+        positions=np.array(positions, int),
+        pairs=pairs,
+        worse_sign=worse_sign,
+        excess=all_excess,
+        slack=slack,
+        hangs_on_bins=may_be_worse & may_be_within,
+    )
+
+
+def _slack_of(entries: Sequence[Entry]) -> Slack:
+    numbers = np.array([(x.value, x.bound_low, x.bound_high) for x in entries], float)
+    return Slack.of(*numbers.reshape(-1, 3).T)
+
+
+def _rounding(value: float, baseline: float) -> float:
+    return 8 * sys.float_info.epsilon * (abs(value) + abs(baseline))
 
 
 def _beside(entry: Entry, baseline: Entry, excess: float) -> Regression:
-    rounding = 8 * sys.float_info.epsilon * (abs(entry.value) + abs(baseline.value))
+    rounding = _rounding(entry.value, baseline.value)
     lacks_value = math.isnan(entry.value) and not math.isnan(baseline.value)
     return Regression(
         model=entry.model,
@@ -165,13 +197,16 @@ def _test(
             for positions, pairing in paired:
                 down[positions] = pairing.reach(-1, z)
                 up[positions] = pairing.reach(1, z)
-        return np.where(signs > 0, up[cells.positions], down[cells.positions])
+        by_chance = np.where(signs > 0, up[cells.positions], down[cells.positions])
+        return by_chance + cells.slack.towards(signs)
 
     alpha = 0.5 if level is None else 1 - level  # Without a level nothing is paired.
     looks_worse = np.array([pair.looks_worse for pair in cells.pairs], bool)
-    beyond_margin = np.where(looks_worse, cells.excess, -np.inf)
+    beyond_margin = np.where(looks_worse & ~cells.hangs_on_bins, cells.excess, -np.inf)
     is_worse, to_better = _holm(beyond_margin, lambda z: reach(-cells.worse_sign, z), alpha)
-    within_margin = np.where(looks_worse, -np.inf, np.maximum(-cells.excess, 0))
+    within_margin = np.where(
+        looks_worse | cells.hangs_on_bins, -np.inf, np.maximum(-cells.excess, 0)
+    )
     is_cleared, to_worse = _holm(within_margin, lambda z: reach(cells.worse_sign, z), alpha)
     return _Tests(is_worse, is_cleared, to_better, to_worse)
 
@@ -211,7 +246,7 @@ def _with_bounds(cells: _Cells, tests: _Tests) -> list[Regression]:
 
 
 def _verdict_without_test(
-    gate: Gate, pair: Regression, metric_has_tests: bool
+    gate: Gate, pair: Regression, metric_has_tests: bool, hangs_on_bins: bool
 ) -> tuple[bool | None, str]:
     """Whether a cell that no test has settled is worse, or None if that is open, and the reason."""
     if math.isnan(pair.value) and pair.looks_worse:
@@ -220,6 +255,8 @@ def _verdict_without_test(
         return pair.looks_worse, "The model is infinitely worse."
     if math.isnan(pair.difference):
         return None, pair.reason
+    if hangs_on_bins:
+        return None, WITHIN_BOUNDS
     if gate.level is None:
         return pair.looks_worse, ""
     if metric_has_tests:

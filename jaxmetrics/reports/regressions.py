@@ -76,6 +76,7 @@ class Regressions(Tabular):
     inconclusive: tuple[Regression, ...] = ()
     num_cleared: int = 0
     strict: bool = False
+    _about_bins: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -103,7 +104,8 @@ class Regressions(Tabular):
             head.append("part")
         head += ["n", "verdict", "baseline", "value", "difference"]
         rows = [_row_of(entry, verdict, has_parts, numbers) for entry, verdict in listed]
-        notes = [self._verdict(), *self._about_inconclusive(len(doubtful)), *footnotes(numbers)]
+        notes = [self._verdict(), *self._about_inconclusive(len(doubtful))]
+        notes += [*self._about_bins, *footnotes(numbers)]
         return Page(head, rows, notes, bold="")
 
     def _verdict(self) -> str:

@@ -20,7 +20,7 @@ from jaxmetrics.reports.entries import Entry, Segment
 from jaxmetrics.reports.estimate_table import EstimateTable, MetricPart, Position
 from jaxmetrics.reports.request import ReportScores, SchemaByMetric
 from jaxmetrics.reports.result_parts import parts_of
-from jaxmetrics.reports.standings import Contenders, Standing, standings
+from jaxmetrics.reports.standings import Contenders, Standing, standings, to_floats
 from jaxmetrics.resampling.metric_set import NamedMetrics
 from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.uncertainty.estimate import TOO_FEW, Estimate
@@ -127,6 +127,8 @@ class EntryMaker:
         gaps, pairing = self._differences(contenders)
         ranking = standings(self.metrics[name], contenders, self.higher_is_better[name])
         alpha = 0 if self.resampling is None else 1 - float(self.resampling.level)
+        no_bounds = np.full((2, len(ranking)), np.nan)
+        bound_low, bound_high = map(to_floats, contenders.by_model.bounds or no_bounds)
         entries = []
         for i, (standing, gap) in enumerate(zip(ranking, gaps, strict=True)):
             entry = Entry(
@@ -143,6 +145,8 @@ class EntryMaker:
                 difference=gap.value,
                 difference_low=gap.low,
                 difference_high=gap.high,
+                bound_low=bound_low[i],
+                bound_high=bound_high[i],
             )
             entries.append(entry)
         return entries, pairing

@@ -87,4 +87,5 @@ def _entry(result: Estimate, position: tuple[int, ...]) -> Estimate:
         replicates=None if result.replicates is None else result.replicates[:, *position],
         bases=jax.tree.map(entry_of, result.bases),
         diagnostics=tuple(diagnostics),
+        bounds=jax.tree.map(entry_of, result.bounds),
     )

@@ -13,6 +13,7 @@ from jaxmetrics.uncertainty.confidence_set import OwnIntervals, confidence_set_p
 from jaxmetrics.uncertainty.doubt import Doubt, ResampledArray
 from jaxmetrics.uncertainty.estimate import Estimate, why_no_interval
 from jaxmetrics.uncertainty.intervals import Interval, interval_of_doubt, percentile_interval
+from jaxmetrics.uncertainty.slack import Ends, Slack
 
 TIED = "The best, or not distinguishable from it (model confidence set)."
 
@@ -41,6 +42,18 @@ class Contenders(NamedTuple):
         array = ResampledArray(by_model.defined, by_model.replicates, *by_model.bases)
         with np.errstate(all="ignore"):
             return cls(by_model, resampling, Doubt.of(array, resampling.level))
+
+    @property
+    def slack(self) -> Slack | None:
+        """None if all values are exact."""
+        bounds = self.by_model.bounds
+        return None if bounds is None else Slack.of(self.by_model.defined, *bounds)
+
+    @property
+    def limits(self) -> Ends:
+        """The metric's range, which only resampled estimates have."""
+        (basis,) = self.by_model.bases
+        return basis.low, basis.high
 
 
 def standings(
@@ -72,16 +85,23 @@ def _select_model(by_model: Estimate, position: int) -> Estimate:
 
 
 def _intervals(contenders: Contenders) -> list[Interval]:
+    arrays = _intervals_from_resamples(contenders)
+    slack = contenders.slack
+    if slack is not None and contenders.doubt is not None:
+        low, high = slack.widen((arrays.low, arrays.high), contenders.limits)
+        arrays = arrays._replace(low=low, high=high)
+    return [Interval._make(fields) for fields in zip(*map(to_floats, arrays), strict=True)]
+
+
+def _intervals_from_resamples(contenders: Contenders) -> Interval:
     by_model, resampling, doubt = contenders
     if resampling is None or doubt is None:
         blank = np.full(len(by_model.value), np.nan)
         num_valid = np.zeros(len(blank), int)
-        arrays = Interval(by_model.value, blank, blank, standard_error=blank, num_valid=num_valid)
-    elif resampling.method == "percentile":
-        arrays = percentile_interval(by_model.value, by_model.replicates, resampling.level)
-    else:
-        arrays = interval_of_doubt(doubt, resampling.level)._replace(value=by_model.value)
-    return [Interval._make(fields) for fields in zip(*map(to_floats, arrays), strict=True)]
+        return Interval(by_model.value, blank, blank, standard_error=blank, num_valid=num_valid)
+    if resampling.method == "percentile":
+        return percentile_interval(by_model.value, by_model.replicates, resampling.level)
+    return interval_of_doubt(doubt, resampling.level)._replace(value=by_model.value)
 
 
 def _pvalues_of_being_best(contenders: Contenders, higher_is_better: bool | None) -> np.ndarray:
@@ -91,26 +111,31 @@ def _pvalues_of_being_best(contenders: Contenders, higher_is_better: bool | None
     is_undefined = np.isnan(merits)
     if higher_is_better is None or is_undefined.all():
         return np.full(len(merits), np.nan)
+    slack = contenders.slack
+    if slack is not None and not higher_is_better:
+        slack = slack.negated()
     if contenders.resampling is None:
-        return np.where(is_undefined, np.nan, merits == np.nanmax(merits))
+        down, up = slack or (0, 0)
+        return np.where(is_undefined, np.nan, merits + up >= np.nanmax(merits - down))
     if len(merits) > 1:
-        pvalues = _pvalues_from_resamples(contenders, sign)
+        pvalues = _pvalues_from_resamples(contenders, sign, slack)
         if not np.isnan(pvalues[np.nanargmax(merits)]):
             return pvalues
     # Nothing can be told from a best that has no interval.
     return np.where(is_undefined, np.nan, 1.0)
 
 
-def _pvalues_from_resamples(contenders: Contenders, sign: int) -> np.ndarray:
+def _pvalues_from_resamples(contenders: Contenders, sign: int, slack: Slack | None) -> np.ndarray:
+    """`slack` is that of the values times `sign`."""
     by_model, resampling, doubt = contenders
     assert resampling is not None and doubt is not None
     merits = sign * by_model.defined
     replicates = sign * by_model.replicates
     if resampling.method == "percentile":
-        return confidence_set_pvalues(merits, replicates)
+        return confidence_set_pvalues(merits, replicates, slack=slack)
     intervals = OwnIntervals(doubt, sign, float(resampling.level))
     pvalues = confidence_set_pvalues(
-        merits, np.where(doubt.is_sound, replicates, np.nan), intervals
+        merits, np.where(doubt.is_sound, replicates, np.nan), intervals, slack
     )
     # A model without an interval cannot be told from the best, unless it is infinitely worse.
     return np.where(~doubt.is_sound & np.isfinite(merits), 1.0, pvalues)

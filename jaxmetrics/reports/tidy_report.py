@@ -13,6 +13,7 @@ from jaxmetrics.reports.entries import (
     Entry,
     Part,
     Segment,
+    about_bins,
     footnotes,
     headings,
     label_text,
@@ -44,13 +45,15 @@ class Report(Tabular):
     As a data frame it is tidy: the columns are `model`, those of `by`, `metric`, `value`, `low`,
     `high`, `n` (the number of rows in the segment), `reason` and `is_best`. A result for each
     class, output or group adds `part`, and a baseline adds the three columns of the difference.
+    Values that come from `bins` add `bound_low` and `bound_high`.
 
     Attributes:
         by: The names of the columns that make the segments.
         entries: The cells, as named tuples of `model`, `segment` (a label for each of `by`),
             `metric`, `value`, `low`, `high`, `n`, `reason` (why it is NaN or in doubt), `is_best`,
             `part` (a tuple with its class, output or group, if it has one), `difference` (the
-            value less the baseline's), `difference_low` and `difference_high`.
+            value less the baseline's), `difference_low`, `difference_high`, and `bound_low` and
+            `bound_high` (between which the exact value lies, or NaN if no bins were used).
         confidence_level: That of the intervals, or None if there are none.
         skipped: The models that `on_error="skip"` set aside, each with the reason.
         baseline: The name of the model that the others are compared with, or None.
@@ -80,7 +83,8 @@ class Report(Tabular):
         Each cell is shown to be so, or is cleared, or is inconclusive. The tests are one-sided, and
         hold together at the report's level, however many cells there are. Without a `key`, the
         values alone decide. A cell that only the baseline defines counts as worse, and so does a
-        model that was set aside.
+        model that was set aside. A cell is inconclusive if the bounds of values that come from
+        `bins` leave its verdict open.
 
         Args:
             margin: How much worse a model may be, in the metric's own units: a number, or a dict
@@ -133,6 +137,7 @@ class Report(Tabular):
             inconclusive=tuple(verdicts.inconclusive),
             num_cleared=verdicts.num_cleared,
             strict=strict,
+            _about_bins=tuple(about_bins([x for x in self.entries if x.metric in margins])),
         )
 
     def to_pandas(self) -> "pandas.DataFrame":
@@ -157,13 +162,20 @@ class Report(Tabular):
         fields = ["metric", "part", "value", "low", "high", "n", "reason", "is_best"]
         if self.baseline is not None:
             fields += ["difference", "difference_low", "difference_high"]
+        if self._has_bounds():
+            fields += ["bound_low", "bound_high"]
         return tidy(self.by, self.entries, fields)
+
+    def _has_bounds(self) -> bool:
+        return not all(math.isnan(entry.bound_low) for entry in self.entries)
 
     def _note_numbers(self) -> dict[str, int]:
         return note_numbers([x.reason for x in self.entries])
 
     def _about_best(self) -> str:
-        return "The best." if self.confidence_level is None else TIED
+        if self.confidence_level is not None:
+            return TIED
+        return "The best, or may be so within the bounds." if self._has_bounds() else "The best."
 
     def _page(self) -> Page:
         """A line for each segment, part and model, and one or two columns for each metric."""
@@ -232,6 +244,7 @@ class Report(Tabular):
             notes.append(f"vs {baseline}: the model's value, less that of {baseline}.")
         if level is not None and any(map(self._has_bare_difference, self.entries)):
             notes.append("A difference has no interval if a value has none, or it never varies.")
+        notes += about_bins(self.entries)
         notes += footnotes(numbers)
         return notes + [f"Set aside: {reason}" for reason in self.skipped.values()]
 

@@ -10,6 +10,7 @@ from jaxmetrics.kernels.threads import on_all_cores
 from jaxmetrics.uncertainty.distributions import normal_quantile, tail_beyond, z_of_tail
 from jaxmetrics.uncertainty.doubt import Doubt
 from jaxmetrics.uncertainty.paired import Extent, Pairing, reach_of_difference
+from jaxmetrics.uncertainty.slack import Slack
 
 MAX_MODELS = 5000  # The test holds a few tables with an entry for each pair.
 BLOCK = 2**16  # So many numbers stay in the cache.
@@ -37,7 +38,10 @@ class OwnIntervals(NamedTuple):
 
 
 def confidence_set_pvalues(
-    values: np.ndarray, replicates: np.ndarray, intervals: OwnIntervals | None = None
+    values: np.ndarray,
+    replicates: np.ndarray,
+    intervals: OwnIntervals | None = None,
+    slack: Slack | None = None,
 ) -> np.ndarray:
     """The p-values of the model confidence set (Hansen, Lunde and Nason, 2011), by its range test.
 
@@ -45,7 +49,7 @@ def confidence_set_pvalues(
     most clearly beaten is dropped, again and again. Each time its t-statistic is compared with the
     resamples' greatest among all pairs still in, so the choice of the best is allowed for. With the
     models' own `intervals`, each statistic is that of `compare`. A model that no resample defines
-    gets NaN.
+    gets NaN. A lead counts only as far as it exceeds the `slack` of the two values.
     """
     pvalues = np.full(len(values), np.nan)
     pvalues[values == -np.inf] = 0
@@ -56,15 +60,17 @@ def confidence_set_pvalues(
     replicates = replicates[:, usable]
     if intervals is not None:
         intervals = intervals.take(usable)
+    if slack is not None:
+        slack = slack.take(usable)
 
     noise = np.where(np.isfinite(replicates), replicates - values, np.nan).T
     with np.errstate(all="ignore"):
         rounding = np.zeros_like(values) if intervals is None else intervals.doubt.noise
         error = errors_of_gaps(noise, rounding)
-        beaten = _statistics(values, error, intervals)
+        beaten = _statistics(values, error, intervals, slack)
         order, statistics = elimination_order(beaten, values)
         if intervals is not None:
-            statistics = _statistics_of_steps(np.array(order), beaten, error, intervals)
+            statistics = _statistics_of_steps(np.array(order), beaten, error, intervals, slack)
     sizes = None if intervals is None else intervals.doubt.size[order]
     steps = _pvalues_of_steps(statistics, order, noise, error, sizes)
     pvalues[usable[order]] = pvalues_from_steps(steps)
@@ -180,15 +186,21 @@ def errors_of_gaps(noise: np.ndarray, rounding: np.ndarray) -> np.ndarray:
     return _in_blocks((len(noise), len(noise)), of_rows)
 
 
+def _leads(values: np.ndarray, slack: Slack | None, rows: slice) -> np.ndarray:
+    """How far the model of each column is ahead of that of each of these rows, at the least."""
+    lead = values - values[rows, None]
+    return lead if slack is None else slack.less(slack.take((rows, None))).nearest_zero(lead)
+
+
 def _statistics(
-    values: np.ndarray, error: np.ndarray, intervals: OwnIntervals | None
+    values: np.ndarray, error: np.ndarray, intervals: OwnIntervals | None, slack: Slack | None
 ) -> np.ndarray:
     """By how many normal deviations the model of each row is beaten by that of each column.
 
     With `intervals`, that is exact near the verdict, which is enough to put the models in order.
     """
     if intervals is None:
-        lead = values[None] - values[:, None]
+        lead = _leads(values, slack, slice(None))
         return np.nan_to_num(lead / error, copy=False, nan=0, posinf=np.inf, neginf=-np.inf)
     doubt, better_sign, level = intervals
     pairs = max(len(values) * (len(values) - 1) // 2, 1)
@@ -198,7 +210,7 @@ def _statistics(
     by_sign_test = z_of_tail(np.maximum(2.0**-doubt.size, 1e-300))
 
     def of_rows(rows: slice) -> np.ndarray:
-        lead = values - values[rows, None]
+        lead = _leads(values, slack, rows)
         beaten = Extent._make(field[rows, None] for field in better)
         statistic = z * abs(lead) / reach_of_difference(worse, beaten, error[rows], z)
         by_signs = np.minimum.outer(by_sign_test[rows], by_sign_test)
@@ -210,7 +222,11 @@ def _statistics(
 
 
 def _statistics_of_steps(
-    order: np.ndarray, beaten: np.ndarray, error: np.ndarray, intervals: OwnIntervals
+    order: np.ndarray,
+    beaten: np.ndarray,
+    error: np.ndarray,
+    intervals: OwnIntervals,
+    slack: Slack | None,
 ) -> list[float]:
     """For each model that is dropped, `compare`'s p-value beside its rival, as a normal z."""
     dropped = order[1:]
@@ -220,7 +236,11 @@ def _statistics_of_steps(
     pairing = Pairing(
         intervals.take(rivals).doubt, intervals.take(dropped).doubt, error[dropped, rivals]
     )
-    pvalues = pairing.pvalue(normal_quantile(intervals.level, error))
+    if slack is not None:
+        slack = slack.take(rivals).less(slack.take(dropped))
+        # The pairing is of the metric's own values, whichever way is better.
+        slack = slack if intervals.better_sign > 0 else slack.negated()
+    pvalues = pairing.pvalue(normal_quantile(intervals.level, error), slack)
     return z_of_tail(np.nan_to_num(pvalues, nan=1) / 2).tolist()
 
 

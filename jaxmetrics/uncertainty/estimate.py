@@ -91,9 +91,11 @@ class Estimate(NamedTuple):
     bases: Sequence[Basis] = ()  # One for each array of the result.
     diagnostics: tuple[Diagnostics, ...] = ()
     reason: str = ""  # Why the value is undefined, if that is known and no diagnostic says it.
+    # For a metric kept in bins, the least and the greatest that the exact value can be.
+    bounds: tuple[PyTree, PyTree] | None = None
 
     def arrays(self) -> EstimateArrays:
-        """All but the text, which a compiled program cannot return."""
+        """All but the text and the bounds, which are filled in on the host."""
         return self.value, self.defined, self.replicates, self.bases, self.diagnostics
 
     @classmethod

@@ -25,6 +25,7 @@ from jaxmetrics.uncertainty.distributions import (
 )
 from jaxmetrics.uncertainty.doubt import Doubt, ResampledArray, further_rows, with_further_rows
 from jaxmetrics.uncertainty.intervals import Method, percentile_interval
+from jaxmetrics.uncertainty.slack import Slack
 from jaxmetrics.uncertainty.spread import Spread
 
 # A p-value is interpolated between the intervals at these multiples of the level's own quantile.
@@ -142,14 +143,14 @@ class Pairing(NamedTuple):
         ends = (self.difference + sign * self.reach(sign, z) for sign in (-1, 1))
         return [xp.where(self.has_only_signs, np.nan, end) for end in ends]
 
-    def pvalue(self, z: Numbers) -> Numbers:
+    def pvalue(self, z: Numbers, slack: Slack | None = None) -> Numbers:
         """The two-sided p-value: 1 less the level at which the interval just reaches 0.
 
         The interval at `z` is among those tried, so the two agree. If all resamples do too, the
-        p-value is at least the sign test's.
+        p-value is at least the sign test's. `slack` is that of the difference.
         """
         xp = namespace_of(self.error)
-        gap = abs(self.difference)
+        gap = abs(self.difference if slack is None else slack.nearest_zero(self.difference))
         multiples = xp.asarray(Z_MULTIPLES, self.error.dtype).reshape(-1, *(1,) * self.error.ndim)
         tried = xp.minimum(z * multiples, GREATEST_Z)
         stacked = _with_first_axis(self)
