@@ -213,6 +213,8 @@ _LAZY_NAMES = {
     "evaluate": "reports.evaluate",
     "Leaderboard": "reports.leaderboard",
     "leaderboard": "reports.leaderboard",
+    "PartialReport": "reports.partial_report",
+    "partial_report": "reports.partial_report",
     "Ranking": "reports.rank_models",
     "rank_models": "reports.rank_models",
     "Regressions": "reports.regressions",
@@ -229,6 +231,7 @@ if _TYPE_CHECKING:
     from jaxmetrics.reports.benchmark import Benchmark, benchmark
     from jaxmetrics.reports.evaluate import evaluate
     from jaxmetrics.reports.leaderboard import Leaderboard, leaderboard
+    from jaxmetrics.reports.partial_report import PartialReport, partial_report
     from jaxmetrics.reports.rank_models import Ranking, rank_models
     from jaxmetrics.reports.regressions import Regressions
     from jaxmetrics.reports.tidy_report import Report
@@ -256,6 +259,7 @@ __all__ = [
     "Comparison",
     "Interval",
     "Leaderboard",
+    "PartialReport",
     "Ranking",
     "Regressions",
     "Report",
@@ -367,6 +371,7 @@ __all__ = [
     "normalized_mutual_info_score",
     "pair_confusion_matrix",
     "pairwise_auc_loss",
+    "partial_report",
     "pass_at_k",
     "peak_signal_noise_ratio",
     "pearson_corrcoef",

@@ -16,7 +16,7 @@ import sklearn.metrics as sk
 import jaxmetrics as jm
 from jaxmetrics.core import runner
 from jaxmetrics.core.padding import Padding
-from jaxmetrics.reports import segment_streams
+from jaxmetrics.streaming.state_stack import StateStack
 
 thorough = pytest.mark.thorough
 exhaustive = pytest.mark.exhaustive
@@ -29,10 +29,15 @@ STACKED = {
     "resampling.shared_sizes.COMPILATION": 0,
     "inputs.argument.TABLE_LIMIT": 0,
 }
-SEGMENT_BY_SEGMENT = {"reports.gatherer.AT_ONCE": 1}
+SEGMENT_BY_SEGMENT = {"reports.held_rows.FEWEST_ROWS_IN_GROUP": 1}
 STREAMED = {
     "inputs.containers.chunks.CHUNK_ROWS": 12,
-    "reports.gatherer.BLOCKS": 2,
+    "streaming.tiled_batch.SMALL_TILE": 4,
+    "streaming.tiled_batch.USUAL_TILE": 4,
+    "streaming.tiled_batch.MOST_TILES": 2,
+    "streaming.state_stack.FEW_SLOTS": 2,
+    "streaming.state_stack.MOST_SLOTS": 2,
+    "reports.segment_states.THREADS_FROM": 0,
     **SEGMENT_BY_SEGMENT,
 }
 RESAMPLED_IN_PARTS = {
@@ -506,9 +511,9 @@ def test_large_segments(name, lower, monkeypatch):
     want = evaluated(case)
     lower(STREAMED)
     updates = []
-    update = segment_streams.Streams.update
+    of_rows = StateStack.of_rows
     monkeypatch.setattr(
-        segment_streams.Streams, "update", lambda *x: updates.append(1) or update(*x)
+        StateStack, "of_rows", lambda *x, **y: updates.append(1) or of_rows(*x, **y)
     )
     assert_alike(evaluated(case, in_batches=True), want, case.error)
     if case.streams and not case.error:

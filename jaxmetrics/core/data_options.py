@@ -27,10 +27,30 @@ class Unconverted:
         self.value = value
 
 
+class ColumnName(NamedTuple):
+    """The column of a report's `data=` that holds an option's numbers."""
+
+    name: str
+
+
 class ByRow(NamedTuple):
     """The value of a `RowOption` that has an entry for each row."""
 
-    values: Unconverted | jax.Array
+    values: Unconverted | ColumnName | jax.Array
+
+
+def column_named_by(value: Option) -> str | None:
+    """The name of the column, if that is what a `RowOption` was given."""
+    if isinstance(value, ByRow) and isinstance(value.values, ColumnName):
+        return value.values.name
+    return None
+
+
+def counts_of(value: Option) -> np.ndarray:
+    """On the host: a `RowOption`'s one number, or its number for each row."""
+    if isinstance(value, ByRow) and isinstance(value.values, Unconverted):
+        return Argument("num_relevant", value.values.value).numbers().ravel()
+    return np.asarray(value)
 
 
 def require_none_by_row(options: Mapping[str, Option], remedy: str) -> None:
@@ -46,6 +66,8 @@ class RowOption(NumberOption):
     """A number, or one for each row. It travels beside the truth, as `(y_true, numbers)`."""
 
     def read(self, name: str, value: Option) -> Option:
+        if isinstance(value, str):
+            return ByRow(ColumnName(value))
         if not np.ndim(value):
             return super().read(name, value)
         return ByRow(value if isinstance(value, jax.Array) else Unconverted(value))
@@ -63,6 +85,11 @@ class RowOption(NumberOption):
 def _as_array(name: str, value: Option, arguments: Arguments) -> Vector:
     if isinstance(value, ByRow):
         value = value.values
+    if isinstance(value, ColumnName):
+        raise TypeError(
+            f"{name} is {value.name!r}, but only a call with data= takes the name of a column. "
+            "Pass the numbers."
+        )
     if isinstance(value, Unconverted):
         require_aligned(arguments.data | {name: value.value})
         value = Argument(name, value.value).numbers()

@@ -11,6 +11,15 @@ Each is in the file of its name.
 - report_cells.py joins those into the entries (entries.py) of a `Report` (tidy_report.py), in which
   gate.py looks for regressions.
 
-gatherer.py and segment_streams.py take rows that come in batches. long_table.py and
-repeated_runs.py take a benchmark's long table. tables/ writes every result out.
+Rows that come in batches or partitions go into parts that merge, of which partial_report.py has the
+public form.
+
+- report_part.py is such a part. It holds rows (held_rows.py), a row of each class
+  (class_examples.py), and states (segment_states.py) of the stream that stream_choice.py picks. All
+  parts of a report share a recipe.py.
+- reading_parts.py folds a source's chunks into one part, and on_dask.py has Dask do so.
+- part_scores.py scores a part's segments. rows_in_memory.py does that for rows which were kept, and
+  finds where the rows of an error came from.
+
+long_table.py and repeated_runs.py take a benchmark's long table. tables/ writes every result out.
 """

@@ -1,25 +1,13 @@
-"""`evaluate`: every metric of every model in every segment.
-
-`score_inputs` gives the estimates, `tabulate` lays them out as single numbers, and `EntryMaker`
-adds their intervals, their ties and their differences from the baseline.
-"""
-
-import math
-from collections.abc import Hashable, Sequence
+"""`evaluate`: every metric of every model in every segment."""
 
 from jaxmetrics.core.docstrings import documented
-from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.inputs.types import Column, Cutoffs, Form, Key, Metrics, Models
-from jaxmetrics.inputs.warn import UndefinedMetricWarning, warn
-from jaxmetrics.reports.entries import Entry, cell_name
-from jaxmetrics.reports.report_cells import EntryMaker, tabulate
 from jaxmetrics.reports.report_inputs import ReportInputs, score_inputs
-from jaxmetrics.reports.request import ReportScores, Request
+from jaxmetrics.reports.report_layout import LayoutOptions, report_of
+from jaxmetrics.reports.request import Request, read_resampling
 from jaxmetrics.reports.tidy_report import Report
-from jaxmetrics.resampling.metric_set import directions
 from jaxmetrics.resampling.model_set import OnError, shared_data
 from jaxmetrics.resampling.progress import Progress
-from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.uncertainty.intervals import Method
 
 
@@ -50,6 +38,8 @@ def evaluate(
     higher_is_better: bool | None = None,
     on_error: OnError = "raise",
     progress: Progress = False,
+    bins: int | None = None,
+    num_relevant: Column = None,
 ) -> Report:
     """Every metric of every model in every segment of the rows, with counts and intervals.
 
@@ -63,9 +53,10 @@ def evaluate(
             frame with a column for each model. A frame is one prediction if the truth is a table
             too, if its columns are named by the classes or numbered from 0, or if the metric takes
             a forecast of several columns.
-        data: A data frame, a Polars lazy frame, an Arrow reader or any iterable of frames. The
-            arguments that are columns are then given by name: a list of names as `predictions` has
-            a model for each, and in a dict such a list is one model's table.
+        data: A data frame or a dict of arrays, any iterable of those, a Polars lazy frame, a Dask
+            data frame, or a source of Arrow batches such as a DuckDB relation. The arguments that
+            are columns are then given by name: a list of names as `predictions` has a model for
+            each, and in a dict such a list is one model's table.
         model_axis: If `predictions` is one array that holds all models, the axis along which they
             lie. Their numbers name them. For a data frame it is 1, and the columns name them.
         by: A label for each row, or a dict, list or data frame of several such columns. A null is
@@ -79,6 +70,9 @@ def evaluate(
             probabilities.
         key: A JAX random key or an integer seed. Without it there are no intervals.
         higher_is_better: Which way the first metric is better, if it does not say so itself.
+        bins: With `data`, keep AUC, average precision and quantiles in a histogram of this size.
+            Their memory is then constant, and the report shows the bounds on their error.
+        num_relevant: For the list metrics, each list's number of relevant items in all.
 
     Returns:
         A `Report`.
@@ -88,18 +82,14 @@ def evaluate(
     a     model  2  2.000
     b     model  1  8.000
     """
-    resampling = None
-    if key is not None:
-        resampling = Resampling.read(key, n_resamples, float(confidence_level), method)
-    min_rows = IntegerOption(0, optional=True).read("min_rows", min_rows) or 0
-    if not isinstance(baseline, Hashable):
-        raise TypeError("baseline takes the name of one of the models, not its predictions.")
+    options = LayoutOptions.read(baseline, min_rows, higher_is_better)
     request = Request(
         metrics=metrics,
         threshold=threshold,
-        resampling=resampling,
+        resampling=read_resampling(key, n_resamples, confidence_level, method),
         on_error=on_error,
         baseline=baseline,
+        num_relevant=num_relevant,
     )
     inputs = ReportInputs(
         y_true=y_true,
@@ -119,49 +109,7 @@ def evaluate(
         data=data,
         model_axis=model_axis,
         overall=overall,
+        bins=bins,
         progress=progress,
     )
-    return _report_of(scores, request, min_rows, higher_is_better)
-
-
-def _report_of(
-    scores: ReportScores, request: Request, min_rows: int, higher_is_better: bool | None
-) -> Report:
-    metrics = request.metrics_of(None)
-    baseline = request.baseline
-    resampling = request.resampling
-    table = tabulate(scores, metrics, min_rows)
-    if baseline is not None and baseline in scores.skipped:
-        raise ValueError(f"The baseline cannot be set aside. {scores.skipped[baseline]}")
-    direction_by_metric = directions(metrics, higher_is_better)
-    maker = EntryMaker(
-        table=table,
-        sizes=scores.sizes,
-        metrics=metrics,
-        higher_is_better=direction_by_metric,
-        baseline=baseline,
-        resampling=resampling,
-    )
-    entries, paired = maker.entries()
-    _warn_of_undefined(entries, min_rows)
-    return Report(
-        by=tuple(scores.by),
-        entries=entries,
-        confidence_level=None if resampling is None else float(resampling.level),
-        skipped=dict(scores.skipped),
-        baseline=baseline,
-        higher_is_better=direction_by_metric,
-        _categories=tuple(scores.by.values()),
-        _joint=paired,
-    )
-
-
-def _warn_of_undefined(entries: Sequence[Entry], min_rows: int) -> None:
-    undefined = [entry for entry in entries if math.isnan(entry.value) and entry.n >= min_rows]
-    if undefined:
-        first = undefined[0]
-        warn(
-            f"{len(undefined)} of the report's {len(entries)} cells are undefined, and so NaN. The "
-            f"first is {cell_name(first)}: {first.reason}",
-            UndefinedMetricWarning,
-        )
+    return report_of(scores, request, options)

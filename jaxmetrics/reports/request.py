@@ -2,19 +2,24 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from jaxmetrics.core.data_options import column_named_by
 from jaxmetrics.core.diagnostics import announce, prefix_of
+from jaxmetrics.core.metric import BoundMetric
+from jaxmetrics.core.prepare import with_data
 from jaxmetrics.inputs.call_data import Arguments
+from jaxmetrics.inputs.containers.chunks import selected
 from jaxmetrics.inputs.schema.label_lists import preview, quoted_label
 from jaxmetrics.inputs.schema.schema import Schema
-from jaxmetrics.inputs.types import Form, Metrics
+from jaxmetrics.inputs.types import Form, Key, Metrics
 from jaxmetrics.reports.entries import By, Segment
 from jaxmetrics.reports.segments import Segments
 from jaxmetrics.resampling.estimate_models import Estimates, estimate_segments
 from jaxmetrics.resampling.metric_set import (
     NamedMetrics,
     leaves_of,
+    library_metrics,
     name_lone_metric,
     resolve_metrics,
     takes_threshold,
@@ -32,6 +37,7 @@ from jaxmetrics.resampling.resamples import Resampling
 from jaxmetrics.statistics.base import PyTree
 from jaxmetrics.uncertainty.confidence_set import require_few_models
 from jaxmetrics.uncertainty.estimate import Estimate
+from jaxmetrics.uncertainty.intervals import Method
 
 SchemaByMetric = dict[str | None, Schema]
 FindSegments = Callable[[ModelSet], Segments]
@@ -63,6 +69,14 @@ class ReportScores(NamedTuple):
             announce(estimate.diagnostics, model_prefix(model) + prefix_of(metric), groups)
 
 
+def read_resampling(
+    key: Key | None, n_resamples: int, confidence_level: float = 0.95, method: Method = "auto"
+) -> Resampling | None:
+    if key is None:
+        return None
+    return Resampling.read(key, n_resamples, float(confidence_level), method)
+
+
 class Request(NamedTuple):
     """What `evaluate` is to do with whatever rows it gets."""
 
@@ -71,6 +85,8 @@ class Request(NamedTuple):
     resampling: Resampling | None
     on_error: OnError
     baseline: str | None = None
+    num_relevant: PyTree = None
+    frame: Any = None  # The table in which to find the columns that the metrics' options name.
 
     def metrics_of(self, model: str | None) -> NamedMetrics:
         """The metrics with that model's threshold, if each has its own. None is for no model."""
@@ -78,7 +94,28 @@ class Request(NamedTuple):
             threshold = self.threshold.get(model)  # type: ignore[arg-type]
         else:
             threshold = self.threshold
-        return name_lone_metric(resolve_metrics(self.metrics, threshold))
+        metrics = name_lone_metric(resolve_metrics(self.metrics, threshold))
+        of_library = library_metrics(metrics)
+        bound = with_data(list(of_library.values()), "num_relevant", self.num_relevant)
+        if self.frame is not None:
+            bound = [metric.map_leaves(self._with_column) for metric in bound]
+        return metrics | dict(zip(of_library, bound, strict=True))
+
+    def _with_column(self, leaf: BoundMetric) -> BoundMetric:
+        name = column_named_by(leaf.numbers.get("num_relevant"))
+        if name is None:
+            return leaf
+        return leaf.with_options({"num_relevant": selected(self.frame, (name,))})
+
+    def with_columns_of(self, frame: Any) -> "Request":
+        return self._replace(frame=frame)
+
+    @property
+    def option_columns(self) -> list[str]:
+        """The columns that the metrics' options name."""
+        leaves = leaves_of(self.metrics_of(None))
+        names = (column_named_by(leaf.numbers.get("num_relevant")) for leaf in leaves)
+        return [name for name in dict.fromkeys(names) if name is not None]
 
     @property
     def implied_form(self) -> Form:

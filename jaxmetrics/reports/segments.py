@@ -1,12 +1,14 @@
 """The segments of a report: the combinations of labels that occur in `by`, and their rows."""
 
 from collections.abc import Container, Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.call_data import Arguments
 from jaxmetrics.inputs.containers.alignment import require_aligned
+from jaxmetrics.inputs.containers.chunks import Chunk, selected
 from jaxmetrics.inputs.containers.take_apart import columns_of, title_of
 from jaxmetrics.inputs.schema.groups import number_groups
 from jaxmetrics.inputs.schema.label_lists import preview, quoted_label
@@ -40,13 +42,61 @@ def segments_of(
     )
     categories, segments, codes = _number_combinations(columns, present)
 
-    # Absent entries get the code after the last, so they form a further part, which is dropped.
     codes = np.where(present, codes, len(segments)).astype(np.min_scalar_type(len(segments)))
-    ends = np.cumsum(np.bincount(codes, minlength=len(segments)))
-    entries = dict(zip(segments, np.split(np.argsort(codes, kind="stable"), ends), strict=False))
+    entries = dict(zip(segments, split_by_code(codes, len(segments)), strict=True))
     if overall:
         entries = {overall_segment(len(columns), segments): np.flatnonzero(present)} | entries
     return categories, entries
+
+
+def split_by_code(codes: np.ndarray, count: int) -> list[np.ndarray]:
+    """The positions of each code below `count`, in their order. That code itself is left out."""
+    ends = np.cumsum(np.bincount(codes, minlength=count)[:count])
+    return np.split(np.argsort(codes, kind="stable"), ends)[:count]
+
+
+def number_segments(
+    columns: Mapping[Hashable, PyTree] | None, size: int
+) -> tuple[list[Segment], np.ndarray]:
+    """The segments of so many rows, and each row's position among them."""
+    if columns is None:
+        return [()], np.zeros(size, np.uint8)
+    _, segments, codes = _number_combinations(_named_columns(columns), np.ones(size, bool))
+    return segments, codes.astype(np.min_scalar_type(len(segments)))
+
+
+class SegmentNames(NamedTuple):
+    """One row of the columns of `by` for each segment. Their types decide the segments' order."""
+
+    rows: Chunk | None  # None if there is no `by`.
+    segments: list[Segment]
+
+    @classmethod
+    def among(
+        cls, rows: Chunk | None, segments: list[Segment], codes: np.ndarray
+    ) -> "SegmentNames":
+        if rows is None:
+            return cls(None, segments)
+        any_row = np.empty(len(segments), int)
+        any_row[codes] = np.arange(len(codes))
+        return cls(rows.take(any_row), segments)
+
+    def merged(self, other: "SegmentNames") -> "SegmentNames":
+        """Those of both. It raises if their columns have different types."""
+        if self.rows is None or other.rows is None:
+            return self
+        rows = Chunk.joined([self.rows, other.rows])
+        segments = self.segments + other.segments
+        row_of = {segment: row for row, segment in enumerate(segments)}
+        return SegmentNames(rows.take(np.array(list(row_of.values()))), list(row_of))
+
+    def in_order(self, names: Sequence[Hashable]) -> tuple[By, list[Segment]]:
+        """The columns that make the segments, and those in the order of one call on all rows."""
+        if self.rows is None:
+            return {}, self.segments
+        columns = {name: selected(self.rows.frame, (name,)) for name in names}
+        by, segments, _ = _number_combinations(columns, np.ones(self.rows.size, bool))
+        return by, segments
 
 
 def _named_columns(by: PyTree) -> Mapping[Hashable, PyTree]:

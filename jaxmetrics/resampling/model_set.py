@@ -41,6 +41,7 @@ from jaxmetrics.resampling.units import Ids
 from jaxmetrics.statistics.base import PyTree
 
 OnError = TypeAliasType("OnError", Literal["raise", "skip"])
+ON_ERROR = ChoiceOption(("raise", "skip"))
 Prefix = Callable[[Any], str]  # From a model's name to the words that begin a message about it.
 
 
@@ -76,7 +77,7 @@ class Skipped(dict[str, str]):
     """The models that were set aside, each with the reason."""
 
     def __init__(self, on_error: OnError, num_models: int) -> None:
-        self.is_allowed = ChoiceOption(("raise", "skip")).read("on_error", on_error) == "skip"
+        self.is_allowed = ON_ERROR.read("on_error", on_error) == "skip"
         self.num_models = num_models
 
     @contextmanager

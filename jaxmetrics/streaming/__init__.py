@@ -10,7 +10,8 @@
 | intervals | `cluster_ids.py`, `poisson_bootstrap.py`, `resample_estimates.py` |
 | float64 batches | `float64_batches.py`, `exact.py`, `underflow.py` |
 | several devices | `collective.py`, `copies.py` |
+| a state for each segment | `state_stack.py`, `tiled_batch.py`, then traced: `stack_steps.py` |
 | checkpoints | `format.py`, `storage.py` |
 
-Other packages use a stream's public methods, and `inspection.py`.
+Other packages use a stream's public methods, `inspection.py` and `state_stack.py`.
 """

@@ -3,8 +3,6 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-import jax
-
 from jaxmetrics.core.placement import AS_CALLED, Placement
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.call_data import is_traced
@@ -34,10 +32,6 @@ class StreamContents(NamedTuple):
     def loose_state(self) -> State:
         """The state without its packed sums, which only a program or a fetch can take apart."""
         return self.layout.packing.without_packed_sums(self.leaves)
-
-    def fetch_state(self) -> State:
-        """The state in NumPy arrays."""
-        return self.layout.packing.unpack(jax.device_get(self.leaves))
 
     @property
     def flags(self) -> Vector:

@@ -29,7 +29,7 @@ from jaxmetrics.kernels.reductions import settled, sum_rows
 from jaxmetrics.kernels.scan import running_sum
 from jaxmetrics.statistics.arithmetic import real
 from jaxmetrics.statistics.base import PyTree, Statistic, Terms, map_pairs
-from jaxmetrics.statistics.rows import Rows
+from jaxmetrics.statistics.rows import Rows, TooLarge
 from jaxmetrics.statistics.sums import additive_parts
 from jaxmetrics.streaming import format
 from jaxmetrics.streaming.format import Ledger, LedgerFlag, Resampled, State
@@ -130,7 +130,7 @@ def _require_room(n_resamples: int, state: State, statistics: Sequence[Statistic
         if not statistic.keeps_rows:
             size += count_cells(contents)
     if n_resamples * size > MAX_ENTRIES:
-        raise ValueError(
+        raise TooLarge(
             f"{n_resamples:,} resamples of a state of {size:,} numbers are more than the limit of "
             f"{MAX_ENTRIES:,}. Take fewer resamples, classes, groups or bins."
         )
@@ -334,16 +334,19 @@ def _add_to_histograms(
 
 
 @standard_promotion()
-def merge(statistics: Sequence[Statistic], first: State, second: State) -> Resampled:
+def merge(
+    statistics: Sequence[Statistic], first: State, second: State, have_own_ids: bool
+) -> Resampled:
     """The resamples of two states together.
 
-    Both states number their units alike, so their i-th resamples have the same draws. To keep the
-    draws independent, each resample of the first is joined with a different one of the second.
+    Unless their units `have_own_ids`, both states number them alike, so their i-th resamples have
+    the same draws. To keep the draws independent, each resample of the first is then joined with a
+    different one of the second.
     """
     a = resampled_part(first)
     b = resampled_part(second)
     n_resamples = np.uint32(a.size)
-    shift = _merge_shift(a.ledger, b.ledger, n_resamples)
+    shift = jnp.uint32(0) if have_own_ids else _merge_shift(a.ledger, b.ledger, n_resamples)
     merged = []
     for i, statistic in enumerate(statistics):
         if statistic.keeps_rows:

@@ -39,8 +39,13 @@ def answers(
 
 def defined(layout: StreamLayout, metrics: Sequence[BoundMetric], leaves: Leaves) -> list[Answer]:
     """The answers, with NaN wherever a metric would give a stand-in for an undefined value."""
-    outcomes = metric_outcomes(PlannedStream(layout, metrics), layout.packing.unpack(leaves))
-    return [outcome.answer()._replace(value=outcome.defined()) for outcome in outcomes]
+    planned = PlannedStream(layout, metrics)
+
+    def finish(state: State) -> list[Answer]:
+        outcomes = metric_outcomes(planned, state)
+        return [outcome.answer()._replace(value=outcome.defined()) for outcome in outcomes]
+
+    return over_stack(stack_shape_of(leaves), finish)(layout.packing.unpack(leaves))
 
 
 def bounds(

@@ -174,10 +174,11 @@ class PlannedStream:
             resampled = poisson_bootstrap.sums_in(self.statistics, state.resampled)
         return _Sums(state.amounts, additive_parts(self.statistics, state.statistics), resampled)
 
-    def merge(self, a: State, b: State) -> State:
+    def merge(self, a: State, b: State, have_own_ids: bool = False) -> State:
+        """If the units `have_own_ids`, which no two share, they are not numbered by the states."""
         resampled = None
         if a.resampled is not None:
-            resampled = poisson_bootstrap.merge(self.statistics, a, b)
+            resampled = poisson_bootstrap.merge(self.statistics, a, b, have_own_ids)
         parts = zip(self.statistics, a.statistics, b.statistics, strict=True)
         statistics = tuple(statistic.merge(x, y) for statistic, x, y in parts)
         amounts = map_pairs(Pair.plus, a.amounts, b.amounts)

@@ -113,13 +113,21 @@ def _leaf_problems(planned: PlannedStream, state: State, leaf_index: int) -> lis
     return problems
 
 
+def approximate_metrics(planned: PlannedStream) -> list[str | None]:
+    """The names of the metrics that are kept in bins."""
+    layout = planned.layout
+    return [
+        name
+        for name, uses in zip(layout.leaf_names, layout.uses, strict=True)
+        if any(planned.statistics[use.place].is_approximate for use in uses)
+    ]
+
+
 def require_monotone(planned: PlannedStream) -> None:
     """A user's formula need not be monotone in its parts, so their bounds do not bound it."""
-    layout = planned.layout
-    metrics = dict(zip(layout.names, planned.metrics, strict=True))
-    for name, uses in zip(layout.leaf_names, layout.uses, strict=True):
-        is_approximate = any(planned.statistics[use.place].is_approximate for use in uses)
-        if is_approximate and _has_formula(metrics[name]):
+    metrics = dict(zip(planned.layout.names, planned.metrics, strict=True))
+    for name in approximate_metrics(planned):
+        if _has_formula(metrics[name]):
             raise ValueError(
                 f"{prefix_of(name)}A derived metric has no error bounds. Stream its parts, "
                 "which have, or pass capacity= for an exact result."

@@ -30,7 +30,7 @@ def add_batch(
 ) -> StreamContents:
     """The stream after one more batch."""
     settings = contents.settings
-    call, sampling = _read_batch(contents, arguments, clusters, num_relevant)
+    call, sampling = read_update(contents, arguments, clusters, num_relevant)
     axes = axes_of(axis_name)
     name_hashes = marks.of_names(call.schemas)
     if name_hashes is not None:
@@ -50,7 +50,7 @@ def add_batch(
     return StreamContents(settings, leaves, contents.exact_rows)
 
 
-def _read_batch(
+def read_update(
     contents: StreamContents,
     arguments: Arguments,
     clusters: ArrayLike | None,

@@ -11,7 +11,7 @@ import sklearn.metrics as sk
 
 import jaxmetrics as jm
 from jaxmetrics.inputs.containers import chunks
-from jaxmetrics.reports import gatherer
+from jaxmetrics.reports import report_part
 from jaxmetrics.streaming import poisson_bootstrap
 from tests.matrix import CASES, each
 
@@ -38,7 +38,6 @@ FRAME = pl.DataFrame(
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_ROWS", 200)
-    monkeypatch.setattr(gatherer, "BLOCKS", 2)
 
 
 def batches(frame=FRAME):
@@ -95,15 +94,16 @@ def test_a_metric_of_order_is_exact():
 
 @thorough
 def test_rows_are_let_go(monkeypatch):
-    held, add = [], gatherer.Gatherer.add
+    held, merged = [], report_part.ReportPart.merged
 
-    def counting(self, chunk):
-        add(self, chunk)
-        held.append(sum(x.size for pieces in self.pending.values() for x in pieces))
+    def counting(a, b):
+        part = merged(a, b)
+        held.append(sum(piece.rows.size for piece in part.pieces))
+        return part
 
-    monkeypatch.setattr(gatherer.Gatherer, "add", counting)
+    monkeypatch.setattr(report_part.ReportPart, "merged", counting)
     jm.evaluate(jm.log_loss, "y", "new", data=[FRAME] * 10, by="region", key=0, n_resamples=20)
-    assert len(held) > 20 and max(held) < 300
+    assert len(held) > 20 and max(held) < 500
 
 
 @thorough

@@ -72,9 +72,10 @@ class ColumnChoice(NamedTuple):
             return by_column(select(frame, list(self.models)).native())
         return {model: selected(frame, names) for model, names in self.models.items()}
 
-    def described(self, model: str) -> str:
-        """Says, for a message, which columns the arguments and this model's prediction are."""
-        selections = self.arguments | {"the prediction": self.models[model]}
+    def described(self, *models: str) -> str:
+        """Says, for a message, which columns the arguments and these models' predictions are."""
+        predictions = tuple(name for model in models for name in self.models[model])
+        selections = self.arguments | {"the prediction": predictions}
         selections.pop("by", None)
         return ", ".join(
             f"{argument} is {' and '.join(map(repr, names))}"

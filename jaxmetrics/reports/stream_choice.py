@@ -1,99 +1,83 @@
-"""A report's large segments as streams, in float64 and over the classes that have come so far."""
+"""Which stream takes a model's rows, and reads them as one call on all rows would."""
 
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from jaxmetrics.core.data_options import column_named_by
 from jaxmetrics.core.define import Transformed
 from jaxmetrics.core.devices import on_host
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.prepare import prepare
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.call_data import Arguments, Format
+from jaxmetrics.inputs.containers.chunks import Chunk
 from jaxmetrics.inputs.convert import host_mask
 from jaxmetrics.inputs.kinds.kind import ClassKind, InputKind, squeezed, width_of
-from jaxmetrics.inputs.schema.label_lists import preview, union
+from jaxmetrics.inputs.schema.label_lists import union
 from jaxmetrics.inputs.schema.schema import Schema
 from jaxmetrics.inputs.types import Label, Names, Shape
-from jaxmetrics.reports.entries import Segment
-from jaxmetrics.reports.request import Request
-from jaxmetrics.resampling.estimate_models import Estimates
-from jaxmetrics.resampling.metric_set import leaves_of
-from jaxmetrics.resampling.model_set import model_prefix
+from jaxmetrics.reports.recipe import Recipe
+from jaxmetrics.reports.rows_in_memory import BAD_INPUT
+from jaxmetrics.reports.segment_states import SegmentStates
+from jaxmetrics.resampling.metric_set import foreign_metrics, leaves_of, library_metrics
 from jaxmetrics.statistics.base import PyTree
-from jaxmetrics.streaming.inspection import classes_of, estimates_of, has_fault, with_classes_of
+from jaxmetrics.statistics.rows import TooLarge
 from jaxmetrics.streaming.nested import stream
-from jaxmetrics.streaming.stream import Stream
+from jaxmetrics.streaming.state_stack import StateStack
 from jaxmetrics.uncertainty.estimate import typed_key
 
 
-class Streams:
-    """Each model's stream in each large segment."""
+def needs_all_rows(recipe: Recipe) -> bool:
+    """Whether the arguments alone show that no stream can take the rows."""
+    metrics = recipe.metrics
+    if foreign_metrics(metrics) or {"stratify", "groups"} & recipe.columns.arguments.keys():
+        return True
+    # A stream gives one `num_relevant` to all its metrics.
+    list_metrics = [leaf for leaf in leaves_of(metrics) if "num_relevant" in leaf.offered]
+    return len({column_named_by(leaf.numbers.get("num_relevant")) for leaf in list_metrics}) > 1
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        # Each model's stream before any rows, or None if that model's rows must be kept.
-        self.empty: dict[str, Stream | None] = {}
-        self.states: dict[Segment, dict[str, Stream]] = {}
 
-    @property
-    def is_ready(self) -> bool:
-        return bool(self.empty) and None not in self.empty.values()
-
-    def describe(self, model: str, examples: Arguments, clusters: PyTree) -> None:
-        """Make the model's stream for the classes of these rows, and bring its states over."""
-        old = self.empty.get(model)
-        new = self._stream(model, examples, clusters)
-        if old is not None and self.states:
-            old_classes = classes_of(old)
-            if new is None or not set(old_classes) <= set(classes_of(new)):
-                raise ValueError(
-                    f"{model_prefix(model)}The first batches were summarised for the classes "
-                    f"{preview(old_classes)}, and that summary cannot take the later ones. Pass "
-                    "data= as one frame."
-                )
-            for states in self.states.values():
-                states[model] = on_host(with_classes_of, states[model], new)
-        self.empty[model] = new
-
-    def _stream(self, model: str, examples: Arguments, clusters: PyTree) -> Stream | None:
-        """An empty stream, if one takes these rows and reads them as a call in memory does."""
-        metrics = self.request.metrics_of(model)
-        options = _stream_options(leaves_of(metrics), examples)
-        if options is None:
+def empty_states(recipe: Recipe, examples: Chunk, models: Sequence[str]) -> SegmentStates | None:
+    """States with no segments, for the classes of the examples. None if the rows must be kept."""
+    arguments = recipe.arguments_by_model(examples)
+    stacks = {}
+    for model in models:
+        stack = _empty_stack(recipe, arguments[model], model)
+        if stack is None:
             return None
-        resampling = self.request.resampling
-        if resampling is not None:
-            options["key"] = typed_key(resampling.key, for_host=True)
-            options["n_resamples"] = resampling.n_resamples
-        try:
-            empty = on_host(partial(stream, Transformed("evaluate", metrics, stream), **options))  # type: ignore[arg-type]
-            is_faulty = has_fault(self._updated(empty, examples, clusters))
-        except (TypeError, ValueError):  # As when it has no state of constant size.
-            return None
-        return None if is_faulty else empty
+        stacks[model] = stack
+    return SegmentStates(slots={}, stacks=stacks)
 
-    def _updated(self, state: Stream, rows: Arguments, clusters: PyTree) -> Stream:
-        arguments = rows._asdict()
-        prediction_keyword = arguments.pop("form") or "y_pred"
-        arguments[prediction_keyword] = arguments.pop("y_pred")
-        clusters = None if self.request.resampling is None else clusters
-        return on_host(partial(state.update, **arguments, clusters=clusters))
 
-    def update(self, segment: Segment, model: str, rows: Arguments, clusters: PyTree) -> None:
-        states = self.states.setdefault(segment, {name: x for name, x in self.empty.items() if x})
-        state = self._updated(states[model], rows, clusters)
-        if has_fault(state):
-            state.compute(host=True)  # This raises the error.
-        states[model] = state
+def _empty_stack(recipe: Recipe, examples: Arguments, model: str) -> StateStack | None:
+    of_model = library_metrics(recipe.request.metrics_of(model))
+    metrics = {name: metric.map_leaves(_without_column) for name, metric in of_model.items()}
+    leaves = [leaf for metric in metrics.values() for leaf in metric.leaves()]
+    options = _stream_options(leaves, examples)
+    if options is None:
+        return None
+    resampling = recipe.request.resampling
+    if resampling is not None:
+        options["key"] = typed_key(resampling.key, for_host=True)
+        options["n_resamples"] = resampling.n_resamples
+    as_one_metric = Transformed("evaluate", metrics, stream)
+    try:
+        empty = on_host(partial(stream, as_one_metric, bins=recipe.bins, **options))
+        return StateStack.of_stream(empty)
+    except TooLarge:
+        if recipe.bins:  # To keep the rows instead would defeat their purpose.
+            raise
+        return None
+    except BAD_INPUT:  # As when some metric has no state of constant size.
+        return None
 
-    def estimates(self, segment: Segment, models: Sequence[str]) -> Estimates:
-        names = self.request.metrics_of(None)
-        estimates = {}
-        for model in models:
-            by_metric = estimates_of(self.states[segment][model])
-            estimates[model] = {name: by_metric[name] for name in names}  # In the user's order.
-        return estimates
+
+def _without_column(leaf: BoundMetric) -> BoundMetric:
+    """A stream gets the numbers in such a column with each batch."""
+    if column_named_by(leaf.numbers.get("num_relevant")) is None:
+        return leaf
+    return leaf.with_options({"num_relevant": None})
 
 
 _Options = dict[str, PyTree]
@@ -121,7 +105,7 @@ def _stream_options(leaves: list[BoundMetric], rows: Arguments) -> _Options | No
     """The options of `stream` that describe rows like these, or None if the rows must be kept."""
     kinds = [leaf.kind(Format(rows.form)) for leaf in leaves]
     examples = _Examples.of(rows)
-    if any(_needs_all_rows(kind, examples.prediction_shape) for kind in kinds):
+    if any(_reads_rows_together(kind, examples.prediction_shape) for kind in kinds):
         return None
     schemas = prepare(leaves, rows).schemas
     columns = _output_names(schemas, examples.truth_shape)
@@ -137,7 +121,7 @@ def _stream_options(leaves: list[BoundMetric], rows: Arguments) -> _Options | No
     return {"num_outputs": examples.truth_shape} if examples.truth_shape else {}
 
 
-def _needs_all_rows(kind: InputKind, prediction_shape: Shape) -> bool:
+def _reads_rows_together(kind: InputKind, prediction_shape: Shape) -> bool:
     """Whether a stream would take a block, or the classes of all segments, for a segment's own."""
     is_one_list = kind.groups_are_lists and not prediction_shape
     ranks_classes = isinstance(kind, ClassKind) and kind.uses_class_order

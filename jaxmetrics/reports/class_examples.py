@@ -1,0 +1,96 @@
+"""`Examples`: a few rows that show every class and group so far.
+
+Any other rows are read beside these, and so get the classes that one call on all rows would find.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.call_data import Format
+from jaxmetrics.inputs.containers.chunks import Chunk, Selection, selected
+from jaxmetrics.inputs.convert import host_mask
+from jaxmetrics.inputs.kinds.kind import ClassKind, squeezed
+from jaxmetrics.inputs.schema.groups import as_one_column, number_groups
+from jaxmetrics.inputs.types import Label
+from jaxmetrics.reports.recipe import Recipe
+from jaxmetrics.resampling.metric_set import leaves_of, library_metrics
+
+
+class Examples(NamedTuple):
+    """The very first row, and the first row of each label."""
+
+    rows: Chunk
+    labels: dict[Selection, frozenset[Label | None]]  # Those of each column that may hold any.
+
+    @classmethod
+    def among(cls, recipe: Recipe, rows: Chunk) -> "Examples":
+        """The examples in these rows, none of which is wholly masked."""
+        chosen = [np.zeros(1, int)]
+        labels = {}
+        for names in _label_columns(recipe):
+            column = _labels_in(recipe, rows, names)
+            labels[names] = frozenset[Label | None]()
+            if column is not None:
+                distinct, first_rows = _first_row_of_each(column)
+                labels[names] = frozenset(distinct)
+                chosen.append(first_rows)
+        examples = rows.take(np.unique(np.concatenate(chosen)))
+        return cls(Chunk.joined([examples]), labels)  # That gives compact columns their types.
+
+    def merged(self, other: "Examples", recipe: Recipe) -> "Examples":
+        """The examples of both. It raises if their columns have different types."""
+        rows = Chunk.joined([self.rows, other.rows])
+        if all(other.labels[names] <= labels for names, labels in self.labels.items()):
+            return self
+        return Examples.among(recipe, rows)
+
+    def num_true_classes(self, recipe: Recipe) -> int:
+        """It is 0 if no metric takes the truth for classes."""
+        return len(self.labels.get(recipe.columns.arguments.get("y_true", ()), ()))
+
+
+def _label_columns(recipe: Recipe) -> Iterator[Selection]:
+    """The columns that may hold classes or groups, which name the entries of a result."""
+    arguments = recipe.columns.arguments
+    metrics = recipe.metrics
+    kinds = [leaf.kind(Format(recipe.template.form)) for leaf in leaves_of(metrics)]
+    class_kinds = [kind for kind in kinds if isinstance(kind, ClassKind)]
+    if class_kinds and "y_true" in arguments:
+        yield arguments["y_true"]
+    if not all(kind.takes_scores for kind in class_kinds):
+        yield from recipe.columns.models.values()
+    is_by_group = any(metric.num_groups for metric in library_metrics(metrics).values())
+    if is_by_group and "groups" in arguments:
+        yield arguments["groups"]
+
+
+def _labels_in(recipe: Recipe, rows: Chunk, names: Selection) -> Argument | None:
+    """The column, if it may hold labels, which a table and a column of fractions do not."""
+    sample_ndim = recipe.template.sample_ndim
+    mask = host_mask(recipe.column("where", rows))
+    values = selected(rows.frame, names)
+    if names == recipe.columns.arguments.get("groups"):
+        return as_one_column(values, sample_ndim, mask)
+    column = Argument("", values, mask)
+    if squeezed(column.shape[sample_ndim:]):
+        return None
+    kept = column.kept(column.parts.values)
+    has_fractions = kept.dtype.kind == "f" and (kept != np.rint(kept))[kept == kept].any()
+    return None if has_fractions else column
+
+
+def _first_row_of_each(column: Argument) -> tuple[tuple[Label | None, ...], np.ndarray]:
+    labels, codes = number_groups(column)
+    cells = np.arange(codes.size)
+    codes = codes.ravel()
+    if column.present is not None:
+        is_present = np.broadcast_to(column.present, column.shape).ravel()
+        cells = cells[is_present]
+        codes = codes[is_present]
+    first_cells = np.full(len(labels), column.parts.values.size)
+    np.minimum.at(first_cells, codes, cells)
+    rows, *_ = np.unravel_index(first_cells, column.shape)
+    return labels, rows
