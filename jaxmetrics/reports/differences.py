@@ -30,13 +30,17 @@ class PairedEntries(NamedTuple):
 
 def pairing_with(baseline: int, contenders: Contenders) -> Pairing | None:
     """Every model, beside the one at position `baseline`. None if there are no resamples."""
-    by_model, _, doubt = contenders
+    doubt = contenders.doubt
     if doubt is None:
         return None
     of_baseline = jax.tree.map(lambda field: np.full_like(field, field[baseline]), doubt)
     with np.errstate(all="ignore"):
-        gaps = by_model.replicates - by_model.replicates[:, [baseline]]
-        return Pairing.of(doubt, of_baseline, gaps)
+        return Pairing.of(doubt, of_baseline, _resampled_gaps(contenders, baseline))
+
+
+def _resampled_gaps(contenders: Contenders, baseline: int) -> np.ndarray:
+    replicates = contenders.by_model.replicates
+    return replicates - replicates[:, baseline, None]
 
 
 def differences(contenders: Contenders, baseline: int, pairing: Pairing | None) -> list[Difference]:
@@ -47,7 +51,7 @@ def differences(contenders: Contenders, baseline: int, pairing: Pairing | None) 
         if resampling is None or pairing is None:
             return [Difference(gap) for gap in to_floats(gaps)]
         if resampling.method == "percentile":
-            resampled_gaps = by_model.replicates - by_model.replicates[:, [baseline]]
+            resampled_gaps = _resampled_gaps(contenders, baseline)
             _, low, high, *_ = percentile_interval(gaps, resampled_gaps, resampling.level)
         else:
             low, high = pairing.ends(normal_quantile(resampling.level, gaps))
@@ -56,7 +60,7 @@ def differences(contenders: Contenders, baseline: int, pairing: Pairing | None) 
             least, greatest = contenders.limits
             limits = (least - greatest[baseline], greatest - least[baseline])
             low, high = slack.less(slack.take(baseline)).widen((low, high), limits)
-    is_baseline = np.arange(len(gaps)) == baseline
+    is_baseline = np.indices(gaps.shape)[0] == baseline
     ends = [to_floats(np.where(is_baseline, np.nan, end)) for end in (low, high)]
     return [Difference._make(fields) for fields in zip(to_floats(gaps), *ends, strict=True)]
 

@@ -1,6 +1,6 @@
 """`EstimateTable`: the single numbers that a report, a leaderboard or a benchmark is made from."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
@@ -13,6 +13,8 @@ from jaxmetrics.resampling.estimate_models import Estimates
 from jaxmetrics.uncertainty.basis import Basis
 from jaxmetrics.uncertainty.estimate import Estimate
 from jaxmetrics.uncertainty.slack import Ends
+
+BLOCK = 2**18  # The formulas take about so many resampled values at a time.
 
 
 class MetricPart(NamedTuple):
@@ -143,6 +145,44 @@ class EstimateTable:
             bases=[self.bases[segment, column]],
             bounds=bounds,
         )
+
+    def blocks(self, column: int) -> Iterator[tuple[list[int], Estimate]]:
+        """Segments that take the same formulas, each time with their model × segment estimate."""
+        by_traits: dict[object, list[int]] = {}
+        for segment in range(len(self.segments)):
+            basis = self.bases.get((segment, column))
+            by_traits.setdefault(basis and basis.traits, []).append(segment)
+        for segments in by_traits.values():
+            num_resampled = np.size(self.resamples.get((segments[0], column), ()))
+            # The search for ties holds a number for each pair of models.
+            size = max(BLOCK // max(num_resampled, len(self.models) ** 2), 1)
+            for start in range(0, len(segments), size):
+                block = segments[start : start + size]
+                yield block, self._across_segments(block, column)
+
+    def _across_segments(self, segments: list[int], column: int) -> Estimate:
+        cells = [(segment, column) for segment in segments]
+        estimate = Estimate(
+            value=self.value[segments, :, column].T,
+            defined=self.defined[segments, :, column].T,
+            replicates=None,
+        )
+        if any(cell in self.bounds for cell in cells):
+            no_bounds = np.full((2, len(self.models)), np.nan)
+            low, high = _stacked(*(self.bounds.get(cell, no_bounds) for cell in cells))
+            estimate = estimate._replace(bounds=(low, high))
+        if cells[0] not in self.resamples:
+            return estimate
+        return estimate._replace(
+            # Each model's resamples stay side by side in memory, so sums round as for one segment.
+            replicates=np.array([self.resamples[cell] for cell in cells]).T,
+            bases=[jax.tree.map(_stacked, *(self.bases[cell] for cell in cells))],
+        )
+
+
+def _stacked(*arrays: np.ndarray | Ends) -> np.ndarray:
+    """Along a new last axis."""
+    return np.moveaxis(np.array(arrays), 0, -1)
 
 
 def _side_by_side(*numbers: np.ndarray) -> np.ndarray:

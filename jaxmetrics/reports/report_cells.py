@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
+import jax
 import numpy as np
 
 from jaxmetrics.inputs.schema.schema import NO_NAMES, Schema
@@ -106,41 +107,46 @@ class EntryMaker:
     def entries(self) -> tuple[tuple[Entry, ...], tuple[PairedEntries, ...]]:
         """Every entry, by model, segment and column, and their pairings with the baseline."""
         table = self.table
-        cells = list(product(range(len(table.segments)), range(len(table.columns))))
-        first_of_each_model = len(cells) * np.arange(len(table.models))
-        by_cell = []
+        shape = (len(table.models), len(table.segments), len(table.columns))
+        places = np.arange(math.prod(shape)).reshape(shape)
+        entry_at: dict[int, Entry] = {}
         paired = []
-        for position, (segment, column) in enumerate(cells):
-            of_models, pairing = self._entries_at(segment, column)
-            by_cell.append(of_models)
-            if pairing is not None:
-                paired.append(PairedEntries(first_of_each_model + position, pairing))
-        entries = tuple(entry for of_model in zip(*by_cell, strict=True) for entry in of_model)
-        return entries, joined(paired)
+        for column in range(len(table.columns)):
+            for segments, estimate in table.blocks(column):
+                positions = places[:, segments, column].ravel()
+                entries, pairing = self._entries_of(estimate, segments, column)
+                entry_at.update(zip(positions.tolist(), entries, strict=True))
+                if pairing is not None:
+                    paired.append(PairedEntries(positions, jax.tree.map(np.ravel, pairing)))
+        return tuple(entry_at[position] for position in range(places.size)), joined(paired)
 
-    def _entries_at(self, segment: int, column: int) -> tuple[list[Entry], Pairing | None]:
-        """Every model's entry at these positions of the table."""
+    def _entries_of(
+        self, estimate: Estimate, segments: Sequence[int], column: int
+    ) -> tuple[list[Entry], Pairing | None]:
+        """The entries of one of the table's blocks, by model and then by segment."""
         table = self.table
-        label = table.segments[segment]
         name, part = table.columns[column]
-        contenders = Contenders.of(table.across_models(segment, column), self.resampling)
+        contenders = Contenders.of(estimate, self.resampling)
         gaps, pairing = self._differences(contenders)
         ranking = standings(self.metrics[name], contenders, self.higher_is_better[name])
         alpha = 0 if self.resampling is None else 1 - float(self.resampling.level)
         no_bounds = np.full((2, len(ranking)), np.nan)
-        bound_low, bound_high = map(to_floats, contenders.by_model.bounds or no_bounds)
+        bound_low, bound_high = map(to_floats, estimate.bounds or no_bounds)
         entries = []
-        for i, (standing, gap) in enumerate(zip(ranking, gaps, strict=True)):
+        for i, (model, segment) in enumerate(product(range(len(table.models)), segments)):
+            label = table.segments[segment]
+            standing = ranking[i]
+            gap = gaps[i]
             entry = Entry(
-                model=table.models[i],
+                model=table.models[model],
                 segment=label,
                 metric=name,
                 value=standing.defined,
                 low=standing.interval.low,
                 high=standing.interval.high,
                 n=self.sizes[label],
-                reason=self._remark(standing, table.reason[segment, i, column]),
-                is_best=len(ranking) > 1 and standing.pvalue > alpha,
+                reason=self._remark(standing, table.reason[segment, model, column]),
+                is_best=len(table.models) > 1 and standing.pvalue > alpha,
                 part=part,
                 difference=gap.value,
                 difference_low=gap.low,
@@ -153,7 +159,7 @@ class EntryMaker:
 
     def _differences(self, contenders: Contenders) -> tuple[list[Difference], Pairing | None]:
         if self.baseline is None:
-            return [Difference()] * len(self.table.models), None
+            return [Difference()] * contenders.by_model.value.size, None
         baseline = self.table.models.index(self.baseline)
         pairing = pairing_with(baseline, contenders)
         return differences(contenders, baseline, pairing), pairing

@@ -28,7 +28,10 @@ class Standing(NamedTuple):
 
 
 class Contenders(NamedTuple):
-    """Every model's estimate of one number. Without resamples, the other two fields are None."""
+    """Every model's estimate of one number. Without resamples, the other two fields are None.
+
+    After the axis of models there may be one of segments, each of which is a contest of its own.
+    """
 
     by_model: Estimate
     resampling: Resampling | None
@@ -59,7 +62,7 @@ class Contenders(NamedTuple):
 def standings(
     metric: BoundMetric | Foreign, contenders: Contenders, higher_is_better: bool | None
 ) -> list[Standing]:
-    """Each model's standing."""
+    """Each model's standing, or one for each of its segments in turn."""
     by_model, resampling, _ = contenders
     with np.errstate(all="ignore"):
         intervals = _intervals(contenders)
@@ -69,18 +72,19 @@ def standings(
     for i, interval in enumerate(intervals):
         reason = ""
         if resampling is not None and math.isnan(interval.low):
-            reason = why_no_interval(metric, [_select_model(by_model, i)], interval)
+            position = np.unravel_index(i, by_model.value.shape)
+            reason = why_no_interval(metric, [_select_model(by_model, position)], interval)
         result.append(Standing(interval, defined=defined[i], pvalue=pvalues[i], reason=reason))
     return result
 
 
-def _select_model(by_model: Estimate, position: int) -> Estimate:
+def _select_model(by_model: Estimate, position: tuple[np.intp, ...]) -> Estimate:
     """One entry of a resampled estimate that has an entry for each model."""
     return Estimate(
-        value=by_model.value[..., position],
-        defined=by_model.defined[..., position],
-        replicates=by_model.replicates[..., position],
-        bases=jax.tree.map(lambda field: field[..., position], by_model.bases),
+        value=by_model.value[..., *position],
+        defined=by_model.defined[..., *position],
+        replicates=by_model.replicates[..., *position],
+        bases=jax.tree.map(lambda field: field[..., *position], by_model.bases),
     )
 
 
@@ -96,8 +100,8 @@ def _intervals(contenders: Contenders) -> list[Interval]:
 def _intervals_from_resamples(contenders: Contenders) -> Interval:
     by_model, resampling, doubt = contenders
     if resampling is None or doubt is None:
-        blank = np.full(len(by_model.value), np.nan)
-        num_valid = np.zeros(len(blank), int)
+        blank = np.full(by_model.value.shape, np.nan)
+        num_valid = np.zeros(blank.shape, int)
         return Interval(by_model.value, blank, blank, standard_error=blank, num_valid=num_valid)
     if resampling.method == "percentile":
         return percentile_interval(by_model.value, by_model.replicates, resampling.level)
@@ -110,19 +114,20 @@ def _pvalues_of_being_best(contenders: Contenders, higher_is_better: bool | None
     merits = sign * contenders.by_model.defined
     is_undefined = np.isnan(merits)
     if higher_is_better is None or is_undefined.all():
-        return np.full(len(merits), np.nan)
+        return np.full(merits.shape, np.nan)
     slack = contenders.slack
     if slack is not None and not higher_is_better:
         slack = slack.negated()
     if contenders.resampling is None:
         down, up = slack or (0, 0)
-        return np.where(is_undefined, np.nan, merits + up >= np.nanmax(merits - down))
-    if len(merits) > 1:
-        pvalues = _pvalues_from_resamples(contenders, sign, slack)
-        if not np.isnan(pvalues[np.nanargmax(merits)]):
-            return pvalues
+        return np.where(is_undefined, np.nan, merits + up >= np.fmax.reduce(merits - down))
+    all_tied = np.where(is_undefined, np.nan, 1.0)
+    if len(merits) == 1:
+        return all_tied
+    pvalues = _pvalues_from_resamples(contenders, sign, slack)
+    best = np.where(is_undefined, -np.inf, merits).argmax(0, keepdims=True)
     # Nothing can be told from a best that has no interval.
-    return np.where(is_undefined, np.nan, 1.0)
+    return np.where(np.isnan(np.take_along_axis(pvalues, best, 0)), all_tied, pvalues)
 
 
 def _pvalues_from_resamples(contenders: Contenders, sign: int, slack: Slack | None) -> np.ndarray:
@@ -141,6 +146,6 @@ def _pvalues_from_resamples(contenders: Contenders, sign: int, slack: Slack | No
     return np.where(~doubt.is_sound & np.isfinite(merits), 1.0, pvalues)
 
 
-def to_floats(vector: np.ndarray) -> list[float]:
+def to_floats(array: np.ndarray) -> list[float]:
     """Python's numbers, with one object for every NaN, so that equal tables compare as equal."""
-    return [math.nan if math.isnan(x) else x for x in vector.tolist()]
+    return [math.nan if math.isnan(x) else x for x in array.ravel().tolist()]

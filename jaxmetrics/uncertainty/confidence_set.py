@@ -1,5 +1,6 @@
 """The model confidence set: the models that cannot be told from a best that the same rows chose."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -33,8 +34,8 @@ class OwnIntervals(NamedTuple):
     better_sign: int  # 1 if a greater value of the metric is better, and otherwise -1.
     level: float
 
-    def take(self, models: np.ndarray) -> "OwnIntervals":
-        return self._replace(doubt=jax.tree.map(lambda field: field[models], self.doubt))
+    def take(self, index: object) -> "OwnIntervals":
+        return self._replace(doubt=jax.tree.map(lambda field: field[index], self.doubt))
 
 
 def confidence_set_pvalues(
@@ -50,36 +51,57 @@ def confidence_set_pvalues(
     resamples' greatest among all pairs still in, so the choice of the best is allowed for. With the
     models' own `intervals`, each statistic is that of `compare`. A model that no resample defines
     gets NaN. A lead counts only as far as it exceeds the `slack` of the two values.
-    """
-    pvalues = np.full(len(values), np.nan)
-    pvalues[values == -np.inf] = 0
-    usable = np.flatnonzero(np.isfinite(values) & (np.isfinite(replicates).sum(0) > 1))
-    if not len(usable):
-        return pvalues
-    values = values[usable]
-    replicates = replicates[:, usable]
-    if intervals is not None:
-        intervals = intervals.take(usable)
-    if slack is not None:
-        slack = slack.take(usable)
 
-    noise = np.where(np.isfinite(replicates), replicates - values, np.nan).T
+    All arrays may have a last axis of contests, each of which is decided by itself.
+    """
+    if values.ndim == 1:
+        intervals = intervals and intervals.take((..., None))
+        slack = slack and slack.take((..., None))
+        return confidence_set_pvalues(values[:, None], replicates[..., None], intervals, slack)[
+            :, 0
+        ]
+
+    pvalues = np.where(values == -np.inf, 0, np.nan)
+    is_usable = np.isfinite(values) & (np.isfinite(replicates).sum(0) > 1)
+    contests_by_models: dict[tuple[int, ...], list[int]] = {}
+    for contest in np.flatnonzero(is_usable.any(0)):
+        models = tuple(np.flatnonzero(is_usable[:, contest]))
+        contests_by_models.setdefault(models, []).append(int(contest))
+    for models, contests in contests_by_models.items():
+        usable = np.ix_(models, contests)
+        pvalues[usable] = _pvalues_of_usable(
+            values[usable],
+            replicates[:, *usable],
+            intervals and intervals.take(usable),
+            slack and slack.take(usable),
+        )
+    return pvalues
+
+
+def _pvalues_of_usable(
+    values: np.ndarray, replicates: np.ndarray, intervals: OwnIntervals | None, slack: Slack | None
+) -> np.ndarray:
+    """`values` is model × contest. The costly formulas take all contests at once."""
+    noises = np.ascontiguousarray(np.where(np.isfinite(replicates), replicates - values, np.nan).T)
     with np.errstate(all="ignore"):
         rounding = np.zeros_like(values) if intervals is None else intervals.doubt.noise
-        error = errors_of_gaps(noise, rounding)
+        error = np.stack(list(map(errors_of_gaps, noises, rounding.T)), axis=-1)
         beaten = _statistics(values, error, intervals, slack)
-        order, statistics = elimination_order(beaten, values)
+        eliminations = map(elimination_order, np.moveaxis(beaten, -1, 0), values.T)
+        orders, statistics = map(np.array, zip(*eliminations, strict=True))
         if intervals is not None:
-            statistics = _statistics_of_steps(np.array(order), beaten, error, intervals, slack)
-    sizes = None if intervals is None else intervals.doubt.size[order]
-    steps = _pvalues_of_steps(statistics, order, noise, error, sizes)
-    pvalues[usable[order]] = pvalues_from_steps(steps)
+            statistics = _statistics_of_steps(orders.T, beaten, error, intervals, slack).T
+    pvalues = np.empty(values.shape)
+    for i, order in enumerate(orders):
+        sizes = None if intervals is None else intervals.doubt.size[order, i]
+        steps = _pvalues_of_steps(statistics[i].tolist(), order, noises[i], error[..., i], sizes)
+        pvalues[order, i] = pvalues_from_steps(steps)
     return pvalues
 
 
 def _pvalues_of_steps(
     statistics: list[float],
-    order: list[int],
+    order: np.ndarray,
     noise: np.ndarray,
     error: np.ndarray,
     sizes: np.ndarray | None,
@@ -124,10 +146,10 @@ def _allow_for_few_units(pvalue: float, statistic: float, models: int, units: fl
     return min(max(of_one_pair, pvalue + weight * (bonferroni - pvalue)), bonferroni)
 
 
-def _in_blocks(shape: tuple[int, int], of_rows: Callable[[slice], np.ndarray]) -> np.ndarray:
+def _in_blocks(shape: tuple[int, ...], of_rows: Callable[[slice], np.ndarray]) -> np.ndarray:
     """A table, of which all cores fill in a few rows at a time."""
     table = np.empty(shape)
-    size = max(BLOCK // len(table), 1)
+    size = max(BLOCK // (len(table) * math.prod(shape[2:])), 1)
 
     def fill(start: int) -> None:
         with np.errstate(all="ignore"):
@@ -213,12 +235,12 @@ def _statistics(
         lead = _leads(values, slack, rows)
         beaten = Extent._make(field[rows, None] for field in better)
         statistic = z * abs(lead) / reach_of_difference(worse, beaten, error[rows], z)
-        by_signs = np.minimum.outer(by_sign_test[rows], by_sign_test)
+        by_signs = np.minimum(by_sign_test[rows, None], by_sign_test)
         statistic = np.where(error[rows] == 0, np.fmin(statistic, by_signs), statistic)
-        exceeds_rounding = abs(lead) > np.add.outer(doubt.noise[rows], doubt.noise)
+        exceeds_rounding = abs(lead) > doubt.noise[rows, None] + doubt.noise
         return np.nan_to_num(np.sign(lead) * statistic * exceeds_rounding)
 
-    return _in_blocks((len(values), len(values)), of_rows)
+    return _in_blocks(error.shape, of_rows)
 
 
 def _statistics_of_steps(
@@ -227,21 +249,22 @@ def _statistics_of_steps(
     error: np.ndarray,
     intervals: OwnIntervals,
     slack: Slack | None,
-) -> list[float]:
+) -> np.ndarray:
     """For each model that is dropped, `compare`'s p-value beside its rival, as a normal z."""
-    dropped = order[1:]
-    rivals = np.array(
-        [order[beaten[model, order[:i]].argmax()] for i, model in enumerate(dropped, start=1)], int
-    )
-    pairing = Pairing(
-        intervals.take(rivals).doubt, intervals.take(dropped).doubt, error[dropped, rivals]
-    )
+    contests = np.arange(order.shape[1])
+    rival_models = np.empty_like(order[1:])
+    for i, model in enumerate(order[1:], start=1):
+        rival_models[i - 1] = order[beaten[model, order[:i], contests].argmax(0), contests]
+    dropped = (order[1:], contests)
+    rivals = (rival_models, contests)
+    error_of_pairs = error[order[1:], rival_models, contests]
+    pairing = Pairing(intervals.take(rivals).doubt, intervals.take(dropped).doubt, error_of_pairs)
     if slack is not None:
         slack = slack.take(rivals).less(slack.take(dropped))
         # The pairing is of the metric's own values, whichever way is better.
         slack = slack if intervals.better_sign > 0 else slack.negated()
     pvalues = pairing.pvalue(normal_quantile(intervals.level, error), slack)
-    return z_of_tail(np.nan_to_num(pvalues, nan=1) / 2).tolist()
+    return z_of_tail(np.nan_to_num(pvalues, nan=1) / 2)
 
 
 def elimination_order(beaten: np.ndarray, values: np.ndarray) -> tuple[list[int], list[float]]:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxmetrics as jm
-from jaxmetrics.reports import evaluate
+from jaxmetrics.reports import estimate_table, evaluate
 from jaxmetrics.reports.gate import WITHIN_BOUNDS
 from jaxmetrics.reports.report_cells import tabulate
 
@@ -99,3 +99,12 @@ def test_each_class_has_its_bounds(report_with):
     slack = {"old": (np.array([0.01, 0.02]), 0.05)}
     entries = report_with(slack, partial(jm.recall_score, average=None)).entries
     assert [x.bound_low for x in entries[:2]] == pytest.approx([0.89, 0.88])
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_segments_are_laid_out_together_as_they_are_alone(report_with, monkeypatch, way):
+    """Only the first segment has bounds, and the last is too small to have a value."""
+    options = {"by": np.arange(200) // 66, "min_rows": 5, **way}
+    together = report_with({"new": (0.0, 0.6)}, **options)
+    monkeypatch.setattr(estimate_table, "BLOCK", 1)
+    assert report_with({"new": (0.0, 0.6)}, **options).entries == together.entries
