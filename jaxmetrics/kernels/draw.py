@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from math import e, factorial, gcd, isqrt
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jaxmetrics.kernels.cross import multiply_high
 from jaxmetrics.kernels.dispatch import by_platform, favour_compile_time
 from jaxmetrics.kernels.loops import IN_BOUNDS, UNROLL, read, repeat, write
 from jaxmetrics.kernels.pair import Pair
-from jaxmetrics.kernels.reductions import is_whole, sum_rows
+from jaxmetrics.kernels.reductions import is_whole, settled, sum_rows
 from jaxmetrics.kernels.varying import varying_like
 
 T = TypeVar("T")
@@ -29,6 +29,7 @@ GOLDEN_RATIO = np.uint32(0x9E3779B9)  # Its fractional part, in 32 bits.
 # These two constants are part of the definition of Threefry.
 ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 KEY_PARITY = 0x1BD11BDA
+MURMUR_STEPS = ((16, 0x85EBCA6B), (13, 0xC2B2AE35))  # Each is a shift and a factor.
 # The cumulative distribution of a Poisson count with mean 1, scaled to 32 bits.
 POISSON_EDGES = (np.cumsum([2**32 / e / factorial(k) for k in range(11)])).astype(np.uint32)
 
@@ -207,20 +208,33 @@ def _drawn(seed: Array, start: Array, size: Array) -> Array:
     return start + _scale(high, low, size.astype(jnp.uint32)).astype(jnp.int32)
 
 
-def scrambled(a: Array, b: Array) -> Array:
+def scrambled(a: Array | np.uint32, b: Array | np.uint32) -> Array:
     """32 random bits for each pair of 32-bit numbers."""
     return _threefry(np.zeros(2, np.uint32), a, b)[0]
 
 
 def poisson(ids: Array, number: Array) -> Array:
     """How often each id is drawn in the resample of this number: once on average, independently."""
-    bits = scrambled(ids, number)
+    return _poisson_of(scrambled(ids, number))
+
+
+def quick_poisson(ids: Array, number: Array) -> Array:
+    """As `poisson`, with other draws, in a fifth of the operations for many resamples at once.
+
+    The ids and the numbers are scrambled apart, which XLA does once for all pairs. What is left
+    for each pair is the finaliser of MurmurHash3 (Appleby, 2011).
+    """
+    bits = settled(scrambled(ids, np.uint32(0))) ^ scrambled(np.uint32(0), ~number)
+    for shift, factor in MURMUR_STEPS:
+        bits = (bits ^ (bits >> shift)) * np.uint32(factor)
+    return _poisson_of(bits ^ (bits >> 16))
+
+
+def _poisson_of(bits: Array) -> Array:
     return sum(((bits >= edge).astype(jnp.int32) for edge in POISSON_EDGES), start=jnp.int32(0))
 
 
-def _threefry(
-    seed: Array | np.ndarray, counter: Array, other: Array | int = 0
-) -> tuple[Array, Array]:
+def _threefry(seed: Array | np.ndarray, counter: Any, other: Any = 0) -> tuple[Array, Array]:
     """64 random bits a counter, as two words: Threefry-2x32 with 20 rounds (Salmon et al., 2011).
 
     JAX's own runs its rounds as a loop over whole arrays on a CPU. Unrolled, they fuse.

@@ -149,4 +149,6 @@ def _resample(
     shape = first_array(arrays.y_pred).shape
     num_entries = max(shape[0], 1) if shape else 1
     truth = None if is_linear(arrays.y_true) else batches[0].clean.y_true
-    return poisson_bootstrap.increment(n_resamples, batches, inputs, sampling, num_entries, truth)
+    return poisson_bootstrap.increment(
+        n_resamples, batches, inputs, sampling, num_entries, truth, planned.layout.draw
+    )

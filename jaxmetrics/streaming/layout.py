@@ -7,6 +7,7 @@ import jax
 
 from jaxmetrics.inputs.kinds.kind import Batches
 from jaxmetrics.inputs.types import Shape, Vector
+from jaxmetrics.kernels.draw import poisson, quick_poisson
 from jaxmetrics.statistics.base import Function
 from jaxmetrics.streaming import format
 from jaxmetrics.streaming.packing import Packing
@@ -30,7 +31,7 @@ class StreamLayout(NamedTuple):
     """What a stream's programs are compiled for.
 
     A metric that is made of others stands for the plain metrics in it, its *leaves*. The fields
-    that have defaults follow from the others, and `find_layout` fills them in.
+    from `uses` to `sort_keys` follow from the others, and `find_layout` fills them in.
     """
 
     names: tuple[str | None, ...]  # One for each metric.
@@ -43,6 +44,13 @@ class StreamLayout(NamedTuple):
     planned_packing: Packing | None = None
     by_value: frozenset[int] = frozenset()  # The kept statistics that use more than their order.
     sort_keys: tuple[SortKey, ...] = ()
+    # Whether every unit comes with an id that no other has. Only a `StateStack` sets it.
+    has_own_ids: bool = False
+
+    @property
+    def draw(self) -> Function:
+        """How often ids are drawn in a resample. Stored states rest on the slower generator."""
+        return quick_poisson if self.has_own_ids else poisson
 
     @property
     def packing(self) -> Packing:

@@ -28,7 +28,7 @@ from jaxmetrics.kernels.pair_sums import add_pairs
 from jaxmetrics.kernels.reductions import settled, sum_rows
 from jaxmetrics.kernels.scan import running_sum
 from jaxmetrics.statistics.arithmetic import real
-from jaxmetrics.statistics.base import PyTree, Statistic, Terms, map_pairs
+from jaxmetrics.statistics.base import Function, PyTree, Statistic, Terms, map_pairs
 from jaxmetrics.statistics.rows import Rows, TooLarge
 from jaxmetrics.statistics.sums import additive_parts
 from jaxmetrics.streaming import format
@@ -149,6 +149,7 @@ def increment(
     sampling: Sampling,
     num_entries: int,
     truth: PyTree,
+    draw: Function,
 ) -> Resampled:
     """What a batch adds to the resamples. Its axis 0 has `num_entries` entries.
 
@@ -159,7 +160,7 @@ def increment(
     units = _find_units(batches, sampling, num_entries)
 
     unit_counts, weights, increments = in_batches(
-        partial(_summarise_resample, batches, inputs, units),
+        partial(_summarise_resample, batches, inputs, units, draw),
         jnp.arange(n_resamples, dtype=jnp.uint32),
         count_cells([part.terms for part in inputs]) + len(units.ids),
     )
@@ -242,10 +243,14 @@ def _units_of_rows(batch: Batch, sampling: Sampling, num_units: int) -> Array | 
 
 
 def _summarise_resample(
-    batches: Sequence[Batch], inputs: Sequence[StatisticTerms], units: _BatchUnits, number: Array
+    batches: Sequence[Batch],
+    inputs: Sequence[StatisticTerms],
+    units: _BatchUnits,
+    draw: Function,
+    number: Array,
 ) -> tuple[Array, list[Pair], list[PyTree]]:
     """For one resample: its number of units, its weights, and each statistic's increment."""
-    times = settled(poisson(units.ids, number))  # Or each reader would draw them again.
+    times = settled(draw(units.ids, number))  # Or each reader would draw them again.
     unit_count = sum_rows(jnp.where(units.is_present, times, 0))
     weights = []
     for i in one_leaf_per_grouping(batches):
@@ -293,7 +298,11 @@ def sums_in(statistics: Sequence[Statistic], resampled: Resampled) -> ResampledS
 
 @standard_promotion()
 def add(
-    statistics: Sequence[Statistic], state: State, increment: State, sums: ResampledSums
+    statistics: Sequence[Statistic],
+    state: State,
+    increment: State,
+    sums: ResampledSums,
+    draw: Function,
 ) -> Resampled:
     """The state's resamples after a batch. The caller has added up the `sums`."""
     old = resampled_part(state)
@@ -312,7 +321,11 @@ def add(
             tags = _tags(ids, shifts=0 * ids)
             added.append(statistic.beside(state.statistics[i], terms.rows, old.statistics[i], tags))
         else:
-            added.append(_add_to_histograms(statistic, old.statistics[i], terms, ids, old.size))
+            added.append(
+                _add_to_histograms(
+                    statistic, old.statistics[i], terms, partial(draw, ids), old.size
+                )
+            )
     return _combine_resamples(old, new, sums.units, sums.weights, tuple(added), shift=np.uint32(0))
 
 
@@ -321,13 +334,13 @@ def _tags(ids: Array, shifts: Array) -> Array:
 
 
 def _add_to_histograms(
-    statistic: Statistic, histograms: PyTree, terms: Terms, ids: Array, n_resamples: int
+    statistic: Statistic, histograms: PyTree, terms: Terms, times_in: Function, n_resamples: int
 ) -> PyTree:
     """Add the rows to each resample's histogram in turn, as often as that resample draws them."""
 
     def add_to_one(histogram_and_number: tuple[PyTree, Array]) -> PyTree:
         histogram, number = histogram_and_number
-        rows = terms.rows.repeated(poisson(ids, number))
+        rows = terms.rows.repeated(times_in(number))
         return statistic.add(histogram, Terms(terms.values, rows))
 
     return lax.map(add_to_one, (histograms, jnp.arange(n_resamples, dtype=jnp.uint32)))

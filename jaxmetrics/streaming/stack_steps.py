@@ -1,7 +1,6 @@
 """The compiled steps of a `StateStack`. They take their arguments as `update_steps.py`'s do."""
 
 from collections.abc import Sequence
-from functools import partial
 from operator import itemgetter
 
 import jax
@@ -61,7 +60,7 @@ def _as_unclustered(increment: State) -> State:
 def merge(layout: StreamLayout, metrics: Sequence[BoundMetric], a: Leaves, b: Leaves) -> Leaves:
     """Merge two blocks of states, slot by slot."""
     packing = layout.packing
-    merge_two = partial(PlannedStream(layout, metrics).merge, have_own_ids=True)
+    merge_two = PlannedStream(layout, metrics).merge
     return packing.pack(jax.vmap(merge_two)(packing.unpack(a), packing.unpack(b)))
 
 

@@ -165,7 +165,9 @@ class PlannedStream:
                 )
         resampled = None
         if sums.resampled is not None:
-            resampled = poisson_bootstrap.add(self.statistics, state, increment, sums.resampled)
+            resampled = poisson_bootstrap.add(
+                self.statistics, state, increment, sums.resampled, self.layout.draw
+            )
         return _combine_states(state, increment, sums.amounts, tuple(statistics), resampled)
 
     def sums_in(self, state: State) -> _Sums:
@@ -174,11 +176,10 @@ class PlannedStream:
             resampled = poisson_bootstrap.sums_in(self.statistics, state.resampled)
         return _Sums(state.amounts, additive_parts(self.statistics, state.statistics), resampled)
 
-    def merge(self, a: State, b: State, have_own_ids: bool = False) -> State:
-        """If the units `have_own_ids`, which no two share, they are not numbered by the states."""
+    def merge(self, a: State, b: State) -> State:
         resampled = None
         if a.resampled is not None:
-            resampled = poisson_bootstrap.merge(self.statistics, a, b, have_own_ids)
+            resampled = poisson_bootstrap.merge(self.statistics, a, b, self.layout.has_own_ids)
         parts = zip(self.statistics, a.statistics, b.statistics, strict=True)
         statistics = tuple(statistic.merge(x, y) for statistic, x, y in parts)
         amounts = map_pairs(Pair.plus, a.amounts, b.amounts)

@@ -9,14 +9,14 @@ joins first, and merging needs no renumbering of the resamples.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jaxmetrics.core.devices import on_host
-from jaxmetrics.core.placement import place, place_resamples
+from jaxmetrics.core.placement import Effort, place, place_resamples
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.call_data import Arguments
 from jaxmetrics.inputs.types import Names
@@ -25,6 +25,7 @@ from jaxmetrics.statistics.counts import among_more_classes
 from jaxmetrics.streaming import resample_estimates, result_steps, stack_steps, update_steps
 from jaxmetrics.streaming.contents import StreamContents
 from jaxmetrics.streaming.format import State
+from jaxmetrics.streaming.layout import StreamLayout
 from jaxmetrics.streaming.settings import Settings
 from jaxmetrics.streaming.stream import Stream
 from jaxmetrics.streaming.tiled_batch import TiledBatch
@@ -164,6 +165,10 @@ class StateStack(NamedTuple):
         all_bounds = self._run(stack_steps.bounds_of_binned, leaves)
         return [x._replace(bounds=bounds) for x, bounds in zip(estimates, all_bounds, strict=True)]
 
+    @property
+    def _layout(self) -> StreamLayout:
+        return self.settings.layout._replace(has_own_ids=True)
+
     def _state(self) -> State:
         return self.settings.layout.packing.unpack(self.leaves)
 
@@ -188,19 +193,18 @@ class StateStack(NamedTuple):
         return list(jax.device_get(leaves))
 
     def _run(self, step: Function, *blocks: HostLeaves) -> PyTree:
-        placement = place_resamples(sum(leaf.size for leaf in blocks[0]), on_host=True)
-        contents = StreamContents(self.settings, ())
-        return jax.device_get(contents.run(step, *blocks, placement=placement))
+        """A step that only merges or finishes states takes less time to run than to compile."""
+        placement = place(on_host=True, size=inf).with_effort(Effort.BRISK)
+        metrics = self.settings.metrics
+        return jax.device_get(run(step, (self._layout,), metrics, *blocks, placement=placement))
 
     def _run_update(
         self, metrics: PyTree, batch: TiledBatch, leaves: HostLeaves, tiles: PyTree
     ) -> HostLeaves:
-        layout = self.settings.layout
         placement = place_resamples(batch.num_cells, on_host=True)
-        static = (layout, batch.has_clusters)
-        return jax.device_get(
-            run(stack_steps.add_tiles, static, metrics, leaves, tiles, placement=placement)
-        )
+        static = (self._layout, batch.has_clusters)
+        added = run(stack_steps.add_tiles, static, metrics, leaves, tiles, placement=placement)
+        return list(jax.device_get(added))
 
 
 def _blocks(count: int, size: int) -> Iterator[slice]:
