@@ -65,13 +65,13 @@ def confidence_set_pvalues(
     is_usable = np.isfinite(values) & (np.isfinite(replicates).sum(0) > 1)
     contests_by_models: dict[tuple[int, ...], list[int]] = {}
     for contest in np.flatnonzero(is_usable.any(0)):
-        models = tuple(np.flatnonzero(is_usable[:, contest]))
+        models = tuple(np.flatnonzero(is_usable[:, contest]).tolist())
         contests_by_models.setdefault(models, []).append(int(contest))
     for models, contests in contests_by_models.items():
         usable = np.ix_(models, contests)
         pvalues[usable] = _pvalues_of_usable(
             values[usable],
-            replicates[:, *usable],
+            replicates[:, usable[0], usable[1]],
             intervals and intervals.take(usable),
             slack and slack.take(usable),
         )
