@@ -1,7 +1,7 @@
 """`Report`: the result of `evaluate`, with models × segments × metrics as one tidy table."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -137,8 +137,11 @@ class Report(Tabular):
             inconclusive=tuple(verdicts.inconclusive),
             num_cleared=verdicts.num_cleared,
             strict=strict,
-            _about_bins=tuple(about_bins([x for x in self.entries if x.metric in margins])),
+            _about_bins=tuple(about_bins(self._entries_of(margins))),
         )
+
+    def _entries_of(self, metrics: Container[str]) -> list[Entry]:
+        return [entry for entry in self.entries if entry.metric in metrics]
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The results with all their digits. A categorical column of `by` keeps its order.
