@@ -57,7 +57,7 @@ def _batches_of_arrow_stream(source: Any) -> Iterable[Any]:
             f"A {type(source).__name__} is read as an Arrow stream, which needs PyArrow. "
             "Install pyarrow."
         )
-    from pyarrow import RecordBatchReader  # type: ignore[import-untyped]
+    from pyarrow import RecordBatchReader
 
     if isinstance(source, RecordBatchReader):  # Through the C interface its errors lose their type.
         return source
