@@ -10,19 +10,39 @@ import sklearn.metrics as sk
 
 import jaxmetrics as jm
 
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It reads the peak from /proc.")
+
 ROWS, MODELS = 5 * 10**7, ["old", "new"]
 IN_A_NEW_PROCESS = """
 import sys, time, jaxmetrics as jm, pyarrow.parquet as pq
 from itertools import islice
 from benchmarks.memory import peak_bytes
-path, metric, batches, resamples = sys.argv[1:]
+path, metric, batches, resamples, *bins = sys.argv[1:]
 data = islice(pq.ParquetFile(path, pre_buffer=False).iter_batches(10**5), int(batches))
 start = time.perf_counter()
 jm.evaluate(
-    getattr(jm, metric), "y", ["old", "new"], data=data, by="site", key=0,
-    n_resamples=int(resamples)
+    getattr(jm, metric), "y", ["old", "new"], data=data, by="site",
+    key=0 if int(resamples) else None, n_resamples=int(resamples),
+    bins=int(bins[0]) if bins else None,
 )
 print(peak_bytes() / 1e9, time.perf_counter() - start)
+"""
+MANY_SEGMENTS = """
+import sys, time, numpy as np, polars as pl, jaxmetrics as jm
+from benchmarks.memory import peak_bytes
+metric, route = sys.argv[1:]
+rng, size = np.random.default_rng(0), 4 * 10**5
+
+def batch():
+    y = rng.integers(0, 2, size)
+    scores = {"old": (y + 2 * rng.random(size)) / 3, "new": (y + 3 * rng.random(size)) / 4}
+    return pl.DataFrame({"y": y, "site": rng.integers(0, 10**4, size), **scores})
+
+batches = [batch() for _ in range(10)]
+data = pl.concat(batches, rechunk=False) if route == "frame" else batches
+before, start = peak_bytes(), time.perf_counter()
+jm.evaluate(getattr(jm, metric), "y", ["old", "new"], data=data, by="site")
+print(peak_bytes() - before, time.perf_counter() - start)
 """
 
 
@@ -66,8 +86,7 @@ def test_beside_a_group_by(race, path):
     race(title, ours, {name: theirs}, {name: 2}, rounds=1)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="It reads the peak from /proc.")
-def test_memory(fact, path):
+def test_the_memory_of_kept_rows(fact, path):
     def measure():
         peak, seconds = peak_and_time(path, "roc_auc_score", 500, 200)
         yield (
@@ -77,12 +96,53 @@ def test_memory(fact, path):
             "under 2.5 GB",
             peak < 2.5,
         )
+
+    fact(measure)
+
+
+def test_a_loss_with_resamples(fact, path):
+    def measure():
         (few, _), (many, seconds) = (peak_and_time(path, "log_loss", x, 200) for x in (10, 100))
         yield (
             "Log loss with 200 resamples from batches, peak memory at 10⁶ and 10⁷ rows",
             f"{few:.2f} and {many:.2f} GB, in {seconds:.0f} s",
+            "no growth: within a tenth; at most 15 s",
+            many < 1.1 * few and seconds <= 15,
+        )
+
+    fact(measure)
+
+
+def test_the_memory_of_bins(fact, path):
+    def measure():
+        few, _ = peak_and_time(path, "roc_auc_score", 20, 0, 1024)
+        many, seconds = peak_and_time(path, "roc_auc_score", 200, 0, 1024)
+        yield (
+            "AUC in 1024 bins from batches, peak memory at 2 × 10⁶ and 2 × 10⁷ rows",
+            f"{few:.2f} and {many:.2f} GB, in {seconds:.0f} s",
             "no growth: within a tenth",
             many < 1.1 * few,
+        )
+
+    fact(measure)
+
+
+@pytest.mark.parametrize("metric", ["log_loss", "roc_auc_score"])
+def test_many_segments(fact, metric):
+    def growth_and_time(route):
+        command = [sys.executable, "-c", MANY_SEGMENTS, metric, route]
+        return map(float, subprocess.check_output(command).split())
+
+    def measure():
+        frame_bytes, frame_seconds = growth_and_time("frame")
+        batch_bytes, batch_seconds = growth_and_time("batches")
+        time_ratio = batch_seconds / frame_seconds
+        memory_ratio = batch_bytes / frame_bytes
+        yield (
+            f"`{metric}` in 10,000 segments of 4 × 10⁶ rows: ten batches beside one frame",
+            f"{time_ratio:.2f}× its {frame_seconds:.1f} s, {memory_ratio:.2f}× its extra memory",
+            "at most 2× the time, and less memory",
+            time_ratio <= 2 and memory_ratio < 1,
         )
 
     fact(measure)
