@@ -208,7 +208,7 @@ __version__ = "0.2.0"
 
 # These names are loaded on first use, from these modules, which keeps the import quick.
 _LAZY_NAMES = {
-    "Benchmark": "reports.benchmark",
+    "Benchmark": "reports.benchmark_result",
     "benchmark": "reports.benchmark",
     "evaluate": "reports.evaluate",
     "Leaderboard": "reports.leaderboard",
@@ -228,7 +228,8 @@ _LAZY_NAMES = {
 if _TYPE_CHECKING:
     from jaxmetrics import nnx as nnx
     from jaxmetrics import plot as plot
-    from jaxmetrics.reports.benchmark import Benchmark, benchmark
+    from jaxmetrics.reports.benchmark import benchmark
+    from jaxmetrics.reports.benchmark_result import Benchmark
     from jaxmetrics.reports.evaluate import evaluate
     from jaxmetrics.reports.leaderboard import Leaderboard, leaderboard
     from jaxmetrics.reports.partial_report import PartialReport, partial_report

@@ -18,7 +18,7 @@ from jaxmetrics.plot.canvas import (
     labelled_axes,
     plain_text,
 )
-from jaxmetrics.reports.benchmark import Benchmark
+from jaxmetrics.reports.benchmark_result import Benchmark
 from jaxmetrics.reports.entries import Entry, about_bins, labels_text
 from jaxmetrics.reports.leaderboard import Leaderboard, left_out
 from jaxmetrics.reports.rank_models import Ranking
