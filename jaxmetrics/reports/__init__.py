@@ -21,5 +21,9 @@ public form.
 - part_scores.py scores a part's segments. rows_in_memory.py does that for rows which were kept, and
   finds where the rows of an error came from.
 
-long_table.py and repeated_runs.py take a benchmark's long table. tables/ writes every result out.
+tables/ writes every result out.
+
+A benchmark's long table is sorted by long_table.py, and scored by repeated_runs.py and
+repeated_samples.py. data_set_scores.py judges each data set and their mean, for the `Benchmark`
+(benchmark_result.py) and for its differences and gate (benchmark_report.py).
 """

@@ -316,10 +316,11 @@ class BoardRules(NamedTuple):
         models: Sequence[str],
         by_metric: Mapping[str, Sequence[Standing]],
         skipped: Mapping[str, str],
-        prefix: Prefix,
+        prefix: Prefix | None,
     ) -> Leaderboard:
-        """Put the models in order. `by_metric` has a standing for each of them."""
-        _warn_of_missing_intervals(models, by_metric, prefix)
+        """Put the models in order, from their standings. Without a `prefix` nothing warns."""
+        if prefix is not None:
+            _warn_of_missing_intervals(models, by_metric, prefix)
         higher_is_better = self.directions()
         first, *further = higher_is_better
         values = np.array([standing.defined for standing in by_metric[first]])

@@ -1,17 +1,20 @@
 """`LongTable`: a table with an entry for each data set, model, run and row, checked and sorted.
 
 An entry is a line of the table. A row is a sample of a data set, which has an entry in each run of
-each model.
+each model. With `sample=` it has one for each of its samples there.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from typing_extensions import TypeAliasType
 
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.containers.chunks import select
+from jaxmetrics.inputs.containers.numpy_parts import Parts
 from jaxmetrics.inputs.containers.take_apart import take_apart, without_views
 from jaxmetrics.inputs.schema.groups import number_groups
 from jaxmetrics.inputs.schema.label_lists import quoted_label
@@ -26,6 +29,8 @@ SAMPLE = 1024  # So many of a column's first entries show whether it is made of 
 LONG_BLOCK = 16
 MOST_FLAGS_PER_ENTRY = 16  # Beyond this, sorting the codes is cheaper than a flag for each.
 
+Missing = TypeAliasType("Missing", Literal["raise", "drop"])
+
 
 class Numbered(NamedTuple):
     """The labels of one column, or their tuples for several, and each entry's position in them."""
@@ -39,16 +44,63 @@ class Numbered(NamedTuple):
         return Numbered([self.labels[i] for i in occurring], codes)
 
 
+class Samples(NamedTuple):
+    """The samples of each row, in each run of each model. The first stands for them all."""
+
+    order: np.ndarray  # The entries, with those of a row together and in the order of their labels.
+    start: np.ndarray  # For the entry of a first sample, its place in that order.
+    count: np.ndarray  # For the entry of a first sample, how many samples its row has.
+
+    @classmethod
+    def of(cls, keys: np.ndarray, labels: Numbered, describe: Callable[[int], str]) -> "Samples":
+        """Entries with one key are the samples of one row."""
+        order = np.lexsort((labels.codes, keys))
+        continues_row = np.diff(keys[order]) == 0
+        is_repeated = continues_row & (np.diff(labels.codes[order]) == 0)
+        if is_repeated.any():
+            entry = order[is_repeated.argmax()]
+            label = quoted_label(labels.labels[labels.codes[entry]])
+            raise ValueError(
+                f"The table has several entries for {describe(keys[entry])}, sample {label}. If "
+                "they are from several seeds or data sets, name those columns in run= or dataset=."
+            )
+        starts = np.flatnonzero(np.append(True, ~continues_row))
+        start = np.zeros_like(order)
+        count = np.zeros_like(order)
+        start[order[starts]] = starts
+        count[order[starts]] = np.diff(starts, append=len(order))
+        return cls(order, start, count)
+
+    def cells_of(self, firsts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A table of the entries of these rows, and its mask. Absent cells repeat the first."""
+        counts = self.count[firsts, None]
+        columns = np.arange(counts.max())
+        is_present = columns < counts
+        return self.order[self.start[firsts, None] + np.where(is_present, columns, 0)], is_present
+
+
+def plain_values(parts: Parts) -> np.ndarray:
+    """A column as one NumPy array, which holds objects if it has categories or nulls."""
+    is_plain = parts.missing is None and parts.categories is None
+    return parts.values if is_plain else parts.as_objects()
+
+
 class PredictionColumn:
     """The column or columns of a data set's predictions."""
 
-    def __init__(self, columns: Any) -> None:
+    def __init__(self, columns: Any, samples: Samples | None) -> None:
         self._columns = columns
+        self.samples = samples
         parts = take_apart("y_pred", columns.to_native())
+        self._parts = parts
         is_bare = parts.missing is None and parts.categories is None and parts.columns is None
         # A NumPy array, if that loses nothing but the column's title.
         self.bare_values: np.ndarray | None = parts.values if is_bare else None
         self.has_digit_in_title = any(map(str.isdigit, str(parts.title)))
+
+    @cached_property
+    def plain_values(self) -> np.ndarray:
+        return plain_values(self._parts)
 
     def take(self, entries: np.ndarray) -> PyTree:
         """These entries, in the table's own kind of container."""
@@ -68,26 +120,31 @@ class Fold(NamedTuple):
 
 
 class DataSet(NamedTuple):
-    models: Sequence[Any]
+    models: Sequence[Any]  # Those that have entries here.
     runs: Sequence[Any]
     size: int  # The number of rows.
     shared: dict[str, PyTree]  # The `ROW_COLUMNS`, with each row once.
     prediction: PredictionColumn
     folds: list[Fold]
+    dropped: int  # The number of rows that were left out, since some model lacks them.
 
 
 class LongTable:
     """A long table. `columns` has the name, or names, of the columns of each argument."""
 
-    def __init__(self, frame: Any, columns: dict[str, PyTree]) -> None:
+    def __init__(self, frame: Any, columns: dict[str, PyTree], missing: Missing) -> None:
+        self.missing = missing
         self.columns = {
             argument: _column_names(argument, names)
             for argument, names in columns.items()
             if names is not None
         }
-        for argument in ("y_true", "y_pred", "model", "row"):
+        for argument in ("y_pred", "model", "row"):
             if argument not in self.columns:
                 raise TypeError(f"A long table needs {argument}=, the name of that column.")
+        has_tables = any(len(self.columns.get(x, ())) > 1 for x in ("y_true", "y_pred"))
+        if "sample" in self.columns and has_tables:
+            raise TypeError("With sample=, y_true and y_pred each take one column.")
         frame = without_views(select(frame, self._names_of(self.columns), "The table"))
         if not len(frame):
             raise ValueError("The table has no rows.")
@@ -95,7 +152,7 @@ class LongTable:
         data_sets, self.models, self.runs = in_threads(_number_columns, tasks, cores())
         self.names = data_sets.labels
         self.entries = _entries_by_code(data_sets.codes)
-        self.frame = select(frame, self._names_of(["row", "y_pred", *ROW_COLUMNS]))
+        self.frame = select(frame, self._names_of(["row", "sample", "y_pred", *ROW_COLUMNS]))
 
     def _names_of(self, arguments: Iterable[str]) -> list[Hashable]:
         """The names of these arguments' columns, each once."""
@@ -111,33 +168,53 @@ class LongTable:
         """Check the data set at this position of `names`, and sort its entries into folds."""
         entries = self.entries[number]
         frame = self.frame[entries]
-        layout = _Layout(
-            models=self.models._replace(codes=self.models.codes[entries]),
-            runs=self.runs.take(entries),
-            rows=_number_columns(frame, self.columns["row"]),
-            has_runs="run" in self.columns,
-        )
+        keys = self._keys(frame, entries)
+        num_rows = len(keys.rows.labels)
+        if self.missing == "drop":
+            kept = keys.entries_of_complete_rows()
+            if len(kept) < len(frame):
+                frame = frame[kept]
+                keys = self._keys(frame, np.arange(len(self.frame))[entries][kept])
+        layout = _Layout(keys)
         shared = {x: _select(frame, self.columns[x]) for x in ROW_COLUMNS if x in self.columns}
         for name, column in shared.items():
             layout.require_agreement(Argument(name, column.to_native()))
         return DataSet(
-            models=layout.models.labels,
-            runs=layout.runs.labels,
-            size=len(layout.rows.labels),
+            models=keys.models.labels,
+            runs=keys.runs.labels,
+            size=len(keys.rows.labels),
             shared=_take_each(shared, layout.first_entry),
-            prediction=PredictionColumn(_select(frame, self.columns["y_pred"])),
+            prediction=PredictionColumn(_select(frame, self.columns["y_pred"]), keys.samples),
             folds=layout.folds(shared),
+            dropped=num_rows - len(keys.rows.labels),
+        )
+
+    def _keys(self, frame: Any, entries: np.ndarray | slice) -> "_Keys":
+        """`frame` holds these entries of the table."""
+        has_samples = "sample" in self.columns
+        return _Keys(
+            models=self.models.take(entries),
+            runs=self.runs.take(entries),
+            rows=_number_columns(frame, self.columns["row"]),
+            samples=_number_columns(frame, self.columns["sample"]) if has_samples else None,
+            has_runs="run" in self.columns,
         )
 
 
-class _Layout:
-    """Which entry of a data set is for which model, run and row.
+class _Keys:
+    """Each entry's model and slot, as one number.
 
-    A slot is a row of a run. The slots go by run and then by row, and every model needs exactly one
-    entry in each.
+    A slot is a row of a run. The slots go by run and then by row.
     """
 
-    def __init__(self, models: Numbered, runs: Numbered, rows: Numbered, has_runs: bool) -> None:
+    def __init__(
+        self,
+        models: Numbered,
+        runs: Numbered,
+        rows: Numbered,
+        samples: Numbered | None,
+        has_runs: bool,
+    ) -> None:
         self.models = models
         self.runs = runs
         self.rows = rows
@@ -147,29 +224,70 @@ class _Layout:
             runs.codes * np.int64(num_rows) + rows.codes, len(runs.labels) * num_rows
         )
         self.run_of_slot, self.row_of_slot = np.divmod(slots, num_rows)
-        keys = models.codes * np.int64(len(slots)) + slot_codes
-        entries = _entry_of_each_key(keys, len(models.labels) * len(slots), self._describe_key)
-        self.entries = entries.reshape(-1, len(slots))  # By model and by slot.
+        self.codes = models.codes * np.int64(len(slots)) + slot_codes
+        self.count = len(models.labels) * len(slots)
+        self.samples = None if samples is None else Samples.of(self.codes, samples, self.describe)
+
+    def entry_of_each(self) -> np.ndarray:
+        """By model and by slot, the entry, or that of the first sample. Each must have one."""
+        if self.samples is None:
+            entries = _entry_of_each_key(self.codes, self.count, self.describe)
+        else:
+            firsts = np.flatnonzero(self.samples.count)
+            entries = firsts[_entry_of_each_key(self.codes[firsts], self.count, self.describe)]
+        return entries.reshape(len(self.models.labels), -1)
+
+    def entries_of_complete_rows(self) -> np.ndarray:
+        """The entries of the rows that every model has, in each run in which any has them."""
+        occurring, times = np.unique(self.codes, return_counts=True)
+        if self.samples is None:
+            _require_no_repeats(occurring, times, self.describe)
+        num_slots = len(self.row_of_slot)
+        models_in_slot = np.bincount(occurring % num_slots, minlength=num_slots)
+        is_complete = np.ones(len(self.rows.labels), bool)
+        is_complete[self.row_of_slot[models_in_slot < len(self.models.labels)]] = False
+        if not is_complete.any():
+            raise ValueError(
+                'There is no row that every model has in every run, so missing="drop" leaves none.'
+            )
+        return np.flatnonzero(is_complete[self.rows.codes])
+
+    def describe(self, key: int) -> str:
+        model, slot = divmod(key, len(self.run_of_slot))
+        model_name = quoted_label(self.models.labels[model])
+        run_name = quoted_label(self.runs.labels[self.run_of_slot[slot]])
+        row_name = quoted_label(self.rows.labels[self.row_of_slot[slot]])
+        in_run = f", run {run_name}" if self.has_runs else ""
+        return f"model {model_name}{in_run}, row {row_name}"
+
+
+class _Layout:
+    """Which entry of a data set is for which model, run and row. Every model fills every slot."""
+
+    def __init__(self, keys: _Keys) -> None:
+        self.keys = keys
+        self.entries = keys.entry_of_each()
         # The first model's first entry for each row. Of several writes, the last one stays.
-        self.first_entry = np.empty(num_rows, np.intp)
-        self.first_entry[self.row_of_slot[::-1]] = self.entries[0, ::-1]
+        self.first_entry = np.empty(len(keys.rows.labels), np.intp)
+        self.first_entry[keys.row_of_slot[::-1]] = self.entries[0, ::-1]
 
     def folds(self, shared: Mapping[str, Any]) -> list[Fold]:
         """Group the runs by their rows. `shared` has the `ROW_COLUMNS` of all entries."""
         folds: dict[bytes, Fold] = {}
-        starts = np.searchsorted(self.run_of_slot, np.arange(len(self.runs.labels) + 1))
+        models = self.keys.models.labels
+        starts = np.searchsorted(self.keys.run_of_slot, np.arange(len(self.keys.runs.labels) + 1))
         for run, (start, end) in enumerate(pairwise(starts)):
-            rows = self.row_of_slot[start:end]
+            rows = self.keys.row_of_slot[start:end]
             key = rows.tobytes()
             if key not in folds:
                 folds[key] = Fold(rows, _take_each(shared, self.first_entry[rows]), entries={})
-            for model, entries in zip(self.models.labels, self.entries[:, start:end], strict=True):
+            for model, entries in zip(models, self.entries[:, start:end], strict=True):
                 folds[key].entries[model, run] = entries
         return list(folds.values())
 
     def require_agreement(self, column: Argument) -> None:
         """Each entry must hold what the first entry of its row holds."""
-        rows = self.rows.codes
+        rows = self.keys.rows.codes
         for values in (column.parts.values, column.parts.missing):
             if values is None:
                 continue
@@ -187,18 +305,8 @@ class _Layout:
                     "in every model and run."
                 )
 
-    def _describe(self, model: int, run: int, row: int) -> str:
-        in_run = f", run {quoted_label(self.runs.labels[run])}" if self.has_runs else ""
-        model_name = quoted_label(self.models.labels[model])
-        return f"model {model_name}{in_run}, row {quoted_label(self.rows.labels[row])}"
-
     def _describe_entry(self, entry: int) -> str:
-        model = self.models.codes[entry]
-        return self._describe(model, self.runs.codes[entry], self.rows.codes[entry])
-
-    def _describe_key(self, key: int) -> str:
-        model, slot = divmod(key, len(self.run_of_slot))
-        return self._describe(model, self.run_of_slot[slot], self.row_of_slot[slot])
+        return self.keys.describe(self.keys.codes[entry])
 
 
 def _column_names(argument: str, value: PyTree) -> tuple[Hashable, ...]:
@@ -287,15 +395,22 @@ def _entry_of_each_key(keys: np.ndarray, count: int, describe: Callable[[int], s
         if entries.min() >= 0:
             return entries
     occurring, times = np.unique(keys, return_counts=True)
-    if times.max() > 1:
-        raise ValueError(
-            f"The table has {times.max()} entries for {describe(occurring[times.argmax()])}. If "
-            "they are from several seeds, folds or data sets, name those columns in run= or "
-            "dataset=."
-        )
+    _require_no_repeats(occurring, times, describe)
     first_missing = int(np.append(occurring != np.arange(len(occurring)), True).argmax())
     raise ValueError(
         f"The table has no entry for {describe(first_missing)}, which another model has "
         f"({count - len(occurring):,} missing in all). Every model needs the same runs and rows. "
-        "For a model that has no seed, repeat its predictions in each run."
+        "For a model that has no seed, repeat its predictions in each run. To score only the "
+        'rows that all models have, pass missing="drop".'
     )
+
+
+def _require_no_repeats(
+    keys: np.ndarray, times: np.ndarray, describe: Callable[[int], str]
+) -> None:
+    if times.max() > 1:
+        raise ValueError(
+            f"The table has {times.max()} entries for {describe(keys[times.argmax()])}. If they "
+            "are from several seeds, folds, data sets or samples, name those columns in run=, "
+            "dataset= or sample=."
+        )

@@ -5,7 +5,7 @@ a rare class. A `Footing` says how much such a row would matter. It is found on 
 for each leaf from its `Scale`, and then carried through group averages and users' formulas.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
@@ -249,7 +249,7 @@ def _mean_of_parts(footing: Footing, shares: Array) -> Footing:
     of_variance = ratio(variances, variances.sum(0, keepdims=True), 0)
 
     def shift_of_mean(shift: Shift) -> Shift:
-        return _greatest_shift(Shift(jnp.where(shares > 0, shares * shift.room, 0), shift.rate))
+        return greatest_shift(Shift(jnp.where(shares > 0, shares * shift.room, 0), shift.rate))
 
     return footing._replace(
         # This is Satterthwaite's formula for the degrees of freedom, if all rows vary alike.
@@ -260,17 +260,18 @@ def _mean_of_parts(footing: Footing, shares: Array) -> Footing:
     )
 
 
-def _greatest_shift(shifts: Shift) -> Shift:
+def greatest_shift(shifts: Shift, divide: Callable[..., Numbers] = ratio) -> Shift:
     """A row goes to the place on the first axis where it does most.
 
     Once that place is full, further rows go to others. So those add their room, in proportion to
-    what a row does there.
+    what a row does there. For NumPy arrays, `divide` is `quotient`.
     """
+    xp = namespace_of(*shifts)
     steps = shifts.by(1)
     step = steps.max(0)
-    room = (shifts.room * ratio(steps, step[None], 0)).sum(0)
-    rate = -jnp.log1p(-jnp.minimum(ratio(step, room, 0), 1))
-    return Shift(room, jnp.minimum(rate, GREATEST_RATE))
+    room = (shifts.room * divide(steps, step[None], 0)).sum(0)
+    rate = -xp.log1p(-xp.minimum(divide(step, room, 0), 1))
+    return Shift(room, xp.minimum(rate, GREATEST_RATE))
 
 
 def _mean_over_groups(footing: Footing, shares: Array) -> Footing:
@@ -350,8 +351,8 @@ def _with_moves(footing: Footing, moves: list[Shift]) -> Footing:
     """The footing with the greatest of some shifts each way, whose rooms have a sign."""
     room, rate = jax.tree.map(lambda *x: jnp.concatenate(x), *moves)
     return footing._replace(
-        down=_greatest_shift(Shift(jnp.maximum(-room, 0), rate)),
-        up=_greatest_shift(Shift(jnp.maximum(room, 0), rate)),
+        down=greatest_shift(Shift(jnp.maximum(-room, 0), rate)),
+        up=greatest_shift(Shift(jnp.maximum(room, 0), rate)),
     )
 
 

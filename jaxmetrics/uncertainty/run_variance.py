@@ -130,6 +130,11 @@ class RunVariance(NamedTuple):
 
         return self._map(of_differences)
 
+    def of_differences_from(self, model: int) -> "RunVariance":
+        """The variance of each model's difference from this one."""
+        every_model = np.arange(len(self.scatters[0].observed))
+        return self.of_pairs(every_model)._map(lambda table: table[:, model].copy())
+
     def added_variance(self) -> np.ndarray:
         """What the runs add to the variance of the rows, by the grouping that adds most."""
         added = [x.observed - x.from_rows for x in self.scatters]
