@@ -4,7 +4,8 @@ Each run was scored as a model of its own. A model's value is the mean over its 
 scatter widens its interval and its difference from a baseline.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
@@ -40,6 +41,15 @@ class RunDesign(NamedTuple):
     labels: tuple[Any, ...] = (None,)
     share: float = 1.0  # The share of the rows that a run has.
     groupings: frozenset[Grouping] = frozenset()  # The ways in which runs may be alike.
+
+    @classmethod
+    def joined(cls, designs: Sequence["RunDesign"]) -> "RunDesign":
+        """That of a mean over data sets whose runs have the same labels."""
+        return cls(
+            labels=designs[0].labels,
+            share=max(design.share for design in designs),
+            groupings=frozenset().union(*(design.groupings for design in designs)),
+        )
 
 
 class PairingOverRuns(NamedTuple):
@@ -113,7 +123,7 @@ class DataSetScores:
     by_metric: dict[str, Estimate]
     runs: RunDesign
     size: int
-    skipped: Mapping[str, str]
+    skipped: dict[str, str]
     absent: Sequence[Any] = ()
     dropped: int = 0
 
@@ -121,23 +131,19 @@ class DataSetScores:
     def mean_of(cls, data_sets: Sequence["DataSetScores"], level: float) -> "DataSetScores":
         """The mean over data sets that have the same runs, run by run."""
         first = data_sets[0]
-        skipped = {model: why for x in reversed(data_sets) for model, why in x.skipped.items()}
+        skipped = dict(ChainMap(*(x.skipped for x in data_sets)))
         models = [model for model in first.models if model not in skipped]
         by_metric = {
             metric: mean_over_data_sets([x._estimate_of(models, metric) for x in data_sets], level)
             for metric in first.by_metric
         }
-        runs = first.runs._replace(
-            share=max(x.runs.share for x in data_sets),
-            groupings=frozenset().union(*(x.runs.groupings for x in data_sets)),
-        )
         return cls(
             models=models,
             by_metric=by_metric,
-            runs=runs,
+            runs=RunDesign.joined([x.runs for x in data_sets]),
             size=sum(x.size for x in data_sets),
             skipped=skipped,
-            absent=[model for model in models if any(model in x.absent for x in data_sets)],
+            absent=[model for x in data_sets for model in x.absent],
         )
 
     def _estimate_of(self, models: Sequence[Any], metric: str) -> Estimate:

@@ -30,9 +30,8 @@ def mean_over_data_sets(estimates: Sequence[Estimate], level: float) -> Estimate
             basis=jax.tree.map(lambda *fields: np.stack(fields), *(x.bases[0] for x in estimates)),
         )
         doubt = Doubt.of(by_data_set, level)
-        # A mean is no better known than its parts. One unit shows nothing of its own variance.
-        has_evidence = doubt.is_sound & ((doubt.size > 1) | doubt.varies | doubt.has_room)
-        replicates = np.where(has_evidence.all(0), mean + _mean_gaps(by_data_set), np.nan)
+        is_sound = doubt.is_sound.all(0)  # A mean is no better known than its parts.
+        replicates = np.where(is_sound, mean + _mean_gaps(by_data_set), np.nan)
         return Estimate(mean, mean, replicates, [_basis_of_mean(by_data_set.basis, doubt)])
 
 
@@ -73,11 +72,20 @@ def _basis_of_mean(basis: Basis, doubt: Doubt) -> Basis:
         outcomes=_outcomes_of_least_certain(basis, variances),
         down=shift_of_mean(basis.down),
         up=shift_of_mean(basis.up),
-        size=1 / (shares * shares / basis.size).sum(1).max(0),  # Satterthwaite's formula.
+        size=1 / (shares * shares / _sizes(basis)).sum(1).max(0),  # Satterthwaite's formula.
         rows_per_unit=(by_size * basis.rows_per_unit).sum(0),
         inflation=1 / (shares / basis.inflation).sum(1).min(0),
         eps=basis.eps.max(0),
     )
+
+
+def _sizes(basis: Basis) -> np.ndarray:
+    """Without a bound nothing hints at the skew of a few rows, which costs a degree of freedom.
+
+    Otherwise the mean of 5 and of 500 exponential scores is covered in under 90% of trials.
+    """
+    has_no_bound = np.isinf(basis.low) & np.isinf(basis.high)
+    return np.where(has_no_bound, np.maximum(basis.size - 1, 1), basis.size)
 
 
 def _shares(variances: np.ndarray) -> np.ndarray:
