@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
+from typing_extensions import TypeAliasType
 
 from jaxmetrics.core.diagnostics import naming
 from jaxmetrics.core.docstrings import documented
@@ -42,11 +43,13 @@ from jaxmetrics.uncertainty.confidence_set import require_few_models
 from jaxmetrics.uncertainty.distributions import LEVEL
 from jaxmetrics.uncertainty.intervals import Method
 
+Datasets = TypeAliasType("Datasets", Mapping[str, tuple[object, ...]] | Models)
+
 
 @documented
 def benchmark(
     metrics: Metrics,
-    datasets: Mapping[str, tuple[object, ...]] | Models,
+    datasets: Datasets,
     *,
     y_true: Column = None,
     y_pred: Column = None,
@@ -71,7 +74,7 @@ def benchmark(
     higher_is_better: bool | None = None,
     on_error: OnError = "raise",
     progress: Progress = False,
-) -> Benchmark:
+) -> "Benchmark":  # In quotes, so that help() shows it without its module.
     """A leaderboard on each of several data sets, with the mean and a ranking over them all.
 
     A model that has no value on a data set, or that a long table lacks there, ranks last there and

@@ -49,7 +49,7 @@ class Samples(NamedTuple):
 
     order: np.ndarray  # The entries, with those of a row together and in the order of their labels.
     start: np.ndarray  # For the entry of a first sample, its place in that order.
-    count: np.ndarray  # For the entry of a first sample, how many samples its row has.
+    length: np.ndarray  # For the entry of a first sample, how many samples its row has.
 
     @classmethod
     def of(cls, keys: np.ndarray, labels: Numbered, describe: Callable[[int], str]) -> "Samples":
@@ -66,14 +66,14 @@ class Samples(NamedTuple):
             )
         starts = np.flatnonzero(np.append(True, ~continues_row))
         start = np.zeros_like(order)
-        count = np.zeros_like(order)
+        length = np.zeros_like(order)
         start[order[starts]] = starts
-        count[order[starts]] = np.diff(starts, append=len(order))
-        return cls(order, start, count)
+        length[order[starts]] = np.diff(starts, append=len(order))
+        return cls(order, start, length)
 
     def cells_of(self, firsts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A table of the entries of these rows, and its mask. Absent cells repeat the first."""
-        counts = self.count[firsts, None]
+        counts = self.length[firsts, None]
         columns = np.arange(counts.max())
         is_present = columns < counts
         return self.order[self.start[firsts, None] + np.where(is_present, columns, 0)], is_present
@@ -233,7 +233,7 @@ class _Keys:
         if self.samples is None:
             entries = _entry_of_each_key(self.codes, self.count, self.describe)
         else:
-            firsts = np.flatnonzero(self.samples.count)
+            firsts = np.flatnonzero(self.samples.length)
             entries = firsts[_entry_of_each_key(self.codes[firsts], self.count, self.describe)]
         return entries.reshape(len(self.models.labels), -1)
 
@@ -411,6 +411,6 @@ def _require_no_repeats(
     if times.max() > 1:
         raise ValueError(
             f"The table has {times.max()} entries for {describe(keys[times.argmax()])}. If they "
-            "are from several seeds, folds, data sets or samples, name those columns in run=, "
-            "dataset= or sample=."
+            "are from several seeds, folds or data sets, name those columns in run= or dataset=. "
+            "For several answers to one question, pass sample=."
         )

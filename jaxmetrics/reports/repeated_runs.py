@@ -169,7 +169,7 @@ class Contest(NamedTuple):
         skipped = Skipped(self.on_error, len(fold.entries))
         for done, (run, entries) in enumerate(fold.entries.items()):
             samples = SampleTable.of(prediction, entries)
-            by_metric = {}
+            by_metric: dict[str | None, Estimate] = {}
             with skipped.on_error_in(run):
                 for reading, metrics in readings.items():
                     data = samples.arguments(shared, reading)
