@@ -65,18 +65,22 @@ def gather(pieces: Sequence[Piece], segments: Mapping[Segment, object]) -> Gathe
     rows = Chunk.joined([piece.rows for piece in pieces])
     labelled = [segment for segment in segments if segment != ALL_ROWS]
     entries = {ALL_ROWS: np.arange(rows.size, dtype=np.int32)} if ALL_ROWS in segments else {}
-    if not labelled:
-        return Gathered(rows, entries)
+    if labelled:
+        entries |= _entries_by_segment(pieces, labelled)
+    return Gathered(rows, entries)
 
-    code_of = {segment: code for code, segment in enumerate(labelled)}
-    other = len(labelled)
+
+def _entries_by_segment(
+    pieces: Sequence[Piece], segments: Sequence[Segment]
+) -> dict[Segment, np.ndarray]:
+    code_of = {segment: code for code, segment in enumerate(segments)}
+    other = len(segments)
     codes = []
     for piece in pieces:
         new_codes = [code_of.get(segment, other) for segment in piece.segments]
         codes.append(np.array(new_codes, np.min_scalar_type(other))[piece.codes])
-    by_segment = zip(labelled, split_by_code(np.concatenate(codes), other), strict=True)
-    entries |= {segment: of_segment for segment, of_segment in by_segment if len(of_segment)}
-    return Gathered(rows, entries)
+    by_segment = zip(segments, split_by_code(np.concatenate(codes), other), strict=True)
+    return {segment: entries for segment, entries in by_segment if len(entries)}
 
 
 def in_groups(sizes: Mapping[Segment, int], most_segments: int) -> Iterator[dict[Segment, int]]:

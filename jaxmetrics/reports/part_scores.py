@@ -86,12 +86,7 @@ def report_scores(recipe: Recipe, parts: Sequence[PartScores]) -> ReportScores:
     """Join the scores of different segments, and warn of the models that were set aside."""
     if not parts:
         raise ValueError("There are no rows: the data are empty, or all are masked.")
-    skipped = Skipped(recipe.request.on_error, len(recipe.columns.models))
-    for model in recipe.columns.models:
-        reasons = [part.skipped[model] for part in parts if model in part.skipped]
-        if reasons:
-            with skipped.on_error_in(model):
-                raise ValueError(reasons[0])
+    skipped = _skipped_in(parts, recipe)
     models = recipe.models_without(skipped)
 
     sizes: dict[Segment, int] = {}
@@ -111,3 +106,13 @@ def report_scores(recipe: Recipe, parts: Sequence[PartScores]) -> ReportScores:
         skipped=skipped,
         model_sets={},
     )
+
+
+def _skipped_in(parts: Sequence[PartScores], recipe: Recipe) -> Skipped:
+    skipped = Skipped(recipe.request.on_error, len(recipe.columns.models))
+    for model in recipe.columns.models:
+        reasons = [part.skipped[model] for part in parts if model in part.skipped]
+        if reasons:
+            with skipped.on_error_in(model):
+                raise ValueError(reasons[0])
+    return skipped

@@ -117,10 +117,8 @@ class ReportPart:
         failed = [model for model in self.models if model not in new.stacks]
         part = self.without_bad_models(gathered.rows, failed)
         refused = [model for model in part.models if model in failed]
-        if refused and self.has_summaries:
-            raise cannot_go_on(refused[0], self.states.stacks[refused[0]])
         if refused:
-            return replace(part, states=None)
+            return replace(part, states=None)._with_states_of(self)  # It raises if there are any.
         return replace(part, pieces=(), states=self.states.of_models(part.models).merged(new))
 
     def only(self, segments: Iterable[Segment]) -> "ReportPart":
