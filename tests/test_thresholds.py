@@ -32,6 +32,7 @@ STACKED = {
 SEGMENT_BY_SEGMENT = {"reports.held_rows.FEWEST_ROWS_IN_GROUP": 1}
 STREAMED = {
     "inputs.containers.chunks.CHUNK_ROWS": 12,
+    "reports.report_part.WAITING_BYTES": 0,
     "streaming.tiled_batch.SMALL_TILE": 4,
     "streaming.tiled_batch.USUAL_TILE": 4,
     "streaming.tiled_batch.MOST_TILES": 2,

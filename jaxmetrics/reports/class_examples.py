@@ -3,7 +3,7 @@
 Any other rows are read beside these, and so get the classes that one call on all rows would find.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,12 @@ import numpy as np
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.call_data import Format
 from jaxmetrics.inputs.containers.chunks import Chunk, Selection, selected
-from jaxmetrics.inputs.convert import host_mask
+from jaxmetrics.inputs.convert import host_mask, takes_ragged
 from jaxmetrics.inputs.kinds.kind import ClassKind, squeezed
 from jaxmetrics.inputs.schema.groups import as_one_column, number_groups
-from jaxmetrics.inputs.types import Label
+from jaxmetrics.inputs.types import Label, Shape
 from jaxmetrics.reports.recipe import Recipe
-from jaxmetrics.resampling.metric_set import leaves_of, library_metrics
+from jaxmetrics.resampling.metric_set import foreign_metrics, leaves_of, library_metrics
 
 
 class Examples(NamedTuple):
@@ -24,6 +24,7 @@ class Examples(NamedTuple):
 
     rows: Chunk
     labels: dict[Selection, frozenset[Label | None]]  # Those of each column that may hold any.
+    tails: dict[Hashable, Shape]  # The shape of one row in each column, if all must have one.
 
     @classmethod
     def among(cls, recipe: Recipe, rows: Chunk) -> "Examples":
@@ -37,11 +38,23 @@ class Examples(NamedTuple):
                 distinct, first_rows = _first_row_of_each(column)
                 labels[names] = frozenset(distinct)
                 chosen.append(first_rows)
-        examples = rows.take(np.unique(np.concatenate(chosen)))
-        return cls(Chunk.joined([examples]), labels)  # That gives compact columns their types.
+        # Joining gives compact columns their own types back.
+        examples = Chunk.joined([rows.take(np.unique(np.concatenate(chosen)))])
+        return cls(examples, labels, _tails_of(recipe, examples))
+
+    @property
+    def has_many_labels(self) -> bool:
+        return any(len(labels) > 2 for labels in self.labels.values())
 
     def merged(self, other: "Examples", recipe: Recipe) -> "Examples":
-        """The examples of both. It raises if their columns have different types."""
+        """The examples of both. It raises if their columns have different types or shapes."""
+        for name, tail in self.tails.items():
+            if other.tails[name] != tail:
+                raise ValueError(
+                    f"The column {name!r} has rows of shape {tail} in some of the data, and of "
+                    f"shape {other.tails[name]} in {recipe.place_of(other.rows.numbers[0])}. Pad "
+                    "all rows to one shape, and leave the padding out with where=."
+                )
         rows = Chunk.joined([self.rows, other.rows])
         if all(other.labels[names] <= labels for names, labels in self.labels.items()):
             return self
@@ -50,6 +63,20 @@ class Examples(NamedTuple):
     def num_true_classes(self, recipe: Recipe) -> int:
         """It is 0 if no metric takes the truth for classes."""
         return len(self.labels.get(recipe.columns.arguments.get("y_true", ()), ()))
+
+
+def _tails_of(recipe: Recipe, examples: Chunk) -> dict[Hashable, Shape]:
+    """Text, and what a user's function takes, may be lists of any lengths."""
+    metrics = recipe.metrics
+    kinds = [leaf.definition.kind for leaf in leaves_of(metrics)]
+    if foreign_metrics(metrics) or takes_ragged(kinds):
+        return {}
+    columns = {name: selected(examples.frame, (name,)) for name in examples.frame.columns}
+    return {name: _column_argument((name,), x, None).shape[1:] for name, x in columns.items()}
+
+
+def _column_argument(names: Selection, values: object, mask: np.ndarray | None) -> Argument:
+    return Argument(f"The column {' or '.join(map(repr, names))}", values, mask)
 
 
 def _label_columns(recipe: Recipe) -> Iterator[Selection]:
@@ -74,7 +101,7 @@ def _labels_in(recipe: Recipe, rows: Chunk, names: Selection) -> Argument | None
     values = selected(rows.frame, names)
     if names == recipe.columns.arguments.get("groups"):
         return as_one_column(values, sample_ndim, mask)
-    column = Argument("", values, mask)
+    column = _column_argument(names, values, mask)
     if squeezed(column.shape[sample_ndim:]):
         return None
     kept = column.kept(column.parts.values)

@@ -47,7 +47,7 @@ def score_part(part: ReportPart, on_progress: Reporter = report_nothing) -> Part
         estimates |= of_group
         part = part.without_models(group.skipped)
         done += num_rows
-    schemas = part.in_memory.score_examples(part.models).schemas
+    schemas = part.in_memory.check_examples(part.models, part.examples.rows).schemas
     return PartScores(part.sizes, part.names, estimates, schemas, part.skipped)
 
 

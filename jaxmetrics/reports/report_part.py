@@ -25,6 +25,9 @@ from jaxmetrics.reports.segments import MAX_SEGMENTS, TOO_MANY, SegmentNames, nu
 from jaxmetrics.reports.stream_choice import empty_states, needs_all_rows
 from jaxmetrics.resampling.metric_set import leaves_of
 
+# Each number of classes has programs of its own. So while more may come, few rows are not worth it.
+WAITING_BYTES = 2**20
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReportPart:
@@ -90,16 +93,19 @@ class ReportPart:
         is_read_alike = part.examples is self.examples and part.models == self.models
         lacks_room = part.states is None and other.has_summaries
         if not (self.is_planned and is_read_alike) or lacks_room:
-            part = part._planned(must_summarise=self.has_summaries or other.has_summaries)
-            part = part._with_states_of(self)
+            part = replace(part, states=None, is_planned=False)
+            if self.has_summaries or other.has_summaries:
+                part = part._planned(must_summarise=True)._with_states_of(self)
         return part._with_states_of(other).compacted()
 
     def compacted(self) -> "ReportPart":
         """The same part, with its rows summarised if that can be done and saves memory."""
+        held_bytes = sum(piece.rows.nbytes for piece in self.pieces)
+        if not self.is_planned and self.examples.has_many_labels and held_bytes < WAITING_BYTES:
+            return self
         part = self if self.is_planned else self._planned(must_summarise=False)
         if part.states is None:
             return part
-        held_bytes = sum(piece.rows.nbytes for piece in part.pieces)
         num_new_segments = len(part.sizes) - len(part.states.slots)
         if part.pieces and held_bytes >= num_new_segments * part.states.segment_bytes:
             return part.summarised()
@@ -159,7 +165,7 @@ class ReportPart:
     def ready_to_score(self) -> "ReportPart":
         """The part, once no class is to come that could mend its examples."""
         if self.in_memory.examples_are_sound(self.models):
-            return self
+            return self if self.is_planned else self._planned(must_summarise=False)
         part = self.without_bad_models(None, self.models)
         return part if part.states is not None else part._planned(must_summarise=False)
 

@@ -86,6 +86,7 @@ class Request(NamedTuple):
     on_error: OnError
     baseline: str | None = None
     num_relevant: PyTree = None
+    is_library_only: bool = False  # Whether to leave out the user's own functions.
     frame: Any = None  # The table in which to find the columns that the metrics' options name.
 
     def metrics_of(self, model: str | None) -> NamedMetrics:
@@ -99,7 +100,8 @@ class Request(NamedTuple):
         bound = with_data(list(of_library.values()), "num_relevant", self.num_relevant)
         if self.frame is not None:
             bound = [metric.map_leaves(self._with_column) for metric in bound]
-        return metrics | dict(zip(of_library, bound, strict=True))
+        by_name: NamedMetrics = dict(zip(of_library, bound, strict=True))
+        return by_name if self.is_library_only else metrics | by_name
 
     def _with_column(self, leaf: BoundMetric) -> BoundMetric:
         name = column_named_by(leaf.numbers.get("num_relevant"))

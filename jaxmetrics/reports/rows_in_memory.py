@@ -38,29 +38,32 @@ class InMemory(NamedTuple):
         table = Chunk.joined([rows, self.examples])
         return _score(self.recipe, table, entries, models, on_progress)
 
-    def score_examples(self, models: Sequence[str]) -> ReportScores:
-        return _check(self.recipe, models, self.examples)
+    def check_examples(self, models: Sequence[str], examples: Chunk) -> ReportScores:
+        """A user's function is not called on so few rows, which it may not be made for."""
+        request = self.recipe.request._replace(is_library_only=True)
+        return _check(self.recipe._replace(request=request), models, examples)
 
     def examples_are_sound(self, models: Sequence[str]) -> bool:
-        return not _fails(partial(_check, self.recipe, models), self.examples)
+        return not _fails(partial(self.check_examples, models), self.examples)
 
     def error_in(self, rows: Chunk | None, model: str) -> Exception | None:
         """The model's error in these rows or in the examples, with its columns and its origin."""
-        check = partial(_check, self.recipe, [model])
+        check_examples = partial(self.check_examples, [model])
 
-        def check_beside_examples(rows: Chunk) -> None:
-            check(Chunk.joined([rows, self.examples]))
+        def with_examples(rows: Chunk) -> Chunk:
+            return Chunk.joined([rows, self.examples])
 
-        columns = self.recipe.columns.described(model)
-        error = _error_of(check, self.examples)
-        if error is not None:
-            number = _number_of_row(error, self.examples) or _last_to_spoil(check, self.examples)
-            return located(error, self.recipe.place_of(number), columns)
-        error = None if rows is None else _error_of(check_beside_examples, rows)
-        if error is None or rows is None:
+        def check_rows(rows: Chunk) -> None:
+            _check(self.recipe, [model], with_examples(rows))
+
+        if error := _error_of(check_examples, self.examples):
+            number = _number_of_row(error, self.examples)
+            number = number or _last_to_spoil(check_examples, self.examples)
+        elif rows is not None and (error := _error_of(check_rows, rows)):
+            number = _number_of_row(error, with_examples(rows)) or first_to_fail(check_rows, rows)
+        else:
             return None
-        number = _number_of_row(error, rows) or first_to_fail(check_beside_examples, rows)
-        return located(error, self.recipe.place_of(number), columns)
+        return located(error, self.recipe.place_of(number), self.recipe.columns.described(model))
 
     def error_of_functions(self, rows: Chunk, model: str) -> Exception | None:
         """The error that a function of the user's raises for all these rows of the model."""
@@ -114,7 +117,7 @@ def _fails(work: Callable[[Chunk], object], rows: Chunk) -> bool:
 
 def _number_of_row(error: Exception, rows: Chunk) -> int | None:
     """The number of the batch that holds the error's row, if it says which that is."""
-    if not isinstance(error, DataError) or error.row is None or error.row >= rows.size:
+    if not isinstance(error, DataError) or error.row is None:
         return None
     return int(rows.batch[error.row])
 

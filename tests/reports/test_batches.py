@@ -38,6 +38,7 @@ FRAME = pl.DataFrame(
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_ROWS", 200)
+    monkeypatch.setattr(report_part, "WAITING_BYTES", 0)
 
 
 def batches(frame=FRAME):

@@ -80,10 +80,11 @@ CASES = {
     "name", ["labels", *(pytest.param(name, marks=exhaustive) for name in list(CASES)[1:])]
 )
 @thorough
-def test_any_split_and_any_merging_give_the_values_of_one_call(name):
+def test_any_split_and_any_merging_give_the_values_of_one_call(name, monkeypatch):
     metric, oracle, truth, prediction = CASES[name]
     keywords = {"by": "region", "overall": True, "sample_weight": "w", "where": "kept"}
     for seed in range(6):
+        monkeypatch.setattr(report_part, "WAITING_BYTES", [0, 2**20][seed % 3 == 2])
         rng = np.random.default_rng(seed)
         frame = table(seed)
         parts = parts_of(split_at_random(frame, rng), metric, truth, prediction, **keywords)
@@ -119,6 +120,7 @@ def test_intervals_depend_on_neither_the_merging_nor_when_rows_are_summarised(
     np.testing.assert_allclose(numbers(merge_at_random(late, rng).finish()), expected, rtol=1e-9)
 
     monkeypatch.setattr(report_part.SegmentStates, "segment_bytes", 1)
+    monkeypatch.setattr(report_part, "WAITING_BYTES", 0)
     early = parts_of(pieces, metric, truth, prediction, **keywords)
     np.testing.assert_allclose(numbers(merge_at_random(early, rng).finish()), expected, rtol=1e-9)
 
@@ -225,6 +227,18 @@ def test_parts_have_the_same_options_and_types():
         kept_part().merge(kept_part({"y": ["0"], "p": [1.0]}, partition=1))
     with pytest.raises(ValueError, match="no rows"):
         run(jm.max_error).finish()
+
+
+def test_rows_have_one_shape_in_all_parts():
+    pieces = [{"y": np.zeros((2, width)), "p": np.ones((2, width))} for width in (2, 3)]
+    with pytest.raises(ValueError, match=r"'y' has rows of shape \(2,\).*\(3,\) in partition 1"):
+        finished(pieces, jm.median_absolute_error, "y", "p")
+
+
+def test_a_function_is_called_on_whole_segments_only():
+    pieces = [{"y": [0, 0], "p": [5, 1]}, {"y": [0, 0], "p": [3, 9]}]
+    report = finished(pieces, lambda y, p: np.sort(p)[2], "y", "p")
+    assert report.entries[0].value == 5
 
 
 def test_another_release_refuses_a_pickled_part(monkeypatch):

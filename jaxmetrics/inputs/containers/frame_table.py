@@ -37,7 +37,7 @@ class FrameTable:
     def library(self) -> str:
         return str(self.frame.implementation)
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         """Estimated from the first rows, because pandas would look at every object."""
         head = self.frame[np.arange(min(len(self), SAMPLE_ROWS))]
