@@ -29,7 +29,7 @@ Metrics = TypeAliasType("Metrics", MetricFunction | Mapping[str, MetricFunction]
 Shape = tuple[int, ...]
 Names = tuple[Any, ...]  # Of columns, classes or groups: any values that can be keys of a dict.
 # What a prediction was said to be. None: it is whatever the metric itself takes.
-Form = Literal["logits", "y_proba"] | None
+Form = TypeAliasType("Form", Literal["logits", "y_proba"] | None)
 Listed = tuple[Label, ...] | None  # The option `labels`, once it has been checked.
 Key = TypeAliasType("Key", int | jax.Array)
 # A dict of predictions by model, or a data frame with a column for each.

@@ -40,7 +40,7 @@ def evaluate(
     progress: Progress = False,
     bins: int | None = None,
     num_relevant: Column = None,
-) -> Report:
+) -> "Report":  # In quotes, so that help() shows it without its module.
     """Every metric of every model in every segment of the rows, with counts and intervals.
 
     Each segment is resampled by itself, and its models on the same resamples. A metric that is

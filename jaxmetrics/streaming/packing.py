@@ -54,6 +54,14 @@ class Packing(NamedTuple):
         loose = [arrays[place] for place in self._loose_places()]
         return (*loose, *_join(pairs, format.stack_shape(state.flags), _concatenate))
 
+    def pack_empty(self, state: State) -> Leaves:
+        """`pack` for a single state whose sums are all zero, with no kernel to join them."""
+        if not self.places:
+            return self.pack(state)
+        arrays = jax.tree.leaves(state)
+        zeros = jnp.zeros(sum(map(prod, self.shapes)), state.row_counts.dtype)
+        return (*(arrays[place] for place in self._loose_places()), *Pair.of(zeros))
+
     def unpack(self, leaves: Sequence[Vector]) -> State:
         """The state of these leaves. Outside a trace, fetch them first."""
         arrays = self._loose_arrays(leaves)

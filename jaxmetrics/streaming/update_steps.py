@@ -34,14 +34,14 @@ def empty(
     layout: StreamLayout, varying: AxisNames, metrics: Sequence[BoundMetric], seed: Array | None
 ) -> Leaves:
     """An empty state, which may differ between the devices on the `varying` axes."""
-    return layout.packing.pack(varying_over(_empty_state(layout, metrics, seed), varying))
+    return varying_over(layout.packing.pack_empty(_empty_state(layout, metrics, seed)), varying)
 
 
 def reset(layout: StreamLayout, metrics: Sequence[BoundMetric], leaves: Leaves) -> Leaves:
     """An empty state with the seed, the stack's shape and the varying axes of this one."""
     resampled = layout.packing.without_packed_sums(leaves).resampled
     seed = None if resampled is None else resampled.ledger.seed
-    fresh = varying_like(layout.packing.pack(_empty_state(layout, metrics, seed)), leaves)
+    fresh = varying_like(layout.packing.pack_empty(_empty_state(layout, metrics, seed)), leaves)
     return tuple(jnp.broadcast_to(new, old.shape) for new, old in zip(fresh, leaves, strict=True))
 
 

@@ -129,7 +129,7 @@ def test_means_of_one_array_are_streamed_and_resampled():
             lambda: jm.evaluate(
                 partial(jm.r_precision, num_relevant=TOTAL), "y", "p", data=iter([])
             ),
-            "as one frame",
+            "the name of a column",
         ),
         (lambda: jm.cross_entropy(Y, logits=Z, class_weight=[1, 2]), "there are 3 classes"),
         (
