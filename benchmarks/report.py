@@ -50,6 +50,7 @@ ORDER = (
     "small_samples",
     "reports",
     "batches",
+    "cluster",
     "gate",
     "long_tables",
     "images_and_text",
