@@ -32,6 +32,7 @@ nav:
   - Deciding:
       - Choosing between models: choosing-models.md
       - Reports: reports.md
+      - Reports on a cluster: clusters.md
       - How the intervals are made: intervals.md
   - Look up:
       - Reference: reference.md
