@@ -16,6 +16,7 @@ from jaxmetrics.inputs.kinds.kind import ClassKind, squeezed
 from jaxmetrics.inputs.schema.groups import as_one_column, number_groups
 from jaxmetrics.inputs.types import Label, Shape
 from jaxmetrics.reports.recipe import Recipe
+from jaxmetrics.reports.segments import first_of_each
 from jaxmetrics.resampling.metric_set import foreign_metrics, leaves_of, library_metrics
 
 
@@ -111,13 +112,10 @@ def _labels_in(recipe: Recipe, rows: Chunk, names: Selection) -> Argument | None
 
 def _first_row_of_each(column: Argument) -> tuple[tuple[Label | None, ...], np.ndarray]:
     labels, codes = number_groups(column)
-    cells = np.arange(codes.size)
-    codes = codes.ravel()
-    if column.present is not None:
-        is_present = np.broadcast_to(column.present, column.shape).ravel()
-        cells = cells[is_present]
-        codes = codes[is_present]
-    first_cells = np.full(len(labels), column.parts.values.size)
-    np.minimum.at(first_cells, codes, cells)
+    if column.present is None:
+        first_cells = first_of_each(codes.ravel(), len(labels))
+    else:
+        cells = np.flatnonzero(np.broadcast_to(column.present, column.shape))
+        first_cells = cells[first_of_each(codes.ravel()[cells], len(labels))]
     rows, *_ = np.unravel_index(first_cells, column.shape)
     return labels, rows

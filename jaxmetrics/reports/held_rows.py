@@ -65,7 +65,9 @@ def gather(pieces: Sequence[Piece], segments: Mapping[Segment, object]) -> Gathe
     rows = Chunk.joined([piece.rows for piece in pieces])
     labelled = [segment for segment in segments if segment != ALL_ROWS]
     entries = {ALL_ROWS: np.arange(rows.size, dtype=np.int32)} if ALL_ROWS in segments else {}
-    if labelled:
+    if len(segments) == 1:  # All rows are its own.
+        entries = dict.fromkeys(segments, np.arange(rows.size, dtype=np.int32))
+    elif labelled:
         entries |= _entries_by_segment(pieces, labelled)
     return Gathered(rows, entries)
 

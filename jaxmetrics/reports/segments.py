@@ -55,6 +55,16 @@ def split_by_code(codes: np.ndarray, count: int) -> list[np.ndarray]:
     return np.split(np.argsort(codes, kind="stable"), ends)[:count]
 
 
+def first_of_each(codes: np.ndarray, count: int) -> np.ndarray:
+    """The first position of each of so many codes. Most often all of them come early."""
+    length = 8 * count + 256
+    while True:
+        distinct, positions = np.unique(codes[:length], return_index=True)
+        if len(distinct) == count or length >= len(codes):
+            return positions
+        length *= 8
+
+
 def number_segments(
     columns: Mapping[Hashable, PyTree] | None, size: int
 ) -> tuple[list[Segment], np.ndarray]:
@@ -77,9 +87,7 @@ class SegmentNames(NamedTuple):
     ) -> "SegmentNames":
         if rows is None:
             return cls(None, segments)
-        any_row = np.empty(len(segments), int)
-        any_row[codes] = np.arange(len(codes))
-        return cls(rows.take(any_row), segments)
+        return cls(rows.take(first_of_each(codes, len(segments))), segments)
 
     def merged(self, other: "SegmentNames") -> "SegmentNames":
         """Those of both. It raises if their columns have different types."""

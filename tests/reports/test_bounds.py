@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxmetrics as jm
-from jaxmetrics.reports import estimate_table, evaluate
+from jaxmetrics.reports import estimate_table, report_layout
 from jaxmetrics.reports.gate import WITHIN_BOUNDS
 from jaxmetrics.reports.report_cells import tabulate
 
@@ -30,7 +30,7 @@ def report_with(monkeypatch):
                     first_segment[model][name] = estimate._replace(bounds=bounds)
             return tabulate(scores, *args)
 
-        monkeypatch.setattr(evaluate, "tabulate", with_bounds)
+        monkeypatch.setattr(report_layout, "tabulate", with_bounds)
         return jm.evaluate(metric, TRUTH, MODELS, baseline="old", **options)
 
     return make

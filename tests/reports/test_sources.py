@@ -172,3 +172,12 @@ def test_dicts_need_no_library_of_frames():
         "    assert [entry.value for entry in report.entries] == [1, 2]"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("last", ["a", "late", None])
+def test_a_polars_label_that_the_first_rows_lack(last):
+    sites = ["a", None] * 2500 + [last]
+    frame = pl.DataFrame({"x": np.zeros(5001), "site": sites})
+    report = jm.evaluate(jm.summary.max, None, "x", data=frame, by="site")
+    sizes = {label: sites.count(label) for label in set(sites)}
+    assert {entry.segment[0]: entry.n for entry in report.entries} == sizes

@@ -13,7 +13,7 @@ from jaxmetrics.inputs.containers.array_table import ArrayTable
 from jaxmetrics.inputs.containers.frame_table import FrameTable, frame_with
 from jaxmetrics.inputs.containers.model_columns import by_column
 from jaxmetrics.inputs.containers.sources import batches_of, require_columns
-from jaxmetrics.inputs.containers.take_apart import as_frame
+from jaxmetrics.inputs.containers.take_apart import as_frame, as_lazy_frame
 from jaxmetrics.inputs.schema.label_lists import preview
 
 # A chunk has at most so many rows, and fewer if they would take more than so many bytes.
@@ -145,7 +145,11 @@ class Chunk(NamedTuple):
         return self.frame.nbytes + self.numbers.nbytes + self.ends.nbytes
 
     def take(self, rows: np.ndarray | slice) -> "Chunk":
-        batch = self.batch[rows]
+        if len(self.numbers) == 1:
+            frame = self.frame.take(rows)
+            return Chunk(frame, self.numbers, ends=np.array([len(frame)]))
+        places = np.arange(self.size)[rows] if isinstance(rows, slice) else rows
+        batch = self.numbers[self.ends.searchsorted(places, side="right")]
         last_of_runs = np.flatnonzero(np.diff(batch, append=np.int32(0)))  # No batch is number 0.
         return Chunk(self.frame.take(rows), numbers=batch[last_of_runs], ends=last_of_runs + 1)
 
@@ -208,11 +212,14 @@ def chunks_of(source: object, names: Sequence[Hashable]) -> Iterator[Chunk]:
     waiting: list[Chunk] = []
     waiting_rows = 0
     size = 0
+    may_refill = as_lazy_frame(source) is None  # A query's batches are new each time.
     for number, frame in _numbered_frames(source, names):
         size = size or chunk_rows(frame)
         longest = 2 * size  # A batch that is only a little too large is not cut.
         for start in range(0, len(frame), longest):
-            piece = frame.take(slice(start, start + longest)).copied()
+            piece = frame.take(slice(start, start + longest))
+            if may_refill:
+                piece = piece.copied()
             numbers = np.array([number], np.int32)
             waiting.append(Chunk(piece, numbers=numbers, ends=np.array([len(piece)])))
             waiting_rows += len(piece)

@@ -30,6 +30,8 @@ from jaxmetrics.inputs.types import Names
 
 # Values of these types have no names and no index, so there is nothing to look for in them.
 PLAIN = frozenset({type(None), bool, int, float, str, list, tuple, np.ndarray})
+EARLY_ROWS = 4096
+MOST_EARLY_LABELS = 256
 
 
 def take_apart(name: str, value: Any) -> Parts:
@@ -296,7 +298,7 @@ def _from_labels(name: str, series: Any) -> Parts:
         return _from_pandas_labels(name, native)
     if _is(native, "pyarrow", "ChunkedArray"):
         return _from_arrow_labels(native)
-    return _from_polars_labels(series)
+    return _from_polars_labels(native)
 
 
 def _from_pandas_labels(name: str, series: Any) -> Parts:
@@ -324,15 +326,22 @@ def _from_arrow_labels(array: Any) -> Parts:
 
 
 def _from_polars_labels(series: Any) -> Parts:
-    import narwhals as nw
-
-    is_enum = series.dtype == nw.Enum
-    if not is_enum:
-        series = series.cast(nw.String)
-        series = series.cast(nw.Enum(series.unique().drop_nulls().to_list()))
-    codes = series.to_native().to_physical().cast(int).fill_null(-1)
-    parts = from_codes(codes.to_numpy(), series.dtype.categories)
+    is_enum = isinstance(series.dtype, sys.modules["polars"].Enum)
+    numbered = series if is_enum else _as_polars_enum(series.cast(str))
+    codes = numbered.to_physical().cast(int).fill_null(-1)
+    parts = from_codes(codes.to_numpy(), numbered.dtype.categories.to_list())
     return parts._replace(declared=is_enum, ordered=is_enum)
+
+
+def _as_polars_enum(texts: Any) -> Any:
+    """Finding the labels takes longer than numbering them, and often the first rows have all."""
+    enum_of = sys.modules["polars"].Enum
+    early_labels = texts.head(EARLY_ROWS).unique().drop_nulls()
+    if len(early_labels) <= MOST_EARLY_LABELS:
+        numbered = texts.cast(enum_of(early_labels), strict=False)
+        if numbered.null_count() == texts.null_count():
+            return numbered
+    return texts.cast(enum_of(texts.unique().drop_nulls()))
 
 
 def _from_lists(name: str, series: Any) -> Parts:
