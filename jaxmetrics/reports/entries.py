@@ -12,6 +12,7 @@ from jaxmetrics.reports.tables.tabular import Cell
 Segment = tuple[Label | None, ...]
 Part = tuple[Label | None, ...]  # A class, an output or a group; a group and a class; or nothing.
 OVERALL = "(all)"
+NO_BOUNDS = (math.nan, math.nan)
 # Every report has these columns, so no column of `by` may keep one of their names.
 RESERVED_COLUMNS = ("model", "metric", "value", "low", "high", "n")
 
@@ -42,10 +43,29 @@ class Entry(NamedTuple):
     difference: float = math.nan  # The value, less the baseline's.
     difference_low: float = math.nan
     difference_high: float = math.nan
-    bound_low: float = (
-        math.nan
-    )  # If the value comes from bins, the least that the exact one can be.
-    bound_high: float = math.nan
+
+    # The bounds are no fields, so that every entry unpacks alike.
+
+    @property
+    def bound_low(self) -> float:
+        """If the value comes from bins, the least that the exact one can be. Otherwise NaN."""
+        return getattr(self, "bounds", NO_BOUNDS)[0]
+
+    @property
+    def bound_high(self) -> float:
+        return getattr(self, "bounds", NO_BOUNDS)[1]
+
+    def within(self, low: float, high: float) -> "Entry":
+        """The entry of a value from bins."""
+        entry = BinnedEntry(*self)
+        entry.bounds = (low, high)
+        return entry
+
+
+class BinnedEntry(Entry):
+    """An `Entry` whose exact value lies between `bound_low` and `bound_high`."""
+
+    bounds: tuple[float, float]
 
 
 class NamedCell(Protocol):

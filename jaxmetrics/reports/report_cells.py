@@ -151,9 +151,9 @@ class EntryMaker:
                 difference=gap.value,
                 difference_low=gap.low,
                 difference_high=gap.high,
-                bound_low=bound_low[i],
-                bound_high=bound_high[i],
             )
+            if not math.isnan(bound_low[i]):
+                entry = entry.within(bound_low[i], bound_high[i])
             entries.append(entry)
         return entries, pairing
 

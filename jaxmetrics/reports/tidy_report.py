@@ -52,8 +52,9 @@ class Report(Tabular):
         entries: The cells, as named tuples of `model`, `segment` (a label for each of `by`),
             `metric`, `value`, `low`, `high`, `n`, `reason` (why it is NaN or in doubt), `is_best`,
             `part` (a tuple with its class, output or group, if it has one), `difference` (the
-            value less the baseline's), `difference_low`, `difference_high`, and `bound_low` and
-            `bound_high` (between which the exact value lies, or NaN if no bins were used).
+            value less the baseline's), `difference_low` and `difference_high`. They also have the
+            attributes `bound_low` and `bound_high`, between which the exact value lies, or NaN if
+            no bins were used.
         confidence_level: That of the intervals, or None if there are none.
         skipped: The models that `on_error="skip"` set aside, each with the reason.
         baseline: The name of the model that the others are compared with, or None.

@@ -355,15 +355,15 @@ REMEDIES = [
         [1.25],
     ),
     Remedy(
-        "Pass data= as one frame, or update a stream",
+        "Give it the name of a column",
         lambda: values(partial(jm.recall_at_k, k=2, num_relevant=[2, 4]), "y", "p", data=[LISTS]),
-        lambda: [
-            *values(partial(jm.recall_at_k, k=2, num_relevant=[2, 4]), "y", "p", data=LISTS),
-            jm.stream(partial(jm.recall_at_k, k=2))
-            .update(LISTS["y"], LISTS["p"], num_relevant=[2, 4])
-            .compute(host=True),
-        ],
-        [0.375] * 2,
+        lambda: values(
+            partial(jm.recall_at_k, k=2, num_relevant="n"),
+            "y",
+            "p",
+            data=[LISTS.with_columns(n=pl.Series([2, 4]))],
+        ),
+        [0.375],
     ),
     Remedy(
         "Collect a lazy frame first",
