@@ -54,7 +54,7 @@ def score_partitions(recipe: Recipe, frame: Any) -> list[PartScores]:
         scores = [graph.add(_score, _tree(graph, parts))]
     else:
         scores = _dealt_scores(graph, parts, num_trees)
-    return graph.compute(graph.add(_without_none, *scores))  # type: ignore[no-any-return]
+    return graph.compute(graph.add(_without_none, *scores))
 
 
 class _Graph:
