@@ -108,7 +108,12 @@ from jaxmetrics.metrics.forecast_errors import (
     mean_pinball_loss,
     root_mean_squared_scaled_error,
 )
-from jaxmetrics.metrics.language_models import bits_per_byte, pass_at_k, word_error_rate
+from jaxmetrics.metrics.language_models import (
+    bits_per_byte,
+    character_error_rate,
+    pass_at_k,
+    word_error_rate,
+)
 from jaxmetrics.metrics.losses.cross_entropy import (
     cross_entropy,
     focal_loss,
@@ -284,6 +289,7 @@ __all__ = [
     "break_even_point",
     "brier_score_loss",
     "calibration_curve",
+    "character_error_rate",
     "checked",
     "class_likelihood_ratios",
     "classification_report",

@@ -45,6 +45,7 @@ OWN_LAYOUTS = {
     signals.Signals: "signals",
     signals.Features: "features",
     tokens_and_attempts.Attempts: "attempts",
+    sentences.Characters: "transcripts",
     sentences.Sentences: "transcripts",
     labellings.Partitions: "clusters",
     labellings.CountedPartitions: "clusters",
@@ -249,6 +250,7 @@ def _variants(name):
         "power": [-1.0, 1.0, 1.5, 2.0, 3.0],
         "multioutput": ["raw_values", [1.0, 0.0, 3.0]],
         "k": [1, 3],
+        "at_least": [2],
         "beta": [0.0, 2.0],
         "pos_label": [0],
         "labels": [[3, 1]]

@@ -587,9 +587,21 @@ def bits_per_byte(y, logits, *, token_bytes, sample_weight=None):
 
 
 @oracle
-def pass_at_k(correct, *, k, sample_weight=None):
-    each = [np.mean([any(x) for x in itertools.combinations(row, k)]) for row in correct]
+def pass_at_k(correct, *, k, at_least=1, sample_weight=None):
+    tries = [itertools.combinations(row, k) for row in correct]
+    each = [np.mean([sum(x) >= at_least for x in row]) for row in tries]
     return np.average(each, weights=sample_weight)
+
+
+@oracle
+def character_error_rate(y, p, *, pad=None, sample_weight=None):
+    truth, guess = (
+        ["".join(chr(97 + x) for x in row if x != pad) for row in ids] for ids in (y, p)
+    )
+    pairs = [jiwer.process_characters(*pair) for pair in zip(truth, guess, strict=True)]
+    edits = [x.insertions + x.deletions + x.substitutions for x in pairs]
+    weight = ones(y, sample_weight)
+    return (weight @ edits) / (weight @ list(map(len, truth)))
 
 
 @oracle

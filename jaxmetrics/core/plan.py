@@ -24,8 +24,8 @@ class Plan(Generic[Result]):
         finish: `finish(main, **others)` takes a summary for each need, and gives the `Result`.
         main: The need whose summary comes first.
         domain: From the clean arguments, the checks that this metric adds to those of its inputs.
-        is_mean: Whether the metric is the mean or sum of the main need's terms, so that
-            `per_sample` can show them.
+        is_mean: Whether the metric is the mean or sum of the main need's terms, or a ratio of
+            their sums, so that `per_sample` can show each row's own.
         is_threshold: Whether the result is a threshold. That, or a result's field `thresholds`, is
             put on the scale that `threshold=` takes.
         others: Further needs, by the finish's keyword for each. None is left out.

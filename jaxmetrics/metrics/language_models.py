@@ -8,7 +8,7 @@ from typing import Annotated, Unpack
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxmetrics.core.define import metric
 from jaxmetrics.core.diagnostics import Noted, noted, undefined_if
@@ -17,7 +17,7 @@ from jaxmetrics.core.options import Count, IntegerOption, NumberOption, Option, 
 from jaxmetrics.core.plan import Plan
 from jaxmetrics.core.scale import NON_NEGATIVE, RATE
 from jaxmetrics.inputs.kinds.loss_targets import Head
-from jaxmetrics.inputs.kinds.sentences import Sentences
+from jaxmetrics.inputs.kinds.sentences import Characters, Sentences
 from jaxmetrics.inputs.kinds.tokens_and_attempts import Attempts, Tokens
 from jaxmetrics.inputs.ragged import Ragged
 from jaxmetrics.inputs.types import ArrayLike, Scalar
@@ -94,6 +94,18 @@ def _words_and_edits(words: Array, edits: Array) -> Array:
     return real(jnp.stack([words, edits], axis=1))
 
 
+def _error_rate(unit: str) -> Plan[Scalar]:
+    def finish(total: Total) -> Noted:
+        length, edits = total.sum
+        note = undefined_if(
+            (length == 0) & (total.weight > 0),
+            f"y_true holds no {unit}s, so the {unit} error rate is NaN.",
+        )
+        return noted(ratio(edits, length), note)
+
+    return Plan(finish, Mean(_words_and_edits), is_mean=True)
+
+
 @metric(
     Sentences(_edit_distances, padded_distances),
     higher_is_better=False,
@@ -109,8 +121,9 @@ def word_error_rate(
 ) -> Plan[Scalar]:
     """WER: all substitutions, deletions and insertions of words, over all true words.
 
-    Strings are split at white space. Case and punctuation count, so normalise them first. With ids
-    of characters it is the character error rate. Insertions can take it above 1.
+    Strings are split at white space. Case and punctuation count, so normalise them first.
+    Insertions can take it above 1. `per_sample` gives each sentence's own rate, which is NaN if it
+    has no true words. The rate of all is not their plain mean, as long sentences count for more.
 
     Args:
         pad: The id that is no word, wherever it stands, or several, such as `(-100, 0)`. Any other
@@ -121,26 +134,74 @@ def word_error_rate(
     >>> jm.word_error_rate([[5, 7, 0]], [[5, 0, 0, 0]], pad=0)
     0.5
     """
+    return _error_rate("word")
 
-    def finish(total: Total) -> Noted:
-        words, edits = total.sum
-        note = undefined_if(words == 0, "y_true holds no words, so the word error rate is NaN.")
-        return noted(ratio(edits, words), note)
 
-    return Plan(finish, Mean(_words_and_edits))
+@metric(
+    Characters(_edit_distances, padded_distances),
+    higher_is_better=False,
+    smooth=None,
+    scale=NON_NEGATIVE,
+)
+def character_error_rate(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    pad: Annotated[int | Sequence[int] | None, PAD] = None,
+    **rows: Unpack[RowOptions],
+) -> Plan[Scalar]:
+    """CER: all substitutions, deletions and insertions of characters, over all true characters.
+
+    As in jiwer, white space at the ends of a string is dropped, and every space inside it counts as
+    a character. A character is a Unicode code point, so normalise accents, case and punctuation
+    first. Insertions can take it above 1. `per_sample` gives each sentence's own rate, which is NaN
+    if it has no true characters.
+
+    Args:
+        pad: The id that is no character, wherever it stands, or several, such as `(-100, 0)`. Any
+            other negative id is an error.
+
+    >>> jm.character_error_rate(["a cat"], ["a bat!"])
+    0.4
+    """
+    return _error_rate("character")
+
+
+def _samples_and_solved(correct: Array, cells: Cells) -> tuple[Array, Array]:
+    """Each problem's number of samples, and of correct ones, as columns."""
+    return real(cells.number(correct.shape))[:, None], real(cells.total(correct))[:, None]
 
 
 def _passes(y_true: None, correct: Array, cells: Cells, k: int) -> Array:
     """1 − the chance that k samples, drawn one by one, all fail."""
-    samples, solved = (
-        real(x)[:, None] for x in (cells.number(correct.shape), cells.total(correct))
-    )
+    samples, solved = _samples_and_solved(correct, cells)
     hazard = ratio(solved, jnp.maximum(samples - real(jnp.arange(k))[None], 1))
     return -jnp.expm1(jnp.log1p(-jnp.minimum(hazard, 1)).sum(1))
 
 
+def _passes_often(y_true: None, correct: Array, cells: Cells, k: int, at_least: int) -> Array:
+    """The upper tail of the hypergeometric distribution of the number of successes.
+
+    The chance of one more success is `up / down` times that of `successes`. Those factors are
+    multiplied outwards from the likeliest number, so nothing overflows and nothing cancels.
+    """
+    samples, solved = _samples_and_solved(correct, cells)
+    successes = real(jnp.arange(k))[None]
+    up = jnp.maximum(solved - successes, 0) * (k - successes)
+    down = jnp.maximum(samples - solved - k + successes + 1, 0) * (successes + 1)
+    greater = jnp.maximum(up, down)
+    above_peak = lax.cumprod(ratio(up, greater, 1), axis=1)
+    below_peak = lax.cumprod(ratio(down, greater, 1), axis=1, reverse=True)
+    one = jnp.ones_like(solved)
+    chances = jnp.hstack([one, above_peak]) * jnp.hstack([below_peak, one])
+    enough = chances[:, at_least:].sum(1)
+    return ratio(enough, enough + chances[:, :at_least].sum(1))
+
+
 @metric(Attempts(), higher_is_better=True, smooth=None, scale=RATE)
-def pass_at_k(correct: ArrayLike, *, k: Count, **rows: Unpack[RowOptions]) -> Plan[Scalar]:
+def pass_at_k(
+    correct: ArrayLike, *, k: Count, at_least: Count = 1, **rows: Unpack[RowOptions]
+) -> Plan[Scalar]:
     """The chance that some of `k` samples solves a problem, as a mean over the problems.
 
     From n samples of which c are correct it is 1 − C(n − c, k) / C(n, k), the unbiased estimate of
@@ -148,8 +209,16 @@ def pass_at_k(correct: ArrayLike, *, k: Count, **rows: Unpack[RowOptions]) -> Pl
 
     Args:
         k: The number of tries. Every problem needs at least that many samples.
+        at_least: How many of the `k` tries must be correct. With `at_least=k` it is pass^k, the
+            chance that all are: C(c, k) / C(n, k).
 
     >>> round(jm.pass_at_k([[1, 0, 0, 0], [1, 1, 0, 0]], k=2), 4)
     0.6667
+    >>> round(jm.pass_at_k([[1, 1, 1, 0], [1, 0, 0, 0]], k=2, at_least=2), 4)
+    0.25
     """
-    return mean_of(RowMean(Bound(_passes, k)))
+    if at_least > k:
+        raise ValueError(f"at_least must be from 1 to k={k}, not {at_least}.")
+    if at_least == 1:  # This tail has a closed form, which is quicker.
+        return mean_of(RowMean(Bound(_passes, k)))
+    return mean_of(RowMean(Bound(_passes_often, k, at_least)))

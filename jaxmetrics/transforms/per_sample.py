@@ -40,7 +40,7 @@ def per_sample(metric: MetricFunction) -> MetricFunction:
     """The terms of a metric that is a mean or a sum, one for each sample, unreduced.
 
     Each is multiplied by its `sample_weight`, and a masked one is 0. From JAX arrays, a bad row
-    gives NaN in its own place alone.
+    gives NaN in its own place alone. The word and character error rates give each sentence's rate.
 
     Args:
         metric: A metric. One that is no mean, such as R², raises `TypeError` when it is called.

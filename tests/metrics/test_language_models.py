@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import stats
 
 import jaxmetrics as jm
 from tests import oracles
@@ -151,3 +152,57 @@ def test_padding_never_counts_as_words():
     with pytest.raises(ValueError, match=r"np.where\(mask, ids, -1\) and pad=-1"):
         jm.word_error_rate(truth, guess, where=truth > 0)
     assert jm.word_error_rate(*(np.where(x > 0, x, -1) for x in (truth, guess)), pad=-1) == 0.5
+
+
+SAID = ["the cat", " two  spaces ", "naïve 猫", "yes"]
+HEARD = ["the bat!", "two spaces", "naive 猫 ", ""]
+
+
+def test_character_error_rate_counts_spaces_as_jiwer_does():
+    close(jm.character_error_rate(SAID[:1], HEARD[:1]), 2 / 7)
+    close(jm.character_error_rate(pd.Series(SAID), pl.Series(HEARD)), jiwer.cer(SAID, HEARD))
+    close(jm.character_error_rate([[1, 2, 3], [4]], [[1, 3], [4]]), 1 / 4)
+    with pytest.raises(ValueError, match="one string for each sentence"):
+        jm.character_error_rate([["a", "b"], ["c"]], ["a b", "c"])
+
+
+@thorough
+def test_both_error_rates_share_a_stream_and_a_report():
+    rates = {"cer": jm.character_error_rate, "wer": jm.word_error_rate}
+    expected = [jiwer.cer(SAID, HEARD), jiwer.wer(SAID, HEARD)]
+    state = jm.stream(rates).update(SAID[:2], HEARD[:2]).update(SAID[2:], HEARD[2:])
+    close(list(state.compute(host=True).values()), expected)
+    close([entry.value for entry in jm.evaluate(rates, SAID, HEARD).entries], expected)
+
+
+@thorough
+@pytest.mark.parametrize(
+    ("rate", "oracle"), [(jm.word_error_rate, jiwer.wer), (jm.character_error_rate, jiwer.cer)]
+)
+def test_per_sample_gives_the_error_rate_of_each_sentence(rate, oracle):
+    each = jm.per_sample(rate)
+    close(each(SAID, HEARD), list(map(oracle, SAID, HEARD)))
+    close(each(["a", None], ["b", "b"], where=[True, False], sample_weight=[2, 1]), [2, 0])
+    with pytest.warns(jm.UndefinedMetricWarning, match="holds no"):
+        np.testing.assert_array_equal(each(["a", ""], ["a", "b"]), [0, np.nan])
+    close(each(J([[1, 2], [3, 0]]), J([[1], [3]]), pad=0), [0.5, 0])
+
+
+def test_pass_at_k_with_several_correct():
+    correct = [[1, 1, 1, 0], [1, 0, 0, 0]]
+    close(jm.pass_at_k(correct, k=2, at_least=2), 1 / 4)
+    close(jm.pass_at_k(correct, k=2, at_least=2, where=[[1, 1, 0, 0], [0, 0, 0, 0]]), 1)
+    with pytest.raises(ValueError, match="at_least must be from 1 to k=2"):
+        jm.pass_at_k(correct, k=2, at_least=3)
+
+
+@thorough
+@pytest.mark.parametrize(("k", "at_least"), [(5000, 2500), (100, 100)])
+def test_pass_at_k_keeps_its_digits_for_many_samples(k, at_least):
+    samples = 20_000
+    solved = np.array([0, 99, 9500, 10_000, 10_100, 19_990, samples])
+    correct = np.arange(samples) < solved[:, None]
+    expected = stats.hypergeom.sf(at_least - 1, samples, solved, k)
+    each = jm.per_sample(partial(jm.pass_at_k, k=k, at_least=at_least))
+    np.testing.assert_allclose(each(correct), expected, rtol=1e-9, atol=1e-200)
+    np.testing.assert_allclose(each(J(correct)), expected, rtol=1e-5, atol=1e-36)

@@ -46,6 +46,7 @@ class Sentences(InputKind):
     takes_ragged = True
     has_unit = False
     has_fixed_columns = False
+    metric_name = "word_error_rate"
     pad: int | tuple[int, ...] | None = None
 
     def __init__(
@@ -56,8 +57,12 @@ class Sentences(InputKind):
         self.compare_ragged = compare_ragged
         self.compare_padded = compare_padded
 
+    def split(self, sentence: str) -> Sequence[str]:
+        """The units in which errors are counted."""
+        return sentence.split()
+
     def split_row(self, row: object) -> Sequence[object] | None:
-        return row.split() if isinstance(row, str) else None
+        return self.split(row) if isinstance(row, str) else None
 
     def recoded(
         self, y_true: Argument, y_pred: Argument, declared: Schema | None
@@ -70,8 +75,8 @@ class Sentences(InputKind):
 
     def _compared(self, y_true: Argument, y_pred: Argument) -> Recoded:
         vocabulary: Vocabulary = defaultdict(count().__next__)
-        truth = _word_ids(y_true, vocabulary)
-        guess = _word_ids(y_pred, vocabulary)
+        truth = self._word_ids(y_true, vocabulary)
+        guess = self._word_ids(y_pred, vocabulary)
         shape = guess.lengths.shape
         if not alike(truth.lengths.shape, shape):
             raise ValueError(
@@ -82,17 +87,25 @@ class Sentences(InputKind):
         comparison = self.compare_ragged(truth, guess).astype(np.int32).reshape(shape)
         return Recoded(words, comparison, is_final=True)
 
+    def _word_ids(self, sentences: Argument, vocabulary: Vocabulary) -> Ragged:
+        """Text as numbered words. A masked row has none, so it costs nothing."""
+        if sentences.missing is not None:
+            raise _missing_sentence(sentences, sentences.missing)
+        if isinstance(sentences, RaggedArgument):
+            return _ids_of_lists(sentences, vocabulary)
+        return _ids_of_strings(sentences, vocabulary, self.split)
+
     def tails(self, truth: Shape, pred: Shape) -> tuple[Shape, Shape]:
         if self.form:
-            raise TypeError("word_error_rate takes the decoded words, not logits= or y_proba=.")
+            raise TypeError(f"{self.metric_name} takes the decoded words, not logits= or y_proba=.")
         if not self.is_encoded:
             if len(truth) != 1 or len(pred) != 1:
                 raise ShapeMismatch("this takes a string or a vector of word ids for each sentence")
             return truth, pred
         if truth not in ((), (1,)):
             raise ValueError(
-                "Beside other metrics, word_error_rate needs one string for each sentence. Join "
-                "the words with spaces."
+                f"Beside other metrics, {self.metric_name} needs one string for each sentence. "
+                "Join the words with spaces."
             )
         return (), ()
 
@@ -110,7 +123,7 @@ class Sentences(InputKind):
         return (1,), (1,)
 
     def sharing_key(self) -> object:
-        return Sentences, self.compare_padded, self.pad
+        return type(self), self.compare_padded, self.pad
 
     def read(self, y_true: Array, y_pred: Array, rows: Rows) -> Clean:
         if self.is_encoded:  # The host has compared them.
@@ -138,22 +151,36 @@ class Sentences(InputKind):
         return are_words
 
 
-def _word_ids(sentences: Argument, vocabulary: Vocabulary) -> Ragged:
-    """Text as numbered words. A masked row has none, so it costs nothing."""
-    if sentences.missing is not None:
-        raise _missing_sentence(sentences, sentences.missing)
-    if isinstance(sentences, RaggedArgument):
-        return _ids_of_lists(sentences, vocabulary)
-    return _ids_of_strings(sentences, vocabulary)
+class Characters(Sentences):
+    """Sentences in which each character counts as a word."""
+
+    docs = Sentences.docs._replace(
+        truth="The true sentences: strings of shape (n,), a list of ids for each, or integer ids "
+        "of characters, of shape (n, length)."
+    )
+    metric_name = "character_error_rate"
+
+    def split(self, sentence: str) -> Sequence[str]:
+        return sentence.strip()
+
+    def _word_ids(self, sentences: Argument, vocabulary: Vocabulary) -> Ragged:
+        if isinstance(sentences, RaggedArgument) and sentences.is_text:
+            raise ValueError(
+                f"{sentences.name} has a list of strings for a sentence, which leaves open whether "
+                'spaces lie between them. Pass one string for each sentence, as from " ".join.'
+            )
+        return super()._word_ids(sentences, vocabulary)
 
 
-def _ids_of_strings(sentences: Argument, vocabulary: Vocabulary) -> Ragged:
+def _ids_of_strings(
+    sentences: Argument, vocabulary: Vocabulary, split: Callable[[str], Sequence[str]]
+) -> Ragged:
     if not sentences.on_host:
         raise _not_text(sentences)
     strings, string_of_row = sentences.distinct
     if not all(isinstance(string, str) for string in strings):
         raise _not_text(sentences)
-    words = [string.split() for string in [*strings, ""]]
+    words = [split(string) for string in [*strings, ""]]
     ids = np.fromiter(map(vocabulary.__getitem__, chain.from_iterable(words)), np.int32)
     distinct = Ragged(values=ids, lengths=np.fromiter(map(len, words), int))
     if sentences.present is not None:
