@@ -98,6 +98,7 @@ from jaxmetrics.metrics.curves.threshold_curves import (
     roc_curve,
 )
 from jaxmetrics.metrics.curves.trapezoid import auc
+from jaxmetrics.metrics.detection import mean_box_iou
 from jaxmetrics.metrics.forecast_errors import (
     crps_ensemble,
     crps_normal,
@@ -361,6 +362,7 @@ __all__ = [
     "mean_absolute_percentage_error",
     "mean_absolute_scaled_error",
     "mean_average_precision",
+    "mean_box_iou",
     "mean_gamma_deviance",
     "mean_metric",
     "mean_pinball_loss",

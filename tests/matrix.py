@@ -23,6 +23,7 @@ from jaxmetrics.inputs.kinds import (
     labellings,
     labels,
     loss_targets,
+    paired_boxes,
     ranked_lists,
     sentences,
     signals,
@@ -41,6 +42,7 @@ LAYOUTS = {
 
 
 OWN_LAYOUTS = {
+    paired_boxes.PairedBoxes: "boxes",
     signals.Images: "images",
     signals.Signals: "signals",
     signals.Features: "features",
@@ -108,7 +110,7 @@ class Case:
         needed |= {"fpr": 0.25, "precision": 0.5, "recall": 0.6, "fraction": 0.3}
         history = np.arange(6.0 * OUTPUTS).reshape(6, -1) ** 2 % 7
         history = history if self.layout == "multioutput" else history[:, 1]
-        needed |= {"alpha": 0.25, "data_range": 8.0, "y_train": history}
+        needed |= {"alpha": 0.25, "data_range": 8.0, "y_train": history, "format": "xyxy"}
         reference = np.sin(np.arange(8.0 * OUTPUTS) ** 2).reshape(-1, OUTPUTS).round(2)
         needed |= {"token_bytes": 1 + np.arange(CLASSES) % 3, "reference": reference}
         given = {name: needed[name] for name in self.definition.required}
@@ -212,6 +214,11 @@ def _own_data(layout, rng, rows, step):
         )
         truth = rng.gamma(2, size=shape)
         return [np.ceil(x / step) * step for x in (truth, truth + rng.normal(0, 0.5, shape))]
+    if layout == "boxes":  # They are valid in every format.
+        starts = rng.random((rows, 2)) * 4
+        corners = starts + rng.random((2, rows, 2))
+        boxes = np.concatenate([corners, corners + 0.25 + 2 * rng.random(corners.shape)], -1)
+        return list(np.ceil(boxes / step) * step)
     if layout == "attempts":
         return np.zeros(rows, int), (rng.random((rows, 5)) < rng.random((rows, 1))).astype(int)
     truth = rng.integers(0, CLASSES, (rows, 5) if layout == "transcripts" else rows)
@@ -347,6 +354,7 @@ OTHER_KINDS = (
     "coverage_error-multilabel",
     "cross_entropy-multiclass-class_weight=(0.5, 1, 2, 4)",
     "frechet_distance-features",
+    "mean_box_iou-boxes",
     "pass_at_k-attempts",
     "interval_coverage-multioutput",
     "soft_f1_loss-multiclass",

@@ -581,6 +581,19 @@ def frechet_distance(x, *, reference, sample_weight=None):
 
 
 @oracle
+def mean_box_iou(y, p, *, format, generalized=False, sample_weight=None):
+    def corners(boxes):
+        a, b = boxes[:, :2], boxes[:, 2:]
+        return {"xywh": (a, a + b), "cxcywh": (a - b / 2, a + b / 2)}.get(format, (a, b))
+
+    starts, ends = np.stack([corners(y), corners(p)], axis=1)
+    shared = (ends.min(0) - starts.max(0)).clip(0).prod(1)
+    union = (ends - starts).prod(2).sum(0) - shared
+    hull = (ends.max(0) - starts.min(0)).prod(1)
+    return np.average(shared / union - generalized * (1 - union / hull), weights=sample_weight)
+
+
+@oracle
 def bits_per_byte(y, logits, *, token_bytes, sample_weight=None):
     size = np.average(token_bytes[y], weights=sample_weight)
     return cross_entropy(y, logits, sample_weight=sample_weight) / math.log(2) / size

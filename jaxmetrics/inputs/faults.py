@@ -56,6 +56,8 @@ class Fault(IntEnum):
     TRUE_BAD_EVENT = 48
     PRED_BAD_CLUSTER = 49
     PRED_NOT_OUTCOME = 50
+    PRED_BAD_BOX = 55
+    TRUE_BAD_BOX = 56
     BAD_LOGITS = 60
     PRED_NOT_FINITE = 61
     TRUE_NOT_FINITE = 62
@@ -127,6 +129,10 @@ _CAUSES = {
     ),
     "BAD_SCALE": "{} is (mean, scale), but holds a scale that is zero or negative.",
     "BAD_INTERVAL": "{} is (low, high), but holds a low end above its high end.",
+    "BAD_BOX": (
+        "{} holds a box that ends before it starts: its corners are in the wrong order, or its "
+        "width or height is negative. Is format= right? Mask padding with where=."
+    ),
     "SILENT": "{} holds a silent signal, which has no ratio. Leave such rows out with where=.",
     "BEYOND_RANGE": (
         "{} holds values far beyond data_range. Put both arguments on one scale, and pass the "

@@ -9,6 +9,7 @@
 | loss_targets.py | the logits and targets of a training loss |
 | cost_matrices.py | labels or probabilities beside a cost matrix |
 | ranked_lists.py | ranked lists, some of which may be empty (empty_lists.py) |
+| paired_boxes.py | a true and a predicted box in each row |
 | signals.py | images, sound and features |
 | sentences.py, tokens_and_attempts.py | transcripts; tokens with bytes, and attempts at problems |
 | labellings.py | classes against clusters |

@@ -279,7 +279,7 @@ def mean_average_precision(
     """mAP: the mean over the classes, which are the columns, of their average precision.
 
     This is not the MAP of information retrieval, which is a mean over queries: for that, use
-    `average_precision_at_k`.
+    `average_precision_at_k`. Nor is it the mAP of object detection, which first matches boxes.
 
     >>> jm.mean_average_precision([[1, 0], [0, 1]], [[0.9, 0.8], [0.1, 0.2]])
     0.75
