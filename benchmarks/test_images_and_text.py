@@ -6,6 +6,7 @@ import jax
 import jiwer
 import numpy as np
 import pytest
+import seqeval.metrics
 import sklearn.metrics as sk
 import torch
 from scipy import linalg
@@ -75,6 +76,29 @@ def test_word_error_rate(race):
         partial(jm.word_error_rate, *texts),
         {"jiwer": partial(jiwer.wer, *texts)},
         {"jiwer": 1},
+    )
+
+
+@pytest.mark.parametrize("form", ["ids", "text"])
+def test_entity_f1(race, form):
+    rng = np.random.default_rng(0)
+    tags = ["O", *(f"{prefix}-{name}" for name in ("PER", "LOC", "ORG", "MISC") for prefix in "BI")]
+    truth, noise = rng.choice(9, (2, 10**5, 35), p=[0.8] + [0.025] * 8)
+    guess = np.where(rng.random(truth.shape) < 0.95, truth, noise)
+    where = np.arange(35) < rng.integers(5, 36, (10**5, 1))
+    texts = [
+        [[tags[i] for i in row[is_token]] for row, is_token in zip(ids, where, strict=True)]
+        for ids in (truth, guess)
+    ]
+    calls = {
+        "ids": partial(jm.entity_f1_score, truth, guess, tags=tags, where=where),
+        "text": partial(jm.entity_f1_score, *texts),
+    }
+    race(
+        f"Entity F1 of 10⁵ sentences of 5 to 35 tokens, as {form}",
+        calls[form],
+        {"seqeval": partial(seqeval.metrics.f1_score, *texts)},
+        {"seqeval": 20 if form == "ids" else 1},
     )
 
 

@@ -99,6 +99,7 @@ from jaxmetrics.metrics.curves.threshold_curves import (
 )
 from jaxmetrics.metrics.curves.trapezoid import auc
 from jaxmetrics.metrics.detection import mean_box_iou
+from jaxmetrics.metrics.entities import entity_f1_score, entity_precision_score, entity_recall_score
 from jaxmetrics.metrics.forecast_errors import (
     crps_ensemble,
     crps_normal,
@@ -320,6 +321,9 @@ __all__ = [
     "delong_test",
     "derived",
     "det_curve",
+    "entity_f1_score",
+    "entity_precision_score",
+    "entity_recall_score",
     "equal_error_rate",
     "error_rate",
     "evaluate",

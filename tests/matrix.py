@@ -28,11 +28,13 @@ from jaxmetrics.inputs.kinds import (
     sentences,
     signals,
     survival,
+    tagged,
     tokens_and_attempts,
     values,
 )
 
 ROWS, CLASSES, OUTPUTS = 48, 4, 3
+TAGS = "B-PER", "I-PER", "O", "B-LOC", "I-LOC"
 METRICS = {name: fn for name in jm.__all__ if (fn := getattr(jm, name)) in REGISTRY}
 LAYOUTS = {
     class_scores.BINARY: "binary",
@@ -49,6 +51,7 @@ OWN_LAYOUTS = {
     tokens_and_attempts.Attempts: "attempts",
     sentences.Characters: "transcripts",
     sentences.Sentences: "transcripts",
+    tagged.Tagged: "tags",
     labellings.Partitions: "clusters",
     labellings.CountedPartitions: "clusters",
 }
@@ -125,6 +128,8 @@ class Case:
             given["multi_class"] = "ovr"
         if self.layout == "multilabel" and isinstance(self.definition.kind, loss_targets.Targets):
             given["multilabel"] = True
+        if "tags" in defaults:
+            given["tags"] = TAGS
         if "output_dict" in defaults:
             given["output_dict"] = True
         return given | self.chosen
@@ -219,6 +224,9 @@ def _own_data(layout, rng, rows, step):
         corners = starts + rng.random((2, rows, 2))
         boxes = np.concatenate([corners, corners + 0.25 + 2 * rng.random(corners.shape)], -1)
         return list(np.ceil(boxes / step) * step)
+    if layout == "tags":
+        truth, noise = rng.integers(0, len(TAGS), (2, rows, 6))
+        return truth, np.where(rng.random(truth.shape) < 0.8, truth, noise)
     if layout == "attempts":
         return np.zeros(rows, int), (rng.random((rows, 5)) < rng.random((rows, 1))).astype(int)
     truth = rng.integers(0, CLASSES, (rows, 5) if layout == "transcripts" else rows)
@@ -353,6 +361,7 @@ OTHER_KINDS = (
     "cost_sensitive_error-multiclass",
     "coverage_error-multilabel",
     "cross_entropy-multiclass-class_weight=(0.5, 1, 2, 4)",
+    "entity_f1_score-tags",
     "frechet_distance-features",
     "mean_box_iou-boxes",
     "pass_at_k-attempts",

@@ -626,6 +626,42 @@ def word_error_rate(y, p, *, pad=None, sample_weight=None):
     return (inserted + wrong) / (wrong + right)
 
 
+def entities_in(sentence):
+    """Each entity as (type, first token, token after the last)."""
+    spans = set()
+    start = 0
+    while start < len(sentence):
+        end = start + 1
+        if sentence[start] != "O":
+            name = sentence[start][2:]
+            while end < len(sentence) and sentence[end] == f"I-{name}":
+                end += 1
+            spans.add((name, start, end))
+        start = end
+    return spans
+
+
+def of_entities(score, y, p, *, tags=None, average="micro", sample_weight=None):
+    """scikit-learn's score of a row for each span, whose class is its type, or "" if it is none."""
+    if tags is not None:
+        y, p = np.array(tags)[y], np.array(tags)[p]
+    rows = []
+    for truth, guess, weight in zip(y, p, ones(y, sample_weight), strict=True):
+        true, predicted = entities_in(truth), entities_in(guess)
+        rows += [(x[0] * (x in true), x[0] * (x in predicted), weight) for x in true | predicted]
+    true, predicted, weights = zip(*rows, strict=True)
+    types = sorted({*true, *predicted} - {""})
+    return score(
+        true, predicted, labels=types, average=average, sample_weight=weights, zero_division=0
+    )
+
+
+OWN |= {
+    f"entity_{name}": partial(of_entities, getattr(sk, name))
+    for name in ("precision_score", "recall_score", "f1_score")
+}
+
+
 def of_clusters(name, y, p, *, sample_weight=None, **options):
     """Weights, which must be in sixteenths, become repeated rows."""
     w = ones(y, sample_weight)

@@ -40,7 +40,7 @@ def declared(name):
 
 
 def masks_cells(name):
-    for layout in {"multilabel", "multioutput", "images", "signals", "attempts"} & set(
+    for layout in {"tags", "multilabel", "multioutput", "images", "signals", "attempts"} & set(
         layouts_of(Case(name, "").definition.kind)
     ):
         case = Case(name, layout)

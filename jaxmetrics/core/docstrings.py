@@ -108,6 +108,15 @@ FAMILY_ARGUMENTS = {
         '"max".',
         "beta": "How many times as much completeness weighs as homogeneity.",
     },
+    "Tagged": {
+        "tags": 'The tag of each id, such as ["O", "B-PER", "I-PER"]. Text needs it only in a '
+        'stream whose average is not "micro".',
+        "average": '"micro" pools all entities. "macro" is the mean over the types that occur, and '
+        '"weighted" weighs them by their true entities. None gives a score for each type, in '
+        "sorted order: those of `tags`, or else those that occur.",
+        "logits": "In place of the prediction, logits of shape (n, length, tags). Each token gets "
+        "the tag of its highest.",
+    },
     "Targets": {
         "class_weight": "A weight for each class, as a vector or a dict by class. It acts as a "
         "`sample_weight` of each row's class, so the sum is divided by that of those weights.",

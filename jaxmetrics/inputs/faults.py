@@ -58,6 +58,8 @@ class Fault(IntEnum):
     PRED_NOT_OUTCOME = 50
     PRED_BAD_BOX = 55
     TRUE_BAD_BOX = 56
+    PRED_NOT_TAG = 58
+    TRUE_NOT_TAG = 59
     BAD_LOGITS = 60
     PRED_NOT_FINITE = 61
     TRUE_NOT_FINITE = 62
@@ -141,6 +143,10 @@ _CAUSES = {
     "NOT_WORD": (
         "{} holds a negative id, a null or another number that is no word. Number the words from "
         "0, and list every id that pads either argument, as in pad=(-100, 0)."
+    ),
+    "NOT_TAG": (
+        "{} holds an id that is no position in tags=, the list of each id's tag. Leave out "
+        "padding, such as -100, with where=."
     ),
     "TOO_FEW": "A row of {} has fewer than k samples. Lower k, or leave the row out with where=.",
     "BAD_COUNT": (

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -80,6 +81,22 @@ class RaggedArgument(Argument):
         filled = [row for row in lists if row is not None and len(row)]
         self.items = Argument(name, _end_to_end(name, filled))
         self.is_text = self.items.is_text
+        self._where = where
+
+    @cached_property
+    def present_items(self) -> Argument:
+        """`items`, which know the mask. That may go by row, or by cell of the padded table."""
+        if self._where is None or self.present is None:
+            return self.items
+        ragged = self.ragged(self.items.parts.values)
+        rows = ragged.row_of_item
+        is_present = self.present.ravel()[rows]
+        if self._where.ndim == self.ndim + 1:
+            width = self._where.shape[-1]
+            cells = np.broadcast_to(self._where, (*self.shape, width)).reshape(-1, width)
+            places = np.arange(len(rows)) - ragged.starts.ravel()[rows]
+            is_present = cells[rows, places.clip(max=width - 1)]
+        return Argument(self.name, self.items.parts, is_present)
 
     def _require_nulls(self, rows: np.ndarray, is_no_list: np.ndarray) -> None:
         is_stray = is_no_list.copy()

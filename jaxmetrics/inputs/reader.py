@@ -10,6 +10,7 @@ JAX arrays need none of them, and neither do NumPy arrays of numbers that are no
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -20,7 +21,7 @@ from jaxmetrics.inputs.call_data import Arguments, Arrays, Format
 from jaxmetrics.inputs.convert import convert
 from jaxmetrics.inputs.converted import Converted
 from jaxmetrics.inputs.encode import encode
-from jaxmetrics.inputs.kinds.kind import ClassKind, InputKind, Shapes
+from jaxmetrics.inputs.kinds.kind import ClassKind, InputKind, Recoded, Shapes
 from jaxmetrics.inputs.ragged import RaggedArgument
 from jaxmetrics.inputs.schema.groups import are_by_token, groups_of
 from jaxmetrics.inputs.schema.resolve import resolve_positions, resolve_schemas
@@ -49,7 +50,7 @@ class _View(NamedTuple):
     kind: InputKind
     arguments: Converted
     shapes: Shapes
-    is_recoded: bool
+    recoded: Recoded | None
 
 
 def read(
@@ -78,6 +79,8 @@ def read(
     views = [_view_of(kind, converted, declared) for kind in kinds]
     shapes = [view.shapes for view in views]
     schemas = resolve_schemas(kinds, converted, shapes, group_labels, declared, on_host)
+    if declared is None:
+        schemas = list(map(_with_recoded_classes, schemas, (view.recoded for view in views)))
 
     arrays, sources = _encode_views(views, schemas, on_host)
     has_host_arrays = on_host or not all(isinstance(x, jax.Array) for x in jax.tree.leaves(arrays))
@@ -173,7 +176,15 @@ def _view_of(kind: InputKind, arguments: Converted, declared: Schema | None) -> 
     elif kind.takes_ragged:
         _require_rectangular(kind, arguments)
     shapes = check_shapes(kind, arguments.y_true, arguments.y_pred, arguments.sample_ndim)
-    return _View(kind, arguments, shapes, is_recoded=recoded is not None)
+    return _View(kind, arguments, shapes, recoded)
+
+
+def _with_recoded_classes(schema: Schema, recoded: Recoded | None) -> Schema:
+    """The schema, with the classes and options that a kind found as it recoded its arguments."""
+    if recoded is None or recoded.classes is None:
+        return schema
+    positions = schema.positions._replace(options=recoded.options or {})
+    return replace(schema, classes=recoded.classes, positions=positions)
 
 
 def _require_rectangular(kind: InputKind, arguments: Converted) -> None:
@@ -201,7 +212,7 @@ def _encoding_key(view: _View, schema: Schema) -> tuple[object, ...]:
         kind.ranks_truth,
         kind.ranks_prediction,
         encoding,
-        (type(kind), kind.sharing_key()) if view.is_recoded else None,
+        None if view.recoded is None else (type(kind), kind.sharing_key()),
     )
 
 

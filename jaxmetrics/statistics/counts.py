@@ -106,6 +106,22 @@ class ClassCounts(Additive):
         return steadied
 
 
+@dataclass(frozen=True)
+class EntityCounts(ClassCounts):
+    """`Counts` for terms that give each row's correct, true and predicted entities of each type.
+
+    Entities have no true negatives, and a type is seen only in rows of positive weight.
+    """
+
+    def terms(self, y_true: Array, y_pred: Array, rows: Rows) -> Terms:
+        return Terms(self.term(y_true, y_pred), rows.whole())
+
+    def summarise(self, terms: tuple[Array, ...], rows: Rows) -> Counts:
+        correct, true, predicted = terms
+        tp, fp, fn = rows.totals(correct, predicted - correct, true - correct)
+        return Counts(tp, fp, fn, jnp.zeros_like(tp), tp + fp + fn)
+
+
 class ConfusionTable(NamedTuple):
     """Weights by true class and predicted class, and the number of times each class is named."""
 

@@ -12,6 +12,7 @@
 | paired_boxes.py | a true and a predicted box in each row |
 | signals.py | images, sound and features |
 | sentences.py, tokens_and_attempts.py | transcripts; tokens with bytes, and attempts at problems |
+| tagged.py | sentences with a BIO tag for each token |
 | labellings.py | classes against clusters |
 | several_models.py | the predictions of several models at once |
 

@@ -60,6 +60,8 @@ class Recoded(NamedTuple):
     y_pred: Vector
     # Whether the host has done all the kind's work. `read` then finds `is_encoded` set.
     is_final: bool = False
+    classes: Names | None = None  # The names of the entries of a result by class.
+    options: ClassOptions | None = None  # Those that follow from the data. A stream keeps its own.
 
 
 class Clean(NamedTuple):

@@ -13,6 +13,7 @@ class ClassOptions(TypedDict, total=False):
     pos_label: Label | None
     labels: Listed
     num_classes: int | None
+    tags: tuple[str, ...]
 
 
 class Numbering(NamedTuple):
