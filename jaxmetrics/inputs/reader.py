@@ -11,6 +11,7 @@ JAX arrays need none of them, and neither do NumPy arrays of numbers that are no
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -79,8 +80,7 @@ def read(
     views = [_view_of(kind, converted, declared) for kind in kinds]
     shapes = [view.shapes for view in views]
     schemas = resolve_schemas(kinds, converted, shapes, group_labels, declared, on_host)
-    if declared is None:
-        schemas = list(map(_with_recoded_classes, schemas, (view.recoded for view in views)))
+    schemas = list(map(partial(_with_recoded_classes, declared), schemas, views))
 
     arrays, sources = _encode_views(views, schemas, on_host)
     has_host_arrays = on_host or not all(isinstance(x, jax.Array) for x in jax.tree.leaves(arrays))
@@ -179,9 +179,10 @@ def _view_of(kind: InputKind, arguments: Converted, declared: Schema | None) -> 
     return _View(kind, arguments, shapes, recoded)
 
 
-def _with_recoded_classes(schema: Schema, recoded: Recoded | None) -> Schema:
+def _with_recoded_classes(declared: Schema | None, schema: Schema, view: _View) -> Schema:
     """The schema, with the classes and options that a kind found as it recoded its arguments."""
-    if recoded is None or recoded.classes is None:
+    recoded = view.recoded
+    if declared is not None or recoded is None or recoded.classes is None:
         return schema
     positions = schema.positions._replace(options=recoded.options or {})
     return replace(schema, classes=recoded.classes, positions=positions)

@@ -11,7 +11,7 @@ import pytest
 
 import jaxmetrics as jm
 from tests.oracles import oracle_for
-from tests.ways import ALL, UNDEFINED, close
+from tests.ways import UNDEFINED, close, each_way, streamed
 
 TAGS = ["I-PER", "O", "B-PER", "B-LOC", "I-LOC", "B-A-B", "I-A-B"]
 TRUTH = [["B-PER", "I-PER", "O", "B-LOC"], ["B-ORG"]]
@@ -30,7 +30,7 @@ expected_f1 = partial(oracle_for("entity_f1_score"), *TEXTS)
 exhaustive = pytest.mark.exhaustive
 
 
-@ALL
+@each_way(streamed)
 def test_an_entity_needs_its_type_and_both_ends(way):
     close(way(jm.entity_f1_score, TRUTH, GUESS), 0.4)
 
