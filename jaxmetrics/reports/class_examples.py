@@ -3,7 +3,8 @@
 Any other rows are read beside these, and so get the classes that one call on all rows would find.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from jaxmetrics.inputs.call_data import Format
 from jaxmetrics.inputs.containers.chunks import Chunk, Selection, selected
 from jaxmetrics.inputs.convert import host_mask, takes_ragged
 from jaxmetrics.inputs.kinds.kind import ClassKind, squeezed
+from jaxmetrics.inputs.ragged import ragged_rows
 from jaxmetrics.inputs.schema.groups import as_one_column, number_groups
 from jaxmetrics.inputs.types import Label, Shape
 from jaxmetrics.reports.recipe import Recipe
@@ -39,6 +41,10 @@ class Examples(NamedTuple):
                 distinct, first_rows = _first_row_of_each(column)
                 labels[names] = frozenset(distinct)
                 chosen.append(first_rows)
+        for names in _columns_of_lists(recipe):
+            first_row_of = _first_rows_in_lists(recipe, rows, names)
+            labels[names] = frozenset(first_row_of)
+            chosen.append(np.array(list(first_row_of.values()), int))
         # Joining gives compact columns their own types back.
         examples = Chunk.joined([rows.take(np.unique(np.concatenate(chosen)))])
         return cls(examples, labels, _tails_of(recipe, examples))
@@ -93,6 +99,29 @@ def _label_columns(recipe: Recipe) -> Iterator[Selection]:
     is_by_group = any(metric.num_groups for metric in library_metrics(metrics).values())
     if is_by_group and "groups" in arguments:
         yield arguments["groups"]
+
+
+def _columns_of_lists(recipe: Recipe) -> list[Selection]:
+    if not any(leaf.definition.kind.has_lists_of_labels for leaf in leaves_of(recipe.metrics)):
+        return []
+    columns = recipe.columns
+    return [names for names in (columns.arguments.get("y_true"), *columns.models.values()) if names]
+
+
+def _first_rows_in_lists(recipe: Recipe, rows: Chunk, names: Selection) -> dict[Label | None, int]:
+    """The first row whose list has each label that is text. Ids are named by an option."""
+    lists = ragged_rows("", selected(rows.frame, names), sample_ndim=1)
+    mask = host_mask(recipe.column("where", rows))
+    first_row_of: dict[Label | None, int] = {}
+    for row, items in enumerate(() if lists is None else lists):
+        if not isinstance(items, Iterable):  # A null, which is reported once the row is read.
+            continue
+        if mask is not None and mask.size > rows.size:
+            items = compress(items, mask[row])
+        for label in items:
+            if isinstance(label, str):
+                first_row_of.setdefault(label, row)
+    return first_row_of
 
 
 def _labels_in(recipe: Recipe, rows: Chunk, names: Selection) -> Argument | None:

@@ -235,6 +235,17 @@ def test_rows_have_one_shape_in_all_parts():
         finished(pieces, jm.median_absolute_error, "y", "p")
 
 
+@thorough
+def test_types_of_entity_that_come_late():
+    pieces = [
+        {"y": [["B-PER"], ["O", "B-ORG"]], "p": [["B-PER"], ["O", "O"]]},
+        {"y": [["O"], ["B-LOC", "B-LOC"]], "p": [["O"], ["B-LOC", "O"]]},
+    ]
+    report = finished(pieces, partial(jm.entity_recall_score, average=None), "y", "p")
+    by_type = {entry.part[0]: entry.value for entry in report.entries}
+    assert by_type == {"LOC": 0.5, "ORG": 0, "PER": 1}
+
+
 def test_a_function_is_called_on_whole_segments_only():
     pieces = [{"y": [0, 0], "p": [5, 1]}, {"y": [0, 0], "p": [3, 9]}]
     report = finished(pieces, lambda y, p: np.sort(p)[2], "y", "p")

@@ -145,6 +145,8 @@ class InputKind:
     has_fixed_columns: ClassVar[bool] = True
     # Each argument has labels of its own, as classes and clusters have.
     has_own_labels: ClassVar[bool] = False
+    # Each row is a list of labels, such as tags, from which the result's classes follow.
+    has_lists_of_labels: ClassVar[bool] = False
     # In a long table a group of rows is one sample, as the items of a query are.
     groups_are_lists: ClassVar[bool] = False
     # A row is a sequence, unless there is a group for each token, which is then its document.

@@ -37,6 +37,7 @@ class Tagged(InputKind):
         "tokens, such as padding and later pieces of a word, and an entity runs on across them",
     )
     takes_ragged = True
+    has_lists_of_labels = True
     has_unit = False
     has_fixed_columns = False
     tags: tuple[str, ...] | None = None
