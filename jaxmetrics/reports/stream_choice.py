@@ -12,7 +12,7 @@ from jaxmetrics.core.prepare import prepare
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.call_data import Arguments, Format
 from jaxmetrics.inputs.containers.chunks import Chunk
-from jaxmetrics.inputs.convert import host_mask
+from jaxmetrics.inputs.convert import host_mask, takes_ragged
 from jaxmetrics.inputs.kinds.kind import ClassKind, InputKind, squeezed, width_of
 from jaxmetrics.inputs.schema.label_lists import union
 from jaxmetrics.inputs.schema.schema import Schema
@@ -104,6 +104,8 @@ class _Examples(NamedTuple):
 def _stream_options(leaves: list[BoundMetric], rows: Arguments) -> _Options | None:
     """The options of `stream` that describe rows like these, or None if the rows must be kept."""
     kinds = [leaf.kind(Format(rows.form)) for leaf in leaves]
+    if takes_ragged(kinds):  # Lists of any lengths have no shape to declare.
+        return {}
     examples = _Examples.of(rows)
     if any(_reads_rows_together(kind, examples.prediction_shape) for kind in kinds):
         return None
