@@ -30,8 +30,7 @@ STACKED = {
     "inputs.argument.TABLE_LIMIT": 0,
 }
 SEGMENT_BY_SEGMENT = {"reports.held_rows.FEWEST_ROWS_IN_GROUP": 1}
-STREAMED = {
-    "inputs.containers.chunks.CHUNK_ROWS": 12,
+IN_SMALL_TILES = {
     "reports.report_part.WAITING_BYTES": 0,
     "streaming.tiled_batch.SMALL_TILE": 4,
     "streaming.tiled_batch.USUAL_TILE": 4,
@@ -41,6 +40,7 @@ STREAMED = {
     "reports.segment_states.THREADS_FROM": 0,
     **SEGMENT_BY_SEGMENT,
 }
+STREAMED = {"inputs.containers.chunks.CHUNK_ROWS": 12, **IN_SMALL_TILES}
 RESAMPLED_IN_PARTS = {
     "resampling.schedules.SHARING_MODELS": 1,
     "resampling.schedules.SHARING_UNITS": 1,
@@ -531,9 +531,23 @@ RESAMPLED = ["text, and a class of one model's own"]
 def test_intervals(name, thresholds, lower):
     case = CASES[name]
     want = evaluated(case, key=0, n_resamples=19)
-    assert_alike(evaluated(case, in_batches=True, key=0, n_resamples=19), want, case.error)
     lower(thresholds, retrace=thresholds is not STACKED)
     assert_alike(evaluated(case, key=0, n_resamples=19), want, case.error)
+
+
+@each_case(in_ci=RESAMPLED)
+def test_intervals_from_batches(name, lower):
+    """They come from other resamples than those of one frame, but from the same at any size."""
+    case = CASES[name]
+    in_memory = evaluated(case, key=0, n_resamples=19)
+    want = evaluated(case, in_batches=True, key=0, n_resamples=19)
+    if case.error:
+        assert want == in_memory
+    else:
+        values_and_counts = [np.array(report[1])[:, [0, 3]] for report in (want, in_memory)]
+        np.testing.assert_allclose(*values_and_counts, rtol=1e-9, atol=1e-13)
+    lower(IN_SMALL_TILES)
+    assert_alike(evaluated(case, in_batches=True, key=0, n_resamples=19), want, case.error)
 
 
 def called(case):
