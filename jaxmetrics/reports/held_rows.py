@@ -63,13 +63,11 @@ def pieces_of(pieces: Sequence[Piece], segments: Mapping[Segment, object]) -> li
 def gather(pieces: Sequence[Piece], segments: Mapping[Segment, object]) -> Gathered:
     """Join what `pieces_of` gave for these segments."""
     rows = Chunk.joined([piece.rows for piece in pieces])
-    labelled = [segment for segment in segments if segment != ALL_ROWS]
-    entries = {ALL_ROWS: np.arange(rows.size, dtype=np.int32)} if ALL_ROWS in segments else {}
     if len(segments) == 1:  # All rows are its own.
-        entries = dict.fromkeys(segments, np.arange(rows.size, dtype=np.int32))
-    elif labelled:
-        entries |= _entries_by_segment(pieces, labelled)
-    return Gathered(rows, entries)
+        return Gathered(rows, dict.fromkeys(segments, np.arange(rows.size, dtype=np.int32)))
+    entries = {ALL_ROWS: np.arange(rows.size, dtype=np.int32)} if ALL_ROWS in segments else {}
+    labelled = [segment for segment in segments if segment != ALL_ROWS]
+    return Gathered(rows, entries | _entries_by_segment(pieces, labelled))
 
 
 def _entries_by_segment(

@@ -1,6 +1,6 @@
 """`SegmentStates`: what a part of a report has summarised, as a stack of states for each model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -99,5 +99,5 @@ def cannot_go_on(model: str, stack: StateStack) -> ValueError:
     )
 
 
-def _numbered(segments: Iterable[Segment] | Mapping[Segment, object]) -> dict[Segment, int]:
+def _numbered(segments: Iterable[Segment]) -> dict[Segment, int]:
     return {segment: slot for slot, segment in enumerate(segments)}

@@ -10,7 +10,7 @@ from jaxmetrics.inputs.types import Shape, Vector
 from jaxmetrics.statistics.base import Function, PyTree
 from jaxmetrics.streaming import format
 from jaxmetrics.streaming.exact import ExactColumns, ExactRows, as_columns
-from jaxmetrics.streaming.format import Ledger, State
+from jaxmetrics.streaming.format import Ledger
 from jaxmetrics.streaming.layout import StreamLayout, stack_shape_of
 from jaxmetrics.streaming.packing import Leaves
 from jaxmetrics.streaming.poisson_bootstrap import resampled_part
@@ -29,11 +29,6 @@ class StreamContents(NamedTuple):
         return self.settings.layout
 
     @property
-    def loose_state(self) -> State:
-        """The state without its packed sums, which only a program or a fetch can take apart."""
-        return self.layout.packing.without_packed_sums(self.leaves)
-
-    @property
     def flags(self) -> Vector:
         return format.flags_of(self.leaves)
 
@@ -48,7 +43,7 @@ class StreamContents(NamedTuple):
     @property
     def ledger(self) -> Ledger:
         """The ledger of a stream that has a key."""
-        return resampled_part(self.loose_state).ledger
+        return resampled_part(self.layout.packing.without_packed_sums(self.leaves)).ledger
 
     @property
     def exact_columns(self) -> ExactColumns | None:
