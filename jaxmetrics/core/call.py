@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from math import inf
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxmetrics.core.counting import with_groups
@@ -12,8 +13,8 @@ from jaxmetrics.core.padding import NO_PADDING, SIZE_CLASSES, Pad, pad_rows, pad
 from jaxmetrics.core.placement import Placement, place
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.call_data import Arrays, Precision, first_array
+from jaxmetrics.inputs.compound import is_compound
 from jaxmetrics.inputs.kinds.empty_lists import are_empty, may_hold_empty_lists
-from jaxmetrics.inputs.linear_logits import map_rows
 from jaxmetrics.inputs.schema.schema import NO_NAMES, Schema
 from jaxmetrics.inputs.types import Shape, Vector
 from jaxmetrics.statistics.base import Function, PyTree
@@ -61,7 +62,13 @@ class Call(NamedTuple):
 
     def take(self, entries: np.ndarray) -> "Call":
         """On the host: the same call of only these entries of axis 0."""
-        arrays = map_rows(lambda array: self.part(array, entries), self.arrays)
+
+        def take_rows(array: PyTree) -> PyTree:
+            if is_compound(array):
+                return array[self.part(np.arange(len(array)), entries)]
+            return self.part(array, entries)
+
+        arrays = jax.tree.map(take_rows, self.arrays, is_leaf=is_compound)
         return self._replace(arrays=arrays, samples=(len(entries), *self.samples[1:]))
 
     def part(self, array: np.ndarray, entries: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxmetrics.core.buffers import aligned_empty
 from jaxmetrics.inputs.call_data import Arrays, first_array
-from jaxmetrics.inputs.linear_logits import map_rows
+from jaxmetrics.inputs.compound import map_rows
 from jaxmetrics.statistics.base import PyTree
 
 SMALL_CELLS = 2**12  # Up to this size, compiling takes far longer than any number of padded rows.
@@ -107,7 +107,11 @@ def _padded_argument(argument: PyTree, size: int, pad: Pad) -> PyTree:
         return None
     if type(argument) is np.ndarray:
         return pad(argument, size)
-    return map_rows(partial(padded, length=size), argument)
+    return map_rows(partial(padded, length=size), argument, of_items=_padded_items)
+
+
+def _padded_items(items: np.ndarray) -> np.ndarray:
+    return padded(items, size_class(len(items)))
 
 
 def power_of_two_from(count: int) -> int:

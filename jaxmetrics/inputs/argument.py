@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxmetrics.inputs.compound import is_compound
 from jaxmetrics.inputs.containers.numpy_parts import Parts, are_rounded, as_numbers, if_any
 from jaxmetrics.inputs.containers.take_apart import take_apart
 from jaxmetrics.inputs.data_error import DataError
 from jaxmetrics.inputs.faults import FILL_IN, Fault
-from jaxmetrics.inputs.linear_logits import is_linear
 from jaxmetrics.inputs.schema.label_lists import are_default, union
 from jaxmetrics.inputs.types import Label, Names, Shape
 
@@ -56,7 +56,7 @@ class Argument:
         self.parts = parts
         self.shape: Shape = values.shape
         self.ndim: int = values.ndim
-        self.on_host = isinstance(values, np.ndarray) or _are_host_logits(values)
+        self.on_host = isinstance(values, np.ndarray) or _is_host_compound(values)
         if parts.columns is not None:
             self._note_columns(parts.columns)
         elif parts.title != "":
@@ -261,8 +261,8 @@ class Argument:
         return np.array(codes, np.int32).take(positions)
 
 
-def _are_host_logits(values: Any) -> bool:
-    return is_linear(values) and values.on_host
+def _is_host_compound(values: Any) -> bool:
+    return is_compound(values) and values.on_host
 
 
 def _that_are_no_numbers(values: Sequence[object]) -> list[object]:

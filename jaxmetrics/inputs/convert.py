@@ -9,12 +9,12 @@ import numpy as np
 from jaxmetrics.inputs.argument import ANY_ENTRY, Argument
 from jaxmetrics.inputs.axes import require_layout
 from jaxmetrics.inputs.call_data import Arguments, is_one_array, is_traced
+from jaxmetrics.inputs.compound import Compound, is_compound
 from jaxmetrics.inputs.containers.alignment import require_aligned
 from jaxmetrics.inputs.containers.take_apart import PLAIN, names_of_parts
 from jaxmetrics.inputs.converted import Converted
 from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.kinds.kind import Arrangement, InputKind
-from jaxmetrics.inputs.linear_logits import LinearLogits, is_linear
 from jaxmetrics.inputs.ragged import RaggedArgument, ragged_rows
 from jaxmetrics.inputs.schema.groups import as_one_column
 from jaxmetrics.inputs.schema.label_lists import preview
@@ -203,7 +203,7 @@ def _fetched_mask(where: jax.Array, arguments: Arguments) -> np.ndarray:
 def _holds_only_numbers(value: object) -> bool:
     if type(value) is np.ndarray:
         return value.dtype.kind in "biuf"
-    return isinstance(value, jax.Array | LinearLogits | None)
+    return isinstance(value, jax.Array | Compound | None)
 
 
 def host_mask(where: object, order: Names | None = None, *beside: object) -> np.ndarray | None:
@@ -273,7 +273,7 @@ def _holds_several_arrays(y_pred: object, truth: Argument | None) -> bool:
     """A sequence of arrays is one array of rows if it has their number, unless each has too."""
     is_plain_sequence = isinstance(y_pred, list | tuple) and not hasattr(y_pred, "_fields")
     if not is_plain_sequence:
-        return not jax.tree_util.all_leaves([y_pred], is_linear)
+        return not jax.tree_util.all_leaves([y_pred], is_compound)
     assert isinstance(y_pred, list | tuple)
     if is_one_array(tuple(y_pred)):
         return False

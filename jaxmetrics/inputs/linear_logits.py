@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmetrics.inputs.compound import ArrayFunction, Compound
 from jaxmetrics.inputs.types import ArrayLike, Number, Shape, Vector
 from jaxmetrics.statistics.base import PyTree
 
@@ -21,11 +22,10 @@ MOST_WHOLE_COLUMNS = (
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
-class LinearLogits:
+class LinearLogits(Compound):
     """What `linear_logits` gives. It has the shape of the logits, so that it can stand for them."""
 
     __array_ufunc__ = None  # A NumPy number on the left of `*` then defers to `__rmul__`.
-    __iter__ = None  # Python would index until an error comes, and JAX raises none.
 
     hidden: Vector
     kernel: Vector
@@ -37,24 +37,19 @@ class LinearLogits:
     class_axes: frozenset[Hashable] = field(default=frozenset(), metadata={"static": True})
 
     @property
-    def on_host(self) -> bool:
-        return all(isinstance(x, np.ndarray) for x in jax.tree.leaves(self))
-
-    @property
     def shape(self) -> Shape:
         return *self.hidden.shape[:-1], self.kernel.shape[-1]
-
-    @property
-    def ndim(self) -> int:
-        return self.hidden.ndim
 
     @property
     def dtype(self) -> np.dtype:
         is_wide = np.float64 in (self.hidden.dtype, self.kernel.dtype)
         return np.dtype(np.float64 if is_wide else np.float32)
 
-    def __len__(self) -> int:
-        return len(self.hidden)
+    def map_arrays(self, of_rows: ArrayFunction, of_items: ArrayFunction) -> "LinearLogits":
+        """Only the host calls this, and it needs copies of the other factors too."""
+        no_rows = self.hidden[:0]
+        other_factors = jax.tree.map(np.copy, replace(self, hidden=no_rows))
+        return replace(other_factors, hidden=of_rows(self.hidden))
 
     def __getitem__(self, index: Any) -> "LinearLogits | Vector":
         """The logits of some samples. With no sample axis left, they are multiplied out."""
@@ -230,18 +225,6 @@ def _factor(name: str, value: ArrayLike | None) -> Vector | None:
         return value
     numbers = Argument(name, value).numbers()
     return np.array(numbers, float if numbers.dtype.kind in "biu" else numbers.dtype)
-
-
-def map_rows(fn: Callable[[np.ndarray], np.ndarray], tree: PyTree) -> PyTree:
-    """Applies `fn` to each host array that has an axis of rows. Any other factor is copied."""
-
-    def mapped(leaf: Any) -> Any:
-        if not is_linear(leaf):
-            return fn(leaf)
-        other_factors = jax.tree.map(np.copy, replace(leaf, hidden=None))
-        return replace(other_factors, hidden=fn(leaf.hidden))
-
-    return jax.tree.map(mapped, tree, is_leaf=is_linear)
 
 
 def is_linear(x: object) -> bool:

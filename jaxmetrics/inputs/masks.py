@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmetrics.inputs.call_data import Arrays, first_array
+from jaxmetrics.inputs.compound import map_rows
 from jaxmetrics.inputs.faults import Check, Fault, within
 from jaxmetrics.kernels.reductions import leading
 from jaxmetrics.statistics.arithmetic import along_rows, is_float, real
@@ -82,9 +83,9 @@ def _with_absent_entries_hidden(data: Arrays, present: Array, keep_prediction: b
         return blank(array)
 
     return data._replace(
-        y_true=jax.tree.map(blank, data.y_true),
+        y_true=map_rows(blank, data.y_true),
         sample_weight=jax.tree.map(blank, data.sample_weight),
-        y_pred=jax.tree.map(hide_prediction, data.y_pred),
+        y_pred=map_rows(hide_prediction, data.y_pred),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import jax
@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.containers.numpy_parts import Parts, from_objects, if_any, is_null
-from jaxmetrics.inputs.containers.take_apart import take_apart
+from jaxmetrics.inputs.containers.take_apart import as_plain_array, take_apart
 from jaxmetrics.inputs.types import Shape
 
 # Gives the items of a row that is no list, as `str.split` does for a sentence. None is a null.
@@ -72,13 +72,14 @@ class RaggedArgument(Argument):
     def __init__(
         self, name: str, rows: np.ndarray, split_row: RowSplitter, where: np.ndarray | None
     ) -> None:
-        lists = [row if _is_list(row) else split_row(row) for row in rows.ravel()]
-        is_no_list = np.array([row is None for row in lists], bool).reshape(rows.shape)
-        lengths = np.array([0 if row is None else len(row) for row in lists], np.int64)
+        lists = [row if _is_list(row) else split_row(row) for row in rows.ravel().tolist()]
+        lengths = np.array([-1 if row is None else len(row) for row in lists], np.int64)
+        is_no_list = (lengths < 0).reshape(rows.shape)
+        lengths = np.maximum(lengths, 0)
         super().__init__(name, Parts(lengths.reshape(rows.shape), if_any(is_no_list)), where)
         if is_no_list.any():
             self._require_nulls(rows, is_no_list)
-        filled = [row for row in lists if row is not None and len(row)]
+        filled: list[Any] = list(compress(lists, lengths.tolist()))
         self.items = Argument(name, _end_to_end(name, filled))
         self.is_text = self.items.is_text
         self._where = where
@@ -135,14 +136,15 @@ def as_table(argument: Argument, filler: float, item_shape: Shape = ()) -> np.nd
 
 
 def _is_list(row: object) -> bool:
-    return isinstance(row, list | tuple) or bool(getattr(row, "shape", ()))
+    return isinstance(row, (list, tuple)) or bool(getattr(row, "shape", ()))
 
 
 def _end_to_end(name: str, rows: list[Any]) -> Parts:
     if not rows:
         return Parts(np.zeros(0, np.int64))
-    if all(type(row) is np.ndarray and row.dtype.kind in "biuf" for row in rows):
-        return take_apart(name, np.concatenate(rows))
+    arrays = [array for array in map(as_plain_array, rows) if array is not None]
+    if len(arrays) == len(rows):
+        return take_apart(name, np.concatenate(arrays))
     lists = (row.tolist() if hasattr(row, "tolist") else row for row in rows)
     # A tuple would be taken for one label, and not for an item's numbers.
     items = [list(item) if type(item) is tuple else item for item in chain.from_iterable(lists)]

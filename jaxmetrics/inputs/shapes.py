@@ -14,8 +14,8 @@ import numpy as np
 
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.call_data import Arrays, first_array
+from jaxmetrics.inputs.compound import is_compound
 from jaxmetrics.inputs.kinds.kind import InputKind, ShapeMismatch, Shapes, alike
-from jaxmetrics.inputs.linear_logits import is_linear
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.arithmetic import AnyArray
 from jaxmetrics.statistics.base import PyTree
@@ -30,7 +30,7 @@ def check_shapes(kind: InputKind, y_true: PyTree, y_pred: PyTree, sample_ndim: i
     if isinstance(y_pred, (Argument, np.ndarray)):
         predictions = (y_pred.shape,)
     else:
-        predictions = tuple(array.shape for array in jax.tree.leaves(y_pred))
+        predictions = tuple(array.shape for array in jax.tree.leaves(y_pred, is_compound))
     truth = first_array(y_true).shape if kind.true_name else predictions[0]
     keys = tuple(sorted(y_pred)) if isinstance(y_pred, dict) else ()
     # A kind that holds one call's numbers must not be kept in a cache, as they may be traced.
@@ -160,7 +160,7 @@ def _with_clean_tails(
     if are_two_arrays and y_pred.ndim:  # Most calls on the host are such, and trees are slow.
         (tail,) = shapes.predictions
         return y_true.reshape(row_shape + shapes.truth), y_pred.reshape(row_shape + tail)
-    leaves, structure = jax.tree.flatten((y_true, y_pred), is_linear)
+    leaves, structure = jax.tree.flatten((y_true, y_pred), is_compound)
     num_true_arrays = len(leaves) - len(shapes.predictions)
     tails = [shapes.truth] * num_true_arrays + list(shapes.predictions)
     # A single number stands for a whole array.
@@ -174,14 +174,14 @@ def _has_mask_of_members(arrays: Arrays) -> bool:
     where = arrays.where
     if where is None:
         return False
-    members = jax.tree.leaves(arrays.y_pred, is_linear)[-1]
+    members = jax.tree.leaves(arrays.y_pred, is_compound)[-1]
     return where.ndim == members.ndim and where.shape[-1] > 1
 
 
 def _with_mask_of_members(members: Any, arrays: Arrays, samples: Shape) -> tuple[PyTree, Any]:
     """The members paired with their mask, and a mask of the outputs that have any member left."""
     where = arrays.where
-    tail = jax.tree.leaves(arrays.y_pred, is_linear)[-1].shape[len(samples) :]
+    tail = jax.tree.leaves(arrays.y_pred, is_compound)[-1].shape[len(samples) :]
     is_present = _per_cell("where", where, samples, tail).reshape(members.shape) != 0
     has_member = where.any(-1)
     if where.dtype == bool:

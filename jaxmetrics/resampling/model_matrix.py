@@ -10,9 +10,9 @@ from jax import Array
 from jaxmetrics.core.guards import unguarded
 from jaxmetrics.core.options import IntegerOption
 from jaxmetrics.core.runner import run
+from jaxmetrics.inputs.compound import is_compound
 from jaxmetrics.inputs.containers.model_columns import by_column
 from jaxmetrics.inputs.containers.take_apart import labelled_axes, take_apart
-from jaxmetrics.inputs.linear_logits import is_linear
 from jaxmetrics.inputs.types import Vector
 from jaxmetrics.statistics.base import PyTree
 
@@ -45,7 +45,7 @@ def arrays_of(predictions: Mapping[PyTree, PyTree]) -> list[PyTree]:
 def by_model(predictions: PyTree, model_axis: int) -> Mapping[PyTree, PyTree]:
     """Each model's prediction, under its number or its column's name."""
     axis = IntegerOption(-64, 64).read("model_axis", model_axis) or 0
-    if isinstance(predictions, Mapping | tuple) or is_linear(predictions):
+    if isinstance(predictions, Mapping | tuple) or is_compound(predictions):
         raise TypeError(
             "With model_axis, predictions must be one array or data frame, not a "
             f"{type(predictions).__name__}. A dict of models needs no model_axis."

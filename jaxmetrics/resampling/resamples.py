@@ -13,6 +13,7 @@ from jaxmetrics.core.padding import SMALL_CELLS, padded, size_class
 from jaxmetrics.core.placement import AS_CALLED, Effort, Placement, place_resamples
 from jaxmetrics.core.runner import run
 from jaxmetrics.inputs.call_data import Precision, is_traced
+from jaxmetrics.inputs.compound import most_items_in
 from jaxmetrics.inputs.types import Key, Number, Vector
 from jaxmetrics.kernels.draw import Draws, Seeds
 from jaxmetrics.resampling.parallel import Chunks
@@ -106,7 +107,7 @@ class Resamples:
             self.units = self.units.trimmed()
         self.chunks = Chunks.of(
             self.count,
-            rows=self.units.slot.size,
+            rows=max(self.units.slot.size, most_items_in(inputs)),
             units=len(self.units.size),
             models=num_models,
             threads=not self.needs_one_program,

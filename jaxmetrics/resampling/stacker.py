@@ -9,7 +9,7 @@ from jaxmetrics.core.call import Call
 from jaxmetrics.core.metric import BoundMetric
 from jaxmetrics.core.subnormals import has_subnormals
 from jaxmetrics.inputs.call_data import Arguments, Format
-from jaxmetrics.inputs.linear_logits import is_linear
+from jaxmetrics.inputs.compound import is_compound
 from jaxmetrics.inputs.types import Vector
 from jaxmetrics.resampling.model_matrix import Matrix
 from jaxmetrics.resampling.stacks import STACK_FROM, Stack, array_type, predictions_in, stack_key
@@ -52,8 +52,8 @@ class Stacker:
 
     def add(self, name: str, prediction: PyTree, call: Call) -> None:
         """Add a model whose `prediction` has been read into this `call`."""
-        # The host stacks rows, and the kernel of linear logits has none.
-        if not self._may_stack or (call.on_host and is_linear(prediction)):
+        # The host stacks rows, and not all arrays of a compound have those.
+        if not self._may_stack or (call.on_host and is_compound(prediction)):
             self._stacks[name] = Stack([name], call)
             return
         arrays = predictions_in(call.arrays)

@@ -20,8 +20,8 @@ class Parts(NamedTuple):
     """A container that has been taken apart.
 
     Attributes:
-        values: The numbers, or with `categories`, positions in that list. A JAX array or
-            `LinearLogits` stands here as it came.
+        values: The numbers, or with `categories`, positions in that list. A JAX array or a
+            `Compound` stands here as it came.
         missing: The nulls, where `values` holds a zero in their place. None if there are none.
         categories: The distinct values, if they are text, categories or other objects.
         declared: Whether the user listed the categories, as in a Categorical or an Enum.

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxmetrics.inputs.compound import Compound
 from jaxmetrics.inputs.containers.named_columns import NamedColumns
 from jaxmetrics.inputs.containers.numpy_parts import (
     Parts,
@@ -25,7 +26,6 @@ from jaxmetrics.inputs.containers.numpy_parts import (
     reshaped,
     side_by_side,
 )
-from jaxmetrics.inputs.linear_logits import LinearLogits
 from jaxmetrics.inputs.types import Names
 
 # Values of these types have no names and no index, so there is nothing to look for in them.
@@ -64,7 +64,7 @@ def _is(value: object, module: str, *class_names: str) -> bool:
 
 
 def _is_for_jax(value: object) -> bool:
-    return isinstance(value, jax.Array | LinearLogits)
+    return isinstance(value, jax.Array | Compound)
 
 
 def _is_list_of_tensors(rows: object) -> bool:
@@ -191,7 +191,7 @@ def _as_narwhals(value: Any) -> Any:
     """A narwhals frame or series, or None if the value is neither."""
     if type(value) in PLAIN:
         return None
-    if isinstance(value, jax.Array | LinearLogits | Mapping | str | np.ndarray):
+    if isinstance(value, jax.Array | Compound | Mapping | str | np.ndarray):
         return None
     import narwhals
 
@@ -360,6 +360,15 @@ def _are_equally_long(lists: Any) -> bool:
 
 
 # Other questions about a container.
+
+
+def as_plain_array(value: Any) -> np.ndarray | None:
+    """A NumPy array, a JAX array or a tensor of real numbers, as NumPy's. Otherwise None."""
+    if type(value) is np.ndarray:
+        return value if value.dtype.kind in "biuf" or value.dtype == jnp.bfloat16 else None
+    if isinstance(value, jax.Array):
+        return as_plain_array(np.asarray(value))
+    return as_plain_array(_tensor_to_numpy(value)) if _is_tensor(value) else None
 
 
 def as_frame(value: Any) -> Any:
