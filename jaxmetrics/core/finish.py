@@ -130,7 +130,8 @@ def finish(
 
     finish_group = partial(_finish_group, batch, history, common_notes)
     each_group = finish_group if batch.metric.num_groups is None else jax.vmap(finish_group)
-    return each_group(tally.rows, tally.weight, tally.fault, tally.copies, summaries | by_group)
+    summaries = batch.plan.join(summaries) | by_group
+    return each_group(tally.rows, tally.weight, tally.fault, tally.copies, summaries)
 
 
 def _finish_group(

@@ -48,6 +48,7 @@ class Plan(Generic[Result]):
         self.scale: Scale | tuple[Scale, ...] | None = None
         self.by_group: dict[str, Array] = {}
         self.weight: Function | None = None
+        self.join: Function = dict
         self.needs = {"main": main} | {name: x for name, x in others.items() if x is not None}
 
     def on(self, scale: Scale | tuple[Scale, ...] | None) -> "Plan[Result]":
@@ -66,6 +67,14 @@ class Plan(Generic[Result]):
     def with_group_arrays(self, **by_group: Array) -> "Plan[Result]":
         """Set further keywords for the finish, of which each group gets its entry of axis 0."""
         self.by_group = by_group
+        return self
+
+    def joined_by(self, join: Function) -> "Plan[Result]":
+        """Set a step from the dict of summaries to that which the finish takes.
+
+        It sees all groups at once, so it can read one need's sorted rows beside another's sums.
+        """
+        self.join = join
         return self
 
     def then(self, step: Function) -> "Plan[Result]":

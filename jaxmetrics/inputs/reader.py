@@ -77,7 +77,8 @@ def read(
         if numbered_groups is not None:
             group_labels, group_numbers = numbered_groups
             converted = converted._replace(groups=Argument("groups", group_numbers))
-    views = [_view_of(kind, converted, declared) for kind in kinds]
+    view_of_kind = {kind: _view_of(kind, converted, declared) for kind in dict.fromkeys(kinds)}
+    views = [view_of_kind[kind] for kind in kinds]
     shapes = [view.shapes for view in views]
     schemas = resolve_schemas(kinds, converted, shapes, group_labels, declared, on_host)
     schemas = list(map(partial(_with_recoded_classes, declared), schemas, views))

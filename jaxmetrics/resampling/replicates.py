@@ -133,7 +133,10 @@ def _read(
             key = batch.key(statistic)
             if key not in statistics:
                 statistic.require_by_row(batch.clean.y_true, batch.clean.y_pred, batch.rows)
-                statistics[key] = _SharedStatistic(statistic, batch.terms(statistic), slot, [])
+                terms = batch.terms(statistic)
+                statistics[key] = _SharedStatistic(
+                    statistic, terms, terms.rows.from_batch(slot), []
+                )
             statistics[key].readings.append(reading_of(need))
     return batches, slots, statistics
 

@@ -59,6 +59,17 @@ class Terms(NamedTuple):
     rows: Rows
 
 
+class Items(NamedTuple):
+    """What a term gives if it goes by the items in the rows, such as the boxes of images.
+
+    Each item then counts as a row of its own, and is weighted and resampled with its `origin`.
+    """
+
+    values: PyTree
+    origin: Array
+    is_present: Array
+
+
 @dataclass(frozen=True)
 class Statistic:
     """A summary of the terms that `term(y_true, y_pred)` gives, one for each row.
@@ -85,7 +96,10 @@ class Statistic:
         return self
 
     def terms(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> Terms:
-        return Terms(self.term(y_true, y_pred), rows)
+        values = self.term(y_true, y_pred)
+        if isinstance(values, Items):
+            return Terms(values.values, rows.of_items(values.origin, values.is_present))
+        return Terms(values, rows)
 
     def require_by_row(self, y_true: PyTree, y_pred: PyTree, rows: Rows) -> None:
         """Refuse a user's term that depends on other rows than its own."""

@@ -117,7 +117,8 @@ class Kept(Stored):
         return merged._replace(used=jnp.maximum(merged.used, b.used))
 
     def failures(self, state: Buffers) -> list[tuple[Array, str]]:
-        text = f"The stream was given more rows than its capacity={self.capacity:,}."
+        name = self.term.row_name
+        text = f"The stream was given more {name} than its capacity={self.capacity:,}."
         return [(state.used > self.capacity, f"{text} Make a larger one.")]
 
     def decay(self, state: Buffers, factor: Array) -> Buffers:

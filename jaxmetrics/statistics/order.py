@@ -157,6 +157,7 @@ class Ordered(Statistic):
     temperature: Function | None = None  # Gives the temperature, if the prediction's order is soft.
     prediction: int = 0  # Which of the keys is the prediction.
     descending: ClassVar[bool] = False
+    row_name: ClassVar[str] = "rows"  # What messages call the things that it sorts.
 
     def view(self, column: Sorted) -> PyTree:
         """What readings see of one column."""

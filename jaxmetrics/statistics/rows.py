@@ -37,6 +37,7 @@ class Rows:
     num_groups: int | None = field(default=None, metadata={"static": True})
     unit_weights: Array | None = None  # True if it is known at run time that every weight is 1.
     length: Array | None = None  # Given if the absent rows are just padding after so many.
+    origin: Array | None = None  # If they are items of a batch's rows: the row of each.
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -168,6 +169,14 @@ class Rows:
             num_groups=self.num_groups,
             unit_weights=self.unit_weights,
         )
+
+    def of_items(self, origin: Array, is_present: Array) -> "Rows":
+        """A row for each item of these rows, with the weight and the group of its `origin`."""
+        return replace(self.take(origin).only(is_present), origin=origin)
+
+    def from_batch(self, x: Array) -> Array:
+        """For each of these rows, the entry of an array that goes by the batch's rows."""
+        return x if self.origin is None else x[self.origin]
 
     def map_cells(self, fn: Callable[[Array], Array]) -> "Rows":
         """The same rows, with `fn` applied to the weights and the mask if they go by cell."""

@@ -80,6 +80,10 @@ class _BatchUnits(NamedTuple):
         places = self.of_rows[leaf_index]
         return by_unit if places is None else by_unit[places]
 
+    def by_term(self, by_unit: Array, part: StatisticTerms) -> Array:
+        """For each of a statistic's terms, its unit's entry."""
+        return part.terms.rows.from_batch(self.by_row(by_unit, part.owner))
+
     def row_ids(self, leaf_index: int) -> Array:
         return self.by_row(self.ids, leaf_index)
 
@@ -165,7 +169,7 @@ def increment(
         count_cells([part.terms for part in inputs]) + len(units.ids),
     )
     statistics = tuple(
-        units.row_ids(part.owner) if part.statistic.sorts_rows else resampled
+        units.by_term(units.ids, part) if part.statistic.sorts_rows else resampled
         for part, resampled in zip(inputs, increments, strict=True)
     )
     ledger = Ledger(
@@ -257,12 +261,12 @@ def _summarise_resample(
         rows = batches[i].rows.whole().repeated(units.by_row(times, i))
         weights.append(Pair.of(rows.mass()))
     increments: list[PyTree] = []
-    for statistic, owner, terms in inputs:
-        if statistic.sorts_rows:
+    for part in inputs:
+        if part.statistic.sorts_rows:
             increments.append(None)
         else:
-            rows = terms.rows.repeated(units.by_row(times, owner))
-            increments.append(statistic.increment(terms.values, rows))
+            rows = part.terms.rows.repeated(units.by_term(times, part))
+            increments.append(part.statistic.increment(part.terms.values, rows))
     return unit_count, weights, increments
 
 

@@ -20,7 +20,7 @@ from jaxmetrics.statistics.arithmetic import is_float
 from jaxmetrics.statistics.base import PyTree, Statistic, Terms, in_shapes_of, map_pairs
 from jaxmetrics.statistics.binned import Binned
 from jaxmetrics.statistics.kept import Kept
-from jaxmetrics.statistics.order import Read, column_shape
+from jaxmetrics.statistics.order import Ordered, Read, column_shape
 from jaxmetrics.statistics.sums import additive_parts
 from jaxmetrics.streaming import format, poisson_bootstrap
 from jaxmetrics.streaming.format import Amount, Flag, Resampled, State
@@ -79,10 +79,11 @@ class PlannedStream:
             cells = None
             if by_column and (truth_tail or prediction_tail):
                 cells = kind.cell_shape(truth_tail, prediction_tail)
+            y_true, y_pred = kind.example_row()
             arrays = Arrays(
                 where=None if cells is None else jnp.ones((1, *cells), bool),
-                y_true=jnp.zeros((1, *truth_tail), float),
-                y_pred=jnp.zeros((1, *prediction_tail), float),
+                y_true=y_true,
+                y_pred=y_pred,
                 groups=jnp.zeros(1, jnp.int32),
                 format=Format(form),
             )
@@ -123,7 +124,7 @@ class PlannedStream:
         if self.layout.bins and can_be_binned:
             shape = () if ordered.pooled else column_shape(example.terms(ordered).values)
             return Binned(ordered, num_groups, self.layout.bins, shape)
-        raise ValueError(self.prefix(leaf_index) + _ask_for_room(example, can_be_binned))
+        raise ValueError(self.prefix(leaf_index) + _ask_for_room(example, ordered, can_be_binned))
 
     @cached_property
     def example_terms(self) -> list[Terms]:
@@ -224,7 +225,7 @@ class PlannedStream:
         return [leaf.num_groups or 1 for leaf in self.metric_leaves]
 
 
-def _ask_for_room(example: Batch, can_be_binned: bool) -> str:
+def _ask_for_room(example: Batch, ordered: Ordered, can_be_binned: bool) -> str:
     """The message for a metric that needs sorted rows, in a stream that has no room for them."""
     name = example.metric.name
     if example.kind.has_own_labels:
@@ -233,8 +234,8 @@ def _ask_for_room(example: Batch, can_be_binned: bool) -> str:
             "most rows to keep."
         )
     remedy = (
-        f"{name} depends on the order of all rows. Pass capacity=, the most rows to keep, for the "
-        "exact result"
+        f"{name} depends on the order of all {ordered.row_name}. Pass capacity=, the most "
+        f"{ordered.row_name} to keep, for the exact result"
     )
     if can_be_binned:
         return f"{remedy}, or bins= for constant memory and a bounded error."

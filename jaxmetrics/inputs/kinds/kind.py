@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import ClassVar, NamedTuple, Self
 
+import jax.numpy as jnp
 from jax import Array
 
+from jaxmetrics.inputs.compound import Compound
 from jaxmetrics.inputs.faults import Check
 from jaxmetrics.inputs.schema.label_lists import preview
 from jaxmetrics.inputs.schema.schema import ClassOptions, Numbering, Schema
@@ -56,8 +58,8 @@ class Arrangement(NamedTuple):
 class Recoded(NamedTuple):
     """Arrays of numbers in place of two arguments that only one kind of input can read."""
 
-    y_true: Vector
-    y_pred: Vector
+    y_true: Vector | Compound
+    y_pred: Vector | Compound
     # Whether the host has done all the kind's work. `read` then finds `is_encoded` set.
     is_final: bool = False
     classes: Names | None = None  # The names of the entries of a result by class.
@@ -215,6 +217,11 @@ class InputKind:
     def example(self) -> tuple[Shape, Shape]:
         """The tails of the batches that a stream expects, from which it builds its empty state."""
         return (), ()
+
+    def example_row(self) -> tuple[PyTree, PyTree]:
+        """A truth and a prediction of one such row. Only their shapes and types count."""
+        truth_tail, prediction_tail = self.example()
+        return jnp.zeros((1, *truth_tail), float), jnp.zeros((1, *prediction_tail), float)
 
     def sharing_key(self) -> object:
         """Metrics with equal keys get the same arrays from `read`, and so can share statistics.
