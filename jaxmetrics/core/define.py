@@ -43,6 +43,7 @@ def metric(
     by_row: Callable[[Options], bool] | None = None,
     reads_once: bool = False,
     is_norm: Callable[[Options], bool] | None = None,
+    split_by: str | None = None,
 ) -> Decorator:
     """Define a metric by its planner, whose signature and docstring become the metric's.
 
@@ -63,6 +64,7 @@ def metric(
             scale=scale,
             reads_once=reads_once,
             is_norm=is_norm,
+            split_by=split_by,
         )
         with_defaults = BoundMetric(definition)
 

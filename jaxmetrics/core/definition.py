@@ -48,6 +48,8 @@ class MetricDefinition:
             are best left uncopied. It changes only the speed.
         is_norm: Says, from the options, whether the result is a norm of y_true − y_pred, or the
             square of one. Tiny values in the rows then matter only if the result is tiny.
+        split_by: If the result is a dict of numbers, the option that chooses one of them. Its
+            choices are None and the dict's keys, and a table has a column for each key.
         origin: A function and its arguments that give this definition again, for pickle.
         parameters: All those of the public function.
         positional: The names of those that may be passed by position.
@@ -72,6 +74,7 @@ class MetricDefinition:
         scale: Scale = ANY,
         reads_once: bool = False,
         is_norm: Callable[[Options], bool] | None = None,
+        split_by: str | None = None,
     ) -> None:
         self.name = name
         self.planner = planner
@@ -82,6 +85,7 @@ class MetricDefinition:
         self.scale = scale
         self.reads_once = reads_once
         self.is_norm = is_norm
+        self.split_by = split_by
         self.refusal = scale.refusal
         self.origin: tuple[object, ...] = ()
 

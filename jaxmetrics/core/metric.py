@@ -12,7 +12,7 @@ from jaxmetrics.core.definition import MetricDefinition, Options
 from jaxmetrics.core.digest import Digest, undigested
 from jaxmetrics.core.kind_cache import Choices, kind_for_call
 from jaxmetrics.core.named_option import Named
-from jaxmetrics.core.options import NumberOption, Option, hashable, require_concrete
+from jaxmetrics.core.options import ChoiceOption, NumberOption, Option, hashable, require_concrete
 from jaxmetrics.core.outcome import Outcome
 from jaxmetrics.core.scale import ANY, Scale
 from jaxmetrics.inputs.call_data import Format
@@ -98,6 +98,19 @@ class BoundMetric:
     def is_presented(self) -> bool:
         """Whether its result is no number or array, but something made of them, such as text."""
         return not self.parts and self.definition.present is not None
+
+    @property
+    def keys_of_result(self) -> tuple[str, ...]:
+        """Those of a result that is a dict, which the option `split_by` can take apart."""
+        if isinstance(self.metric, Combination):
+            keeps_form_of_part = self.metric.scale is None
+            return self.parts[0].keys_of_result if keeps_form_of_part else ()
+        option = self.metric.split_by
+        if option is None or self.options[option] is not None:
+            return ()
+        rule = self.metric.rules[option]
+        assert isinstance(rule, ChoiceOption)
+        return tuple(key for key in rule.values if isinstance(key, str))
 
     def kind(self, format: Format, stream: Batches | None = None) -> InputKind:
         """This leaf's kind of input, with what its options and the call say about the arrays."""

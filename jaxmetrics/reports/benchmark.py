@@ -25,7 +25,7 @@ from jaxmetrics.reports.long_table import LongTable, Missing
 from jaxmetrics.reports.rank_models import Ranking, ranking_of
 from jaxmetrics.reports.repeated_runs import Contest
 from jaxmetrics.resampling.estimate_models import estimate_models
-from jaxmetrics.resampling.metric_set import leaves_of, name_lone_metric, resolve_metrics
+from jaxmetrics.resampling.metric_set import as_columns, leaves_of, resolve_metrics
 from jaxmetrics.resampling.model_set import (
     ModelSet,
     OnError,
@@ -121,7 +121,7 @@ def benchmark(
     """
     level = float(LEVEL.read("confidence_level", confidence_level))
     rules = BoardRules(
-        metrics=name_lone_metric(resolve_metrics(metrics, threshold)),
+        metrics=as_columns(resolve_metrics(metrics, threshold)),
         resampling=None if key is None else Resampling.read(key, n_resamples, level, method),
         level=level,
         higher_is_better=higher_is_better,

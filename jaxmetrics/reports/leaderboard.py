@@ -22,8 +22,8 @@ from jaxmetrics.reports.tables.tabular import TOP, Cell, Page, Tabular, cell_of
 from jaxmetrics.resampling.estimate_models import Estimates, estimate_models
 from jaxmetrics.resampling.metric_set import (
     NamedMetrics,
+    as_columns,
     directions,
-    name_lone_metric,
     resolve_metrics,
 )
 from jaxmetrics.resampling.model_matrix import arrays_of, by_model
@@ -251,7 +251,7 @@ def leaderboard(
         form=form,
         sample_ndim=sample_ndim,
     )
-    named_metrics = name_lone_metric(resolve_metrics(metrics, threshold))
+    named_metrics = as_columns(resolve_metrics(metrics, threshold))
     by_name = by_column(predictions) if model_axis is None else by_model(predictions, model_axis)
     if not isinstance(by_name, Mapping) or not by_name:
         raise TypeError(

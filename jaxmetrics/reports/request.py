@@ -18,9 +18,9 @@ from jaxmetrics.reports.segments import Segments
 from jaxmetrics.resampling.estimate_models import Estimates, estimate_segments
 from jaxmetrics.resampling.metric_set import (
     NamedMetrics,
+    as_columns,
     leaves_of,
     library_metrics,
-    name_lone_metric,
     resolve_metrics,
     takes_threshold,
 )
@@ -95,7 +95,7 @@ class Request(NamedTuple):
             threshold = self.threshold.get(model)  # type: ignore[arg-type]
         else:
             threshold = self.threshold
-        metrics = name_lone_metric(resolve_metrics(self.metrics, threshold))
+        metrics = as_columns(resolve_metrics(self.metrics, threshold))
         of_library = library_metrics(metrics)
         bound = with_data(list(of_library.values()), "num_relevant", self.num_relevant)
         if self.frame is not None:

@@ -42,9 +42,23 @@ def takes_threshold(leaf: BoundMetric) -> bool:
     return "threshold" in leaf.definition.offered
 
 
-def name_lone_metric(metrics: NamedMetrics) -> NamedMetrics:
-    """Give a metric that was passed alone its own name, which a table needs for its head."""
-    return {metric.name if name is None else name: metric for name, metric in metrics.items()}
+def as_columns(metrics: NamedMetrics) -> NamedMetrics:
+    """The metrics as a table heads them: each has a name, and none gives a dict of numbers."""
+    columns: NamedMetrics = {}
+    for name, metric in metrics.items():
+        for head, column in _columns_of(name, metric).items():
+            if columns.setdefault(head, column) is not column:
+                raise ValueError(f"Two columns would be called {head!r}. Rename a metric.")
+    return columns
+
+
+def _columns_of(name: str | None, metric: BoundMetric | Foreign) -> NamedMetrics:
+    """The columns of one dict share its statistics, so they cost little more than it does."""
+    if isinstance(metric, Foreign) or not metric.keys_of_result:
+        return {metric.name if name is None else name: metric}
+    option = str(metric.definition.split_by)
+    prefix = "" if name is None else f"{name}/"
+    return {prefix + key: metric.with_options({option: key}) for key in metric.keys_of_result}
 
 
 def leaves_of(metrics: NamedMetrics) -> list[BoundMetric]:
