@@ -22,6 +22,7 @@ PACKAGES = (
     "scipy",
     "scikit-image",
     "jiwer",
+    "hotcoco",
 )
 RIVALS = (
     "NumPy by hand",
@@ -36,6 +37,8 @@ RIVALS = (
     "pytrec_eval",
     "scoringrules",
     "scikit-survival",
+    "hotcoco",
+    "seqeval",
 )
 ORDER = (
     "ranking",
@@ -54,6 +57,7 @@ ORDER = (
     "gate",
     "long_tables",
     "images_and_text",
+    "detection",
     "every_metric",
 )
 # The manual's page leads with these rows, and the README has its HEADLINES.

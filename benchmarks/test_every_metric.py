@@ -17,7 +17,7 @@ from benchmarks.conftest import Contender, duel, numbers
 from benchmarks.inputs import for_jax, power, regression
 from jaxmetrics.core.padding import SMALL_CELLS
 from jaxmetrics.core.placement import HOT_AFTER
-from tests.matrix import METRICS, Case, layouts_of
+from tests.matrix import CASES, METRICS, Case, layouts_of
 
 # The clustering scores have a benchmark of their own.
 SHARED = [x for x in jm.__all__ if hasattr(sk, x) and "cluster" not in getattr(sk, x).__module__]
@@ -150,7 +150,7 @@ def test_compilation(fact):
 
         for n in 10**3, 10**6:
             first = {}
-            for name in METRICS:
+            for name in dict.fromkeys(case.name for case in CASES):
                 options, data = inputs(name, n)
                 call = Case(name, "").call
                 jax.clear_caches()

@@ -14,6 +14,7 @@ Metrics
     Forecasts: `mean_absolute_scaled_error`, `crps_ensemble`, `interval_score`, ...
     Ranked lists: `ndcg_score`, `recall_at_k`, `average_precision_at_k`, ...
     Images and audio: `structural_similarity`, `frechet_distance`, `signal_noise_ratio`, ...
+    Object detection: `boxes`, `detection_average_precision`, `coco_summary`, ...
     Language: `perplexity`, `bits_per_byte`, `pass_at_k`, `word_error_rate`, ...
     Clusterings: `adjusted_rand_score`, `normalized_mutual_info_score`, ...
     One array: `summary.mean`, `summary.max`, `summary.quantile`, ...
@@ -36,6 +37,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from jaxmetrics import summary as summary
 from jaxmetrics.inputs.linear_logits import linear_logits
+from jaxmetrics.inputs.read_boxes import boxes
 from jaxmetrics.inputs.warn import UndefinedMetricWarning
 from jaxmetrics.metrics.classification.agreement import (
     accuracy_score,
@@ -98,7 +100,12 @@ from jaxmetrics.metrics.curves.threshold_curves import (
     roc_curve,
 )
 from jaxmetrics.metrics.curves.trapezoid import auc
-from jaxmetrics.metrics.detection import mean_box_iou
+from jaxmetrics.metrics.detection.coco import (
+    coco_summary,
+    detection_average_precision,
+    detection_average_recall,
+)
+from jaxmetrics.metrics.detection.overlap import mean_box_iou
 from jaxmetrics.metrics.entities import entity_f1_score, entity_precision_score, entity_recall_score
 from jaxmetrics.metrics.forecast_errors import (
     crps_ensemble,
@@ -288,6 +295,7 @@ __all__ = [
     "bias_variance_decomposition",
     "bits_per_byte",
     "bootstrap",
+    "boxes",
     "break_even_point",
     "brier_score_loss",
     "calibration_curve",
@@ -295,6 +303,7 @@ __all__ = [
     "checked",
     "class_likelihood_ratios",
     "classification_report",
+    "coco_summary",
     "cohen_kappa_score",
     "compare",
     "completeness_score",
@@ -321,6 +330,8 @@ __all__ = [
     "delong_test",
     "derived",
     "det_curve",
+    "detection_average_precision",
+    "detection_average_recall",
     "entity_f1_score",
     "entity_precision_score",
     "entity_recall_score",

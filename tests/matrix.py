@@ -25,6 +25,7 @@ from jaxmetrics.inputs.kinds import (
     loss_targets,
     paired_boxes,
     ranked_lists,
+    scenes,
     sentences,
     signals,
     survival,
@@ -63,6 +64,8 @@ def layouts_of(inputs):
     if type(inputs) in OWN_LAYOUTS:
         return [OWN_LAYOUTS[type(inputs)]]
     match inputs:
+        case scenes.Scenes():  # Boxes are no arrays, so metrics/detection/ has their invariants.
+            return []
         case tokens_and_attempts.Tokens():
             return ["multiclass"]
         case values.OneOutput() | survival.Survival():

@@ -11,6 +11,7 @@ import pytest
 import jaxmetrics as jm
 from jaxmetrics.core.registry import definition_of
 from tests.matrix import METRICS, Case, layouts_of
+from tests.scenes import as_tables, scenes
 
 PAGE = (Path(__file__).parent.parent / "docs" / "metrics.md").read_text()
 ROW = r"(?m)^\| `([\w.]+)` \|[^|]*\|([^|]*)\|([^|]*)\|([^|]*)\|([^|]*)\|$"
@@ -55,6 +56,8 @@ def stream_needs(name):
     if name in SUMMARIES:
         metric = partial(ALL[name], q=0.5) if name.endswith("quantile") else ALL[name]
         data, sizes = [np.ones(3)], {}
+    elif definition_of(ALL[name]).kind.takes_boxes:
+        metric, data, sizes = ALL[name], as_tables(scenes(0)), {"num_classes": 4}
     else:
         layouts = layouts_of(Case(name, "").definition.kind)
         case = Case(name, ([x for x in layouts if x != "multilabel"] or layouts)[-1])

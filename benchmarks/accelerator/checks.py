@@ -18,10 +18,12 @@ from benchmarks.accelerator.answers import error_of, require_default_device
 from jaxmetrics.inputs.kinds.ranked_lists import Lists
 from jaxmetrics.kernels.dispatch import as_accelerator
 from tests.matrix import CASES, is_typical, mask, poisoned
+from tests.scenes import as_tables, scenes
 
 # Past the sizes at which the kernels turn to a radix sort or a scatter, and a multiple of no block.
 ROWS, FEW_ROWS = 2**20 + 3, 1003
 LIST, CLASSES, GROUPS, BATCHES = 20_000, 100, 1000, 4
+DETECTION = jm.coco_summary, jm.detection_average_precision, jm.detection_average_recall
 
 
 class Check(NamedTuple):
@@ -47,6 +49,8 @@ def all_checks(small, accelerator):
             "grouped R²": partial(grouped, jm.r2_score, inputs.regression, n),
             f"confusion matrix of {CLASSES} classes, weighted": partial(many_classes, n),
         }
+    for metric in DETECTION[: 1 if small else None]:
+        checks[metric.__name__] = partial(detection, metric, n // 200)
     for case in _one_of_each_kind() if small else CASES:
         n = FEW_ROWS if small else ROWS // (64 if case.layout == "images" else 1)
         if not small:
@@ -86,6 +90,12 @@ def masked(case, n):
     where = mask(rows=n)
     arrays = (poisoned(x, where) for x in (*data.for_case(case, n), case.weights(n)))
     return both_ways(lambda y, p, w, m: case(y, p, sample_weight=w, where=m), *arrays, where)
+
+
+def detection(metric, num_images):
+    """Whole pixels and a few scores, so that overlaps are often exactly at a threshold."""
+    images = scenes(0, images=num_images, detections=100, grid=1.0)
+    return both_ways(partial(metric, num_classes=4), *as_tables(images))
 
 
 def long_lists(case, n):

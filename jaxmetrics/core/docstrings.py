@@ -108,6 +108,21 @@ FAMILY_ARGUMENTS = {
         '"max".',
         "beta": "How many times as much completeness weighs as homogeneity.",
     },
+    "Scenes": {
+        "iou_threshold": "The least IoU of a match, or several to average over. By default 0.5, "
+        "0.55, ..., 0.95.",
+        "max_detections": "Only so many of the best detections count, in each image and class.",
+        "area_range": "The least and the greatest area of the objects that count, such as "
+        "(0, 32**2) for COCO's small ones. By default all do.",
+        "average": '"macro" is the mean over the classes that have objects. None gives a score for '
+        "each class, which is NaN if it has none: for the labels that occur, sorted, or with "
+        "`num_classes` or JAX arrays for those from 0.",
+        "num_classes": "The number of classes, which are numbered from 0. Labels are checked "
+        "against it. Inside `jit` it saves time, and `average=None` needs it.",
+        "sample_weight": "A non-negative weight for each image, by which all its boxes count.",
+        "where": "A mask of booleans, of shape (n,). An image where it is False does not count, "
+        "and may hold anything.",
+    },
     "Tagged": {
         "tags": 'The tag of each id, such as ["O", "B-PER", "I-PER"]. Text needs it only in a '
         'stream whose average is not "micro".',

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxmetrics.inputs.argument import ANY_ENTRY, Argument
 from jaxmetrics.inputs.axes import require_layout
+from jaxmetrics.inputs.boxes import ONLY_FOR_DETECTION, Boxes
 from jaxmetrics.inputs.call_data import Arguments, is_one_array, is_traced
 from jaxmetrics.inputs.compound import Compound, is_compound
 from jaxmetrics.inputs.containers.alignment import require_aligned
@@ -37,6 +38,7 @@ def convert(kinds: Sequence[InputKind], arguments: Arguments, declared: Schema |
         y_pred = converter.if_ragged(kinds[0].pred_name, y_pred, arguments.sample_ndim)
     y_true = converter.truth(y_true)
     y_pred = converter.prediction(y_pred)
+    _require_boxes_taken(kinds, [*converter.truths, *converter.predictions])
     weight = converter.argument("sample_weight", arguments.sample_weight)
     groups = converter.groups(arguments.groups, arguments.sample_ndim)
     converter.require_default_names_in_order()
@@ -57,6 +59,12 @@ def convert(kinds: Sequence[InputKind], arguments: Arguments, declared: Schema |
 def takes_ragged(kinds: Sequence[InputKind]) -> bool:
     """Rows of several lengths are an error, unless every metric of the call takes them."""
     return kinds[0].takes_ragged and all(kind.takes_ragged for kind in kinds)
+
+
+def _require_boxes_taken(kinds: Sequence[InputKind], arguments: Sequence[Argument]) -> None:
+    for argument in arguments:
+        if type(argument.parts.values) is Boxes and not all(kind.takes_boxes for kind in kinds):
+            raise TypeError(ONLY_FOR_DETECTION)
 
 
 def _may_have_labelled_axes(arguments: Arguments) -> bool:

@@ -56,13 +56,22 @@ class Fault(IntEnum):
     TRUE_BAD_EVENT = 48
     PRED_BAD_CLUSTER = 49
     PRED_NOT_OUTCOME = 50
+    PRED_BAD_AREA = 51
+    TRUE_BAD_AREA = 52
+    PRED_BACKWARD_BOX = 53
+    TRUE_BACKWARD_BOX = 54
     PRED_BAD_BOX = 55
     TRUE_BAD_BOX = 56
+    TRUE_BAD_CROWD = 57
     PRED_NOT_TAG = 58
     TRUE_NOT_TAG = 59
     BAD_LOGITS = 60
     PRED_NOT_FINITE = 61
     TRUE_NOT_FINITE = 62
+    PRED_BAD_BOX_LABEL = 63
+    TRUE_BAD_BOX_LABEL = 64
+    PRED_BOX_NOT_FINITE = 65
+    TRUE_BOX_NOT_FINITE = 66
     FRACTIONAL_WEIGHT = 69
     BAD_WEIGHT = 70
     BAD_MASK = 71
@@ -109,6 +118,11 @@ FILL_IN = (
     "If the model gave no answer there, fill in the one that would then be used. To leave such "
     "rows out would flatter the model."
 )
+_BACKWARD_BOX = (
+    "{} holds a box that ends before it starts: its corners are in the wrong order, or its width "
+    "or height is negative. Is format= right?"
+)
+_MARK_PADDING = "Give padding a label of -1."
 # The message of each fault, where {} stands for the argument. A key without TRUE_ or PRED_ serves
 # the faults of both arguments, unless one of them has an entry under its whole name.
 _CAUSES = {
@@ -131,10 +145,17 @@ _CAUSES = {
     ),
     "BAD_SCALE": "{} is (mean, scale), but holds a scale that is zero or negative.",
     "BAD_INTERVAL": "{} is (low, high), but holds a low end above its high end.",
-    "BAD_BOX": (
-        "{} holds a box that ends before it starts: its corners are in the wrong order, or its "
-        "width or height is negative. Is format= right? Mask padding with where=."
+    "BAD_BOX": f"{_BACKWARD_BOX} Mask padding with where=.",
+    "BACKWARD_BOX": f"{_BACKWARD_BOX} {_MARK_PADDING}",
+    "BOX_NOT_FINITE": (
+        f"{{}} holds NaN or infinity in a box's coordinates, or NaN in a score. {_MARK_PADDING}"
     ),
+    "BAD_BOX_LABEL": (
+        "{} holds a box whose label is NaN, no whole number or out of range: it must be from 0 to "
+        f"num_classes - 1. {_MARK_PADDING}"
+    ),
+    "BAD_AREA": "{} holds an area that is negative, NaN or infinite.",
+    "BAD_CROWD": "{}'s crowd must hold only True and False, or 1 and 0.",
     "SILENT": "{} holds a silent signal, which has no ratio. Leave such rows out with where=.",
     "BEYOND_RANGE": (
         "{} holds values far beyond data_range. Put both arguments on one scale, and pass the "

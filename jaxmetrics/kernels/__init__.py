@@ -13,6 +13,8 @@ has no loop over samples.
 | weighted counts | a float64 scatter | comparisons for few bins, else fixed-point integers |
 | a state's pairs | one reduction for the small ones of a shape | plain sums, which XLA joins |
 | median | counting passes, each guided by the last two | fixed passes, of four bits each |
+| matching boxes | loops over the pairs that compete | a round for each rank of detection |
+| interpolated precision | loops over the matched detections | running sums of all |
 
 The CPU branches are shaped around what XLA fuses and vectorises. Run `make bench` after changing
 one, or after upgrading JAX. `make gpu-compile` holds the accelerator branches to their budgets.

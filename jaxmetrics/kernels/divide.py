@@ -10,6 +10,24 @@ def quotient(top: Array, bottom: Array) -> Array:
     return lax.div(top, bottom)
 
 
+def rounded_quotient(top: Array, bottom: Array) -> Array:
+    """The float32 nearest to `top / bottom` on any platform, so that equal fractions are equal.
+
+    One step of Newton's method mends the platform's. Halves of 12 bits have exact products.
+    """
+    q = quotient(top, bottom)
+    remainder = top
+    for half_of_q in _halves(q):
+        for half_of_bottom in _halves(bottom):
+            remainder = remainder - half_of_q * half_of_bottom
+    return q + quotient(remainder, bottom)
+
+
+def _halves(x: Array) -> tuple[Array, Array]:
+    high = lax.reduce_precision(x, exponent_bits=8, mantissa_bits=11)
+    return high, x - high
+
+
 @jax.custom_jvp
 def divide(top: Array, bottom: Array) -> Array:
     """`top / bottom`, for equal shapes: exactly 1 if they are equal, and within ±1 if it should be.

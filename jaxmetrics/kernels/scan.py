@@ -42,6 +42,11 @@ def running_sums(xs: Arrays, restart: Array | None = None) -> Arrays:
     return (_float_sums if _is_float(xs[0]) else _sums)(xs, restart)
 
 
+def running_max(x: Array, restart: Array) -> Array:
+    """The greatest so far of some non-negative floats, starting again where `restart` is True."""
+    return _running_maxima(x[None], restart)[0]
+
+
 def fill_back(x: Array, last: Array) -> Array:
     """For each row, `x` at the nearest row at or after it that is `last`, or is the final row."""
     n = last.shape[0]
@@ -154,7 +159,12 @@ def _sums_in_parallel(xs: Arrays, restart: Array | None) -> Arrays:
     # Neighbours are summed in different orders. The maximum keeps a sum from falling by a
     # rounding, and from moving at a zero.
     total = jnp.where(x == 0, 0, jnp.where(jnp.isfinite(high), high + low, high))
-    return tuple(_scan(lambda a, b: (lax.max(a[0], b[0]),), (total,), restart)[0])
+    return tuple(_running_maxima(total, restart))
+
+
+def _running_maxima(x: Array, restart: Array | None) -> Array:
+    (maxima,) = _scan(lambda a, b: (lax.max(a[0], b[0]),), (x,), restart)
+    return maxima
 
 
 def _add_pairs(a: Arrays, b: Arrays) -> Arrays:

@@ -102,7 +102,8 @@ def _present_fields(
     group_axes = 1 if metric.num_groups else 0
     is_by_class = any(array.ndim > group_axes for array in jax.tree.leaves(result))
     if is_by_class and schema.classes != models[-1].call.schemas[position].classes:
-        option = "tags" if "tags" in metric.offered else "labels"
+        options = [name for name in ("tags", "labels", "num_classes") if name in metric.offered]
+        option = options[0] if options else "labels"
         raise ValueError(f"The two models name different classes. Fix them with {option}=.")
     return type(result)(*(present(metric, schema, field, first.on_host) for field in result))
 

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxmetrics.kernels.divide import rounded_quotient
 from jaxmetrics.kernels.pair import Pair
 from jaxmetrics.statistics.arithmetic import ratio, unit_scale
 
@@ -44,6 +45,63 @@ class Corners(NamedTuple):
     def size(self) -> Array:
         """The width and the height, which are negative if the corners are in the wrong order."""
         return self.start.gap_to(self.end)
+
+    @property
+    def area(self) -> Array:
+        return self.size[..., 0] * self.size[..., 1]
+
+    def overlap(self, target: "Corners", is_crowd: Array) -> Array:
+        """In float32: the IoU, or for a crowd the share of this box that lies in it."""
+        unit = unit_scale(jnp.maximum(self.size, target.size))
+        intersection, union = _intersection_and_union(self, target, unit)
+        whole = jnp.where(is_crowd, _area(self.size, unit), union)
+        return rounded_quotient(intersection, jnp.where(intersection > 0, whole, 1))
+
+
+class CocoOutline(NamedTuple):
+    """Boxes in float64, whose overlaps are rounded step by step as COCO's own evaluation does.
+
+    Boxes with decimal coordinates may overlap by exactly a threshold. Only the same roundings then
+    give the same match, which the more accurate `Corners` would not.
+    """
+
+    x: Array
+    y: Array
+    width: Array
+    height: Array
+
+    @classmethod
+    def of(cls, coordinates: Array, format: BoxFormat) -> "CocoOutline":
+        first, second, third, fourth = jnp.unstack(coordinates, axis=-1)
+        if format == "xywh":
+            return cls(first, second, third, fourth)
+        if format == "cxcywh":
+            return cls(first - third / 2, second - fourth / 2, third, fourth)
+        if format == "xyxy":
+            return cls(first, second, third - first, fourth - second)
+        return cls(second, first, fourth - second, third - first)
+
+    @property
+    def area(self) -> Array:
+        return _rounded_product(self.width, self.height)
+
+    def overlap(self, target: "CocoOutline", is_crowd: Array) -> Array:
+        """The IoU, or for a crowd the share of this box that lies in it."""
+        width = _shared_length(self.x, self.width, target.x, target.width)
+        height = _shared_length(self.y, self.height, target.y, target.height)
+        intersection = _rounded_product(width, height)
+        whole = jnp.where(is_crowd, self.area, self.area + target.area - intersection)
+        return jnp.minimum(intersection / jnp.where(intersection > 0, whole, 1), 1)
+
+
+def _shared_length(start: Array, length: Array, other_start: Array, other_length: Array) -> Array:
+    end = jnp.minimum(start + length, other_start + other_length)
+    return jnp.maximum(end - jnp.maximum(start, other_start), 0)
+
+
+def _rounded_product(a: Array, b: Array) -> Array:
+    """Of two lengths. The maximum keeps a CPU from fusing the product with a later sum."""
+    return jnp.maximum(a * b, 0)
 
 
 def iou(a: Corners, b: Corners) -> Array:

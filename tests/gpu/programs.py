@@ -24,6 +24,16 @@ def flags(*shape):
     return jax.ShapeDtypeStruct(shape, bool)
 
 
+def boxes(images):
+    """Room for 64 objects and 100 detections in each image."""
+
+    def make(width, **more):
+        labels = jnp.zeros((images, width), int)
+        return jm.boxes(jnp.zeros((images, width, 4)), labels, format="xyxy", **more)
+
+    return jax.eval_shape(lambda: (make(64), make(100, scores=jnp.zeros((images, 100)))))
+
+
 def with_keywords(fn, *names):
     """`fn`, with its last arguments passed under these names."""
     return lambda *x: fn(*x[: -len(names)], **dict(zip(names, x[-len(names) :], strict=True)))
@@ -63,6 +73,10 @@ def headlines():
         "vmap of ROC AUC, 50 × 10⁵": (many, integers(10**5), floats(50, 10**5)),
         "ROC curve": (jm.roc_curve, y, x),
         "NDCG@10, 64 × 20,000": (partial(jm.ndcg_score, k=10), lists, lists),
+        "`coco_summary`, 5000 images × 100 detections": (
+            partial(jm.coco_summary, num_classes=80),
+            *boxes(5000),
+        ),
         "An update of four metrics, 256 × 100 logits": (
             *update(jm.stream(four, num_classes=100), "logits"),
             integers(BATCH),
@@ -135,6 +149,10 @@ def transformed():
         "gradient of SSIM": (
             jax.grad(partial(jm.structural_similarity, data_range=1), 1),
             *[floats(16, 256, 256, 3)] * 2,
+        ),
+        "update of detections": (
+            *update(jm.stream(jm.detection_average_precision, num_classes=80, capacity=N)),
+            *boxes(32),
         ),
         "update of three summaries": (*update(summaries), floats(BATCH)),
     }

@@ -10,6 +10,7 @@
 | cost_matrices.py | labels or probabilities beside a cost matrix |
 | ranked_lists.py | ranked lists, some of which may be empty (empty_lists.py) |
 | paired_boxes.py | a true and a predicted box in each row |
+| scenes.py | images with any number of true and predicted boxes |
 | signals.py | images, sound and features |
 | sentences.py, tokens_and_attempts.py | transcripts; tokens with bytes, and attempts at problems |
 | tagged.py | sentences with a BIO tag for each token |

@@ -129,6 +129,8 @@ class InputKind:
     takes_tree: ClassVar[bool] = False
     # Rows may be lists of several lengths, which `recoded` must then turn into arrays.
     takes_ragged: ClassVar[bool] = False
+    # Both arguments are what `boxes` gives.
+    takes_boxes: ClassVar[bool] = False
     # A dict of arrays gives a dict of results, one for each.
     maps_dicts: ClassVar[bool] = False
     # A mask may leave out single entries of the prediction's own last axis, such as members.
