@@ -20,7 +20,7 @@ CLASSES = 80
 RESAMPLES = 1000
 
 
-def image(rng, num_objects):
+def image(rng, num_objects, classes=CLASSES):
     """Classes are unevenly common, and recur within an image. Each object has 3 detections."""
 
     def random_boxes(count):
@@ -28,7 +28,7 @@ def image(rng, num_objects):
         return np.hstack([rng.uniform(0, 500, (count, 2)), sizes])
 
     def random_labels(count):
-        return (CLASSES ** rng.random(count)).astype(int) - 1
+        return ((classes + 1) ** rng.random(count)).astype(int) - 1
 
     objects = random_boxes(num_objects)
     labels = rng.choice(random_labels(3), num_objects)
@@ -113,6 +113,35 @@ def test_interval(race):
 
     title = f"{RESAMPLES} bootstrap resamples of `coco_summary`, 5000 images × 100 detections"
     race(title, ours, {"hotcoco": score_once}, {"hotcoco": 30}, share=RESAMPLES, rounds=2)
+
+
+@pytest.mark.parametrize("classes", [1, 10, 80])
+def test_coverage(fact, classes):
+    """The truth is the result on 20,000 images, from which each trial takes 100."""
+    rng = np.random.default_rng(0)
+    sizes = rng.geometric(1 / 8, 20_000) - 1
+    truth, found = as_lists([image(rng, size, classes) for size in sizes])
+    metric = partial(jm.detection_average_precision, num_classes=classes)
+
+    def trial(key):
+        chosen = rng.integers(0, len(truth), 100)
+        return jm.bootstrap(metric, truth[chosen], found[chosen], key=key, n_resamples=100)[:3]
+
+    def measure():
+        value, low, high = np.transpose([trial(key) for key in range(200)])
+        of_all = metric(truth, found)
+        covers_all, covers_mean = (
+            np.mean((low <= x) & (x <= high)) for x in (of_all, value.mean())
+        )
+        yield (
+            f"Coverage of the detection AP of 100 images, classes: {classes}",
+            f"{covers_mean:.0%} for its mean, {value.mean():.3f}; {covers_all:.0%} for that of "
+            f"20,000 images, {of_all:.3f}",
+            "at least 91% for each",
+            min(covers_mean, covers_all) >= 0.91,
+        )
+
+    fact(measure)
 
 
 def extra_bytes(count, crowded):

@@ -170,36 +170,49 @@ class _Points(NamedTuple):
     misses: Array
 
 
+class _Tables(NamedTuple):
+    events: _Events
+    points: _Points
+
+    @classmethod
+    def empty(cls, others: Outcomes, weight: Array, width: int) -> "_Tables":
+        size = len(weight)
+        weights = jnp.zeros(size, weight.dtype)
+        bits = jnp.zeros(size, others.hits.dtype)
+        by_threshold = jnp.zeros((size, width), weight.dtype)
+        events = _Events(jnp.zeros(size, jnp.int32), weights, bits, bits, weights)
+        return cls(events, _Points(by_threshold, by_threshold))
+
+
 def _in_loops(
     lanes: Lanes, ranking: Ranking, weight: Array, totals: Array, are_whole: Array
 ) -> Array:
     """The arrays that go by event are made once, and then overwritten."""
-    size = len(weight)
-    misses = ranking.outcomes.misses[:, lanes.ranges.start : lanes.ranges.stop]
+    chosen = slice(lanes.ranges.start, lanes.ranges.stop)
+    others = ranking.others
+    others = others._replace(hits=others.hits[:, chosen], misses=others.misses[:, chosen])
+    ranking = ranking._replace(others=others)
+    totals = totals[:, chosen]
     width = min(THRESHOLDS_AT_ONCE, len(lanes.bits))
     first_bits = jnp.asarray(lanes.bits[::width], jnp.uint32)
 
-    def in_range(tables: tuple[_Events, _Points], position: Array) -> tuple[tuple, Array]:
-        area_range = lanes.ranges.start + position
-        events, points = tables
-        events, length = _find_events(ranking, weight, (gaps, position), area_range, events)
+    def in_range(tables: _Tables, area_range: Array) -> tuple[_Tables, Array]:
+        events, length = _find_events(ranking, weight, gaps, area_range, tables.events)
 
         def in_lanes(points: _Points, first_bit: Array) -> tuple[_Points, Array]:
             points = _go_down(events, length, first_bit, points)
             sums = _go_up(events, length, points, totals[:, area_range], _slack(are_whole))
             return points, sums.T
 
-        points, sums = lax.scan(in_lanes, points, first_bits)
-        return (events, points), sums.reshape(-1, len(totals))[: len(lanes.bits)]
+        points, sums = lax.scan(in_lanes, tables.points, first_bits)
+        return _Tables(events, points), sums.reshape(-1, len(totals))[: len(lanes.bits)]
 
     with jax.enable_x64(True):
-        plain_misses = _wide(jnp.where(misses == ranking.all_thresholds, weight[:, None], 0))
-        gaps = jnp.zeros((size + 1, len(lanes.ranges)), plain_misses.dtype)
+        always_misses = ranking.outcomes.misses[:, chosen] == ranking.all_thresholds
+        plain_misses = _wide(jnp.where(always_misses, weight[:, None], 0))
+        gaps = jnp.zeros((len(weight) + 1, len(lanes.ranges)), plain_misses.dtype)
         gaps = gaps.at[ranking.next_other].add(plain_misses, **IN_BOUNDS)
-        columns = _Events(ranking.others.segment, weight, misses, misses, weight)
-        events = jax.tree.map(lambda x: jnp.zeros(size, x.dtype), columns)
-        table = jnp.zeros((size, width), weight.dtype)
-        tables = varying_like((events, _Points(table, table)), (ranking, weight))
+        tables = varying_like(_Tables.empty(others, weight, width), (ranking, weight))
         _, sums = lax.scan(in_range, tables, lax.iota(jnp.int32, len(lanes.ranges)))
         return sums
 
@@ -215,21 +228,20 @@ def _entry(table: Array, row: Array, column: Array) -> Array:
 
 
 def _find_events(
-    ranking: Ranking, weight: Array, gaps: tuple[Array, Array], area_range: Array, events: _Events
+    ranking: Ranking, weight: Array, gaps: Array, area_range: Array, events: _Events
 ) -> tuple[_Events, Array]:
     """Overwrite the first `events` with those of this range, and give their number.
 
-    `gaps` is a table and its column with the weight of the plain misses since the last of the
-    others. Each of those writes to the next free entry, which only an event keeps.
+    For each of the ranking's others, `gaps` has the weight of the plain misses since the one
+    before. Each writes to the next free entry, which only an event keeps.
     """
-    gap_table, column = gaps
     others = ranking.others
 
     def step(other: Array, state: tuple[Array, Array, Array, _Events]) -> tuple:
         last_segment, plain_misses, length, events = state
         segment = read(others.segment, other)
         plain_misses = jnp.where(segment == last_segment, plain_misses, 0)
-        plain_misses += _entry(gap_table, other, column)
+        plain_misses += _entry(gaps, other, area_range)
         event = _Events(
             segment=segment,
             weight=read(weight, read(ranking.place_of_other, other)),
