@@ -39,6 +39,9 @@ class Boxes(Compound):
     lengths: Any = None  # The number of boxes in each image.
     format: BoxFormat = field(default="xyxy", metadata=_STATIC)
     names: Names | None = field(default=None, metadata=_STATIC)  # What labels that were text say.
+    # The numbers of images and of boxes that lists came with. If the leaves no longer have those,
+    # they were split or sliced one by one, which parts the boxes from their images.
+    sizes_of_lists: tuple[int, int] | None = field(default=None, metadata=_STATIC)
 
     @property
     def images(self) -> Shape:
@@ -76,10 +79,27 @@ class Boxes(Compound):
         """The boxes of some images."""
         if self.lengths is None:
             return self.map_boxes(lambda x: x[index])
-        lengths = np.asarray(self.lengths)
+        lengths = np.asarray(self.unsealed("This").lengths)
         images = np.arange(lengths.size).reshape(lengths.shape)[index]
         chosen = Ragged(values=np.arange(len(self.labels)), lengths=lengths).take(images)
-        return replace(self.map_boxes(lambda x: x[chosen.values]), lengths=chosen.lengths)
+        boxes = replace(self.map_boxes(lambda x: x[chosen.values]), lengths=chosen.lengths)
+        return boxes if self.sizes_of_lists is None else boxes.sealed()
+
+    def sealed(self) -> "Boxes":
+        """Boxes that are end to end, which remember their sizes."""
+        return replace(self, sizes_of_lists=(self.lengths.size, self.labels.size))
+
+    def unsealed(self, name: str) -> "Boxes":
+        """Without those sizes, so that they can be padded. They must still hold."""
+        if self.sizes_of_lists is None:
+            return self
+        if self.sizes_of_lists != self.sealed().sizes_of_lists:
+            raise ValueError(
+                f"{name} was made from lists, and its leaves were then sliced or split. To take "
+                "some images, index what boxes() gave. To split it among devices or steps, give "
+                "boxes() padded arrays."
+            )
+        return replace(self, sizes_of_lists=None)
 
     def reshape(self, *images: int) -> "Boxes":
         """With other sample axes."""

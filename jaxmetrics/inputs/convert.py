@@ -27,6 +27,7 @@ from jaxmetrics.statistics.base import PyTree
 
 def convert(kinds: Sequence[InputKind], arguments: Arguments, declared: Schema | None) -> Converted:
     """Take each container apart, and give all data frames one order of columns."""
+    _require_boxes_if_taken(kinds, arguments)
     if _may_have_labelled_axes(arguments):
         require_aligned(arguments.data)
         require_layout(kinds, arguments)
@@ -38,7 +39,6 @@ def convert(kinds: Sequence[InputKind], arguments: Arguments, declared: Schema |
         y_pred = converter.if_ragged(kinds[0].pred_name, y_pred, arguments.sample_ndim)
     y_true = converter.truth(y_true)
     y_pred = converter.prediction(y_pred)
-    _require_boxes_taken(kinds, [*converter.truths, *converter.predictions])
     weight = converter.argument("sample_weight", arguments.sample_weight)
     groups = converter.groups(arguments.groups, arguments.sample_ndim)
     converter.require_default_names_in_order()
@@ -61,10 +61,14 @@ def takes_ragged(kinds: Sequence[InputKind]) -> bool:
     return kinds[0].takes_ragged and all(kind.takes_ragged for kind in kinds)
 
 
-def _require_boxes_taken(kinds: Sequence[InputKind], arguments: Sequence[Argument]) -> None:
-    for argument in arguments:
-        if type(argument.parts.values) is Boxes and not all(kind.takes_boxes for kind in kinds):
+def _require_boxes_if_taken(kinds: Sequence[InputKind], arguments: Arguments) -> None:
+    for name, value in ("y_true", arguments.y_true), ("y_pred", arguments.y_pred):
+        are_boxes = type(value) is Boxes
+        if all(kind.takes_boxes == are_boxes for kind in kinds):
+            continue
+        if are_boxes:
             raise TypeError(ONLY_FOR_DETECTION)
+        raise TypeError(f"{name} must be made by boxes(coordinates, labels, ..., format=...).")
 
 
 def _may_have_labelled_axes(arguments: Arguments) -> bool:

@@ -1,5 +1,6 @@
 """`boxes`: from arrays, or from a list with an entry for each image, to `Boxes`."""
 
+import re
 from typing import Any, NamedTuple, get_args
 
 import jax
@@ -7,7 +8,6 @@ import numpy as np
 
 from jaxmetrics.inputs.argument import ANY_ENTRY, Argument
 from jaxmetrics.inputs.boxes import Boxes
-from jaxmetrics.inputs.call_data import is_traced
 from jaxmetrics.inputs.containers.alignment import require_aligned
 from jaxmetrics.inputs.data_error import DataError
 from jaxmetrics.inputs.ragged import RaggedArgument, ragged_rows
@@ -34,7 +34,8 @@ def boxes(
 
     Args:
         coordinates: Four numbers for each box, of shape (images, boxes, 4).
-        labels: Each box's class, of shape (images, boxes). Outside `jit` they may be text.
+        labels: Each box's class, of shape (images, boxes). Outside `jit` they may be text,
+            among which -1 is still padding.
         scores: Each predicted box's confidence, in the shape of `labels`. Only their order counts.
         format: What a box's four numbers are. "xyxy" is the least x and y, and then the greatest,
             and "yxyx" has y first. "xywh" is the least x and y, the width and the height, as in
@@ -45,7 +46,8 @@ def boxes(
             area of the object's mask.
 
     Returns:
-        A pytree. Its `len` is the number of images, and it can be indexed by image.
+        A pytree. Its `len` is the number of images, and it can be indexed by image. Only padded
+        arrays can be split among devices, or by `scan` and `vmap`.
 
     Examples:
         >>> truth = jm.boxes([[[0, 0, 40, 40]], []], [["cat"], []], format="xyxy")
@@ -121,19 +123,20 @@ def _joined(fields: dict[str, _Field], format: BoxFormat) -> Boxes:
     arrays = {name: field.numbers(layout) for name, field in fields.items()}
     if "scores" in arrays and arrays["scores"].dtype == bool:
         raise TypeError("scores must hold numbers, not booleans. Flags of crowds go in crowd=.")
-    return Boxes(
+    joined = Boxes(
         labels=label_numbers.reshape(layout),
         lengths=None if is_table else lengths.astype(np.int32),
         format=format,
         names=names,
         **arrays,
     )
+    return joined if is_table else joined.sealed()
 
 
 def _rows_of(name: str, value: Any) -> np.ndarray | None:
     """Each image's list, or None if the value is one array."""
     if isinstance(value, list | tuple):
-        if value and is_traced(value[0]):
+        if any(issubclass(cls, jax.core.Tracer) for cls in set(map(type, value))):
             raise TypeError(
                 f"Inside jit, {name} must be one array. Pad the images to one number of boxes, "
                 "with a label of -1."
@@ -178,6 +181,16 @@ def _numbered(labels: _Field) -> tuple[Any, Names | None]:
         )
     names = entries.parts.categories
     is_beyond_arrays = names and not entries.is_text and max(map(abs, names)) >= 2**53
-    if entries.is_text or is_beyond_arrays:
-        return entries.parts.values.astype(np.int32), names
-    return entries.numbers(), None
+    if names is None or not (entries.is_text or is_beyond_arrays):
+        return entries.numbers(), None
+    classes = tuple(name for name in names if not _is_padding(name))
+    if "" in classes:
+        raise ValueError("labels holds an empty text. Drop such boxes, or mark padding with -1.")
+    number_of = {name: number for number, name in enumerate(classes)}
+    numbers = np.array([number_of.get(name, -1) for name in names], np.int32)
+    return numbers[entries.parts.values], classes
+
+
+def _is_padding(label: object) -> bool:
+    """Among text, NumPy spells the padding's -1 as text too."""
+    return re.fullmatch(r"-\d+(\.0)?", str(label)) is not None

@@ -66,7 +66,7 @@ def read(
     kinds = _told_about_groups(kinds, arguments)
     if _are_bare_numbers(kinds, arguments, on_device):
         return _read_bare_numbers(kinds[0], arguments)
-    if arguments.are_all_jax_arrays:
+    if arguments.are_all_jax_arrays and not kinds[0].takes_boxes:
         return _read_jax_arrays(kinds, arguments, declared)
 
     converted = convert(kinds, arguments, declared)

@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.call_data import Arrays, first_array
-from jaxmetrics.inputs.compound import is_compound
+from jaxmetrics.inputs.compound import Compound, is_compound
 from jaxmetrics.inputs.kinds.kind import InputKind, ShapeMismatch, Shapes, alike
 from jaxmetrics.inputs.types import Shape
 from jaxmetrics.statistics.arithmetic import AnyArray
@@ -27,10 +27,10 @@ def check_shapes(kind: InputKind, y_true: PyTree, y_pred: PyTree, sample_ndim: i
     """The sample axes and the clean tails, or an error. Only the arguments' shapes are read."""
     if isinstance(y_true, tuple):
         _require_alike([part.shape for part in y_true])
-    if isinstance(y_pred, (Argument, np.ndarray)):
+    if isinstance(y_pred, (Argument, np.ndarray, Compound)):
         predictions = (y_pred.shape,)
     else:
-        predictions = tuple(array.shape for array in jax.tree.leaves(y_pred, is_compound))
+        predictions = tuple(array.shape for array in jax.tree.leaves(y_pred))
     truth = first_array(y_true).shape if kind.true_name else predictions[0]
     keys = tuple(sorted(y_pred)) if isinstance(y_pred, dict) else ()
     # A kind that holds one call's numbers must not be kept in a cache, as they may be traced.

@@ -66,6 +66,9 @@ class _Bootstrap(NamedTuple):
         library_names = list(library_metrics(self.metrics))
         results = {}
         for name in self.metrics:
+            if name in library_names:
+                value = next(iter(estimates.values()))[name].value
+                _require_same_classes(value, models.stacks, library_names.index(name))
             result = self._summarise(name, models, estimates)
             if name in library_names:
                 result = _present_fields(result, models.stacks, library_names.index(name))
@@ -92,6 +95,20 @@ class _Bootstrap(NamedTuple):
             )
 
 
+def _require_same_classes(value: PyTree, models: Sequence[Stack], position: int) -> None:
+    """Two results by class can be compared only if their entries stand for the same classes."""
+    first = models[0].call
+    metric = first.metrics[position]
+    group_axes = 1 if metric.num_groups else 0
+    is_by_class = any(array.ndim > group_axes for array in jax.tree.leaves(value))
+    classes = first.schemas[position].classes
+    if not is_by_class or classes == models[-1].call.schemas[position].classes:
+        return
+    option = next((name for name in ("tags", "labels") if name in metric.offered), None)
+    remedy = f"Fix them with {option}=." if option else "Use evaluate with a baseline=."
+    raise ValueError(f"The two models name different classes. {remedy}")
+
+
 def _present_fields(
     result: Interval | Comparison, models: Sequence[Stack], position: int
 ) -> Interval | Comparison:
@@ -99,12 +116,6 @@ def _present_fields(
     first = models[0].call
     metric = first.metrics[position]
     schema = first.schemas[position]
-    group_axes = 1 if metric.num_groups else 0
-    is_by_class = any(array.ndim > group_axes for array in jax.tree.leaves(result))
-    if is_by_class and schema.classes != models[-1].call.schemas[position].classes:
-        options = [name for name in ("tags", "labels", "num_classes") if name in metric.offered]
-        option = options[0] if options else "labels"
-        raise ValueError(f"The two models name different classes. Fix them with {option}=.")
     return type(result)(*(present(metric, schema, field, first.on_host) for field in result))
 
 

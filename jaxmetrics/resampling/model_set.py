@@ -18,6 +18,7 @@ from jaxmetrics.core.series_option import has_panel
 from jaxmetrics.inputs.argument import Argument
 from jaxmetrics.inputs.axes import require_layout
 from jaxmetrics.inputs.call_data import Arguments, Format, first_array, has_jax, is_traced
+from jaxmetrics.inputs.compound import is_compound
 from jaxmetrics.inputs.containers.alignment import require_aligned
 from jaxmetrics.inputs.convert import host_mask, takes_ragged
 from jaxmetrics.inputs.data_error import DataError
@@ -267,8 +268,8 @@ def _convert_shared(data: Arguments, leaves: list[BoundMetric], has_foreign: boo
     if has_foreign and not any(leaf.num_groups for leaf in leaves):
         data = data._replace(groups=None)  # They are for the foreign function alone.
     kinds = [leaf.definition.kind for leaf in leaves]
-    if not kinds or takes_ragged(kinds):
-        return data  # Ragged rows are lists of any lengths, which only the reader takes.
+    if not kinds or takes_ragged(kinds) or kinds[0].takes_boxes or is_compound(data.y_true):
+        return data  # Only the reader takes lists of any lengths, or boxes.
     is_one_array = kinds[0].truth_parts(data.y_true) is None and data.y_true is not None
     if is_one_array and not has_jax(data.y_true, data.where):
         return data._replace(y_true=Argument("y_true", data.y_true, data.where))

@@ -167,7 +167,7 @@ class Stream:
 
     @documented
     def decay(self, factor: Number) -> "Stream":
-        """The state with all weight so far multiplied by `factor`: a moving version of any metric.
+        """The state with all weight so far multiplied by `factor`: a moving version of a metric.
 
         A metric that cannot forget, such as a maximum, raises `ValueError`.
 

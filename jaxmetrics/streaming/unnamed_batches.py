@@ -5,6 +5,7 @@ from math import prod
 import jax
 
 from jaxmetrics.inputs.argument import Argument
+from jaxmetrics.inputs.boxes import Boxes
 from jaxmetrics.inputs.call_data import Arguments, has_jax
 from jaxmetrics.inputs.kinds.kind import ClassKind
 from jaxmetrics.inputs.schema.label_lists import preview
@@ -18,6 +19,9 @@ def require_clear_positions(settings: Settings, batch: Arguments) -> None:
         raise _unclear_numbers_error("groups", "groups", settings.options.groups)
     if not settings.has_unclear_classes:
         return
+    for name, value in ("y_true", batch.y_true), ("y_pred", batch.y_pred):
+        if isinstance(value, Boxes) and value.names is None and not value.on_host:
+            raise _unclear_numbers_error(name, "classes", settings.options.classes)
     if _holds_one_number_a_sample(batch.y_true, batch.sample_ndim):
         raise _unclear_numbers_error("y_true", "classes", settings.options.classes)
     predicts_labels = batch.form is None and _takes_predicted_labels(settings)

@@ -52,8 +52,8 @@ def smooth(metric: MetricFunction, temperature: Number = 1.0) -> MetricFunction:
         if definition.smooth is None or leaf.is_by_row:
             raise ValueError(
                 f"{definition.name} cannot be smoothed: it is a curve, a threshold, a report or an "
-                "interval, rests on a convex hull, or takes no scores. Smooth an area or a rate "
-                "instead."
+                "interval, rests on a convex hull, matches boxes or spans, or takes no scores. "
+                "Smooth an area or a rate instead."
             )
         if definition.smooth == "already":
             return leaf

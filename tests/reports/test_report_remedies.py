@@ -122,7 +122,7 @@ REMEDIES = [
     ),
     Remedy(
         "shapes.*with labels=",
-        lambda: compare(recalls, Y, GUESS, STRAY),
+        lambda: compare(recalls, *map(jnp.asarray, (Y, GUESS, STRAY))),
         lambda: compare(two_recalls, Y, GUESS, STRAY).difference,
         RECALLS - STRAY_RECALLS,
     ),

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -96,6 +96,12 @@ class Scenes(InputKind):
             )
         return (), ()
 
+    def cell_shape(self, truth: Shape, pred: Shape) -> Shape | None:
+        raise ValueError(
+            "where= and sample_weight= need one entry for each image, not for each box. To leave "
+            "out a box, give it a label of -1."
+        )
+
     def example_row(self) -> tuple[Boxes, Boxes]:
         if self.num_classes is None:
             raise ValueError("A stream of boxes needs num_classes=, or their labels as classes=.")
@@ -111,8 +117,11 @@ class Scenes(InputKind):
             predicted_boxes = box_classes.numbered_as_declared(prediction, declared.classes)
             return Recoded(true_boxes, predicted_boxes)
 
+        has_text = truth.has_text or prediction.has_text
+        if has_text and self.num_classes is not None:
+            raise ValueError("num_classes is for labels that are numbers, but these are text.")
         are_on_host = truth.boxes.on_host and prediction.boxes.on_host
-        if truth.has_text or prediction.has_text or (are_on_host and self.num_classes is None):
+        if has_text or (are_on_host and self.num_classes is None):
             return self._with_classes(*box_classes.numbered_as_they_occur(truth, prediction))
         return self._with_positions(truth, prediction)
 
@@ -140,8 +149,8 @@ class Scenes(InputKind):
         if num_classes is None:
             if self.average is None:
                 raise ValueError(
-                    f"average=None needs num_classes=, of at most {MAX_CLASSES:,}, for labels "
-                    "that are traced."
+                    "average=None needs num_classes= here, because the labels in the JAX arrays "
+                    f"are traced, or go beyond {MAX_CLASSES:,}."
                 )
             objects, detections = _numbered_by_objects(objects, detections)
             num_classes = len(objects.label)
@@ -195,19 +204,10 @@ class CocoScenes(Scenes):
 
 def _side(argument: Argument) -> Side:
     """On the host, padding and the boxes of masked images are dropped, and so cost nothing."""
-    boxes = argument.parts.values
-    if not isinstance(boxes, Boxes):
-        raise TypeError(
-            f"{argument.name} must be made by boxes(coordinates, labels, ..., format=...)."
-        )
+    boxes = cast(Boxes, argument.parts.values).unsealed(argument.name)
     if not boxes.on_host:
         return Side(argument.name, boxes)
     boxes = boxes.end_to_end()
-    if boxes.lengths.sum() != len(boxes.labels):
-        raise ValueError(
-            f"The arrays of {argument.name} no longer fit its lists. To take some images, index "
-            "what boxes() gave, and not its leaves."
-        )
     is_kept = ~(boxes.labels < 0)
     if argument.present is not None:
         is_kept &= argument.present.any(-1).ravel().repeat(boxes.lengths.ravel())

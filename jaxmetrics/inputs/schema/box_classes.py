@@ -15,6 +15,7 @@ from jaxmetrics.inputs.boxes import Boxes
 from jaxmetrics.inputs.call_data import is_traced
 from jaxmetrics.inputs.containers.numpy_parts import Parts
 from jaxmetrics.inputs.data_error import DataError
+from jaxmetrics.inputs.faults import Fault
 from jaxmetrics.inputs.schema.declared import holds_declared_labels
 from jaxmetrics.inputs.schema.label_lists import preview, union
 from jaxmetrics.inputs.schema.names import require_same_spelling
@@ -35,6 +36,9 @@ class Side(NamedTuple):
         """Those of the boxes. If they are JAX's, the names that they may stand for."""
         boxes = self.boxes
         numbers = boxes.labels if boxes.on_host else np.arange(len(boxes.names or ()))
+        if numbers.dtype.kind == "f" and not np.isfinite(numbers).all():
+            message = Fault.TRUE_BAD_BOX_LABEL.message(self.name, self.name)
+            raise DataError(message, self.name, self._entry_of(int(np.isfinite(numbers).argmin())))
         return Argument(f"{self.name}'s labels", Parts(numbers, categories=boxes.names))
 
     @contextmanager
@@ -56,14 +60,15 @@ class Side(NamedTuple):
         """With positions among the classes in place of the `labels`."""
         numbers: Vector = labels.encoded({label: number for number, label in enumerate(classes)})
         if not self.boxes.on_host:
-            numbers = jnp.asarray(numbers)[self.boxes.labels]
+            with_padding = jnp.append(jnp.asarray(numbers), -1)  # That is where -1 points.
+            numbers = with_padding[self.boxes.labels.astype(jnp.int32)]
         return replace(self.boxes, labels=numbers, names=None)
 
 
 def numbered_as_they_occur(truth: Side, prediction: Side) -> tuple[Boxes, Boxes, Names]:
     """Both with positions among the sorted labels that occur in either, and those labels."""
     sides = (truth, prediction)
-    if not all(side.has_text or side.boxes.on_host for side in sides):
+    if not all(side.has_text or side.boxes.on_host or not side.boxes.num_items for side in sides):
         raise ValueError(
             "The labels are text on one side and numbers in JAX arrays on the other. Number both, "
             "or give a stream the names as classes=."

@@ -36,7 +36,8 @@ from jaxmetrics.statistics.sums import Mean, Total
 NO_OBJECT = "No true box counts, so the result is NaN. Crowds and those out of area_range do not."
 NORMALISED = (
     "The boxes of {} seem to be normalised, as no coordinate reaches 2, but the ranges of area are "
-    "in pixels. Multiply the coordinates by each image's size, or give boxes() an area= in pixels."
+    "in pixels. Multiply the coordinates by each image's size. If the true and the predicted boxes "
+    "are both normalised, you may instead give both an area= in pixels."
 )
 COCO_ANY_AREA = 1e10  # COCO writes this for a range without an upper end.
 

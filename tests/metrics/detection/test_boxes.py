@@ -98,6 +98,25 @@ def test_lists_beside_jax_arrays_and_inside_jit():
         jax.jit(partial(average_precision, average=None))(truth, found)
 
 
+def halved(boxes):
+    return average_precision(*jax.tree.map(lambda x: x[: len(x) // 2], boxes))
+
+
+@pytest.mark.parametrize("container", [list, np.array])
+def test_padding_among_text(container):
+    truth = jm.boxes([[BOX, BOX]] * 2, container([["cat", -1]] * 2), format="xyxy")
+    found = jm.boxes([[BOX]] * 2, [["cat"]] * 2, [[0.9], [0.8]], format="xyxy")
+    assert average_precision(truth, found, average=None).tolist() == [1]
+
+
+@pytest.mark.thorough
+def test_text_and_padding_inside_jit_beside_no_detections():
+    truth = jm.boxes([[BOX, BOX]] * 2, [["cat", -1]] * 2, format="xyxy")
+    nothing = jm.boxes([[], []], [[], []], [[], []], format="xyxy")
+    recall = jax.jit(partial(jm.detection_average_recall, average=None))
+    assert recall(truth, nothing).tolist() == [0]
+
+
 def two_images(box=BOX, label=0, **more):
     """The second image holds what is given."""
     more = {name: [[1], [value]] for name, value in more.items()}
@@ -157,6 +176,12 @@ def test_a_bad_value_gives_nan_in_jax_arrays():
         (lambda: average_precision(*as_lists(IMAGES), iou_threshold=50), "at most 1"),
         (lambda: average_precision(*as_lists(IMAGES), area_range="small"), "least and the great"),
         (lambda: average_precision(*jax.tree.map(lambda x: x[:3], as_lists(IMAGES))), "its leaves"),
+        (lambda: jax.jit(halved)(as_lists(IMAGES)), "its leaves"),
+        (lambda: jm.boxes([[BOX, BOX]], [["cat", ""]], format="xyxy"), "empty text"),
+        (lambda: jax.jit(lambda x: jm.boxes([[], x], [[], []], format="xyxy"))(1), "one array"),
+        (lambda: jm.bootstrap(average_precision, [{"boxes": BOX}], two_images(), key=0), "made by"),
+        (lambda: average_precision(jnp.ones((1, 1, 4)), jnp.ones((1, 1, 4))), "made by"),
+        (lambda: average_precision(*as_tables(IMAGES), where=np.ones((12, 20))), "each image"),
     ],
 )
 def test_misuse(make, cause):

@@ -74,6 +74,14 @@ def test_a_stored_state_opens_and_takes_more_images():
     assert_same(list(got.values()), twelve(IMAGES), rtol=1e-6)
 
 
+def test_a_stream_of_cocos_ids_takes_them_on_the_host_only():
+    state = jm.stream(partial(jm.detection_average_recall, average=None), classes=[1, 2, 3])
+    boxes = jm.boxes([[[0, 0, 9, 9]]], [[2]], [[1.0]], format="xyxy")
+    assert_same(state.update(boxes, boxes).compute(host=True), np.array([np.nan, 1, np.nan]))
+    with pytest.raises(ValueError, match=r"classes .* or positions among them"):
+        state.update(boxes, jax.tree.map(jnp.asarray, boxes))
+
+
 def test_what_a_stream_must_be_told():
     with pytest.raises(ValueError, match="needs num_classes="):
         jm.stream(average_precision, capacity=10)
