@@ -74,13 +74,14 @@ DECIDING = (
     "Cross-entropy of `linear_logits` and its gradient, 4096 × 128 × 32,768",
     "1000 bootstrap resamples of ROC AUC, n = 10⁵",
     "`evaluate` of AUC and AP, 50 string segments, n = 10⁶",
+    "`coco_summary` of 5000 images × 100 detections, a list of arrays",
 )
 HEADLINES = (
     "ROC AUC, n = 10⁶",
     "vmap of ROC AUC, 1,000 × 10,000",
     "1000 bootstrap resamples of ROC AUC, n = 10⁵",
     "Macro F1, 100 classes, n = 10⁷",
-    "MSE, n = 10⁷",
+    "`coco_summary` of 5000 images × 100 detections, a list of arrays",
 )
 
 
