@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.kernels.count import segment_sum
-from jaxmetrics.kernels.loops import IN_BOUNDS, read, repeat, row_by_row, write
+from jaxmetrics.kernels.loops import IN_BOUNDS, OR_DROPPED, read, repeat, row_by_row, write
 from jaxmetrics.kernels.reductions import Arrays
 from jaxmetrics.kernels.scan import compact, fill_back, running_max, running_sum, running_sums
 from jaxmetrics.kernels.varying import varying_like
@@ -22,6 +22,7 @@ from jaxmetrics.kernels.walk import walked_on_cpu
 
 STEPS = 100
 THRESHOLDS_AT_ONCE = 5  # With more, XLA no longer finds a step small enough for a native loop.
+SMALLER_TABLES_FROM = 2**16  # Fewer detections would not repay compiling the loops twice.
 # COCO takes its levels from `linspace`. Ten of those are a rounding above their fraction, so that a
 # recall of exactly that fraction does not reach them. These are their bits, from 32 and 64 on.
 _IS_ABOVE = np.linspace(0, 1, STEPS + 1) > np.arange(STEPS + 1) / STEPS
@@ -175,8 +176,7 @@ class _Tables(NamedTuple):
     points: _Points
 
     @classmethod
-    def empty(cls, others: Outcomes, weight: Array, width: int) -> "_Tables":
-        size = len(weight)
+    def empty(cls, others: Outcomes, weight: Array, size: int, width: int) -> "_Tables":
         weights = jnp.zeros(size, weight.dtype)
         bits = jnp.zeros(size, others.hits.dtype)
         by_threshold = jnp.zeros((size, width), weight.dtype)
@@ -187,7 +187,20 @@ class _Tables(NamedTuple):
 def _in_loops(
     lanes: Lanes, ranking: Ranking, weight: Array, totals: Array, are_whole: Array
 ) -> Array:
-    """The arrays that go by event are made once, and then overwritten."""
+    """Clearing tables for all detections would take long, and most often few are not plain."""
+    arrays = (ranking, weight, totals, are_whole)
+    with_room_for_all = partial(_with_room, len(weight), lanes)
+    if len(weight) < SMALLER_TABLES_FROM:
+        return with_room_for_all(*arrays)
+    room = len(weight) // 4
+    fits = ranking.num_others <= room
+    return lax.cond(fits, partial(_with_room, room, lanes), with_room_for_all, *arrays)
+
+
+def _with_room(
+    room: int, lanes: Lanes, ranking: Ranking, weight: Array, totals: Array, are_whole: Array
+) -> Array:
+    """The tables have room for so many of the others. They are made once, and then overwritten."""
     chosen = slice(lanes.ranges.start, lanes.ranges.stop)
     others = ranking.others
     others = others._replace(hits=others.hits[:, chosen], misses=others.misses[:, chosen])
@@ -210,9 +223,9 @@ def _in_loops(
     with jax.enable_x64(True):
         always_misses = ranking.outcomes.misses[:, chosen] == ranking.all_thresholds
         plain_misses = _wide(jnp.where(always_misses, weight[:, None], 0))
-        gaps = jnp.zeros((len(weight) + 1, len(lanes.ranges)), plain_misses.dtype)
-        gaps = gaps.at[ranking.next_other].add(plain_misses, **IN_BOUNDS)
-        tables = varying_like(_Tables.empty(others, weight, width), (ranking, weight))
+        gaps = jnp.zeros((room, len(lanes.ranges)), plain_misses.dtype)
+        gaps = gaps.at[ranking.next_other].add(plain_misses, **OR_DROPPED)
+        tables = varying_like(_Tables.empty(others, weight, room, width), (ranking, weight))
         _, sums = lax.scan(in_range, tables, lax.iota(jnp.int32, len(lanes.ranges)))
         return sums
 

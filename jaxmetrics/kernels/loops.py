@@ -26,6 +26,7 @@ ONE = np.uint32(1)
 # more, XLA no longer finds the body small enough for a native loop.
 UNROLL = 4
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+OR_DROPPED: dict[str, Any] = {**IN_BOUNDS, "mode": "drop"}
 
 
 def read(array: Array, i: Array) -> Array:

@@ -12,10 +12,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmetrics.kernels.keys import extremes
-from jaxmetrics.kernels.loops import IN_BOUNDS, ONE, UNROLL, read, repeat, write
+from jaxmetrics.kernels.loops import IN_BOUNDS, ONE, OR_DROPPED, UNROLL, read, repeat, write
 
 BLOCK = 2**14
-OR_DROPPED: dict[str, Any] = {**IN_BOUNDS, "mode": "drop"}
 
 
 def _widest_digit(n: int) -> int:

@@ -22,6 +22,21 @@ def test_every_count_reaches_cocos_levels(x64, unit):
     np.testing.assert_array_equal(got, want)
 
 
+@pytest.mark.thorough
+def test_tables_of_both_sizes(monkeypatch):
+    """So many hits come first, and then as many misses as make 16 detections."""
+    monkeypatch.setattr(envelope, "SMALLER_TABLES_FROM", 16)
+
+    @jax.jit
+    def summed(num_hits):
+        hits = (jnp.arange(16) < num_hits).astype(jnp.uint8)[:, None]
+        ranking = envelope.Ranking.of(envelope.Outcomes(jnp.zeros(16, int), hits, 1 - hits), 1)
+        lanes = envelope.Lanes(range(1), range(1))
+        return envelope.summed_precisions(ranking, jnp.ones(16, int), jnp.full((1, 1), 20.0), lanes)
+
+    assert [summed(count).item() for count in (0, 4, 5, 16)] == [0, 21, 26, 81]
+
+
 @pytest.mark.parametrize("error", [-(2.0**-22), 2.0**-22])
 def test_an_approximate_division_is_mended(monkeypatch, error):
     monkeypatch.setattr(divide, "quotient", lambda a, b: lax.div(a, b) * (1 + error))
