@@ -130,15 +130,12 @@ def test_coverage(fact, classes):
     def measure():
         value, low, high = np.transpose([trial(key) for key in range(200)])
         of_all = metric(truth, found)
-        covers_all, covers_mean = (
-            np.mean((low <= x) & (x <= high)) for x in (of_all, value.mean())
-        )
+        coverage = np.mean((low <= of_all) & (of_all <= high))
         yield (
             f"Coverage of the detection AP of 100 images, classes: {classes}",
-            f"{covers_mean:.0%} for its mean, {value.mean():.3f}; {covers_all:.0%} for that of "
-            f"20,000 images, {of_all:.3f}",
-            "at least 91% for each",
-            min(covers_mean, covers_all) >= 0.91,
+            f"{coverage:.0%} for the {of_all:.3f} of 20,000 images; the mean is {value.mean():.3f}",
+            "at least 91%",
+            coverage >= 0.91,
         )
 
     fact(measure)

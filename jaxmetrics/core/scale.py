@@ -105,6 +105,8 @@ class Scale(NamedTuple):
     refusal: str = ""  # Why resampling gives it no interval.
     may_be_rate: bool = False  # Whether it is a mean that is a rate if all its terms are 0 or 1.
     is_biased: bool = False  # Whether noise alone moves it, so that a small sample has no interval.
+    # A part of n rows may be too high by `excess / n`, beyond the bias that its resamples show.
+    excess: float | None = None
 
     def biased(self, refusal: str) -> "Scale":
         return self._replace(is_biased=True, refusal=refusal)

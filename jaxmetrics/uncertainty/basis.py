@@ -62,6 +62,7 @@ class Basis(NamedTuple):
     rows_per_unit: Numbers
     inflation: Numbers  # By this factor the resamples' variance falls short.
     eps: Numbers  # The machine epsilon of the floats in which it was computed.
+    excess: Numbers | None = None
 
     @classmethod
     def of(cls, footing: Footing, totals: Vector, design: Design, value: Vector) -> "Basis":
@@ -92,6 +93,7 @@ class Basis(NamedTuple):
             rows_per_unit=xp.where(rows < np.inf, xp.maximum(rows / size, 1), 1),
             inflation=xp.maximum(inflation, units / freedom),
             eps=np.finfo(value.dtype).eps,
+            excess=None if footing.excess is None else lightness * footing.excess,
         )
         basis = jax.tree.map(lambda field: xp.asarray(field, value.dtype), basis)
         return jax.tree.map(lambda field: xp.broadcast_to(field, value.shape), basis)

@@ -76,6 +76,7 @@ def _basis_of_mean(basis: Basis, doubt: Doubt) -> Basis:
         rows_per_unit=(by_size * basis.rows_per_unit).sum(0),
         inflation=1 / (shares / basis.inflation).sum(1).min(0),
         eps=basis.eps.max(0),
+        excess=None if basis.excess is None else basis.excess.mean(0),
     )
 
 

@@ -94,6 +94,7 @@ class Doubt(NamedTuple):
     is_sound: Numbers  # False where the resamples cannot be trusted.
     down: Side
     up: Side
+    excess: Numbers | None = None  # See `Footing`.
 
     @classmethod
     def of(cls, array: ResampledArray, level: Number) -> "Doubt":
@@ -119,6 +120,7 @@ class Doubt(NamedTuple):
             is_sound=(spread.error < np.inf) & ~_is_beyond_reach(array, spread, level),
             down=down,
             up=up,
+            excess=basis.excess,
         )
 
     @property
@@ -134,11 +136,17 @@ class Doubt(NamedTuple):
         """The two ends of the interval at this normal quantile."""
         xp = namespace_of(self.error)
         has_evidence = self.varies | self.has_room | self.traits.is_quantile
-        ends = (self.end(sign, z) for sign in (-1, 1))
-        return [xp.where(self.is_sound & has_evidence, end, np.nan) for end in ends]
+        low, high = (self.end(sign, z) for sign in (-1, 1))
+        if self.excess is not None:
+            low = xp.maximum(low - xp.maximum(self.excess, 0), self.value - self.down.ahead)
+            high = xp.minimum(high - xp.minimum(self.excess, 0), self.value + self.up.ahead)
+        return [xp.where(self.is_sound & has_evidence, end, np.nan) for end in (low, high)]
 
     def end(self, sign: int, z: Numbers) -> Numbers:
-        """The lower end for a `sign` of −1, and the upper for 1, whether or not it is sound."""
+        """The lower end for a `sign` of −1, and the upper for 1, whether or not it is sound.
+
+        It leaves out the `excess`, which two models on the same rows share.
+        """
         xp = namespace_of(self.error, z)
         side = self.side(sign)
         t = student_of(z, self.freedom)

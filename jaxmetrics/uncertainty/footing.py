@@ -68,6 +68,8 @@ class Footing(NamedTuple):
     part: PyTree  # The weight of a typical part, by its share of the variance.
     down: Shift
     up: Shift
+    # How far an entry may be too high, unseen by its resamples. If it is negative, too low.
+    excess: PyTree = None
 
     @classmethod
     def unknown(cls, total: PyTree) -> "Footing":
@@ -206,6 +208,7 @@ def _on_scale(footing: Footing, scale: Scale, weight: Array) -> Footing:
         high=weight if scale.high is None else real(scale.high),
         quantile_share=real(0 if scale.quantile_share is None else scale.quantile_share),
         outcomes=real(int(scale.outcomes)),
+        excess=scale.excess,
     )
 
 
@@ -232,6 +235,9 @@ def _on_support(footing: Footing, support: Support, value: Array, heaviest: Arra
         down=shift(support.down, footing.low),
         up=shift(support.up, footing.high),
     )
+    if footing.excess is not None:
+        share_of_a_row = jnp.minimum(ratio(heaviest, weight, 0), 1)
+        by_part = by_part._replace(excess=footing.excess * share_of_a_row)
     return _mean_of_parts(by_part, parts_first(support.share))
 
 
@@ -241,9 +247,9 @@ def _on_support(footing: Footing, support: Support, value: Array, heaviest: Arra
 def _mean_of_parts(footing: Footing, shares: Array) -> Footing:
     """The sizes and shifts of a mean over their first axis. A part of share 0 may hold NaN."""
     if len(shares) == 1:
-        by_part = (footing.core, footing.part, footing.down, footing.up)
-        core, part, down, up = jax.tree.map(lambda x: x[0], by_part)
-        return footing._replace(core=core, part=part, down=down, up=up)
+        by_part = (footing.core, footing.part, footing.down, footing.up, footing.excess)
+        core, part, down, up, excess = jax.tree.map(lambda x: x[0], by_part)
+        return footing._replace(core=core, part=part, down=down, up=up, excess=excess)
     shares = ratio(shares, shares.sum(0, keepdims=True), 0)
     variances = ratio(shares * shares, footing.core, 0)
     of_variance = ratio(variances, variances.sum(0, keepdims=True), 0)
@@ -257,6 +263,7 @@ def _mean_of_parts(footing: Footing, shares: Array) -> Footing:
         part=ratio(1, ratio(of_variance, footing.part, 0).sum(0), jnp.inf),
         down=shift_of_mean(footing.down),
         up=shift_of_mean(footing.up),
+        excess=None if footing.excess is None else (shares * footing.excess).sum(0),
     )
 
 
@@ -313,7 +320,21 @@ def _footings_of_formula(
         if moves:
             footing = _with_moves(footing, [move[i] for move in moves])
         footings.append(footing)
-    return footings
+    if all(source.excess is None for source in sources):
+        return footings
+    lowered = _arrays_of(combine_parts(metric, [_without_excess(part) for part in parts]))
+    return [
+        footing._replace(excess=jnp.nan_to_num(value - lowered_value))
+        for footing, value, lowered_value in zip(footings, values, lowered, strict=True)
+    ]
+
+
+def _without_excess(part: Finished) -> Outcome:
+    arrays, structure = jax.tree.flatten(jax.tree.map(real, part.outcome.value))
+    for i, footing in enumerate(part.footings):
+        if footing.excess is not None:
+            arrays[i] = jnp.clip(arrays[i] - footing.excess, footing.low, footing.high)
+    return part.outcome._replace(value=jax.tree.unflatten(structure, arrays))
 
 
 def _entries_first(metric: BoundMetric, field: PyTree) -> Array:
@@ -328,7 +349,7 @@ def _core_of_all_entries(metric: BoundMetric, footing: Footing) -> Array:
     shape = jnp.broadcast_shapes(jnp.shape(footing.core), jnp.shape(footing.total))
     core = _entries_first(metric, jnp.broadcast_to(footing.core, shape))
     unmoved = Shift(0 * core, 0 * core)
-    entries = footing._replace(core=core, part=core, down=unmoved, up=unmoved)
+    entries = footing._replace(core=core, part=core, down=unmoved, up=unmoved, excess=None)
     return _mean_of_parts(entries, real(core > 0)).core
 
 

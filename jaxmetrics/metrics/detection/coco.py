@@ -34,12 +34,16 @@ from jaxmetrics.statistics.detections import (
 from jaxmetrics.statistics.sums import Mean, Total
 
 NO_OBJECT = "No true box counts, so the result is NaN. Crowds and those out of area_range do not."
+NO_OBJECT_IN_PART = "The result is NaN for a class or a range of area in which no true box counts."
 NORMALISED = (
     "The boxes of {} seem to be normalised, as no coordinate reaches 2, but the ranges of area are "
     "in pixels. Multiply the coordinates by each image's size. If the true and the predicted boxes "
     "are both normalised, you may instead give both an area= in pixels."
 )
 COCO_ANY_AREA = 1e10  # COCO writes this for a range without an upper end.
+# The best precision of a few points is too high, and resamples of one object cannot show that. On
+# simulated detectors, a class of one object is too high by up to about this much.
+INTERPOLATED_PRECISION = RANKED_RATE._replace(excess=0.3)
 
 
 def _read_thresholds(name: str, value: Option) -> tuple[float, ...]:
@@ -159,7 +163,8 @@ def _finish(
             value = jnp.where(has_objects, by_class, jnp.nan)
         else:
             value = weighted_mean(by_class, has_objects)
-        results[name] = Noted(value, (undefined_if(jnp.isnan(value), NO_OBJECT, quiet=True),))
+        note = undefined_if(jnp.isnan(value), NO_OBJECT_IN_PART, quiet=True)
+        results[name] = Noted(value, (note,))
     notes = [undefined_if(~(counted[:, 0] > 0).any(), NO_OBJECT), *_unit_failures(size)]
     return Noted(results.get(None, results), tuple(notes))
 
@@ -184,7 +189,7 @@ def _unit_failures(units: Total | None) -> list[Note]:
 
 
 def _scale_of(figure: _Figure, average: Average) -> Scale:
-    scale = RANKED_RATE if figure.is_precision else RATE
+    scale = INTERPOLATED_PRECISION if figure.is_precision else RATE
     return scale.on(Bound(_support, figure.area_range, average))
 
 
@@ -195,7 +200,7 @@ def _support(main: PyTree, area_range: int, average: Average) -> Support:
     return by_class if average is None else by_class.averaged(counted > 0)
 
 
-@metric(Scenes(), higher_is_better=True, smooth=None, scale=RANKED_RATE)
+@metric(Scenes(), higher_is_better=True, smooth=None, scale=INTERPOLATED_PRECISION)
 def detection_average_precision(
     y_true: Boxes,
     y_pred: Boxes,

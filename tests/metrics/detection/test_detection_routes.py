@@ -160,6 +160,30 @@ def test_comparisons_and_a_stream_with_a_key_agree():
     assert streamed.standard_error == pytest.approx(in_memory.standard_error, rel=0.15)
 
 
+def rare_classes(seed, images, classes):
+    """Each image has one object, and a hit and a false alarm of its class with random scores.
+
+    On many images the precision is 1/2 at every recall. For one object it is 1 or 1/2.
+    """
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(0, classes, (images, 1))
+    corners = np.tile([[0, 0, 10, 10], [20, 20, 30, 30]], (images, 1, 1))
+    truth = jm.boxes(corners[:, :1], labels, format="xyxy")
+    return truth, jm.boxes(corners, labels.repeat(2, 1), rng.random((images, 2)), format="xyxy")
+
+
+def test_an_interval_of_rare_classes_reaches_the_precision_of_many_images():
+    of_rare = partial(average_precision, num_classes=60)
+    metrics = {"AP": of_rare, "shortfall": jm.derived(lambda x: 1 - x, of_rare)}
+    trials = [jm.bootstrap(metrics, *rare_classes(i, 100, 60), key=i) for i in range(20)]
+    assert min(trial["AP"].value for trial in trials) > 0.6
+    assert sum(trial["AP"].low <= 0.5 <= trial["AP"].high for trial in trials) >= 18
+
+    # A formula that falls as the precision rises reaches upwards instead.
+    shortfall = trials[0]["shortfall"]
+    assert shortfall.high - shortfall.value > 3 * (shortfall.value - shortfall.low)
+
+
 @pytest.mark.exhaustive
 def test_a_leaderboard_has_a_column_for_each_number():
     truth, good = as_lists(UNTIED)
