@@ -100,10 +100,10 @@ def _described(
         shown = dict(zip(keys, predictions, strict=False))
     elif len(predictions) == 1:
         shown = predictions[0]
-    of_prediction = f"{kind.pred_name} has shape {shown}"
+    of_prediction = f"{kind.pred_name} has {kind.size_in_words(shown)}"
     if not kind.true_name:
         return of_prediction
-    return f"{kind.true_name} has shape {truth} and {of_prediction}"
+    return f"{kind.true_name} has {kind.size_in_words(truth)} and {of_prediction}"
 
 
 def _advice(kind: InputKind, truth: Shape, predictions: list[Shape], sample_ndim: int) -> str:

@@ -216,6 +216,10 @@ class InputKind:
         """From clean tails, the axes whose entries may be masked one by one, if there are any."""
         return None
 
+    def size_in_words(self, shape: object) -> str:
+        """What a message says that an argument has."""
+        return f"shape {shape}"
+
     def example(self) -> tuple[Shape, Shape]:
         """The tails of the batches that a stream expects, from which it builds its empty state."""
         return (), ()

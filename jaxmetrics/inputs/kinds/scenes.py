@@ -102,6 +102,12 @@ class Scenes(InputKind):
             "out a box, give it a label of -1."
         )
 
+    def size_in_words(self, shape: object) -> str:
+        *images, _ = cast(Shape, shape)
+        if math.prod(images) == 1:
+            return "one image"
+        return f"{' × '.join(map(str, images))} images"
+
     def example_row(self) -> tuple[Boxes, Boxes]:
         if self.num_classes is None:
             raise ValueError("A stream of boxes needs num_classes=, or their labels as classes=.")

@@ -209,3 +209,11 @@ def test_normalised_boxes_are_refused_only_where_areas_need_pixels():
         jm.coco_summary(jm.boxes([[BOX]], [[0]], format="xyxy"), found)
     with_areas = jm.boxes(small, [[0]], [[1]], area=[[2000]], format="xyxy")
     assert jm.coco_summary(with_areas, with_areas)["APm"] == 1
+
+
+def test_unequal_numbers_of_images_are_named():
+    box = [0, 0, 10, 10]
+    truth = jm.boxes([[box], [box, box], []], [[0], [0, 1], []], format="xyxy")
+    found = jm.boxes([[box]], [[0]], [[0.5]], format="xyxy")
+    with pytest.raises(ValueError, match="y_true has 3 images and y_pred has one image"):
+        jm.detection_average_precision(truth, found)

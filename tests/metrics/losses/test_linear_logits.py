@@ -348,3 +348,11 @@ def test_what_cannot_work_is_refused():
         jm.linear_logits(HIDDEN, KERNEL, BIAS[1:])
     with pytest.raises(ValueError, match="soft_cap must be a positive"):
         jm.linear_logits(HIDDEN, KERNEL, soft_cap=0)
+
+
+def test_as_one_part_of_a_prediction_they_are_refused():
+    penalty = HIDDEN[0, :, 0]
+    outputs = (jm.linear_logits(HIDDEN[0], KERNEL), penalty)
+    mean_penalty = jm.mean_metric(lambda y_true, y_pred: y_pred[1])
+    with pytest.raises(ValueError, match="same number of samples"):
+        mean_penalty(Y[0], outputs)
