@@ -196,6 +196,7 @@ def test_gradients_match_finite_differences(case):
     check_gradients(lambda *args, **rows: {str(case): case(*args, **rows)}, {str(case): case})
 
 
+@pytest.mark.exhaustive
 @each_family(WITH_A_SLOPE)
 def test_gradients_of_a_family_match_finite_differences(family):
     check_gradients(family, family.cases)

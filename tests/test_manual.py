@@ -12,8 +12,15 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples():
-    """Those that spend their time on training models are left to `make test-all`."""
-    slow = "benchmark_models", "choose_a_model", "smooth_fine_tuning", "imbalanced_losses"
+    """Those that train models, or do at length what a page does, are left to `make test-all`."""
+    slow = (
+        "benchmark_models",
+        "choose_a_model",
+        "digits_report",
+        "imbalanced_losses",
+        "review_by_segment",
+        "smooth_fine_tuning",
+    )
     return [
         pytest.param(path, marks=[pytest.mark.exhaustive] if path.stem in slow else [])
         for path in sorted(ROOT.glob("examples/*.py"))

@@ -404,6 +404,9 @@ CASES |= {
 }
 
 
+ONE_CASE = ["text, and a class of one model's own"]
+
+
 def each_case(quick=0, in_ci=IN_CI):
     def marks(place, name):
         if place < quick:
@@ -506,7 +509,7 @@ def test_batches(name, lower):
     assert_alike(evaluated(case, in_batches=True), want, case.error)
 
 
-@each_case()
+@each_case(in_ci=ONE_CASE)
 def test_large_segments(name, lower, monkeypatch):
     case = CASES[name]
     want = evaluated(case)
@@ -521,13 +524,10 @@ def test_large_segments(name, lower, monkeypatch):
         assert updates
 
 
-RESAMPLED = ["text, and a class of one model's own"]
-
-
 @pytest.mark.parametrize(
     "thresholds", [STACKED, RESAMPLED_IN_PARTS, RESAMPLED_IN_TURN], ids=["stacks", "parts", "turns"]
 )
-@each_case(in_ci=RESAMPLED)
+@each_case(in_ci=ONE_CASE)
 def test_intervals(name, thresholds, lower):
     case = CASES[name]
     want = evaluated(case, key=0, n_resamples=19)
@@ -535,7 +535,7 @@ def test_intervals(name, thresholds, lower):
     assert_alike(evaluated(case, key=0, n_resamples=19), want, case.error)
 
 
-@each_case(in_ci=RESAMPLED)
+@each_case(in_ci=ONE_CASE)
 def test_intervals_from_batches(name, lower):
     """They come from other resamples than those of one frame, but from the same at any size."""
     case = CASES[name]
