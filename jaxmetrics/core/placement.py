@@ -30,7 +30,7 @@ from jaxmetrics.statistics.base import PyTree
 # to half a second. So that is done once so many calls were of about one size.
 HOT_AFTER = 512
 HOT_CELLS = 128  # The least size class of such calls.
-# Up to so many cells, a program of resamples is compiled briskly. It then runs about as fast.
+# Up to so many cells, a program of resamples is compiled briskly. It then runs a little slower.
 BRISK_CELLS = 2**15
 
 

@@ -20,6 +20,10 @@ from jaxmetrics.uncertainty.estimate import Estimate
 
 Estimates = dict[str, dict[str | None, Estimate]]  # By model, and then by metric.
 THREADS_FROM = 2**16  # Threads take a segment each from so many rows of all segments and models.
+# The best code scores resamples a quarter faster, but takes up to a second longer to compile. That
+# pays from so many rows in all resamples of all segments and models.
+BUSY_FROM = 2**28
+SHORT_SEGMENT = 2**11  # Up to so many rows, the code that compiles faster runs no slower.
 
 
 def estimate_models(
@@ -149,7 +153,16 @@ def _paddings(
     # Stacks are padded less than single models are, so any two lengths may need two programs.
     sizes = set(lengths) if models.is_stacked else set(map(size_class, lengths))
     is_coarse = len(sizes) > 2
-    if not (is_coarse and all(map(vector_length, models.predictions.values()))):
-        return [SharedSize(coarse=is_coarse)] * len(lengths)
     scorings = scorings_per_row(len(models.predictions), resampling)
-    return [SharedSize(size, coarse=True) for size in shared_sizes(lengths, scorings)]
+    if is_coarse and all(map(vector_length, models.predictions.values())):
+        least_rows = shared_sizes(lengths, scorings)
+    else:
+        least_rows = [0] * len(lengths)
+
+    rows = np.maximum(lengths, least_rows)
+    is_long = rows > SHORT_SEGMENT
+    is_busy = is_long & (rows[is_long].sum() * scorings >= BUSY_FROM)
+    return [
+        SharedSize(least, is_coarse, busy)
+        for least, busy in zip(least_rows, is_busy.tolist(), strict=True)
+    ]

@@ -61,6 +61,7 @@ class SharedSize(NamedTuple):
 
     least_rows: int = 0  # A power of two.
     coarse: bool = False  # Whether to use fewer size classes, with more padding.
+    is_busy: bool = False  # Whether the program has so much work in all that the best code pays.
 
 
 NO_SHARED_SIZE = SharedSize()
@@ -95,8 +96,9 @@ class Resamples:
         if on_host:
             size = size_class(len(ids.present), ids.width, self.least_cells, padding.coarse)
             ids = jax.tree.map(lambda x: padded(x, size), ids)
-        # A stack's programs score many models, and so repay the best code.
-        cells = inf if is_stacked else max(map(np.size, jax.tree.leaves((ids, inputs))))
+        # A program that scores many models or many segments repays the best code.
+        is_busy = is_stacked or padding.is_busy
+        cells = inf if is_busy else max(map(np.size, jax.tree.leaves((ids, inputs))))
         self.placement = place_resamples(cells, on_host=on_host, others=(ids, self.key, inputs))
         self.units = _find_units(ids, on_host, self.placement)
 

@@ -10,6 +10,7 @@ import jaxmetrics as jm
 from jaxmetrics.core import placement
 from jaxmetrics.core.placement import BRISK_CELLS, Effort, place_resamples
 from jaxmetrics.kernels.draw import Seeds
+from jaxmetrics.resampling import estimate_models, resamples
 from jaxmetrics.uncertainty.estimate import typed_key
 
 RNG = np.random.default_rng(0)
@@ -55,6 +56,32 @@ def test_both_efforts_give_the_same_intervals(monkeypatch, design, convert, tole
     for name in METRICS:
         assert np.isfinite(full[name]).all()
         assert_allclose(brisk[name], full[name], rtol=tolerance, err_msg=name)
+
+
+@pytest.mark.thorough
+def test_much_work_on_long_segments_gets_the_best_code_and_the_same_intervals(monkeypatch):
+    short = estimate_models.SHORT_SEGMENT
+    segment = np.repeat([0, 1], [short, short + 1])
+    y, score = np.resize(Y, len(segment)), np.resize(SCORE, len(segment))
+    work = (short + 1) * 40
+    efforts = []
+
+    def noting_effort(*args, **options):
+        chosen = place_resamples(*args, **options)
+        efforts.append(chosen.effort)
+        return chosen
+
+    def intervals(busy_from):
+        monkeypatch.setattr(estimate_models, "BUSY_FROM", busy_from)
+        report = jm.evaluate(jm.roc_auc_score, y, score, by=segment, key=3, n_resamples=40)
+        return [(entry.low, entry.value, entry.high) for entry in report.entries]
+
+    monkeypatch.setattr(resamples, "place_resamples", noting_effort)
+    brisk = intervals(busy_from=work + 1)
+    full = intervals(busy_from=work)
+    assert efforts == [Effort.BRISK, Effort.BRISK, Effort.BRISK, Effort.FULL]
+    assert np.isfinite(full).all()
+    assert_allclose(brisk, full, rtol=1e-12)
 
 
 @pytest.mark.parametrize("generator", ["threefry2x32", "rbg"])
